@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.25)
+
+include(third_party/Toolchain.cmake)
+project(Despina LANGUAGES C CXX)
+
+option(DESPINA_TOOLS "Build despina-opt and the unit tests" ON)
+option(DESPINA_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Hidden symbols let this LLVM share a process with another library's.
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+                    -ffunction-sections -fdata-sections)
+add_link_options(-fuse-ld=lld -Wl,--gc-sections -Wl,--exclude-libs,ALL)
+if(DESPINA_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr -gline-tables-only)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(third_party/Python.cmake)
+include(third_party/LLVM.cmake)
+include(third_party/Libdevice.cmake)
+
+add_subdirectory(csrc)
+if(DESPINA_TOOLS)
+  include(third_party/GoogleTest.cmake)
+  add_subdirectory(test/unit)
+endif()

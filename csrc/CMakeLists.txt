@@ -1,0 +1,93 @@
+# One static library per folder. A folder sees only the headers of the folders that it USES, so a
+# wrong dependency fails to build.
+
+# Compiles HEADERS once, for the libraries that name it as their PRECOMPILED set.
+function(despina_precompile name)
+  cmake_parse_arguments(ARG "" "" "HEADERS;USES" ${ARGN})
+  set(stub ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  file(CONFIGURE OUTPUT ${stub} CONTENT "")
+  add_library(${name} STATIC ${stub})
+  target_link_libraries(${name} PRIVATE ${ARG_USES})
+  target_precompile_headers(${name} PRIVATE ${ARG_HEADERS})
+  # The result embeds this checkout's paths, so ccache keys its users on this checksum instead.
+  set_target_properties(${name} PROPERTIES CXX_COMPILER_LAUNCHER "")
+  llvm_config(version --version)
+  file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.dir/cmake_pch.hxx.pch.sum
+       CONTENT "${ARG_HEADERS} ${version} ${Python_VERSION} ${PYBIND11_VERSION}")
+endfunction()
+
+despina_precompile(mlir-headers USES mlir HEADERS
+  <llvm/ADT/SetVector.h> <llvm/ADT/MapVector.h> <llvm/ADT/TypeSwitch.h> <llvm/IR/IRBuilder.h>
+  <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/Dialect/Math/IR/Math.h>
+  <mlir/Dialect/SCF/IR/SCF.h> <mlir/IR/Builders.h> <mlir/IR/DialectImplementation.h>
+  <mlir/IR/IRMapping.h> <mlir/IR/Matchers.h> <mlir/IR/PatternMatch.h> <mlir/IR/TypeUtilities.h>)
+despina_precompile(python-headers USES pybind11 HEADERS <pybind11/pybind11.h> <pybind11/stl.h>)
+
+function(despina_library folder)
+  cmake_parse_arguments(ARG "" "PRECOMPILED" "USES;PRIVATE" ${ARGN})
+  set(target despina-${folder})
+  set(source_dir ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  set(visible ${CMAKE_CURRENT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${visible})
+  file(CREATE_LINK ${source_dir} ${visible}/${folder} SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${source_dir}/*.cpp)
+  list(TRANSFORM ARG_USES PREPEND despina-)
+  add_library(${target} STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/mlir-headers.cpp)
+  target_include_directories(${target} PUBLIC ${visible})
+  target_link_libraries(${target} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+  if(ARG_PRECOMPILED)
+    target_precompile_headers(${target} REUSE_FROM ${ARG_PRECOMPILED})
+  endif()
+endfunction()
+
+# Generates FOLDER/ir/NAME{Dialect,Types,Attrs,Enums,Ops}.{h,cpp}.inc from FOLDER/ir/NAME.td.
+function(despina_dialect folder name)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${generated}/${folder}/ir)
+  file(GLOB definitions CONFIGURE_DEPENDS tile/ir/*.td ${folder}/ir/*.td)
+  set(parts Dialect Types Attrs Enums Ops)
+  set(generators dialect typedef attrdef enum op)
+  set(suffixes h cpp)
+  set(kinds decls defs)
+  foreach(part generator IN ZIP_LISTS parts generators)
+    foreach(suffix kind IN ZIP_LISTS suffixes kinds)
+      set(output ${generated}/${folder}/ir/${name}${part}.${suffix}.inc)
+      add_custom_command(
+        OUTPUT ${output} DEPENDS ${definitions}
+        COMMAND ${MLIR_TABLEGEN} --gen-${generator}-${kind} --dialect=${folder}
+                --typedefs-dialect=${folder} --attrdefs-dialect=${folder} --write-if-changed
+                -I${LLVM_INCLUDE_DIR} -I${CMAKE_CURRENT_SOURCE_DIR} -o ${output}
+                ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/ir/${name}.td)
+      target_sources(despina-${folder} PRIVATE ${output})
+    endforeach()
+  endforeach()
+  target_include_directories(despina-${folder} SYSTEM PUBLIC ${generated})
+endfunction()
+
+despina_library(support)
+despina_library(tile USES support PRIVATE mlir PRECOMPILED mlir-headers)
+despina_dialect(tile Tile)
+despina_library(eval USES tile PRIVATE mlir PRECOMPILED mlir-headers)
+despina_library(gpu USES tile PRIVATE mlir PRECOMPILED mlir-headers)
+despina_library(sim USES support)
+despina_library(runtime USES eval gpu sim)
+despina_library(frontend USES tile PRIVATE pybind11 PRECOMPILED python-headers)
+
+file(GLOB bindings CONFIGURE_DEPENDS python/*.cpp)
+Python_add_library(_C MODULE WITH_SOABI ${bindings})
+target_include_directories(_C PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(_C PRIVATE despina-frontend despina-runtime pybind11)
+set_target_properties(_C PROPERTIES DEFINE_SYMBOL "")
+target_precompile_headers(_C REUSE_FROM python-headers)
+if(SKBUILD)
+  install(TARGETS _C DESTINATION despina)
+else()
+  set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/despina)
+endif()
+
+if(DESPINA_TOOLS)
+  add_executable(despina-opt tools/DespinaOpt.cpp)
+  target_link_libraries(despina-opt PRIVATE despina-gpu mlir)
+  set_target_properties(despina-opt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+endif()

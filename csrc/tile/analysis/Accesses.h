@@ -1,0 +1,31 @@
+// What the address analysis has proved about each load, store and atomic.
+//
+// The facts are recorded on the op, so they survive cloning and later rewriting.
+#pragma once
+
+#include "tile/ir/Tile.h"
+
+namespace despina::tile {
+
+class GuardBuilder;
+
+struct AccessShape {
+  /// Per axis, the longest run of elements, a power of two, that one instruction may access:
+  /// every aligned run of that length is consecutive in memory, starts at a multiple of its own
+  /// size in bytes, and has one mask value.
+  llvm::SmallVector<int64_t, 4> vector;
+  /// The axes from the one most likely to be adjacent in memory to the least. This steers
+  /// coalescing and proves nothing.
+  llvm::SmallVector<int32_t, 4> order;
+};
+
+/// Records the shape of every tile access. Where a wider vector needs a value to be non-negative,
+/// and the launcher can check that, it is assumed through `guards`.
+void annotateAccesses(mlir::func::FuncOp kernel, GuardBuilder &guards);
+
+/// What was recorded on `access`, a tile of the given rank; single elements in row-major order
+/// if nothing was.
+AccessShape accessShapeOf(mlir::Operation *access, unsigned rank);
+void setAccessShape(mlir::Operation *access, const AccessShape &shape);
+
+} // namespace despina::tile

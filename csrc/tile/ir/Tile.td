@@ -1,0 +1,5 @@
+include "tile/ir/TileBase.td"
+include "tile/ir/ShapeOps.td"
+include "tile/ir/ComputeOps.td"
+include "tile/ir/MemoryOps.td"
+include "tile/ir/ProgramOps.td"
