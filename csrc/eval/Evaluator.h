@@ -1,0 +1,64 @@
+// The reference evaluator: runs tile IR on the host, and so defines what each op means.
+//
+// This header names no MLIR header, so the runtime can hold an evaluator.
+#pragma once
+
+#include "tile/Module.h"
+
+#include <array>
+#include <functional>
+#include <span>
+#include <string_view>
+
+namespace despina::eval {
+
+/// The addresses from `begin` up to, but not including, `end`.
+struct MemoryRange {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+};
+
+/// Runs a piece of inline PTX once. `registers` has one entry per constraint, outputs first; the
+/// inputs arrive in their low bits, and the outputs are written likewise.
+using InlinePtx = std::function<void(std::span<uint64_t> registers)>;
+
+struct Options {
+  /// Check every fact that the address analysis infers against the real values, and throw
+  /// CompilerBug if one is false.
+  bool checkFacts = false;
+  /// Prepares the text and constraints of a `tile.inline_asm`. Without it, that op is an error.
+  std::function<InlinePtx(const std::string &text, const std::string &constraints)> prepareInlinePtx;
+};
+
+struct Launch {
+  std::array<uint32_t, 3> grid = {1, 1, 1};
+  /// Each parameter's bits, in the low end of its entry. The bits above are ignored.
+  std::span<const uint64_t> parameters;
+  /// Per parameter, the storage of the tensor that it points into; empty for other parameters.
+  /// An access through a parameter must lie within one of these. A pointer that was loaded, or
+  /// made from an integer, may also address any other mapped memory.
+  std::span<const MemoryRange> storage;
+  /// Called every few milliseconds, on the launching thread. It may throw to stop the launch.
+  std::function<void()> poll;
+  /// Receives what `tile.print` writes, in whole lines. Without it, they go to standard output.
+  std::function<void(std::string_view)> print;
+};
+
+class Evaluator {
+public:
+  /// Prepares the kernel in `module`, which may then be changed or destroyed.
+  explicit Evaluator(const tile::Module &module, const Options &options = {});
+  Evaluator(Evaluator &&) noexcept;
+  Evaluator &operator=(Evaluator &&) noexcept;
+  ~Evaluator();
+
+  /// Runs the grid's programs one after another, axis 0 fastest, on this thread. An access out of
+  /// bounds or a failed assertion throws KernelError. Several threads may call this at once.
+  void run(const Launch &launch) const;
+
+private:
+  struct Program;
+  std::unique_ptr<Program> program;
+};
+
+} // namespace despina::eval
