@@ -1,0 +1,74 @@
+// The frontend's entry point: from a `@jit` function and its arguments to tile IR.
+#pragma once
+
+#include "tile/Module.h"
+
+#include <pybind11/pybind11.h>
+
+#include <optional>
+
+namespace despina::frontend {
+
+/// A scalar or pointer whose value is known only at launch. It becomes one kernel parameter.
+struct RuntimeArgument {
+  /// Spelled as in a kernel's signature: `i32`, `u1`, `fp32`, `*bf16`, or `*kfp16` if read-only.
+  std::string type;
+  /// A power of two that divides the value, or a pointer's address.
+  unsigned divisibility = 1;
+};
+
+/// A tensor descriptor made on the host. It becomes `2 * rank` kernel parameters: the base
+/// pointer, `rank` extents (`i32`), and the `rank - 1` outer strides (`i64`, in elements).
+struct DescriptorArgument {
+  /// Spelled as in a signature, such as `fp16`.
+  std::string elementType;
+  std::vector<int64_t> blockShape;
+  /// One entry for each parameter, in order.
+  std::vector<unsigned> divisibility;
+  bool padWithNaN = false;
+};
+
+/// The launch options that a kernel's source can observe.
+struct Options {
+  /// Keeps `tl.device_assert` and `assert`.
+  bool debug = false;
+  unsigned numWarps = 4;
+  /// 90 for sm_90; 0 when the target is not a GPU.
+  unsigned capability = 0;
+  /// `ieee`, `tf32` or `tf32x3`, overriding `tl.dot`'s default; or empty.
+  std::string defaultDotPrecision;
+};
+
+/// A variable outside the kernel that compilation read. The IR is stale once it is rebound.
+struct GlobalRead {
+  /// A module's dictionary, or a closure cell.
+  pybind11::object scope;
+  pybind11::object name;
+  pybind11::object value;
+
+  /// Whether the variable still holds the same object. It costs one dictionary look-up.
+  bool isCurrent() const {
+    PyObject *holder = scope.ptr();
+    return value.ptr() ==
+           (PyCell_Check(holder) ? PyCell_GET(holder) : PyDict_GetItem(holder, name.ptr()));
+  }
+};
+
+struct Lowered {
+  /// Verified. The same function, arguments and options always print the same.
+  tile::Module module;
+  /// Each variable once, leaving out those that Despina's own library read.
+  std::vector<GlobalRead> globals;
+};
+
+/// Lowers `function`, a `despina._source.SourceFunction`. The caller holds the GIL.
+///
+/// `arguments` has one entry per Python parameter: a RuntimeArgument, a DescriptorArgument, a
+/// tuple or named tuple of such entries, or any other object, which is a compile-time value. The
+/// kernel's parameters are the run-time leaves, in order.
+///
+/// A mistake in the kernel raises `despina.CompilationError`, as pybind11::error_already_set.
+Lowered lower(pybind11::handle function, const pybind11::sequence &arguments,
+              const Options &options);
+
+} // namespace despina::frontend

@@ -1,0 +1,51 @@
+"""Renders a mistake as a compiler does: the place, the reason, and the line with a marker."""
+
+from __future__ import annotations
+
+import linecache
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+_LIBRARY = os.path.join(os.path.dirname(__file__), "language", "")
+
+
+class Place(NamedTuple):
+    """A stretch of one source line. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int
+    width: int = 1
+    text: str | None = None
+
+
+def is_library(file: str) -> bool:
+    """Whether `file` is one of the language's own, which a report should not lead with."""
+    return file.startswith(_LIBRARY)
+
+
+def render(message: str, stack: Iterable[Sequence[object]], notes: Iterable[str] = ()) -> str:
+    """Formats `message` for a stack of places or `(file, line, column)`, the innermost first.
+
+    Lines of `message` after the first, such as `help: ...`, follow the source line and `notes`.
+    """
+    places = [Place(*entry) for entry in stack]  # type: ignore[arg-type]
+    places = [place for place in places if not is_library(place.file)] or places
+    reason, *advice = message.split("\n")
+    if not places:
+        return "\n".join([f"error: {reason}", *notes, *advice])
+    lines = [*_quote(places[0], f"error: {reason}"), *notes, *advice]
+    for caller in places[1:]:
+        lines += _quote(caller, "note: called from here")
+    return "\n".join(lines)
+
+
+def _quote(place: Place, heading: str) -> list[str]:
+    title = f"{place.file}:{place.line}:{place.column}: {heading}"
+    text = (place.text or linecache.getline(place.file, place.line)).rstrip()
+    if not text:
+        return [title]
+    before = text[: max(place.column - 1, 0)].lstrip()
+    marker = " " * len(before) + "^" + "~" * (place.width - 1)
+    return [title, "    " + text.lstrip().replace("\t", " "), "    " + marker]

@@ -1,0 +1,206 @@
+"""Finds and parses the source of a `@jit` function.
+
+Decorating only takes hold of the file's lines, which all of its functions share, so that a later
+edit cannot change the kernel. Parsing waits for the first compilation.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from types import CellType, CodeType
+from typing import Any
+
+from despina._diagnostics import Place, is_library
+from despina.compiler.errors import CompilationError
+
+_IMPORT_TIME = time.time()
+
+
+class SourceFunction:
+    """A Python function that the frontend compiles from its source, or inlines where called."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        written = inspect.unwrap(fn)
+        if not inspect.isfunction(written):
+            raise TypeError(f"@jit needs a function made by 'def', got {fn!r}")
+        self.fn = fn
+        self.__name__ = fn.__name__
+        self.__qualname__ = fn.__qualname__
+        self.__module__ = fn.__module__
+        self.__doc__ = fn.__doc__
+        self.__globals__ = written.__globals__
+        self._code = written.__code__
+        self._cells: dict[str, CellType] = dict(
+            zip(self._code.co_freevars, written.__closure__ or (), strict=True)
+        )
+        self._file = self._code.co_filename
+        self._is_library = is_library(self._file)
+        self._lines = None if self._is_library else _read_lines(self._file, self.__globals__)
+        self._is_recent = not self._is_library and _was_written_lately(self._file)
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.fn)
+
+    @cached_property
+    def arg_names(self) -> list[str]:
+        return list(self.signature.parameters)
+
+    @property
+    def starting_line_number(self) -> int:
+        """The line of the first decorator, or of `def`."""
+        return self._code.co_firstlineno
+
+    @cached_property
+    def raw_src(self) -> list[str]:
+        """The function's lines as they are in the file, decorators included."""
+        return self._file_lines[self.starting_line_number - 1 : self._written.end_lineno]
+
+    @cached_property
+    def src(self) -> str:
+        """The function's text from `def` onward, without its indentation."""
+        lines = self._file_lines[self._written.lineno - 1 : self._written.end_lineno]
+        indent = lines[0][: self._written.col_offset]
+        return "".join(line.removeprefix(indent) for line in lines)
+
+    def parse(self) -> ast.Module:
+        """A new syntax tree of `src`."""
+        return ast.parse(self.src)
+
+    def _unsafe_update_src(self, new_src: str) -> None:
+        """Replaces the function's text. Kernels that are already compiled do not notice."""
+        text = "\n" * (self._written.lineno - 1) + new_src
+        self.__dict__.update(
+            src=new_src,
+            _definition=ast.parse(text).body[0],
+            _definition_lines=text.splitlines(keepends=True),
+        )
+
+    @cached_property
+    def _definition(self) -> ast.FunctionDef:
+        """What the frontend walks. Its positions are those of the file."""
+        return self._written
+
+    @cached_property
+    def _definition_lines(self) -> list[str]:
+        return self._file_lines
+
+    def _place(self, node: ast.expr | ast.stmt) -> Place:
+        """Where `node` is, in characters: Python's syntax tree counts bytes of UTF-8."""
+        text = self._definition_lines[node.lineno - 1].rstrip()
+        encoded = text.encode()
+        end = node.end_col_offset if node.end_lineno == node.lineno else None
+        before = encoded[: node.col_offset].decode(errors="replace")
+        inside = encoded[node.col_offset : end].decode(errors="replace")
+        return Place(self._file, node.lineno, len(before) + 1, len(inside), text)
+
+    @cached_property
+    def _file_lines(self) -> list[str]:
+        lines = self._lines or _read_lines(self._file, self.__globals__)
+        if not lines:
+            raise self._error(
+                "cannot be found. Define the kernel in a file or a notebook cell, or register the "
+                "text that was given to exec() with the linecache module"
+            )
+        return lines
+
+    @cached_property
+    def _written(self) -> ast.FunctionDef:
+        if self._code.co_name == "<lambda>":
+            raise self._error("is a lambda, and a kernel must be made by 'def'")
+        node = _parse_definition(self._file_lines, self._code)
+        if node is None or (self._is_recent and not _compiles_to(self._file_lines, self._code)):
+            raise self._error("has changed since the file was imported. Import it again")
+        return node
+
+    def _error(self, problem: str) -> CompilationError:
+        place = f"{self._file}:{self.starting_line_number}"
+        return CompilationError(
+            None, None, f"{place}: error: the source of '{self.__name__}' {problem}"
+        )
+
+
+def _read_lines(file: str, module_globals: dict[str, Any]) -> list[str]:
+    if file == "<string>" and file not in linecache.cache:
+        return _command_line_program() if module_globals.get("__name__") == "__main__" else []
+    linecache.checkcache(file)
+    return linecache.getlines(file, module_globals)
+
+
+def _command_line_program() -> list[str]:
+    """The text after `python -c`."""
+    if sys.argv[:1] != ["-c"]:
+        return []
+    return sys.orig_argv[-len(sys.argv)].removeprefix("-c").splitlines(keepends=True)
+
+
+def _was_written_lately(file: str) -> bool:
+    """Whether `file` may have been edited between its import and now."""
+    try:
+        return os.stat(file).st_mtime >= _IMPORT_TIME
+    except (OSError, ValueError):
+        return False
+
+
+def _parse_definition(lines: list[str], code: CodeType) -> ast.FunctionDef | None:
+    """Parses only the function's own lines: a file of kernels can take 100 ms as a whole."""
+    start = code.co_firstlineno - 1
+    if start >= len(lines):
+        return None
+    indent = _indentation(lines[start])
+    # An indented function becomes the body of an `if`, which keeps its columns and its strings.
+    prefix = "\n" * (start - 1) + "if 1:\n" if indent else "\n" * start
+    for end in _possible_ends(lines, start, indent):
+        try:
+            node = ast.parse(prefix + "".join(lines[start:end])).body[0]
+        except (SyntaxError, IndexError):
+            continue
+        if isinstance(node, ast.If):
+            node = node.body[0]
+        return node if isinstance(node, ast.FunctionDef) and node.name == code.co_name else None
+    return None
+
+
+def _possible_ends(lines: list[str], start: int, indent: int) -> Iterator[int]:
+    """Each later line that is no deeper than the function: it follows it, or is in a string."""
+    seen_def = False
+    for number in range(start, len(lines)):
+        text = lines[number].strip()
+        if seen_def and text and text[0] not in "#)" and _indentation(lines[number]) <= indent:
+            yield number
+        seen_def = seen_def or text.startswith("def")
+    yield len(lines)
+
+
+def _indentation(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t"))
+
+
+def _compiles_to(lines: list[str], code: CodeType) -> bool:
+    """Whether the file's text still gives the names and constants of the imported function."""
+    if "@pytest_ar" in code.co_names:  # pytest rewrote an assert, so the code cannot be compared
+        return True
+    try:
+        module = compile("".join(lines), code.co_filename, "exec", dont_inherit=True)
+    except SyntaxError:
+        return False
+    return any(_essence(other) == _essence(code) for other in _nested_code(module))
+
+
+def _nested_code(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested_code(constant)
+
+
+def _essence(code: CodeType) -> tuple[object, ...]:
+    constants = [repr(value) for value in code.co_consts if not isinstance(value, CodeType)]
+    return code.co_name, code.co_firstlineno, code.co_code, code.co_names, constants
