@@ -1,0 +1,33 @@
+// The gpu dialect. Each op's meaning is given with its definition, in Gpu.td.
+#pragma once
+
+#include "gpu/layout/Layout.h"
+#include "tile/ir/Tile.h"
+
+#include "gpu/ir/GpuDialect.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "gpu/ir/GpuAttrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "gpu/ir/GpuTypes.h.inc"
+#define GET_OP_CLASSES
+#include "gpu/ir/GpuOps.h.inc"
+
+namespace despina::gpu {
+
+/// On an op that owns shared memory: where it starts, in bytes.
+inline constexpr llvm::StringLiteral OffsetAttr = "gpu.offset";
+
+inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
+
+/// Requires a tile that has been given a layout.
+const Layout &layoutOf(mlir::Value tile);
+mlir::RankedTensorType withLayout(mlir::Type tile, const Layout &layout);
+
+/// The tile type of a value in registers or in shared memory.
+mlir::RankedTensorType tileTypeOf(mlir::Value value);
+inline Axes axesOf(mlir::Value value) { return Axes(tileTypeOf(value).getShape()); }
+
+/// For a broadcast, reshape or permute: from each element of the result to its source.
+LinearMap sourceMap(mlir::Operation *rearrange);
+
+} // namespace despina::gpu
