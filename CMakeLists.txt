@@ -5,6 +5,8 @@ project(Despina LANGUAGES C CXX)
 
 option(DESPINA_TOOLS "Build despina-opt and the unit tests" ON)
 option(DESPINA_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+set(DESPINA_PACKAGE_DIR ${PROJECT_SOURCE_DIR}/python/despina
+    CACHE PATH "Where a development build puts the extension module")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -25,7 +27,7 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
 add_link_options(-fuse-ld=lld -Wl,--gc-sections -Wl,--exclude-libs,ALL)
 if(DESPINA_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr -gline-tables-only)
-  add_link_options(-fsanitize=address,undefined)
+  add_link_options(-fsanitize=address,undefined -shared-libsan -frtlib-add-rpath)
 endif()
 
 include(third_party/Python.cmake)

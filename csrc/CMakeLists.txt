@@ -84,7 +84,7 @@ target_precompile_headers(_C REUSE_FROM python-headers)
 if(SKBUILD)
   install(TARGETS _C DESTINATION despina)
 else()
-  set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/despina)
+  set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${DESPINA_PACKAGE_DIR})
 endif()
 
 if(DESPINA_TOOLS)

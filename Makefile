@@ -1,0 +1,95 @@
+# Each target first installs what it lacks: Debian packages, then a virtual environment.
+# docs/development.md describes the targets and these variables.
+
+VENV ?= .venv
+PYTHON ?=
+JOBS ?= $(shell nproc)
+PYTEST_ARGS ?=
+
+PACKAGES := ca-certificates ccache clang-22 cmake git libgtest-dev libmlir-22-dev libzstd-dev \
+            lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-dev python3-venv \
+            zlib1g-dev
+LINT_PACKAGES := clang-format-22 clang-tidy-22
+SANITIZER_PACKAGES := libclang-rt-22-dev
+
+python := $(abspath $(VENV))/bin/python
+pytest := $(python) -m pytest -q -n $(JOBS) --dist worksteal $(PYTEST_ARGS)
+configure := cmake --fresh -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(python)
+cxx_files = $(shell find csrc test -name '*.cpp' -o -name '*.h')
+
+export PYTHONPATH := $(CURDIR)/python
+
+.PHONY: build demo test test-full lint format wheel sanitize clean setup always
+.NOTPARALLEL:
+
+build: build/build.ninja
+	ninja -C build -j $(JOBS)
+
+demo: build/build.ninja
+	ninja -C build -j $(JOBS) _C
+	$(python) -m despina demo
+
+test: build
+	$(pytest)
+	$(pytest) test/cases
+
+test-full: build
+	$(pytest) --slow
+	$(pytest) --slow test/cases
+
+# clang-tidy reads the generated and precompiled headers.
+lint: build
+	@scripts/install-packages $(LINT_PACKAGES)
+	$(python) -m ruff check
+	$(python) -m ruff format --check
+	$(python) -m mypy
+	@clang-format-22 --dry-run --Werror $(cxx_files)
+	$(python) scripts/tidy.py build --jobs $(JOBS)
+
+format: setup
+	@scripts/install-packages $(LINT_PACKAGES)
+	$(python) -m ruff check --quiet --fix-only
+	$(python) -m ruff format
+	@clang-format-22 -i $(cxx_files)
+
+# Its build folder lies as deep as build/, so that ccache finds the same relative paths.
+wheel: setup
+	rm -rf build-wheel dist/despina-*.whl
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  $(python) -m build --wheel --no-isolation -Cbuild-dir=build-wheel --outdir dist
+	@du -h dist/despina-*.whl
+
+# Python and Debian's LLVM are not instrumented. So the runtime is preloaded, with the C++ library
+# whose exceptions it intercepts, and the checks that need both sides of a call are off.
+sanitized := PYTHONPATH=$(CURDIR)/build-sanitize/python \
+  LD_PRELOAD="$$(clang++-22 --print-runtime-dir)/libclang_rt.asan-$$(uname -m).so libstdc++.so.6" \
+  ASAN_OPTIONS=detect_leaks=0:allow_user_poisoning=0:detect_container_overflow=0:protect_shadow_gap=0 \
+  UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+
+sanitize: build-sanitize/build.ninja
+	ninja -C build-sanitize -j $(JOBS)
+	cd python && find despina -name '*.py' | xargs cp --parents -t ../build-sanitize/python
+	$(sanitized) $(pytest) --capture=sys --build-dir build-sanitize
+	$(sanitized) $(pytest) --capture=sys test/cases
+
+clean:
+	rm -rf build build-sanitize build-wheel dist python/despina/*.so
+
+setup: build/requirements.stamp
+
+# The recipe runs every time, but touches the file only when it creates the environment.
+$(VENV)/pyvenv.cfg: always
+	@scripts/install-packages $(PACKAGES)
+	@scripts/create-venv $(VENV) $(PYTHON)
+
+build/requirements.stamp: requirements-dev.txt $(VENV)/pyvenv.cfg
+	$(python) -m pip install --quiet --no-compile --disable-pip-version-check -r $<
+	@mkdir -p build && touch $@
+
+build/build.ninja: build/requirements.stamp
+	$(configure) -B build
+
+build-sanitize/build.ninja: build/requirements.stamp
+	@scripts/install-packages $(SANITIZER_PACKAGES)
+	$(configure) -B build-sanitize -DDESPINA_SANITIZE=ON \
+	  -DDESPINA_PACKAGE_DIR=$(CURDIR)/build-sanitize/python/despina
