@@ -1,0 +1,57 @@
+"""An autotuned matrix product: two-dimensional tiles, loops and `tl.dot`.
+
+Each program owns one tile of the result and walks along the shared axis. The kernel says nothing
+of shared memory, tensor cores or prefetching: the compiler derives them from the loop.
+"""
+
+import despina.language as tl
+import torch
+
+import despina
+
+
+# The best tile depends on the card and on the shapes. On a GPU, the first launch with each new
+# value of `key` times every config. The winner is remembered, on disk too.
+@despina.autotune(
+    configs=[
+        despina.Config({"BM": 64, "BN": 64, "BK": 32}, num_warps=4, num_stages=3),
+        despina.Config({"BM": 128, "BN": 128, "BK": 64}, num_warps=4, num_stages=3),
+        despina.Config({"BM": 128, "BN": 256, "BK": 64}, num_warps=8, num_stages=3),
+    ],
+    key=["M", "N", "K"],
+)
+@despina.jit
+def matmul_kernel(a, b, out, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    # A column of row numbers and a row of column numbers broadcast to a tile of addresses.
+    m = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
+    n = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
+    # The sum is kept in float32, whatever the operands are.
+    accumulator = tl.zeros((BM, BN), tl.float32)
+    for step in range(tl.cdiv(K, BK)):
+        k = step * BK + tl.arange(0, BK)
+        # Zeros beyond the edges leave the product as it is.
+        a_tile = tl.load(a + m * K + k[None, :], mask=(m < M) & (k[None, :] < K), other=0.0)
+        b_tile = tl.load(b + k[:, None] * N + n, mask=(k[:, None] < K) & (n < N), other=0.0)
+        accumulator += tl.dot(a_tile, b_tile)
+    # A store converts to the type that its pointer names.
+    tl.store(out + m * N + n, accumulator, mask=(m < M) & (n < N))
+
+
+def matmul(a, b):
+    (M, K), N = a.shape, b.shape[1]
+    out = a.new_empty(M, N)
+
+    # The grid depends on the tile, so it is a function of the chosen config.
+    def grid(config):
+        return despina.cdiv(M, config["BM"]), despina.cdiv(N, config["BN"])
+
+    matmul_kernel[grid](a.contiguous(), b.contiguous(), out, M, N, K)
+    return out
+
+
+if __name__ == "__main__":
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    a = torch.randn(200, 304, device=device).half()
+    b = torch.randn(304, 144, device=device).half()
+    torch.testing.assert_close(matmul(a, b).double(), a.double() @ b.double(), rtol=1e-3, atol=1e-3)
+    print(f"The product matches PyTorch's on {device}, with {matmul_kernel.best_config}.")
