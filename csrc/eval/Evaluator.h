@@ -18,16 +18,18 @@ struct MemoryRange {
   uint64_t end = 0;
 };
 
-/// Runs a piece of inline PTX once. `registers` has one entry per constraint, outputs first; the
-/// inputs arrive in their low bits, and the outputs are written likewise.
-using InlinePtx = std::function<void(std::span<uint64_t> registers)>;
+/// Runs a piece of inline PTX `count` times. `inputs` holds one row of register bits per run, and
+/// the result one row of outputs.
+using InlinePtxRunner =
+    std::function<std::vector<uint64_t>(std::string_view text, std::string_view constraints,
+                                        std::span<const uint64_t> inputs, size_t count)>;
 
 struct Options {
   /// Check every fact that the address analysis infers against the real values, and throw
   /// CompilerBug if one is false.
   bool checkFacts = false;
-  /// Prepares the text and constraints of a `tile.inline_asm`. Without it, that op is an error.
-  std::function<InlinePtx(const std::string &text, const std::string &constraints)> prepareInlinePtx;
+  /// Without it, `tile.inline_asm` is an error.
+  InlinePtxRunner runInlinePtx;
 };
 
 struct Launch {
