@@ -96,6 +96,32 @@ RankedTensorType tileTypeOf(Value value) {
   return cast<RankedTensorType>(value.getType());
 }
 
+AllocOp allocationOf(Value shared) {
+  Operation *definition = shared.getDefiningOp();
+  if (isa_and_nonnull<StageOp, ViewOp>(definition))
+    return allocationOf(definition->getOperand(0));
+  if (auto wait = dyn_cast_if_present<SignalWaitOp>(definition))
+    return allocationOf(wait.getTiles()[cast<OpResult>(shared).getResultNumber()]);
+  return dyn_cast_if_present<AllocOp>(definition);
+}
+
+SmallVector<Operation *> accessorsOf(Value shared) {
+  SmallVector<Operation *> accessors;
+  for (OpOperand &use : shared.getUses()) {
+    Operation *user = use.getOwner();
+    if (isa<StageOp, ViewOp>(user)) {
+      accessors.append(accessorsOf(user->getResult(0)));
+      continue;
+    }
+    accessors.push_back(user);
+    if (auto wait = dyn_cast<SignalWaitOp>(user)) {
+      unsigned position = use.getOperandNumber() - wait.getTiles().getBeginOperandIndex();
+      accessors.append(accessorsOf(wait.getResult(position)));
+    }
+  }
+  return accessors;
+}
+
 LinearMap sourceMap(Operation *rearrange) {
   Value source = rearrange->getOperand(0);
   Axes result = axesOf(rearrange->getResult(0));

@@ -27,6 +27,12 @@ mlir::RankedTensorType withLayout(mlir::Type tile, const Layout &layout);
 mlir::RankedTensorType tileTypeOf(mlir::Value value);
 inline Axes axesOf(mlir::Value value) { return Axes(tileTypeOf(value).getShape()); }
 
+/// The allocation that a ring or a shared tile belongs to; null for any other value.
+AllocOp allocationOf(mlir::Value shared);
+
+/// The ops that take `shared`, or a stage or view of it, other than to make such a stage or view.
+llvm::SmallVector<mlir::Operation *> accessorsOf(mlir::Value shared);
+
 /// For a broadcast, reshape or permute: from each element of the result to its source.
 LinearMap sourceMap(mlir::Operation *rearrange);
 

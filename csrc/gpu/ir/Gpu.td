@@ -135,9 +135,8 @@ def Gpu_WgmmaOp : Gpu_DotOp<"wgmma", [MemoryEffects<[MemRead, MemWrite]>]> {
 
 def Gpu_WgmmaWaitOp : Gpu_Op<"wgmma_wait", [AttrSizedOperandSegments]> {
   let summary = "Retires all but the newest `pending` products, and releases their results";
-  let description = [{ `held` names shared tiles that those products read, to keep them alive. }];
-  let arguments = (ins Variadic<Tile_Tile>:$values, Variadic<Gpu_SharedType>:$held,
-                       I32Attr:$pending);
+  let description = [{ `held` names the rings that those products read, to keep them alive. }];
+  let arguments = (ins Variadic<Tile_Tile>:$values, Variadic<AnyType>:$held, I32Attr:$pending);
   let results = (outs Variadic<Tile_Tile>:$results);
   let assemblyFormat = [{
     `(` $values `)` `held` `(` $held `)` attr-dict `:` functional-type(operands, results)
@@ -174,13 +173,16 @@ def Gpu_SignalsOp : Gpu_Op<"signals"> {
 }
 
 def Gpu_SignalWaitOp : Gpu_Op<"signal_wait"> {
-  let summary = "Waits until the phase of that parity has ended";
-  let arguments = (ins Gpu_SignalsType:$signals, I32:$index, I32:$parity);
+  let summary = "Waits until the phase of that parity has ended, and hands over `tiles`";
+  let arguments = (ins Gpu_SignalsType:$signals, I32:$index, I32:$parity,
+                       Variadic<Gpu_SharedType>:$tiles);
+  let results = (outs Variadic<Gpu_SharedType>:$results);
 }
 
 def Gpu_SignalArriveOp : Gpu_Op<"signal_arrive"> {
-  let summary = "Arrives once for each warp, if `enabled`";
-  let arguments = (ins Gpu_SignalsType:$signals, I32:$index, I1:$enabled);
+  let summary = "Arrives once for each warp, if `enabled`, to give `tiles` back";
+  let arguments = (ins Gpu_SignalsType:$signals, I32:$index, I1:$enabled,
+                       Variadic<Gpu_SharedType>:$tiles);
 }
 
 def Gpu_TmaLoadOp : Gpu_Op<"tma_load"> {
@@ -190,15 +192,4 @@ def Gpu_TmaLoadOp : Gpu_Op<"tma_load"> {
   }];
   let arguments = (ins Gpu_SharedType:$tile, Gpu_SignalsType:$signals, I32:$index,
                        Variadic<I32>:$coordinates, I32Attr:$map, DenseI32ArrayAttr:$axes);
-}
-
-def Gpu_TmaStoreOp : Gpu_Op<"tma_store"> {
-  let summary = "Starts writing a shared tile through a tensor map, from one thread";
-  let arguments = (ins Gpu_SharedType:$tile, Variadic<I32>:$coordinates, I32Attr:$map,
-                       DenseI32ArrayAttr:$axes);
-}
-
-def Gpu_TmaStoreWaitOp : Gpu_Op<"tma_store_wait"> {
-  let summary = "The thread that started stores waits until they have read `held`";
-  let arguments = (ins Variadic<Gpu_SharedType>:$held);
 }

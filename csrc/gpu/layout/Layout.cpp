@@ -21,10 +21,11 @@ Layout::Layout(unsigned bits, LinearMap lanes, LinearMap warps)
       registerMap.append(1U << bit);
 }
 
-Layout Layout::blocked(const LinearMap &memory, uint32_t vector, unsigned numWarps) {
+Layout Layout::blocked(const LinearMap &memory, uint32_t vector, unsigned numWarps,
+                       uint32_t shortest) {
   unsigned warpBits = llvm::Log2_32(numWarps);
   unsigned spareBits = memory.bits() - std::min(memory.bits(), LaneBits + warpBits);
-  unsigned next = std::min(llvm::Log2_32(vector), spareBits);
+  unsigned next = std::min(llvm::Log2_32(vector), std::max(spareBits, llvm::Log2_32(shortest)));
   auto take = [&](unsigned count) {
     LinearMap map;
     for (; map.bits() < count; ++next)

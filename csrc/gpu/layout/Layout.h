@@ -33,8 +33,10 @@ public:
   Layout(unsigned bits, LinearMap lanes, LinearMap warps);
 
   /// Deals the elements out in the order of `memory`: up to `vector` to each lane, then across
-  /// lanes, across warps, and round again. `vector` shrinks rather than leave threads idle.
-  static Layout blocked(const LinearMap &memory, uint32_t vector, unsigned numWarps);
+  /// lanes, across warps, and round again. `vector` shrinks, as far as `shortest`, rather than
+  /// leave threads idle.
+  static Layout blocked(const LinearMap &memory, uint32_t vector, unsigned numWarps,
+                        uint32_t shortest = 1);
 
   const LinearMap &registers() const { return registerMap; }
   const LinearMap &lanes() const { return laneMap; }
