@@ -1,0 +1,220 @@
+// Loads, stores and atomics (ISA 9.7.9.8 to 9.7.9.18, 9.7.13.5, 9.7.13.6).
+//
+// One warp runs at a time, so every access is sequentially consistent whatever order it asks for.
+#include "sim/instructions/Lanewise.h"
+
+#include <cmath>
+#include <cstring>
+
+namespace despina::sim {
+namespace {
+
+/// The elements of one access, as they lie in memory.
+class Vector {
+public:
+  explicit Vector(Decoder &decoder) : type(decoder.type()) {
+    const std::optional<unsigned> size = decoder.find({"v2", "v4", "v8"});
+    count = size ? 2 << *size : 1;
+    if (type == pred || bytes() > chunkBytes)
+      decoder.reject("an access has 1 to 16 bytes");
+  }
+
+  using Buffer = std::array<std::byte, chunkBytes + sizeof(uint64_t)>;
+
+  unsigned bytes() const { return type.bytes() * count; }
+
+  Buffer gather(const Warp &warp, const std::vector<Source> &sources) const {
+    Buffer buffer{};
+    for (unsigned index = 0; index < count; ++index)
+      std::memcpy(&buffer[index * type.bytes()], &warp.registers[sources[index].slot][warp.lane],
+                  sizeof(uint64_t));
+    return buffer;
+  }
+
+  void scatter(Warp &warp, const Buffer &buffer, const std::vector<Slot> &results) const {
+    const Source extension{noSlot, uint8_t(8 * type.bytes()), type.isSigned()};
+    for (unsigned index = 0; index < results.size(); ++index)
+      warp.registers[results[index]][warp.lane] =
+          extension.extract(wordAt(buffer, index * type.bytes()));
+  }
+
+  static uint64_t wordAt(const Buffer &buffer, unsigned offset) {
+    uint64_t word;
+    std::memcpy(&word, &buffer[offset], sizeof word);
+    return word;
+  }
+
+  Type type;
+  unsigned count;
+};
+
+/// Sums up what the lanes found where, to tell when a loop keeps finding the same.
+uint64_t addToFingerprint(uint64_t fingerprint, Place place, const Vector::Buffer &found) {
+  for (const uint64_t word : {place.address, Vector::wordAt(found, 0), Vector::wordAt(found, 8)})
+    fingerprint = std::rotl((fingerprint ^ word) * 0x9e3779b97f4a7c15, 31);
+  return fingerprint;
+}
+
+/// A cache policy, if there is one, is the operand at `position`.
+void ignoreCacheHints(Decoder &decoder, size_t position) {
+  decoder.ignore({"weak", "nc", "ca", "cg", "cs", "lu", "wb", "wt", "L1::evict_normal",
+                  "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate",
+                  "L2::64B", "L2::128B", "L2::256B"});
+  if (decoder.has("L2::cache_hint"))
+    decoder.source(position, u64);
+}
+
+Action load(Decoder &decoder) {
+  const Vector vector(decoder);
+  const bool mayPoll = decoder.memoryOrder() || decoder.find({"cv", "cg"});
+  const std::vector<Slot> results = decoder.results(0, vector.count);
+  const Address address = decoder.address(1, decoder.space());
+  ignoreCacheHints(decoder, 2);
+  return [=](Warp &warp, LaneMask active) {
+    uint64_t fingerprint = 0;
+    warp.forLanes(active, [&](unsigned) {
+      Vector::Buffer buffer{};
+      const Place place = warp.resolve(address);
+      warp.load(place, vector.bytes(), buffer.data());
+      vector.scatter(warp, buffer, results);
+      if (mayPoll)
+        fingerprint = addToFingerprint(fingerprint, place, buffer);
+    });
+    if (mayPoll)
+      warp.notePoll(fingerprint);
+  };
+}
+
+Action store(Decoder &decoder) {
+  const Vector vector(decoder);
+  decoder.memoryOrder();
+  const Address address = decoder.address(0, decoder.space());
+  const std::vector<Source> values = decoder.sources(decoder.operand(1), vector.type, vector.count);
+  ignoreCacheHints(decoder, 2);
+  return [=](Warp &warp, LaneMask active) {
+    warp.forLanes(active, [&](unsigned) {
+      warp.store(warp.resolve(address), vector.bytes(), vector.gather(warp, values).data());
+    });
+  };
+}
+
+enum class Atomic { Add, Min, Max, Exchange, CompareAndSwap, And, Or, Xor, Increment, Decrement };
+
+uint64_t combineFloats(Atomic operation, Type type, Space space, uint64_t oldBits, uint64_t bits) {
+  // The adder in front of global memory flushes subnormal floats; shared memory's does not.
+  const auto flush = [flushes = type == f32 && space == Space::Global](double value) {
+    return flushes ? flushSubnormal(value, f32) : value;
+  };
+  const double old = flush(toDouble(oldBits, type)), value = flush(toDouble(bits, type));
+  return fromDouble(operation == Atomic::Add   ? flush(old + value)
+                    : operation == Atomic::Min ? std::fmin(old, value)
+                                               : std::fmax(old, value),
+                    type);
+}
+
+uint64_t combineIntegers(Atomic operation, Type type, uint64_t old, uint64_t b, uint64_t c) {
+  const bool less = type.isSigned() ? int64_t(old) < int64_t(b) : old < b;
+  switch (operation) {
+  case Atomic::Add:
+    return old + b;
+  case Atomic::Min:
+    return less ? old : b;
+  case Atomic::Max:
+    return less ? b : old;
+  case Atomic::Exchange:
+    return b;
+  case Atomic::CompareAndSwap:
+    return old == b ? c : old;
+  case Atomic::And:
+    return old & b;
+  case Atomic::Or:
+    return old | b;
+  case Atomic::Xor:
+    return old ^ b;
+  case Atomic::Increment:
+    return less ? old + 1 : 0;
+  case Atomic::Decrement:
+    return old == 0 || old > b ? b : old - 1;
+  }
+  throw CompilerBug("unknown atomic operation");
+}
+
+Action atomic(Decoder &decoder) {
+  const Vector vector(decoder);
+  const Type element = vector.type.element();
+  const auto operation = Atomic(
+      decoder.choose({"add", "min", "max", "exch", "cas", "and", "or", "xor", "inc", "dec"}));
+  if (element.isFloat() && operation > Atomic::Max)
+    decoder.reject("this atomic operation takes no floats");
+  if (vector.count > 1 || element == bf16)
+    decoder.needsArch(90);
+  decoder.memoryOrder();
+  decoder.ignore({"noftz"});
+  size_t position = 0;
+  const auto results =
+      decoder.is("atom") ? decoder.results(position++, vector.count) : std::vector<Slot>();
+  const Address address = decoder.address(position++, decoder.space());
+  const auto values = decoder.sources(decoder.operand(position++), vector.type, vector.count);
+  const Source swapped =
+      operation == Atomic::CompareAndSwap ? decoder.source(position++, element) : values[0];
+  ignoreCacheHints(decoder, position);
+
+  const Source extension{noSlot, uint8_t(element.bits), element.isSigned()};
+  return [=](Warp &warp, LaneMask active) {
+    uint64_t fingerprint = 0;
+    warp.forLanes(active, [&](unsigned lane) {
+      const Place place = warp.resolve(address);
+      const Vector::Buffer operands = vector.gather(warp, values);
+      Vector::Buffer found{};
+      warp.update(place, vector.bytes(), operands.data(), [&](std::byte *memory) {
+        std::memcpy(found.data(), memory, vector.bytes());
+        for (unsigned at = 0; at < vector.bytes(); at += element.bytes()) {
+          const uint64_t old = extension.extract(Vector::wordAt(found, at));
+          const uint64_t b = extension.extract(Vector::wordAt(operands, at));
+          const uint64_t combined =
+              element.isFloat()
+                  ? combineFloats(operation, element, place.space, old, b)
+                  : combineIntegers(operation, element, old, b, warp.read(swapped, lane));
+          std::memcpy(memory + at, &combined, element.bytes());
+        }
+      });
+      vector.scatter(warp, found, results);
+      fingerprint = addToFingerprint(fingerprint, place, found);
+    });
+    if (!results.empty())
+      warp.notePoll(fingerprint);
+  };
+}
+
+Action createPolicy(Decoder &decoder) {
+  decoder.expect({"fractional", "b64"});
+  decoder.ignore({"L2::evict_last", "L2::evict_normal", "L2::evict_first", "L2::evict_unchanged"});
+  decoder.optionalSource(1, f32);
+  return [result = decoder.result(0)](Warp &warp, LaneMask active) {
+    warp.writeUniform(result, 0, active);
+  };
+}
+
+Action prefetch(Decoder &decoder) {
+  if (decoder.choose({"tensormap", "L1", "L2"}) == 0)
+    decoder.needsArch(90);
+  decoder.ignore({"L2::evict_last", "L2::evict_normal"});
+  decoder.address(0, decoder.space());
+  return noEffect;
+}
+
+} // namespace
+
+Action decodeMemory(Decoder &decoder) {
+  if (decoder.is({"ld", "ldu"}))
+    return load(decoder);
+  if (decoder.is("st"))
+    return store(decoder);
+  if (decoder.is({"atom", "red"}))
+    return atomic(decoder);
+  if (decoder.is("createpolicy"))
+    return createPolicy(decoder);
+  return decoder.is({"prefetch", "prefetchu"}) ? prefetch(decoder) : Action();
+}
+
+} // namespace despina::sim

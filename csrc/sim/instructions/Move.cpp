@@ -1,0 +1,64 @@
+// mov, and conversions between address spaces (ISA 9.7.9.3, 9.7.9.4, 9.7.9.19, 9.7.9.20).
+#include "sim/instructions/Lanewise.h"
+#include "sim/machine/Grid.h"
+
+namespace despina::sim {
+namespace {
+
+Action readClock(Decoder &decoder) {
+  const unsigned shift = decoder.operand(1).name.ends_with("_hi") ? 32 : 0;
+  return [shift, result = decoder.result(0)](Warp &warp, LaneMask active) {
+    warp.writeUniform(result, (warp.block.grid.ticks += 100) >> shift, active);
+  };
+}
+
+/// Either side may be a list of pieces, the lowest first.
+Action move(Decoder &decoder) {
+  const Type type = decoder.type();
+  const Operand &from = decoder.operand(1);
+  if (from.name.starts_with("%clock") || from.name.starts_with("%globaltimer"))
+    return readClock(decoder);
+  decoder.instruction->role = Instruction::Role::Copy;
+  const std::vector<Slot> results = decoder.results(0, 0);
+  const unsigned pieces = std::max(results.size(), from.elements.size());
+  const Type piece{Type::Bits, type.raw().bits / pieces, pieces};
+  if (pieces > 1 && (piece.bits < 8 || !std::has_single_bit(pieces)))
+    decoder.reject("the pieces do not make up the type");
+
+  if (from.elements.size() > 1)
+    return [=, result = decoder.result(0),
+            sources = decoder.sources(from, piece.element(), pieces)](Warp &warp, LaneMask active) {
+      Lanes whole{};
+      for (unsigned part = 0; part < pieces; ++part)
+        pack(whole, warp.registers[sources[part].slot], piece, part);
+      warp.write(result, whole, active);
+    };
+  return [=, source = decoder.source(from, type)](Warp &warp, LaneMask active) {
+    Lanes rest = warp.read(source);
+    for (const Slot result : results) {
+      warp.write(result, rest, active);
+      for (uint64_t &value : rest)
+        value >>= piece.bits % 64;
+    }
+  };
+}
+
+} // namespace
+
+Action decodeMove(Decoder &decoder) {
+  if (decoder.is("mov"))
+    return move(decoder);
+  if (decoder.is("isspacep"))
+    return integerOp(decoder, pred, {u64}, [space = decoder.space()](uint64_t address) {
+      return placeOfGeneric(address).space == space;
+    });
+  if (!decoder.is("cvta"))
+    return {};
+  const uint64_t window = windowOf(decoder.space());
+  decoder.expect({"u64"});
+  return integerOp(
+      decoder, u64, {u64},
+      [step = decoder.has("to") ? -window : window](uint64_t address) { return address + step; });
+}
+
+} // namespace despina::sim

@@ -1,0 +1,97 @@
+#include "sim/instructions/TensorCore.h"
+
+namespace despina::sim {
+
+Action wholeWarp(Decoder &decoder, std::function<void(Warp &)> body) {
+  decoder.expect({"sync", "aligned"});
+  return [body](Warp &warp, LaneMask active) {
+    if (!warp.converge(active))
+      return;
+    if (active != allLanes)
+      violate(Check::IllegalInstruction, "this needs all 32 lanes, but only ", Hex{active},
+              " are alive");
+    body(warp);
+  };
+}
+
+double TensorCore::valueOf(uint64_t bits, Type type) {
+  if (type == tf32)
+    return truncateToTf32(std::bit_cast<float>(uint32_t(bits)));
+  if (type.isFloat())
+    return toDouble(bits, type);
+  return int64_t(Source{noSlot, uint8_t(type.bits), type.isSigned()}.extract(bits));
+}
+
+/// Calls `visit(register, lane, part, value)` for every element of a fragment.
+static void forElements(const Warp &warp, std::span<const Source> fragment, Type type, auto visit) {
+  for (unsigned index = 0; index < fragment.size(); ++index)
+    for (unsigned part = 0; part < TensorCore::perRegister(type); ++part)
+      for (unsigned lane = 0; lane < warpSize; ++lane)
+        visit(index, lane, part,
+              TensorCore::valueOf(warp.registers[fragment[index].slot][lane] >> part * type.bits,
+                                  type));
+}
+
+void TensorCore::loadA(const Warp &warp, std::span<const Source> fragment, Type type) {
+  const unsigned parts = perRegister(type);
+  forElements(warp, fragment, type,
+              [&](unsigned index, unsigned lane, unsigned part, double value) {
+                a[lane / 4 + 8 * (index % 2)][(lane % 4 + 4 * (index / 2)) * parts + part] = value;
+              });
+}
+
+void TensorCore::loadB(const Warp &warp, std::span<const Source> fragment, Type type) {
+  const unsigned parts = perRegister(type);
+  forElements(warp, fragment, type,
+              [&](unsigned index, unsigned lane, unsigned part, double value) {
+                b[(lane % 4 + 4 * index) * parts + part][lane / 4] = value;
+              });
+}
+
+static auto &accumulatorElement(auto &sums, unsigned element, unsigned lane) {
+  return sums[lane / 4 + 8 * (element / 2 % 2)][2 * (lane % 4) + element % 2 + 8 * (element / 4)];
+}
+
+void TensorCore::loadAccumulator(const Warp &warp, std::span<const Source> fragment, Type type,
+                                 LaneMask lanes) {
+  const unsigned parts = perRegister(type);
+  forElements(
+      warp, fragment, type, [&](unsigned index, unsigned lane, unsigned part, double value) {
+        accumulatorElement(sums, index * parts + part, lane) = lanes >> lane & 1 ? value : 0;
+      });
+}
+
+void TensorCore::multiply(double scale) {
+  constexpr unsigned strip = 8;
+  for (unsigned row = 0; row < rows; ++row)
+    for (unsigned first = 0; first < columns; first += strip) {
+      double products[strip] = {};
+      for (unsigned k = 0; k < depth; ++k)
+        for (unsigned at = 0; at < strip; ++at)
+          products[at] += a[row][k] * b[k][first + at];
+      for (unsigned at = 0; at < strip; ++at)
+        sums[row][first + at] += scale * products[at];
+    }
+}
+
+void TensorCore::storeAccumulator(Warp &warp, std::span<const Slot> fragment, Type type,
+                                  bool saturates) const {
+  const auto bitsOf = [&](double sum) -> uint64_t {
+    if (type == f32)
+      return sum == sum ? std::bit_cast<uint32_t>(float(sum)) : INT32_MAX;
+    if (type.isFloat())
+      return fromDouble(sum, type);
+    return int64_t(saturates ? std::clamp<double>(sum, INT32_MIN, INT32_MAX) : sum);
+  };
+  const unsigned parts = perRegister(type);
+  for (unsigned index = 0; index < fragment.size(); ++index) {
+    Lanes packed{};
+    for (unsigned part = 0; part < parts; ++part)
+      for (unsigned lane = 0; lane < warpSize; ++lane)
+        packed[lane] |= bitsOf(accumulatorElement(sums, index * parts + part, lane))
+                        << part * type.bits;
+    warp.write(fragment[index], packed, allLanes);
+  }
+}
+
+} // namespace despina::sim

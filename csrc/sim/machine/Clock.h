@@ -1,0 +1,84 @@
+// Vector clocks: which accesses to shared memory are known to have happened.
+//
+// Each warp has one timeline per way of touching shared memory, and each mbarrier has one for the
+// bulk copies that it counts. An access is a point on a timeline. A warp's clock holds, for every
+// timeline, the last point that synchronisation has ordered before what the warp does next.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+namespace despina::sim {
+
+enum class Stream : uint8_t {
+  Ordinary,  ///< loads and stores; time advances at each synchronisation
+  Fenced,    ///< the part of Ordinary that a proxy fence has shown to the async proxy
+  AsyncCopy, ///< cp.async; time counts instructions
+  Wgmma,     ///< time counts groups
+  BulkStore, ///< time counts instructions
+  BulkLoad,  ///< belongs to an mbarrier; time counts phases
+};
+
+using Time = uint32_t;
+inline constexpr Time never = ~Time{0};
+
+class Clock {
+public:
+  Time get(Stream stream, unsigned owner) const {
+    const size_t at = index(stream, owner);
+    return at < times.size() ? times[at] : 0;
+  }
+
+  void advance(Stream stream, unsigned owner, Time time) {
+    const size_t at = index(stream, owner);
+    if (at >= times.size())
+      times.resize(at + 1);
+    times[at] = std::max(times[at], time);
+  }
+
+  void join(const Clock &other) {
+    if (other.times.size() > times.size())
+      times.resize(other.times.size());
+    for (size_t at = 0; at < other.times.size(); ++at)
+      times[at] = std::max(times[at], other.times[at]);
+  }
+
+private:
+  static size_t index(Stream stream, unsigned owner) {
+    return owner * (size_t(Stream::BulkLoad) + 1) + size_t(stream);
+  }
+
+  std::vector<Time> times;
+};
+
+/// What one warp knows. A lane also knows its own accesses, which the other lanes do not.
+struct Knowledge {
+  unsigned warp = 0;
+  Clock clock;
+  Time now = 1;
+  Time copiesAwaited = 0;
+
+  /// Orders the lanes' accesses among themselves.
+  void synchronizeLanes() { publish(clock); }
+
+  /// Adds all that this warp has done or seen to a barrier's clock.
+  void release(Clock &barrier) {
+    barrier.join(clock);
+    publish(barrier);
+  }
+
+  void fenceProxies(unsigned warps) {
+    for (unsigned other = 0; other < warps; ++other)
+      clock.advance(Stream::Fenced, other, clock.get(Stream::Ordinary, other));
+    clock.advance(Stream::Fenced, warp, now++);
+  }
+
+private:
+  void publish(Clock &to) {
+    to.advance(Stream::Ordinary, warp, now++);
+    to.advance(Stream::AsyncCopy, warp, copiesAwaited);
+  }
+};
+
+} // namespace despina::sim

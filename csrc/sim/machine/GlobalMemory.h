@@ -1,0 +1,64 @@
+// Global memory: the host's own, fenced in by the tensors that the launch names.
+//
+// A kernel may also follow a pointer that it loaded, or was given as an integer. Its target is
+// unknown, so once such a value is seen, the whole host mapping that it points into is allowed.
+#pragma once
+
+#include "sim/Module.h"
+
+namespace despina::sim {
+
+class GlobalMemory {
+public:
+  /// One store of at most 16 bytes, kept so that a program can be undone and run again.
+  struct Store {
+    const Instruction *instruction;
+    uint32_t thread;
+    uint32_t bytes;
+    std::byte *place;
+    std::array<std::byte, 16> before{};
+    std::array<std::byte, 16> operand{}; ///< what was stored, or given to an atomic
+  };
+
+  explicit GlobalMemory(std::vector<Allocation> allocations)
+      : allocations(std::move(allocations)) {}
+
+  void add(Allocation allocation) { allocations.push_back(std::move(allocation)); }
+
+  std::byte *locate(uint64_t address, unsigned bytes, bool writes) {
+    const uint64_t offset = address - recent.address;
+    if (offset > recent.bytes || bytes > recent.bytes - offset)
+      search(address, bytes, writes);
+    return reinterpret_cast<std::byte *>(address);
+  }
+
+  /// Looks for pointers among bytes that the kernel has received.
+  void notice(const std::byte *data, size_t bytes);
+
+  /// Writes `value`, which an instruction derived from `operand`, to a located place.
+  void store(Store store, const void *value, const void *operand);
+
+  /// Counts the stores that changed something.
+  uint64_t changes = 0;
+  /// Receives every store while it is set.
+  std::vector<Store> *journal = nullptr;
+
+private:
+  struct Mapping {
+    uint64_t start, end;
+    bool writable;
+    bool allowed = false;
+  };
+
+  void search(uint64_t address, unsigned bytes, bool writes);
+  Mapping *mappingAt(uint64_t address);
+  std::string describePlace(uint64_t address) const;
+
+  std::vector<Allocation> allocations;
+  struct {
+    uint64_t address = 0, bytes = 0;
+  } recent;
+  std::vector<Mapping> mappings; ///< read from the system when first needed
+};
+
+} // namespace despina::sim

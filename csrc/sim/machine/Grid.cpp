@@ -1,0 +1,208 @@
+#include "sim/machine/Grid.h"
+
+#include <cfenv>
+#include <cstdio>
+#include <cstring>
+
+namespace despina::sim {
+namespace {
+
+constexpr uint64_t registersPerProcessor = 65536;
+
+[[noreturn]] void refuse(Check check, const auto &...pieces) {
+  throw Fault(check, concat(nameOf(check), ": ", pieces...));
+}
+
+const Kernel &kernelNamed(const Module &module, const std::string &name) {
+  const auto kernel = module.kernels.find(name);
+  if (kernel == module.kernels.end())
+    refuse(Check::InvalidLaunch, "the PTX has no kernel named '", name, "'");
+  return kernel->second;
+}
+
+const Chip &chipOf(unsigned arch) {
+  // A100, A10, L40S and H100.
+  static constexpr Chip chips[] = {{80, 108, 2048, 32, 163 << 10},
+                                   {86, 72, 1536, 16, 99 << 10},
+                                   {89, 142, 1536, 24, 99 << 10},
+                                   {90, 132, 2048, 32, 227 << 10}};
+  const Chip *chip = std::ranges::find(chips, arch, &Chip::arch);
+  if (chip == std::end(chips))
+    refuse(Check::InvalidLaunch, "the simulator does not model sm_", arch);
+  return *chip;
+}
+
+/// The host may have been told to flush subnormals, which a card does only when asked.
+class DefaultFloatEnvironment {
+public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&saved);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved); }
+
+private:
+  std::fenv_t saved;
+};
+
+} // namespace
+
+Grid::Grid(const Module &module, const Launch &launch)
+    : module(module), launch(launch), kernel(kernelNamed(module, launch.entry)),
+      chip(chipOf(launch.arch)), memory(launch.allocations), parameters(kernel.parameterBytes) {
+  checkLimits();
+  for (size_t index = 0; index < kernel.parameters.size(); ++index) {
+    const auto [offset, bytes] = kernel.parameters[index];
+    std::memcpy(parameters.data() + offset, launch.parameters[index], bytes);
+    if (bytes == sizeof(void *))
+      memory.notice(parameters.data() + offset, bytes);
+  }
+  if (const size_t bytes = module.globalVariables.size()) {
+    constexpr uint64_t alignment = 256;
+    variableStorage.resize(bytes + alignment);
+    const uint64_t padding = -reinterpret_cast<uint64_t>(variableStorage.data()) % alignment;
+    std::ranges::copy(module.globalVariables, variableStorage.begin() + padding);
+    globalVariables = reinterpret_cast<uint64_t>(variableStorage.data()) + padding;
+    memory.add({"the module's variables", globalVariables, bytes});
+  }
+}
+
+void Grid::checkLimits() const {
+  if (module.archSpecific ? module.arch != chip.arch : module.arch > chip.arch)
+    refuse(Check::InvalidLaunch, "PTX for sm_", module.arch, " does not run on sm_", chip.arch);
+  if (launch.parameters.size() < kernel.parameters.size())
+    refuse(Check::InvalidLaunch, "the kernel takes ", kernel.parameters.size(),
+           " parameters, but got ", launch.parameters.size());
+  const auto [x, y, z] = launch.grid;
+  if (x > INT32_MAX || y > UINT16_MAX || z > UINT16_MAX)
+    refuse(Check::InvalidLaunch, "the grid (", x, ", ", y, ", ", z,
+           ") exceeds (2147483647, 65535, 65535)");
+  if (launch.threads == 0 || launch.threads > 1024 ||
+      (kernel.maxThreads && launch.threads > kernel.maxThreads) ||
+      (kernel.requiredThreads && launch.threads != kernel.requiredThreads))
+    refuse(Check::InvalidLaunch, "the kernel cannot run with ", launch.threads, " threads");
+
+  const uint64_t shared = module.dynamicSharedStart - sharedStart + launch.dynamicSharedBytes;
+  if (shared > chip.sharedBytesPerProgram)
+    refuse(Check::OutOfResources, "the kernel needs ", shared, " bytes of shared memory, but sm_",
+           chip.arch, " has ", chip.sharedBytesPerProgram);
+  if (kernel.registersPerThread * launch.threads > registersPerProcessor)
+    refuse(Check::OutOfResources, launch.threads, " threads of ", kernel.registersPerThread,
+           " registers need more than the ", registersPerProcessor, " that a processor has");
+}
+
+/// How many programs a card could hold at once.
+uint64_t Grid::capacity() const {
+  const uint64_t byShared = (chip.sharedBytesPerProgram + sharedStart) /
+                            (module.dynamicSharedStart + launch.dynamicSharedBytes);
+  return chip.processors * std::min<uint64_t>({chip.programsPerProcessor, byShared,
+                                               chip.threadsPerProcessor / launch.threads});
+}
+
+void Grid::run() {
+  // Counted in turns that every waiting program takes without any of them changing memory.
+  constexpr uint64_t fruitlessTurnLimit = 20000;
+  const DefaultFloatEnvironment environment;
+  const uint64_t programs = uint64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2];
+  std::vector<std::unique_ptr<Block>> waiting;
+  std::unique_ptr<Block> spare;
+  uint64_t fruitlessTurns = 0;
+  for (uint64_t started = 0; started < programs || !waiting.empty();) {
+    const uint64_t changes = memory.changes;
+    bool progressed = false;
+    // Twice as many programs each round, so that a barrier across the grid is reached quickly.
+    for (size_t batch = waiting.size() + 1;
+         batch && started < programs && waiting.size() < capacity(); --batch) {
+      progressed = true;
+      if (!spare)
+        spare = std::make_unique<Block>(*this);
+      if (!runFresh(*spare, started++))
+        waiting.push_back(std::move(spare));
+    }
+    for (std::unique_ptr<Block> &block : waiting)
+      if (block->run()) {
+        progressed = true;
+        spare = std::move(block);
+      }
+    std::erase(waiting, nullptr);
+    fruitlessTurns = progressed || memory.changes != changes ? 0 : fruitlessTurns + waiting.size();
+    if (fruitlessTurns > fruitlessTurnLimit + 16 * waiting.size())
+      throw waiting.front()->spinFault();
+  }
+}
+
+bool Grid::runFresh(Block &block, uint64_t number) {
+  std::vector<GlobalMemory::Store> stores;
+  const bool hasShared = module.dynamicSharedStart + launch.dynamicSharedBytes > sharedStart;
+  const uint64_t startTicks = ticks;
+  memory.journal = hasShared ? &stores : nullptr;
+  block.start(number, std::byte{0xff});
+  const bool ended = block.run();
+  if (ended && block.shared.firstBlindRead && ticks == startTicks)
+    checkIndependenceOfFill(block, stores);
+  memory.journal = nullptr;
+  return ended;
+}
+
+/// Reading unwritten shared memory is harmless when the value is dropped, as padding is. To learn
+/// whether it was, undo the program and run it again on other contents. The first run had NaN or
+/// -1 there; a large number of each sign follows, so that neither `min` nor `max` can hide it.
+void Grid::checkIndependenceOfFill(Block &block, std::vector<GlobalMemory::Store> &stores) {
+  using Store = GlobalMemory::Store;
+  const auto byThread = [&] {
+    std::vector<const Store *> sorted;
+    for (const Store &store : stores)
+      sorted.push_back(&store);
+    std::ranges::sort(sorted, {},
+                      [](const Store *store) { return std::pair(store->thread, store); });
+    std::vector<Store> copies;
+    for (const Store *store : sorted)
+      copies.push_back(*store);
+    return copies;
+  };
+  const std::vector<Store> expected = byThread();
+  const Instruction *blindRead = block.shared.firstBlindRead;
+  replaying = true;
+  for (const std::byte fill : {std::byte{0x76}, std::byte{0xf5}}) {
+    for (; !stores.empty(); stores.pop_back())
+      std::memcpy(stores.back().place, stores.back().before.data(), stores.back().bytes);
+    block.start(block.number, fill);
+    const bool ended = block.run();
+    const std::vector<Store> actual = byThread();
+    const auto [left, right] = std::ranges::mismatch(expected, actual, [](auto &a, auto &b) {
+      return a.place == b.place && a.operand == b.operand;
+    });
+    if (left != expected.end() || right != actual.end()) {
+      const Store &store = left != expected.end() ? *left : *right;
+      throw block.faultAt({Check::Uninitialized,
+                           "this store depends on shared memory that was read before anything "
+                           "wrote it",
+                           blindRead},
+                          *store.instruction, store.thread);
+    }
+    if (!ended)
+      break;
+  }
+  replaying = false;
+}
+
+void Grid::pollHost() {
+  const auto now = std::chrono::steady_clock::now();
+  if (launch.poll && now - lastPoll > std::chrono::milliseconds(20)) {
+    lastPoll = now;
+    launch.poll();
+  }
+}
+
+void Grid::print(std::string_view text) const {
+  if (replaying)
+    return;
+  if (launch.print) {
+    launch.print(text);
+  } else {
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    std::fflush(stdout);
+  }
+}
+
+} // namespace despina::sim

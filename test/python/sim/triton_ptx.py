@@ -1,0 +1,95 @@
+"""Make the installed Triton compile without a GPU, and hand each launch to a function."""
+
+import contextlib
+import functools
+import struct
+import sys
+import tempfile
+import types
+from pathlib import Path
+from unittest import mock
+
+import triton
+from ptx_launch import Launch, TensorMap
+from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import CUDABackend
+
+BENCHMARKS = Path(__file__).resolve().parents[3] / "benchmarks"
+SCALAR_FORMATS = {"i1": "?", "u1": "?", "i32": "i", "u32": "I", "i64": "q", "u64": "Q", "fp32": "f"}
+NULL = bytes(8)
+
+
+def descriptor_arguments(descriptor, metadata):
+    """Triton passes a descriptor as a tensor map, then its shape, then its strides."""
+    tensor = descriptor.base
+    swizzle_bytes = [0, 32, 64, 128][metadata["swizzle"]]
+    byte_strides = [stride * tensor.element_size() for stride in descriptor.strides[-2::-1]]
+    box = metadata["block_size"][::-1]
+    yield TensorMap(tensor, list(descriptor.shape)[::-1], byte_strides, box, swizzle_bytes)
+    yield from (struct.pack("i", extent) for extent in descriptor.shape)
+    yield from (struct.pack("q", stride) for stride in descriptor.strides)
+
+
+def kernel_arguments(signature, metadata, values):
+    descriptors = iter(metadata.tensordesc_meta or [])
+    for kind, value in zip(signature.values(), values, strict=True):
+        if kind.startswith("tensordesc"):
+            yield from descriptor_arguments(value, next(descriptors))
+        elif kind.startswith("*"):
+            yield value
+        elif kind != "constexpr":
+            yield struct.pack(SCALAR_FORMATS[kind], value)
+    yield from (NULL, NULL)  # two scratch buffers that these kernels do not use
+
+
+def offline_driver(arch, execute):
+    def launcher(source, metadata):
+        def launch(x, y, z, stream, ptx, packed, described, on_enter, on_exit, *values):
+            arguments = list(kernel_arguments(source.signature, metadata, values))
+            execute(Launch(ptx, arguments, (x, y, z), 32 * metadata.num_warps, metadata.shared))
+
+        return launch
+
+    return types.SimpleNamespace(
+        get_current_device=lambda: execute,  # Triton keeps one kernel cache per device
+        get_current_stream=lambda device: 0,
+        get_current_target=lambda: GPUTarget("cuda", arch, 32),
+        get_benchmarker=lambda: lambda call, quantiles: quantiles,  # every config ties
+        launcher_cls=launcher,
+        utils=types.SimpleNamespace(
+            get_device_properties=lambda device: {"max_shared_mem": 232448},
+            load_binary=lambda name, ptx, shared, device: (name, ptx.decode(), 0, 0, 1024),
+        ),
+    )
+
+
+@functools.cache
+def scratch_folder():
+    return tempfile.TemporaryDirectory(prefix="triton-ptx-")
+
+
+@contextlib.contextmanager
+def launching_with(execute, arch=90):
+    """Send Triton's launches to `execute`. The PTX stands in for the cubin, in a private cache."""
+    with (
+        mock.patch.object(triton.runtime.driver, "_active", offline_driver(arch, execute)),
+        mock.patch.object(CUDABackend, "make_cubin", lambda self, ptx, *_: ptx.encode()),
+        triton.knobs.cache.scope(),
+    ):
+        triton.knobs.cache.dir = scratch_folder().name
+        yield
+
+
+@functools.cache
+def benchmark_cases():
+    """Load the benchmark cases under Triton, each with its first config."""
+    sys.path.append(str(BENCHMARKS))
+    import verify
+    from harness import catalog, loader
+
+    root = Path(scratch_folder().name)
+    with mock.patch.object(triton, "autotune", triton.autotune):
+        verify.keep_one_config("triton", 0)
+        loader.stage(root, "triton")
+        entries = catalog.discover(root, ["triton"], ["*"])
+    return {entry.name: entry.cases["triton"] for entry in entries}
