@@ -24,6 +24,10 @@ public:
   uint32_t constant(int64_t value);
   uint32_t combine(LaunchStep::Op op, uint32_t lhs, uint32_t rhs);
 
+  const LaunchProgram &program() const { return guards.program; }
+  /// Whether the step depends on the parameters and the grid alone, so that it has one value.
+  bool isLaunchInvariant(uint32_t step) const { return invariant[step]; }
+
   void assumeNonNegative(uint32_t step);
   /// Assumes that two different pointer parameters address tensors that do not overlap. Returns
   /// whether it may.
@@ -36,6 +40,8 @@ public:
 private:
   bool enabled;
   LaunchGuards guards;
+  /// Per step.
+  std::vector<bool> invariant;
 };
 
 } // namespace despina::tile

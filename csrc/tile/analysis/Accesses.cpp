@@ -1,0 +1,136 @@
+#include "tile/analysis/Accesses.h"
+
+#include "tile/analysis/FactAnalysis.h"
+#include "tile/analysis/Guards.h"
+#include "tile/analysis/Values.h"
+
+using namespace mlir;
+
+namespace despina::tile {
+
+static constexpr StringLiteral VectorAttr = "tile.vector";
+static constexpr StringLiteral OrderAttr = "tile.order";
+
+/// The most that one thread's instruction moves.
+static constexpr int64_t widestAccessBytes = 16;
+
+namespace {
+
+struct Access {
+  Operation *op;
+  Value pointers;
+  Value mask;
+};
+
+} // namespace
+
+static SmallVector<Access> tileAccesses(func::FuncOp kernel) {
+  SmallVector<Access> accesses;
+  kernel.walk([&](Operation *op) {
+    TypeSwitch<Operation *>(op)
+        .Case<LoadOp, StoreOp, AtomicOp>(
+            [&](auto access) { accesses.push_back({op, access.getPointers(), access.getMask()}); })
+        .Case(
+            [&](CompareExchangeOp access) { accesses.push_back({op, access.getPointers(), {}}); });
+  });
+  llvm::erase_if(accesses, [](const Access &access) { return !isTile(access.pointers); });
+  return accesses;
+}
+
+static int64_t vectorAlong(unsigned axis, const Access &access, const FactAnalysis &facts) {
+  Shape shape = shapeOf(access.pointers.getType());
+  int64_t bytes = pointeeBytes(access.pointers);
+  Facts pointers = facts.of(access.pointers);
+  int64_t length = std::min({pointers.contiguity(shape, axis, bytes), widestAccessBytes / bytes,
+                             shape[axis] & -shape[axis]});
+  if (access.mask)
+    length = std::min(length, facts.of(access.mask).constancy(shape, axis));
+  while (length > 1 && pointers.divisibility(shape, axis, length) < length * bytes)
+    length /= 2;
+  return length;
+}
+
+/// How far apart neighbours along an axis are likely to be. An axis that repeats one address is
+/// the worst choice to spread threads over, after one that has no neighbours at all.
+static std::pair<int, float> distanceAlong(ArrayRef<Stride> strides) {
+  for (const Stride &stride : strides)
+    if (stride.guess != 0)
+      return {0, stride.guess};
+  return {strides.empty() ? 2 : 1, 0};
+}
+
+static AccessShape shapeOfAccess(const Access &access, const FactAnalysis &facts) {
+  Shape shape = shapeOf(access.pointers.getType());
+  AccessShape result;
+  for (unsigned axis = 0; axis < shape.size(); ++axis) {
+    result.vector.push_back(vectorAlong(axis, access, facts));
+    result.order.push_back(static_cast<int32_t>(axis));
+  }
+  Facts pointers = facts.of(access.pointers);
+  auto rank = [&](int32_t axis) {
+    return std::tuple(-result.vector[axis], distanceAlong(pointers.along(shape, axis)), -axis);
+  };
+  llvm::sort(result.order, [&](int32_t a, int32_t b) { return rank(a) < rank(b); });
+  return result;
+}
+
+static SmallVector<AccessShape> shapesOf(ArrayRef<Access> accesses, const FactAnalysis &facts) {
+  return llvm::map_to_vector(accesses,
+                             [&](const Access &access) { return shapeOfAccess(access, facts); });
+}
+
+/// Drops each assumption without which the accesses are still as wide as `wanted`. A failed guard
+/// costs the whole fast variant, so none is worth keeping that buys nothing.
+static SmallVector<Value> neededAssumptions(func::FuncOp kernel, ArrayRef<Access> accesses,
+                                            ArrayRef<AccessShape> wanted, ArrayRef<Value> all) {
+  auto suffices = [&](ArrayRef<Value> kept) {
+    FactAnalysis facts(kernel, [&](Value value) { return llvm::is_contained(kept, value); });
+    auto asWide = [](const AccessShape &a, const AccessShape &b) { return a.vector == b.vector; };
+    return std::ranges::equal(shapesOf(accesses, facts), wanted, asWide);
+  };
+  if (all.empty() || suffices({}))
+    return {};
+  // Each trial analyses the whole kernel. Many assumptions mean an unrolled loop, where they are
+  // alike.
+  constexpr size_t mostTrials = 8;
+  SmallVector<Value> needed(all);
+  for (Value candidate : all.take_back(mostTrials)) {
+    SmallVector<Value> others = needed;
+    llvm::erase(others, candidate);
+    if (!others.empty() && suffices(others))
+      needed = others;
+  }
+  return needed;
+}
+
+void annotateAccesses(func::FuncOp kernel, GuardBuilder &guards) {
+  SmallVector<Access> accesses = tileAccesses(kernel);
+  FactAnalysis hopeful(kernel, [&](Value value) { return guards.bound(value).has_value(); });
+  SmallVector<AccessShape> shapes = shapesOf(accesses, hopeful);
+  for (Value value : neededAssumptions(kernel, accesses, shapes, hopeful.assumptions()))
+    if (std::optional<uint32_t> bound = guards.bound(value))
+      guards.assumeNonNegative(*bound);
+  for (auto [access, shape] : llvm::zip_equal(accesses, shapes))
+    setAccessShape(access.op, shape);
+}
+
+AccessShape accessShapeOf(Operation *access, unsigned rank) {
+  auto vector = access->getAttrOfType<DenseI64ArrayAttr>(VectorAttr);
+  auto order = access->getAttrOfType<DenseI32ArrayAttr>(OrderAttr);
+  AccessShape shape;
+  if (vector && order) {
+    llvm::append_range(shape.vector, vector.asArrayRef());
+    llvm::append_range(shape.order, order.asArrayRef());
+  } else {
+    shape.vector.assign(rank, 1);
+    llvm::append_range(shape.order, llvm::reverse(llvm::seq(static_cast<int32_t>(rank))));
+  }
+  return shape;
+}
+
+void setAccessShape(Operation *access, const AccessShape &shape) {
+  access->setAttr(VectorAttr, DenseI64ArrayAttr::get(access->getContext(), shape.vector));
+  access->setAttr(OrderAttr, DenseI32ArrayAttr::get(access->getContext(), shape.order));
+}
+
+} // namespace despina::tile

@@ -1,0 +1,47 @@
+// Small questions about values, which several analyses and passes ask.
+#pragma once
+
+#include "tile/ir/Tile.h"
+
+#include <optional>
+
+namespace despina::tile {
+
+inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
+
+inline bool holdsPointers(mlir::Value value) {
+  return mlir::isa<PointerType>(mlir::getElementTypeOrSelf(value));
+}
+
+/// The size of what a pointer, or each of a tile of them, addresses.
+unsigned pointeeBytes(mlir::Value pointers);
+
+/// The integer, sign-extended, if `value` is a constant one or a splat of it.
+std::optional<int64_t> constantInteger(mlir::Value value);
+
+/// Whether `value` is a constant with no bit set.
+bool isAllZeroBits(mlir::Value value);
+
+/// The parameter's number, if `value` is a parameter of the kernel.
+std::optional<unsigned> parameterNumber(mlir::Value value);
+
+/// The loop, if `value` is its index.
+mlir::scf::ForOp loopIndexedBy(mlir::Value value);
+
+/// A loop-carried value that changes by the same amount on every trip.
+struct Recurrence {
+  struct Increment {
+    /// Defined outside the loop. For a pointer it counts elements.
+    mlir::Value amount;
+    bool subtracted;
+  };
+
+  mlir::scf::ForOp loop;
+  mlir::Value initial;
+  llvm::SmallVector<Increment, 2> increments;
+};
+
+/// Recognises such a value, as the loop's body sees it.
+std::optional<Recurrence> recurrenceOf(mlir::Value carried);
+
+} // namespace despina::tile
