@@ -71,6 +71,9 @@ despina_dialect(tile Tile)
 despina_library(eval USES tile PRIVATE mlir PRECOMPILED mlir-headers)
 despina_library(gpu USES tile PRIVATE mlir PRECOMPILED mlir-headers)
 despina_dialect(gpu Gpu)
+set_source_files_properties(gpu/emit/LibdeviceBitcode.cpp PROPERTIES
+  COMPILE_DEFINITIONS LIBDEVICE_BITCODE="${LIBDEVICE_BITCODE}" OBJECT_DEPENDS ${LIBDEVICE_BITCODE}
+  SKIP_PRECOMPILE_HEADERS ON)
 despina_library(sim USES support)
 despina_library(runtime USES eval gpu sim)
 despina_library(frontend USES tile PRIVATE pybind11 PRECOMPILED python-headers)

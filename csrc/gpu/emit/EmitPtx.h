@@ -5,6 +5,9 @@
 
 namespace despina::gpu {
 
+/// A valid PTX entry name for a Python function: its own name, wherever PTX allows that.
+std::string entryNameFor(llvm::StringRef pythonName);
+
 /// Emits LLVM IR, links libdevice, optimises, and selects instructions. If `llvmListing` is not
 /// null, it receives the optimised LLVM IR.
 std::string emitPtx(mlir::func::FuncOp kernel, const LaunchRecipe &recipe,

@@ -11,7 +11,12 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include <unordered_map>
+
 namespace despina::gpu {
+
+class Libdevice;
+class SourceLines;
 
 using Registers = llvm::SmallVector<llvm::Value *, 8>;
 
@@ -28,14 +33,21 @@ public:
   /// Adds a kernel function to `module`, and points `ir` at its entry.
   Emitter(llvm::Module &module, mlir::func::FuncOp kernel, const LaunchRecipe &recipe,
           const EmitOptions &options);
+  ~Emitter();
 
   llvm::IRBuilder<> ir;
   const EmitOptions &options;
   const LaunchRecipe &recipe;
+  /// Whether the float operations being emitted may become part of a fused multiply-add.
+  bool mayFuse;
+
+  /// Ends the kernel function, and inlines the library functions that it calls.
+  void finish();
 
   /// Emits every op of `block` but its terminator.
   void emitBlock(mlir::Block &block);
 
+  /// The reference stays valid while other values are set.
   const Registers &get(mlir::Value value) const;
   llvm::Value *scalar(mlir::Value value) const { return get(value).front(); }
   void set(mlir::Value value, Registers registers);
@@ -53,6 +65,18 @@ public:
   llvm::Value *apply(const LinearMap &map, llvm::Value *input);
   /// Whether this thread holds the first copy of its elements.
   llvm::Value *isOwner(const Layout &layout);
+  /// The same for a tile or a scalar.
+  llvm::Value *isOwner(mlir::Value value);
+  /// Whether the thread's index has none of `bits` set.
+  llvm::Value *threadLacks(uint32_t bits);
+  /// `a && b`, where either may be null or a constant true.
+  llvm::Value *both(llvm::Value *a, llvm::Value *b);
+
+  /// `value`, of any type, as another lane holds it. The whole warp must take part.
+  llvm::Value *shuffle(llvm::Value *value, llvm::Value *sourceLane);
+  llvm::Value *shuffleXor(llvm::Value *value, uint32_t laneMask);
+  /// `prmt`: each nibble of `selector` picks one of the eight bytes of two words.
+  llvm::Value *permuteBytes(llvm::Value *low, llvm::Value *high, uint32_t selector);
 
   /// The `i32` address of the shared memory that `op` owns. Shared memory starts at a multiple of
   /// 1024 bytes.
@@ -64,15 +88,34 @@ public:
   void barrier();
   /// Emits `body` to run only where `condition` holds.
   void emitIf(llvm::Value *condition, llvm::function_ref<void()> body);
+  /// An empty block at the end of the kernel.
+  llvm::BasicBlock *newBlock(const llvm::Twine &name);
+  /// Space in the thread's local memory.
+  llvm::Value *allocateLocal(llvm::Type *type);
+  Libdevice &libdevice() { return *library; }
 
   /// Packs values of up to 32 bits into `i32` words, the first in the lowest bits, and splits
   /// wider ones. A boolean takes a byte. A last word that is not full is padded.
+  /// Packing what `unpack` gave costs nothing, and conversions and arithmetic that feed a pair of
+  /// 16-bit values are redone as one packed instruction.
   Registers pack(llvm::ArrayRef<llvm::Value *> values);
   /// The first `count` values of `type` in `words`.
   Registers unpack(llvm::ArrayRef<llvm::Value *> words, llvm::Type *type, unsigned count);
 
 private:
-  llvm::DenseMap<mlir::Value, Registers> values;
+  void emitOp(mlir::Operation *op);
+  llvm::Value *pair(llvm::Value *low, llvm::Value *high);
+  llvm::Value *pairOperation(llvm::Instruction *low, llvm::Instruction *high);
+
+  llvm::Function *function = nullptr;
+  llvm::Value *threadIndex = nullptr;
+  llvm::Value *laneIndex = nullptr;
+  llvm::Value *warpIndex = nullptr;
+  llvm::Value *sharedBase = nullptr;
+  std::unique_ptr<SourceLines> lines;
+  std::unique_ptr<Libdevice> library;
+  std::unordered_map<const void *, Registers> values;
+  llvm::DenseMap<std::pair<llvm::Value *, llvm::Value *>, llvm::Value *> pairs;
 };
 
 /// Emits an op of the gpu dialect.

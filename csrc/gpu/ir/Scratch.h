@@ -11,4 +11,11 @@ namespace despina::gpu {
 /// For a reduction, scan, gather, histogram or atomic whose tiles have layouts; 0 for other ops.
 uint32_t scratchBytes(mlir::Operation *op, unsigned numWarps);
 
+/// The scratch holds one array of this many elements for each of the op's results.
+uint32_t scratchSlots(mlir::Operation *op, unsigned numWarps);
+uint32_t scratchArrayBytes(uint32_t slots, mlir::Type element);
+
+/// The low bits of a scan's axis, up to the first that selects a warp. One warp scans such a chunk.
+uint32_t scanChunkMask(tile::ScanOp scan);
+
 } // namespace despina::gpu

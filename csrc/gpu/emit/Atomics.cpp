@@ -1,0 +1,189 @@
+// Atomics. One owner updates each element, and then tells the threads that hold copies of it.
+#include "gpu/emit/Accesses.h"
+#include "gpu/emit/ScratchArrays.h"
+#include "gpu/emit/TileOps.h"
+#include "gpu/ir/Scratch.h"
+
+using namespace llvm;
+
+namespace despina::gpu {
+
+using tile::AtomicKind;
+
+/// Sets the op's result from the old values, which only their owners hold.
+static void shareResult(Emitter &emitter, mlir::Operation *op, Registers old) {
+  mlir::Value result = op->getResult(0);
+  if (result.use_empty())
+    return;
+  uint32_t copies = isTile(result) ? layoutOf(result).lanes().ignoredMask() : WarpSize - 1;
+  bool acrossWarps = scratchSlots(op, emitter.options.numWarps);
+  if (copies && !acrossWarps) {
+    Value *owner = emitter.ir.CreateAnd(emitter.lane(), ~copies);
+    for (Value *&value : old)
+      value = emitter.shuffle(value, owner);
+  }
+  emitter.set(result, std::move(old));
+  if (!acrossWarps)
+    return;
+  ScratchArrays scratch(emitter, op);
+  Slots slots = isTile(result) ? Slots::of(layoutOf(result)) : Slots{};
+  scratch.store(getTuples(emitter, result), slots, emitter.isOwner(result));
+  emitter.barrier();
+  setTuples(emitter, result, scratch.load(slots));
+}
+
+/// Replaces an element of 8 or 16 bits by `update` of it, for want of an instruction that does.
+/// Returns the old value, or zero where not enabled.
+static Value *updateByExchange(Emitter &emitter, Value *pointer, Type *type, Value *enabled,
+                               ptx::Synchronization synchronization,
+                               function_ref<Value *(Value *)> update) {
+  IRBuilder<> &ir = emitter.ir;
+  Type *bits = ir.getIntNTy(type->getScalarSizeInBits());
+  Type *cell = ir.getInt16Ty();
+  Value *address = ir.CreatePtrToInt(pointer, ir.getInt64Ty());
+  Value *shift = ir.CreateShl(ir.CreateAnd(ir.CreateTrunc(address, cell), 1), 3);
+  pointer = ir.CreateIntToPtr(ir.CreateAnd(address, ~uint64_t{1}), pointer->getType());
+
+  BasicBlock *before = ir.GetInsertBlock();
+  BasicBlock *attempt = emitter.newBlock("attempt");
+  BasicBlock *done = emitter.newBlock("updated");
+  ir.CreateCondBr(enabled, attempt, done);
+
+  ir.SetInsertPoint(attempt);
+  PHINode *guess = ir.CreatePHI(cell, 2);
+  Value *oldBits = ir.CreateTrunc(ir.CreateLShr(guess, shift), bits);
+  Value *old = ir.CreateBitCast(oldBits, type);
+  Value *change = ir.CreateXor(oldBits, ir.CreateBitCast(update(old), bits));
+  Value *wanted = ir.CreateXor(guess, ir.CreateShl(ir.CreateZExt(change, cell), shift));
+  Value *found = ptx::compareExchange(ir, {pointer, 0, 2, nullptr}, guess, wanted, synchronization);
+  guess->addIncoming(ir.getInt16(0), before);
+  guess->addIncoming(found, attempt);
+  ir.CreateCondBr(ir.CreateICmpEQ(found, guess), done, attempt);
+
+  ir.SetInsertPoint(done);
+  PHINode *result = ir.CreatePHI(type, 2);
+  result->addIncoming(Constant::getNullValue(type), before);
+  result->addIncoming(old, attempt);
+  return result;
+}
+
+static Value *combine(IRBuilder<> &ir, AtomicKind kind, Value *old, Value *operand) {
+  bool isFloat = old->getType()->isFloatingPointTy();
+  switch (kind) {
+  case AtomicKind::Add:
+    return isFloat ? ir.CreateFAdd(old, operand) : ir.CreateAdd(old, operand);
+  case AtomicKind::And:
+    return ir.CreateAnd(old, operand);
+  case AtomicKind::Or:
+    return ir.CreateOr(old, operand);
+  case AtomicKind::Xor:
+    return ir.CreateXor(old, operand);
+  case AtomicKind::Max:
+    return ir.CreateBinaryIntrinsic(isFloat ? Intrinsic::maxnum : Intrinsic::smax, old, operand);
+  case AtomicKind::Min:
+    return ir.CreateBinaryIntrinsic(isFloat ? Intrinsic::minnum : Intrinsic::smin, old, operand);
+  case AtomicKind::UMax:
+    return ir.CreateBinaryIntrinsic(Intrinsic::umax, old, operand);
+  case AtomicKind::UMin:
+    return ir.CreateBinaryIntrinsic(Intrinsic::umin, old, operand);
+  case AtomicKind::Exchange:
+    break;
+  }
+  return operand;
+}
+
+/// The most that one instruction can update, or 0 if there is no such instruction.
+static unsigned nativeBytes(AtomicKind kind, Type *type, const Target &target) {
+  unsigned bytes = type->isPointerTy() ? 8 : type->getScalarSizeInBits() / 8;
+  if (kind != AtomicKind::Add || !type->isFloatingPointTy() || bytes == 8)
+    return bytes >= 4 ? bytes : 0;
+  if (target.hasSm90Instructions())
+    return VectorBytes;
+  return type->isBFloatTy() ? 0 : 4;
+}
+
+static Registers updateNatively(Emitter &emitter, tile::AtomicOp op, ptx::Access access,
+                                const Registers &values) {
+  IRBuilder<> &ir = emitter.ir;
+  Type *type = values.front()->getType();
+  ptx::Words operands = toWords(emitter, values);
+  if (access.bytes == 2)
+    operands[0] = ir.CreateTrunc(operands[0], ir.getInt16Ty());
+  ptx::Words old;
+  if (!op.use_empty())
+    old.assign(operands.size(), Constant::getNullValue(operands[0]->getType()));
+  auto issue = [&](AtomicKind kind, Value *condition) {
+    ptx::Access guarded = access;
+    guarded.enabled = emitter.both(access.enabled, condition);
+    ptx::Words words =
+        ptx::atomic(ir, guarded, kind, type, operands, old, {op.getOrdering(), op.getScope()});
+    if (!old.empty())
+      old = std::move(words);
+  };
+
+  AtomicKind kind = op.getKind();
+  if (type->isFloatingPointTy() && (kind == AtomicKind::Max || kind == AtomicKind::Min)) {
+    // Floats order as signed integers against a positive one, and as unsigned integers, in
+    // reverse, against a negative one.
+    Value *isNegative = ir.CreateIsNeg(operands[0]);
+    issue(kind, ir.CreateNot(isNegative));
+    issue(kind == AtomicKind::Max ? AtomicKind::UMin : AtomicKind::UMax, isNegative);
+  } else {
+    issue(kind, nullptr);
+  }
+
+  if (old.empty())
+    return values;
+  if (access.bytes == 2)
+    return {ir.CreateBitCast(old[0], type)};
+  return fromWords(emitter, old, type, values.size());
+}
+
+void emit(Emitter &emitter, tile::AtomicOp op) {
+  Type *type = emitter.typeOf(op.getType());
+  unsigned native = nativeBytes(op.getKind(), type, emitter.options.target);
+  Value *isOwner = emitter.isOwner(op.getValue());
+  const Registers &values = emitter.get(op.getValue());
+  Registers old(values.size());
+  for (const RegisterGroup &group : vectorsOf(op, op.getValue(), native)) {
+    Value *pointer = emitter.get(op.getPointers())[group[0]];
+    Value *enabled =
+        emitter.both(isOwner, op.getMask() ? emitter.get(op.getMask())[group[0]] : nullptr);
+    if (native) {
+      ptx::Access access =
+          accessAt(pointer, group.size() * tile::elementBytes(op.getType()), enabled);
+      place(old, group, updateNatively(emitter, op, access, pick(values, group)));
+      continue;
+    }
+    old[group[0]] = updateByExchange(
+        emitter, pointer, type, enabled, {op.getOrdering(), op.getScope()},
+        [&](Value *found) { return combine(emitter.ir, op.getKind(), found, values[group[0]]); });
+  }
+  shareResult(emitter, op, std::move(old));
+}
+
+void emit(Emitter &emitter, tile::CompareExchangeOp op) {
+  IRBuilder<> &ir = emitter.ir;
+  Type *type = emitter.typeOf(op.getType());
+  unsigned bytes = tile::elementBytes(op.getType());
+  ptx::Synchronization synchronization{op.getOrdering(), op.getScope()};
+  Value *isOwner = emitter.isOwner(op.getValue());
+  Registers old;
+  for (auto [pointer, expected, value] :
+       zip_equal(emitter.get(op.getPointers()), emitter.get(op.getExpected()),
+                 emitter.get(op.getValue()))) {
+    Value *expectedBits = ir.CreateBitOrPointerCast(expected, ir.getIntNTy(8 * bytes));
+    Value *bits = ir.CreateBitOrPointerCast(value, ir.getIntNTy(8 * bytes));
+    auto exchange = [&](Value *found) {
+      return ir.CreateSelect(ir.CreateICmpEQ(found, expectedBits), bits, found);
+    };
+    Value *found =
+        bytes == 1 ? updateByExchange(emitter, pointer, type, isOwner, synchronization, exchange)
+                   : ptx::compareExchange(ir, accessAt(pointer, bytes, isOwner), expectedBits, bits,
+                                          synchronization);
+    old.push_back(ir.CreateBitOrPointerCast(found, type));
+  }
+  shareResult(emitter, op, std::move(old));
+}
+
+} // namespace despina::gpu

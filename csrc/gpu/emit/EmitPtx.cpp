@@ -1,0 +1,154 @@
+#include "gpu/emit/EmitPtx.h"
+
+#include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/BuryPointer.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Scalar.h>
+
+#include <mutex>
+
+using namespace llvm;
+
+namespace despina::gpu {
+
+/// The newest that CUDA 12.8 accepts.
+constexpr StringLiteral PtxVersion = "+ptx87";
+
+std::string entryNameFor(StringRef pythonName) {
+  std::string name;
+  for (char letter : pythonName)
+    name += isAlnum(letter) || letter == '_' ? std::string(1, letter) : "_" + toHex({&letter, 1});
+  // PTX's keywords, and the symbols that may share a module with the kernel.
+  bool reserved =
+      is_contained({"", "_", "WARP_SZ", "function_name", "inlined_at", "vprintf"}, name);
+  for (StringRef prefix : {"__assertfail", "__cuda", "__despina", "__internal", "__nv"})
+    reserved |= StringRef(name).starts_with(prefix);
+  return reserved || isDigit(name.front()) ? "kernel_" + name : name;
+}
+
+namespace {
+
+/// LLVM gave up. Its objects are then in no state to be destroyed.
+struct FatalError : CompilerBug {
+  using CompilerBug::CompilerBug;
+};
+
+void initializeLlvm() {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  // This copy of LLVM is private to Despina, and so are its global settings.
+  cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "nvptx-short-ptr", "true");
+  install_fatal_error_handler([](void *, const char *reason, bool) {
+    throw FatalError(std::string("LLVM failed: ") + reason);
+  });
+}
+
+std::unique_ptr<TargetMachine> makeMachine(const Target &target) {
+  static std::once_flag once;
+  std::call_once(once, initializeLlvm);
+  Triple triple("nvptx64-nvidia-cuda");
+  std::string error;
+  const llvm::Target *nvptx = TargetRegistry::lookupTarget(triple, error);
+  require(nvptx != nullptr, "LLVM has an NVPTX back end");
+  return std::unique_ptr<TargetMachine>(nvptx->createTargetMachine(
+      triple, target.name(), PtxVersion, TargetOptions(), {}, {}, CodeGenOptLevel::Less));
+}
+
+/// Everything that LLVM holds for one kernel.
+class Compilation {
+public:
+  explicit Compilation(const Target &target)
+      : machine(makeMachine(target)), module("kernel", context) {
+    module.setTargetTriple(machine->getTargetTriple());
+    module.setDataLayout(machine->createDataLayout());
+    context.setDiagnosticHandlerCallBack(collectError, &errors);
+  }
+
+  void translate(mlir::func::FuncOp kernel, const LaunchRecipe &recipe,
+                 const EmitOptions &options) {
+    Emitter emitter(module, kernel, recipe, options);
+    emitter.emitBlock(kernel.front());
+    emitter.finish();
+    raw_string_ostream out(errors);
+    verifyModule(module, &out);
+    throwErrors();
+  }
+
+  /// The emitter has folded what it could, and ptxas optimises again, so little is left to do.
+  void optimize() {
+    optimizer.add(createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
+    optimizer.add(createDeadCodeEliminationPass());
+    optimizer.add(createEarlyCSEPass());
+    optimizer.add(createCFGSimplificationPass());
+    optimizer.add(createLICMPass());
+    optimizer.run(module);
+  }
+
+  std::string listing() const {
+    std::string text;
+    raw_string_ostream(text) << module;
+    return text;
+  }
+
+  std::string selectInstructions() {
+    require(
+        !machine->addPassesToEmitFile(generator, ptxStream, nullptr, CodeGenFileType::AssemblyFile),
+        "LLVM can write PTX");
+    generator.run(module);
+    throwErrors();
+    return ptx.str().str();
+  }
+
+private:
+  static void collectError(const DiagnosticInfo *diagnostic, void *errors) {
+    if (diagnostic->getSeverity() != DS_Error)
+      return;
+    raw_string_ostream out(*static_cast<std::string *>(errors));
+    DiagnosticPrinterRawOStream printer(out);
+    diagnostic->print(printer);
+    out << "\n";
+  }
+
+  void throwErrors() const {
+    if (!errors.empty())
+      throw CompilerBug("LLVM rejected the kernel: " + errors);
+  }
+
+  std::string errors;
+  SmallString<0> ptx;
+  raw_svector_ostream ptxStream{ptx};
+  LLVMContext context;
+  std::unique_ptr<TargetMachine> machine;
+  Module module;
+  legacy::PassManager optimizer;
+  legacy::PassManager generator;
+};
+
+} // namespace
+
+std::string emitPtx(mlir::func::FuncOp kernel, const LaunchRecipe &recipe,
+                    const EmitOptions &options, std::string *llvmListing) {
+  auto compilation = std::make_unique<Compilation>(options.target);
+  try {
+    compilation->translate(kernel, recipe, options);
+    compilation->optimize();
+    if (llvmListing)
+      *llvmListing = compilation->listing();
+    return compilation->selectInstructions();
+  } catch (const FatalError &) {
+    BuryPointer(std::move(compilation));
+    throw;
+  }
+}
+
+} // namespace despina::gpu
