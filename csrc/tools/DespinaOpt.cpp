@@ -1,1 +1,107 @@
-int main() { return 0; }
+// despina-opt: runs passes on IR text, for tests and for studying one pass.
+//
+//   despina-opt FILE [--arch=90] [--num-warps=4] [--num-stages=3] [--disable=PATH] [--general]
+//                    [--PASS]...
+//
+// FILE holds one function, or several between lines of "// -----". Remarks are printed as
+// comments before each.
+#include "gpu/passes/Passes.h"
+#include "tile/analysis/Accesses.h"
+#include "tile/passes/Passes.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/MemoryBuffer.h>
+
+using namespace despina;
+using mlir::func::FuncOp;
+
+namespace {
+
+using Pass = std::function<void(FuncOp, gpu::Context &)>;
+
+Pass tilePass(void (*pass)(FuncOp)) {
+  return [pass](FuncOp kernel, gpu::Context &) { pass(kernel); };
+}
+
+const std::map<llvm::StringRef, Pass> &passes() {
+  static const std::map<llvm::StringRef, Pass> table{
+      {"simplify", tilePass(tile::simplify)},
+      {"scalarize-induction", tilePass(tile::scalarizeInduction)},
+      {"fuse-accumulators", tilePass(tile::fuseAccumulators)},
+      {"expand-boxes", tilePass(tile::expandBoxes)},
+      {"annotate-accesses",
+       [](FuncOp kernel, gpu::Context &context) {
+         tile::annotateAccesses(kernel, context.guards);
+       }},
+      {"legalize-dots", gpu::legalizeDots},
+      {"pipeline-loops", gpu::pipelineLoops},
+      {"lower-dots", gpu::lowerDots},
+      {"assign-layouts", gpu::assignLayouts},
+      {"prefetch-loads", gpu::prefetchLoads},
+      {"sink-to-uses", gpu::sinkToUses},
+      {"schedule-waits", gpu::scheduleWaits},
+      {"allocate-shared", gpu::allocateShared},
+      {"insert-barriers", gpu::insertBarriers},
+      {"budget-registers", gpu::budgetRegisters},
+  };
+  return table;
+}
+
+struct Request {
+  std::string file = "-";
+  gpu::Options options;
+  std::vector<llvm::StringRef> passes;
+};
+
+Request parseArguments(llvm::ArrayRef<char *> arguments) {
+  Request request;
+  std::map<llvm::StringRef, unsigned *> numbers{{"arch", &request.options.arch},
+                                                {"num-warps", &request.options.numWarps},
+                                                {"num-stages", &request.options.numStages}};
+  for (llvm::StringRef argument : arguments) {
+    if (!argument.consume_front("--")) {
+      request.file = argument;
+      continue;
+    }
+    auto [name, value] = argument.split('=');
+    if (name == "general")
+      request.options.general = true;
+    else if (name == "disable")
+      request.options.disabled.emplace(value);
+    else if (passes().contains(name))
+      request.passes.push_back(name);
+    else if (!numbers.contains(name) || value.getAsInteger(10, *numbers[name]))
+      throw std::invalid_argument("bad option --" + argument.str() + "; the passes are " +
+                                  llvm::join(llvm::make_first_range(passes()), ", "));
+  }
+  return request;
+}
+
+void process(const std::string &text, const Request &request) {
+  tile::Module module;
+  module.context().loadDialect<gpu::GpuDialect>();
+  module.parse(text);
+  gpu::Context context(request.options);
+  for (llvm::StringRef name : request.passes) {
+    passes().at(name)(module.kernel(), context);
+    module.verify(name.str().c_str());
+  }
+  for (const gpu::Remark &remark : context.remarks)
+    llvm::outs() << "// remark: " << remark.fastPath << ": " << remark.message << "\n";
+  llvm::outs() << module.print() << "\n";
+}
+
+} // namespace
+
+int main(int argc, char **argv) try {
+  Request request = parseArguments(llvm::ArrayRef(argv + 1, argc - 1));
+  auto file = llvm::MemoryBuffer::getFileOrSTDIN(request.file);
+  if (!file)
+    throw std::invalid_argument("cannot read " + request.file);
+  for (llvm::StringRef text : llvm::split((*file)->getBuffer(), "\n// -----\n"))
+    process(text.str(), request);
+  return 0;
+} catch (const std::exception &error) {
+  llvm::errs() << "error: " << error.what() << "\n";
+  return 1;
+}

@@ -74,10 +74,9 @@ Type SharedType::parse(AsmParser &parser) {
   return get(parser.getContext(), tile, offsets);
 }
 
-uint32_t SharedType::getBytes() const { return getOffsets().size() * tile::elementBytes(getTile()); }
-
-// The widest swizzle repeats every 8 rows of 128 bytes.
-uint32_t SharedType::getAlignment() const { return std::clamp(getBytes(), VectorBytes, 1024U); }
+uint32_t SharedType::getBytes() const {
+  return getOffsets().size() * tile::elementBytes(getTile());
+}
 
 const Layout &layoutOf(Value tile) {
   auto layout = dyn_cast_if_present<LayoutAttr>(tileTypeOf(tile).getEncoding());

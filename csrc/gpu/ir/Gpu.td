@@ -30,8 +30,6 @@ def Gpu_SharedType : TypeDef<Gpu_Dialect, "Shared"> {
   let hasCustomAssemblyFormat = 1;
   let extraClassDeclaration = [{
     uint32_t getBytes() const;
-    /// The alignment at which XOR swizzling, the hardware's or ours, gives `offsets`.
-    uint32_t getAlignment() const;
   }];
 }
 

@@ -1,0 +1,116 @@
+#include "gpu/emit/Pipelines.h"
+
+#include "gpu/emit/SharedTile.h"
+#include "gpu/emit/ptx/Async.h"
+#include "gpu/ir/SharedUse.h"
+#include "gpu/layout/Vectors.h"
+#include "tile/analysis/Accesses.h"
+
+namespace despina::gpu {
+
+void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
+  const Layout &layout = layoutOf(op.getPointers());
+  Axes axes = axesOf(op.getPointers());
+  unsigned elementBytes = tile::elementBytes(tileTypeOf(op.getDestination()));
+  // The vector must run along the axis that is contiguous in shared memory too.
+  tile::AccessShape shape = tile::accessShapeOf(op, axes.rank());
+  for (int32_t axis : llvm::drop_begin(shape.order))
+    shape.vector[axis] = 1;
+  VectorShape vector = longestVector(layout, axes, shape.vector, elementBytes);
+
+  llvm::Value *enabled = emitter.scalar(op.getEnabled());
+  if (layout.hasCopies())
+    enabled = emitter.ir.CreateAnd(enabled, emitter.isOwner(layout));
+  SharedTile destination(emitter, op.getDestination());
+  SharedTile::Addresses addresses(destination, layout.threads());
+  for (const auto &group : groupRegisters(layout, axes, vector)) {
+    unsigned first = group.front();
+    ptx::copyAsync(emitter.ir, addresses.of(layout.registers()(first)),
+                   emitter.get(op.getPointers())[first], vector.length * elementBytes, enabled,
+                   op.getMask() ? emitter.get(op.getMask())[first] : nullptr);
+  }
+}
+
+static void initializeSignals(Emitter &emitter, mlir::Block &kernel) {
+  llvm::IRBuilder<> &ir = emitter.ir;
+  emitter.emitIf(ir.CreateICmpEQ(emitter.thread(), ir.getInt32(0)), [&] {
+    for (unsigned map = 0; map < emitter.recipe.tensorMaps.size(); ++map)
+      ptx::prefetchTensorMap(ir, emitter.tensorMap(map));
+    for (SignalsOp signals : kernel.getOps<SignalsOp>())
+      for (unsigned stage = 0; stage < signals.getType().getStages(); ++stage)
+        ptx::initSignal(ir, {emitter.scalar(signals), stage * SignalBytes}, signals.getArrivals());
+    ptx::fenceAsyncProxy(ir);
+  });
+  ptx::syncAllThreads(ir);
+}
+
+void emitSpecialize(Emitter &emitter, SpecializeOp op) {
+  llvm::IRBuilder<> &ir = emitter.ir;
+  initializeSignals(emitter, *op->getBlock());
+
+  llvm::BasicBlock *producer = emitter.newBlock("producer");
+  llvm::BasicBlock *consumers = emitter.newBlock("consumers");
+  llvm::Value *firstProducer = ir.getInt32(emitter.options.numWarps);
+  ir.CreateCondBr(ir.CreateICmpUGE(emitter.warp(), firstProducer), producer, consumers);
+
+  ir.SetInsertPoint(producer);
+  if (op.getProducerRegisters())
+    ptx::shrinkRegisters(ir, op.getProducerRegisters());
+  emitter.emitIf(ir.CreateICmpEQ(emitter.warp(), firstProducer), [&] {
+    emitter.emitIf(ptx::electLane(ir), [&] { emitter.emitBlock(op.getProducer().front()); });
+  });
+  ir.CreateRetVoid();
+
+  consumers->moveAfter(ir.GetInsertBlock());
+  ir.SetInsertPoint(consumers);
+  if (op.getConsumerRegisters())
+    ptx::growRegisters(ir, op.getConsumerRegisters());
+}
+
+template <typename SignalOp>
+static ptx::SharedAddress signalOf(Emitter &emitter, SignalOp op) {
+  llvm::IRBuilder<> &ir = emitter.ir;
+  return {ir.CreateAdd(emitter.scalar(op.getSignals()),
+                       ir.CreateMul(emitter.scalar(op.getIndex()), ir.getInt32(SignalBytes)))};
+}
+
+void emitSignalWait(Emitter &emitter, SignalWaitOp op) {
+  ptx::waitForSignal(emitter.ir, signalOf(emitter, op), emitter.scalar(op.getParity()));
+  for (auto [result, tile] : llvm::zip(op.getResults(), op.getTiles()))
+    emitter.set(result, {emitter.scalar(tile)});
+}
+
+void emitSignalArrive(Emitter &emitter, SignalArriveOp op) {
+  llvm::IRBuilder<> &ir = emitter.ir;
+  // One lane speaks for the warp, so the others' reads must be over.
+  ptx::syncWarp(ir);
+  llvm::Value *speaks = ir.CreateICmpEQ(emitter.lane(), ir.getInt32(0));
+  ptx::arrive(ir, signalOf(emitter, op), ir.CreateAnd(speaks, emitter.scalar(op.getEnabled())));
+}
+
+void emitTmaLoad(Emitter &emitter, TmaLoadOp op) {
+  llvm::IRBuilder<> &ir = emitter.ir;
+  SharedType type = op.getTile().getType();
+  const TensorMapRecipe &map = emitter.recipe.tensorMaps[op.getMap()];
+  ptx::SharedAddress signal = signalOf(emitter, op);
+  ptx::arriveExpecting(ir, signal, type.getBytes());
+
+  Axes axes = axesOf(op.getTile());
+  LinearMap boxes;
+  for (auto [axis, mapAxis] : llvm::enumerate(op.getAxes()))
+    for (uint32_t start = map.box[mapAxis]; start < axes.extent(axis); start *= 2)
+      boxes.append(axes.at(axis, start));
+  for (uint32_t box = 0; box < boxes.size(); ++box) {
+    Registers coordinates;
+    for (mlir::Value coordinate : op.getCoordinates())
+      coordinates.push_back(emitter.scalar(coordinate));
+    for (auto [axis, mapAxis] : llvm::enumerate(op.getAxes()))
+      coordinates[mapAxis] =
+          ir.CreateAdd(coordinates[mapAxis], ir.getInt32(axes.coordinate(boxes(box), axis)));
+    uint32_t offset = type.getOffsets()(boxes(box)) * map.elementBytes;
+    ptx::loadBox(ir, {emitter.scalar(op.getTile()), offset}, emitter.tensorMap(op.getMap()),
+                 coordinates, signal);
+  }
+}
+
+} // namespace despina::gpu

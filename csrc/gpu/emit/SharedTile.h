@@ -1,0 +1,51 @@
+// SharedTile: moves a layout's registers to and from a tile in shared memory.
+#pragma once
+
+#include "gpu/emit/Emitter.h"
+#include "gpu/emit/ptx/Shared.h"
+
+namespace despina::gpu {
+
+class SharedTile {
+public:
+  /// `offsets` maps each element to its place, counted in elements from the address `base`.
+  SharedTile(Emitter &emitter, llvm::Value *base, LinearMap offsets, mlir::Type element);
+  /// The tile that a value of shared type names.
+  SharedTile(Emitter &emitter, mlir::Value shared);
+
+  /// The part of this tile whose elements are `first ^ elements(i)`; `first` is an `i32`.
+  SharedTile part(const LinearMap &elements, llvm::Value *first) const;
+
+  Registers load(const Layout &layout);
+  /// Of the threads that hold copies, only the first writes.
+  void store(const Layout &layout, llvm::ArrayRef<llvm::Value *> registers);
+
+  /// Gives the addresses of `threads(thread) ^ element`, for many elements.
+  class Addresses {
+  public:
+    Addresses(const SharedTile &tile, const LinearMap &threads);
+    ptx::SharedAddress of(uint32_t element);
+
+  private:
+    const SharedTile &tile;
+    llvm::Value *ownOffset;
+    /// The offset bits that differ between threads. Only they need an XOR; the rest just add.
+    uint32_t varying;
+    llvm::SmallDenseMap<uint32_t, llvm::Value *> known;
+  };
+
+private:
+  LinearMap toBytes(const LinearMap &elements) const;
+
+  Emitter &emitter;
+  llvm::Value *base;
+  LinearMap offsets;
+  mlir::Type element;
+  /// A run-time byte offset that is XORed into every other, and the bits that it may set.
+  llvm::Value *displacement = nullptr;
+  uint32_t displacedBits = 0;
+};
+
+void emitConvertLayout(Emitter &emitter, ConvertLayoutOp op);
+
+} // namespace despina::gpu

@@ -1,0 +1,198 @@
+// Dots by `mma.sync` and `wgmma`. Both step through K in 32 bytes, and find each operand's
+// registers by the elements that the instruction expects there.
+#include "gpu/emit/Dots.h"
+#include "gpu/emit/ptx/Matrix.h"
+#include "gpu/layout/Fragments.h"
+#include "gpu/layout/Swizzle.h"
+
+#include <mlir/IR/Matchers.h>
+
+namespace despina::gpu {
+namespace {
+
+ptx::MatrixType matrixTypeOf(mlir::Value operand) {
+  mlir::Type type = tileTypeOf(operand).getElementType();
+  if (type.isInteger())
+    return ptx::MatrixType::S8;
+  if (type.isFloat(8))
+    return mlir::isa<mlir::Float8E5M2Type>(type) ? ptx::MatrixType::E5M2 : ptx::MatrixType::E4M3;
+  if (type.isF32())
+    return ptx::MatrixType::TF32;
+  return type.isF16() ? ptx::MatrixType::F16 : ptx::MatrixType::BF16;
+}
+
+/// One operand of a dot, addressed by the result element and the step along K that need it.
+class Operand {
+public:
+  Operand(Emitter &emitter, mlir::Operation *dot, Side side)
+      : emitter(emitter), value(dot->getOperand(unsigned(side))), side(side), axes(axesOf(value)),
+        start(operandStart(side, axesOf(dot->getResult(0)), axes)),
+        kAxis(axes.rank() - (side == Side::Left ? 1 : 2)),
+        elementBytes(tile::elementBytes(tileTypeOf(value))) {}
+
+  unsigned steps() const { return axes.extent(kAxis) * elementBytes / FragmentBytes; }
+
+  /// Four words of a left operand, or two of a right.
+  const Registers &fragment(uint32_t resultElement, unsigned step) {
+    uint32_t first = elementFor(resultElement, step);
+    Registers &words = fragments[first];
+    if (!words.empty())
+      return words;
+    LinearMap elements;
+    for (unsigned k = 1; k * elementBytes < 4; k *= 2)
+      elements.append(axes.at(kAxis, k));
+    if (side == Side::Left)
+      elements.append(axes.at(kAxis - 1, 8));
+    elements.append(axes.at(kAxis, VectorBytes / elementBytes));
+    Registers values;
+    for (uint32_t position = 0; position < elements.size(); ++position)
+      values.push_back(emitter.get(value)[layoutOf(value).registerOf(first | elements(position))]);
+    return words = emitter.pack(values);
+  }
+
+  /// The operand as this thread's warpgroup passes it to `wgmma`.
+  ptx::WgmmaOperand forWgmma(const Layout &accumulator, uint32_t resultElement, unsigned step) {
+    if (isTile(value))
+      return {fragment(resultElement, step)};
+    const LinearMap &offsets = mlir::cast<SharedType>(value.getType()).getOffsets();
+    std::optional<MatrixDescriptor> matrix = describeMatrix(axes, offsets, kAxis, elementBytes);
+    if (!matrix)
+      throw CompilerBug("wgmma cannot read this shared tile");
+
+    // Descriptors count addresses in units of 16 bytes. Shared memory is too small for the sum to
+    // carry out of the field.
+    llvm::IRBuilder<> &ir = emitter.ir;
+    auto units = [&](uint32_t element) { return offsets(element) * elementBytes / 16; };
+    if (!groupStart) {
+      LinearMap groups{0, 0};
+      for (uint32_t element : accumulator.warps().images().drop_front(2))
+        groups.append(units(start(element)));
+      groupStart = ir.CreateAdd(ir.CreateLShr(emitter.scalar(value), 4),
+                                emitter.apply(groups, emitter.warp()));
+    }
+    auto low = uint32_t(matrix->bits) + units(elementFor(resultElement, step));
+    llvm::Value *address =
+        ir.CreateZExt(ir.CreateAdd(groupStart, ir.getInt32(low)), ir.getInt64Ty());
+    return {{ir.CreateOr(address, matrix->bits >> 32 << 32)}, matrix->transposed};
+  }
+
+private:
+  uint32_t elementFor(uint32_t resultElement, unsigned step) const {
+    return start(resultElement) | axes.at(kAxis, step * FragmentBytes / elementBytes);
+  }
+
+  Emitter &emitter;
+  mlir::Value value;
+  Side side;
+  Axes axes;
+  LinearMap start;
+  unsigned kAxis;
+  unsigned elementBytes;
+  std::map<uint32_t, Registers> fragments;
+  llvm::Value *groupStart = nullptr;
+};
+
+/// The registers of one instruction's accumulator, in the instruction's order.
+struct Block {
+  uint32_t firstElement;
+  llvm::SmallVector<unsigned> registers;
+};
+
+/// Cuts a thread's accumulator into blocks of at most `columns` adjacent columns.
+llvm::SmallVector<Block> accumulatorBlocks(mlir::Value result, uint32_t columns) {
+  const Layout &layout = layoutOf(result);
+  Axes axes = axesOf(result);
+  unsigned m = axes.rank() - 2, n = axes.rank() - 1;
+  LinearMap elements{axes.at(n, 1), axes.at(m, 8)};
+  for (uint32_t column = FragmentColumns;
+       column < columns && layout.registers().contains(axes.at(n, column)); column *= 2)
+    elements.append(axes.at(n, column));
+
+  llvm::SmallVector<Block> blocks;
+  for (unsigned index = 0; index < layout.numRegisters(); ++index) {
+    uint32_t first = layout.registers()(index);
+    if (first & elements.outputMask())
+      continue;
+    Block &block = blocks.emplace_back(Block{first, {}});
+    for (uint32_t position = 0; position < elements.size(); ++position)
+      block.registers.push_back(layout.registerOf(first | elements(position)));
+  }
+  return blocks;
+}
+
+void update(Registers &acc, const Block &block,
+            llvm::function_ref<ptx::Words(llvm::ArrayRef<llvm::Value *>)> instruction) {
+  ptx::Words results =
+      instruction(llvm::map_to_vector(block.registers, [&](unsigned index) { return acc[index]; }));
+  for (auto [index, result] : llvm::zip(block.registers, results))
+    acc[index] = result;
+}
+
+} // namespace
+
+void emitMma(Emitter &emitter, MmaOp op) {
+  Operand a(emitter, op, Side::Left), b(emitter, op, Side::Right);
+  ptx::MatrixTypes types{matrixTypeOf(op.getA()), matrixTypeOf(op.getB())};
+  Registers acc = emitter.get(op.getAcc());
+  llvm::SmallVector<Block> blocks = accumulatorBlocks(op, FragmentColumns);
+  for (unsigned step = 0; step < a.steps(); ++step)
+    for (const Block &block : blocks)
+      update(acc, block, [&](llvm::ArrayRef<llvm::Value *> old) {
+        return ptx::mma(emitter.ir, types, a.fragment(block.firstElement, step),
+                        b.fragment(block.firstElement, step), old);
+      });
+  emitter.set(op, acc);
+}
+
+void emitWgmma(Emitter &emitter, WgmmaOp op) {
+  constexpr uint32_t WidestInstruction = 256;
+  Operand a(emitter, op, Side::Left), b(emitter, op, Side::Right);
+  llvm::SmallVector<Block> blocks = accumulatorBlocks(op, WidestInstruction);
+  llvm::SmallVector<std::pair<ptx::WgmmaOperand, ptx::WgmmaOperand>> operands;
+  for (unsigned step = 0; step < a.steps(); ++step)
+    for (const Block &block : blocks)
+      operands.emplace_back(a.forWgmma(layoutOf(op), block.firstElement, step),
+                            b.forWgmma(layoutOf(op), block.firstElement, step));
+
+  // Every register that the products read must be written before the fence.
+  bool fromZero = mlir::matchPattern(op.getAcc(), mlir::m_PosZeroFloat()) ||
+                  mlir::matchPattern(op.getAcc(), mlir::m_Zero());
+  Registers acc = emitter.get(op.getAcc());
+  llvm::SmallVector<llvm::Value **> fenced;
+  if (!fromZero)
+    llvm::append_range(fenced, llvm::make_pointer_range(acc));
+  // Words from outside the block are long since written, and passing them would copy them.
+  if (isTile(op.getA()) && op.getA().getParentBlock() == op->getBlock())
+    for (auto &[left, right] : operands)
+      llvm::append_range(fenced, llvm::make_pointer_range(left.values));
+  ptx::Words passed = ptx::wgmmaFence(
+      emitter.ir, llvm::map_to_vector(fenced, [](llvm::Value **slot) { return *slot; }));
+  for (auto [slot, value] : llvm::zip(fenced, passed))
+    *slot = value;
+
+  ptx::MatrixTypes types{matrixTypeOf(op.getA()), matrixTypeOf(op.getB())};
+  for (auto [index, pair] : llvm::enumerate(operands)) {
+    bool accumulates = !fromZero || index >= blocks.size();
+    update(acc, blocks[index % blocks.size()],
+           [&, &pair = pair](llvm::ArrayRef<llvm::Value *> old) {
+             return ptx::wgmma(emitter.ir, types, pair.first, pair.second, old, accumulates);
+           });
+  }
+  ptx::wgmmaCommit(emitter.ir);
+  emitter.set(op, acc);
+}
+
+void emitWgmmaWait(Emitter &emitter, WgmmaWaitOp op) {
+  Registers all;
+  for (mlir::Value value : op.getValues())
+    all.append(emitter.get(value));
+  all = ptx::wgmmaWait(emitter.ir, all, op.getPending());
+  llvm::ArrayRef<llvm::Value *> rest = all;
+  for (mlir::Value result : op.getResults()) {
+    unsigned count = layoutOf(result).numRegisters();
+    emitter.set(result, Registers(rest.take_front(count)));
+    rest = rest.drop_front(count);
+  }
+}
+
+} // namespace despina::gpu

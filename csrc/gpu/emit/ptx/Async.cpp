@@ -1,0 +1,90 @@
+#include "gpu/emit/ptx/Async.h"
+
+#include "gpu/emit/ptx/Inline.h"
+
+using namespace llvm;
+
+namespace despina::gpu::ptx {
+
+static std::string operand(Inline &ptx, SharedAddress address) {
+  return ptx.address(address.base, address.offset);
+}
+
+static void collective(IRBuilder<> &ir, const std::string &text) {
+  Inline(ir, Inline::Kind::Collective).emit(text);
+}
+
+void copyAsync(IRBuilder<> &ir, SharedAddress destination, Value *source, unsigned bytes,
+               Value *condition, Value *mask) {
+  Inline ptx(ir);
+  // Only a 16-byte copy may bypass L1.
+  std::string text = ptx.guard(condition) + (bytes == 16 ? "cp.async.cg" : "cp.async.ca") +
+                     ".shared.global " + operand(ptx, destination) + ", " + ptx.address(source) +
+                     ", " + std::to_string(bytes);
+  if (mask)
+    text += ", " + ptx.input(ir.CreateSelect(mask, ir.getInt32(bytes), ir.getInt32(0)));
+  ptx.emit(text + ";");
+}
+
+void commitCopies(IRBuilder<> &ir) { Inline(ir).emit("cp.async.commit_group;"); }
+
+void waitForCopies(IRBuilder<> &ir, unsigned pending) {
+  Inline(ir).emit("cp.async.wait_group " + std::to_string(pending) + ";");
+}
+
+void fenceAsyncProxy(IRBuilder<> &ir) { Inline(ir).emit("fence.proxy.async.shared::cta;"); }
+
+void initSignal(IRBuilder<> &ir, SharedAddress signal, unsigned arrivals) {
+  Inline ptx(ir);
+  ptx.emit("mbarrier.init.shared::cta.b64 " + operand(ptx, signal) + ", " +
+           std::to_string(arrivals) + ";");
+}
+
+void waitForSignal(IRBuilder<> &ir, SharedAddress signal, Value *parity) {
+  Inline ptx(ir, Inline::Kind::Collective);
+  ptx.emit("{\n.reg .pred ended;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 ended, " +
+           operand(ptx, signal) + ", " + ptx.input(parity) + ";\n@!ended bra.uni again;\n}");
+}
+
+void arrive(IRBuilder<> &ir, SharedAddress signal, Value *condition) {
+  Inline ptx(ir);
+  ptx.emit(ptx.guard(condition) + "mbarrier.arrive.shared::cta.b64 _, " + operand(ptx, signal) +
+           ";");
+}
+
+void arriveExpecting(IRBuilder<> &ir, SharedAddress signal, uint32_t bytes) {
+  Inline ptx(ir);
+  ptx.emit("mbarrier.arrive.expect_tx.shared::cta.b64 _, " + operand(ptx, signal) + ", " +
+           std::to_string(bytes) + ";");
+}
+
+void loadBox(IRBuilder<> &ir, SharedAddress destination, Value *tensorMap,
+             ArrayRef<Value *> coordinates, SharedAddress signal) {
+  Inline ptx(ir);
+  ptx.emit("cp.async.bulk.tensor." + std::to_string(coordinates.size()) +
+           "d.shared::cluster.global.mbarrier::complete_tx::bytes " + operand(ptx, destination) +
+           ", [" + ptx.input(tensorMap) + ", " + braced(ptx.inputs(coordinates)) + "], " +
+           operand(ptx, signal) + ";");
+}
+
+void prefetchTensorMap(IRBuilder<> &ir, Value *tensorMap) {
+  Inline ptx(ir);
+  ptx.emit("prefetch.tensormap " + ptx.address(tensorMap) + ";");
+}
+
+Value *electLane(IRBuilder<> &ir) {
+  Inline ptx(ir, Inline::Kind::Collective);
+  return ptx.emit("elect.sync _|" + ptx.output(ir.getInt1Ty()) + ", -1;").front();
+}
+
+void syncAllThreads(IRBuilder<> &ir) { collective(ir, "bar.sync 0;"); }
+
+void growRegisters(IRBuilder<> &ir, unsigned count) {
+  collective(ir, "setmaxnreg.inc.sync.aligned.u32 " + std::to_string(count) + ";");
+}
+
+void shrinkRegisters(IRBuilder<> &ir, unsigned count) {
+  collective(ir, "setmaxnreg.dec.sync.aligned.u32 " + std::to_string(count) + ";");
+}
+
+} // namespace despina::gpu::ptx

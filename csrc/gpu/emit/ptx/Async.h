@@ -1,0 +1,34 @@
+// Asynchronous copies, the mbarriers that track them, and a producer warp's needs.
+#pragma once
+
+#include "gpu/emit/ptx/Shared.h"
+
+namespace despina::gpu::ptx {
+
+/// If `condition` holds, starts copying 4, 8 or 16 bytes; or zeros, where `mask` is false. A null
+/// `mask` is true.
+void copyAsync(llvm::IRBuilder<> &ir, SharedAddress destination, llvm::Value *source,
+               unsigned bytes, llvm::Value *condition, llvm::Value *mask);
+void commitCopies(llvm::IRBuilder<> &ir);
+void waitForCopies(llvm::IRBuilder<> &ir, unsigned pending);
+void fenceAsyncProxy(llvm::IRBuilder<> &ir);
+
+void initSignal(llvm::IRBuilder<> &ir, SharedAddress signal, unsigned arrivals);
+void waitForSignal(llvm::IRBuilder<> &ir, SharedAddress signal, llvm::Value *parity);
+void arrive(llvm::IRBuilder<> &ir, SharedAddress signal, llvm::Value *condition);
+void arriveExpecting(llvm::IRBuilder<> &ir, SharedAddress signal, uint32_t bytes);
+
+/// Coordinates run innermost first.
+void loadBox(llvm::IRBuilder<> &ir, SharedAddress destination, llvm::Value *tensorMap,
+             llvm::ArrayRef<llvm::Value *> coordinates, SharedAddress signal);
+void prefetchTensorMap(llvm::IRBuilder<> &ir, llvm::Value *tensorMap);
+
+/// True in exactly one lane of the warp.
+llvm::Value *electLane(llvm::IRBuilder<> &ir);
+/// Waits for every thread of the program, the producer's too.
+void syncAllThreads(llvm::IRBuilder<> &ir);
+/// Changes the warpgroup's registers per thread.
+void growRegisters(llvm::IRBuilder<> &ir, unsigned count);
+void shrinkRegisters(llvm::IRBuilder<> &ir, unsigned count);
+
+} // namespace despina::gpu::ptx

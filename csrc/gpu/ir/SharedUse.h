@@ -1,0 +1,24 @@
+// The shared memory that an op owns.
+#pragma once
+
+#include "gpu/Target.h"
+#include "gpu/ir/Gpu.h"
+#include "gpu/layout/Exchange.h"
+
+namespace despina::gpu {
+
+struct SharedUse {
+  uint32_t bytes = 0;
+  uint32_t alignment = 1;
+};
+
+/// A ring, a set of signals, or scratch.
+SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned numWarps);
+
+Exchange exchangeFor(ConvertLayoutOp convert, const Target &target);
+
+/// From the start of one stage to the next. TMA writes only at multiples of 128 bytes.
+inline uint32_t stageStride(SharedType stage) { return std::max(stage.getBytes(), 128U); }
+inline constexpr uint32_t SignalBytes = 8;
+
+} // namespace despina::gpu

@@ -1,0 +1,28 @@
+// Coalescing: the layouts in which a warp's global accesses fill whole memory sectors.
+#pragma once
+
+#include "gpu/layout/Layout.h"
+
+namespace despina::gpu {
+
+/// What the address analysis knows of one access.
+struct MemoryPattern {
+  /// From a position in memory to the element there, as far as the first axis goes; the other
+  /// axes follow, likeliest first.
+  LinearMap order;
+  /// The elements along that first axis, and how many of them one instruction may move.
+  uint32_t run = 1;
+  uint32_t vector = 1;
+  unsigned elementBytes = 1;
+
+  Layout bestLayout(unsigned numWarps) const { return Layout::blocked(order, vector, numWarps); }
+
+  /// Whether accessing memory straight from `layout` beats converting to a better one first.
+  bool suits(const Layout &layout) const;
+
+  /// A good layout that is cheap to convert to or from `other`: if it can, one that leaves each
+  /// element in its warp.
+  Layout layoutNear(const Layout &other) const;
+};
+
+} // namespace despina::gpu

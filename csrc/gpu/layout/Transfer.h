@@ -1,0 +1,40 @@
+// Transfer: the cheapest instruction that moves a layout's registers to or from shared memory.
+#pragma once
+
+#include "gpu/layout/Layout.h"
+
+namespace despina::gpu {
+
+struct Transfer {
+  enum class Kind : uint8_t {
+    Vector,          ///< ld.shared or st.shared
+    Matrix,          ///< ldmatrix or stmatrix
+    TransposedMatrix ///< the same, with .trans
+  };
+
+  Kind kind = Kind::Vector;
+  /// The elements that one instruction moves for a thread, in operand order.
+  LinearMap elements;
+  /// From a lane to the element whose address it supplies.
+  LinearMap addressed;
+  /// Issue slots plus shared-memory cycles for one warp to move all its registers.
+  unsigned cost = 0;
+};
+
+/// `offsets` maps each element to its place. `useMatrices` says whether the target has the matrix
+/// instruction for this direction.
+Transfer planTransfer(const Layout &layout, const LinearMap &offsets, unsigned elementBytes,
+                      bool useMatrices);
+
+/// The element bits that would have to fill a 16-byte chunk for `layout` to use an instruction of
+/// that kind; fewer for a short vector, and none if the kind cannot apply.
+LinearMap preferredChunk(const Layout &layout, Transfer::Kind kind, unsigned elementBytes);
+
+/// The element bits that vary among the addresses of one shared-memory cycle, if `chunk` is
+/// contiguous: those that must select different banks. The most important come first.
+LinearMap concurrentBits(const Layout &layout, const LinearMap &chunk, unsigned elementBytes);
+
+inline constexpr unsigned BankBytes = 4;
+inline constexpr unsigned AllBanksBytes = 128;
+
+} // namespace despina::gpu

@@ -1,0 +1,168 @@
+// AssignLayouts: write a layout into the type of every tile.
+//
+// LayoutChoice decides; this pass carries the decision out. Each op asks for its operands in the
+// layouts that it needs. A flexible tile is recomputed in that layout, a staged tile is read from
+// shared memory again, and any other is converted. Each copy is made once, beside the original.
+//
+// Requires: dots lowered; accesses annotated.
+// Ensures:  what VerifyLayouts checks.
+#include "gpu/passes/Dots.h"
+#include "gpu/passes/LayoutChoice.h"
+#include "gpu/passes/Passes.h"
+#include "gpu/passes/Rewriting.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+namespace {
+
+bool isRearrangement(Operation *op) {
+  return isa<tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp>(op);
+}
+
+/// Whether `value` comes from shared memory with no arithmetic on the way.
+bool isStaged(Value value) {
+  Operation *op = value.getDefiningOp();
+  return op && (isa<SharedLoadOp>(op) || (isRearrangement(op) && isStaged(op->getOperand(0))));
+}
+
+class Assignment {
+public:
+  Assignment(func::FuncOp kernel, unsigned numWarps) : choice(kernel, numWarps) {}
+
+  void apply(Operation *op) {
+    if (op->getNumResults() == 1 && isRecomputed(op->getResult(0)))
+      return;
+    if (isa<scf::SCFDialect>(op->getDialect()))
+      return applyToControlFlow(op);
+    if (llvm::any_of(op->getOperands(), isTile) || llvm::any_of(op->getResults(), isTile))
+      applyToComputation(op);
+  }
+
+private:
+  bool isRecomputed(Value value) const { return choice.isFlexible(value) || isStaged(value); }
+
+  /// The layout that `value` comes in at no cost.
+  Layout naturalLayout(Value value) const {
+    return isRecomputed(value) ? choice.of(value) : layoutOf(value);
+  }
+
+  Value inLayout(Value value, const Layout &layout) {
+    RankedTensorType type = withLayout(value.getType(), layout);
+    if (type == value.getType())
+      return value;
+    if (Value known = copies.lookup({value, type}))
+      return known;
+    OpBuilder builder(value.getContext());
+    builder.setInsertionPointAfterValue(value);
+    Value copy = isRecomputed(value)
+                     ? recompute(builder, value.getDefiningOp(), type)
+                     : ConvertLayoutOp::create(builder, value.getLoc(), type, value);
+    copies[{value, type}] = copy;
+    return copy;
+  }
+
+  Value recompute(OpBuilder &builder, Operation *op, RankedTensorType type) {
+    Operation *copy = builder.clone(*op);
+    copy->getResult(0).setType(type);
+    if (auto constant = dyn_cast<arith::ConstantOp>(copy))
+      constant.setValueAttr(cast<SplatElementsAttr>(constant.getValue()).resizeSplat(type));
+    const Layout &layout = layoutOf(copy->getResult(0));
+    demand(copy->getOpOperands(), isRearrangement(op) ? layout.through(sourceMap(op)) : layout);
+    return copy->getResult(0);
+  }
+
+  void demand(MutableArrayRef<OpOperand> operands, const Layout &layout) {
+    for (OpOperand &operand : operands)
+      if (isTile(operand.get()))
+        operand.set(inLayout(operand.get(), layout));
+  }
+
+  static void produce(ValueRange values, const Layout &layout) {
+    for (Value value : llvm::make_filter_range(values, isTile))
+      value.setType(withLayout(value.getType(), layout));
+  }
+
+  void applyToControlFlow(Operation *op) {
+    for (Region &region : op->getRegions())
+      for (Value argument : llvm::make_filter_range(region.getArguments(), isTile))
+        produce(argument, choice.of(argument));
+    for (OpResult result : llvm::make_filter_range(op->getResults(), isTile)) {
+      Value carrier = carrierOf(result);
+      produce(result, choice.of(carrier ? carrier : result));
+    }
+    forEachPassedOperand(
+        op, [&](OpOperand &operand, Value receiver) { demand(operand, layoutOf(receiver)); });
+  }
+
+  void applyToComputation(Operation *op) {
+    MutableArrayRef<OpOperand> operands = op->getOpOperands();
+    auto all = [&](const Layout &operandLayout, const Layout &resultLayout) {
+      demand(operands, operandLayout);
+      produce(op->getResults(), resultLayout);
+    };
+    if (isTileAccess(op) || isa<AsyncCopyOp>(op)) {
+      all(choice.ofAccess(op), choice.ofAccess(op));
+    } else if (isPositionwise(op)) {
+      Layout layout = choice.of(op->getResult(0));
+      all(layout, layout);
+    } else if (isRearrangement(op)) {
+      Layout layout = choice.of(op->getResult(0));
+      all(layout.through(sourceMap(op)), layout);
+    } else if (isGpuDot(op)) {
+      applyToDot(op);
+    } else if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
+      Layout layout = leadingLayout(op);
+      all(layout, reducedLayout(reduce, layout));
+    } else if (isa<tile::JoinOp>(op)) {
+      Layout half = splitLayout(choice.of(op->getResult(0))).value_or(leadingLayout(op));
+      all(half, joinedLayout(half));
+    } else if (isa<tile::SplitOp>(op)) {
+      Layout half = splitLayout(leadingLayout(op)).value_or(choice.of(op->getResult(0)));
+      all(joinedLayout(half), half);
+    } else if (auto gather = dyn_cast<tile::GatherOp>(op)) {
+      demand(gather.getSourceMutable(), naturalLayout(gather.getSource()));
+      demand(gather.getIndicesMutable(), choice.of(gather));
+      produce(gather.getResult(), choice.of(gather));
+    } else if (isa<tile::HistogramOp>(op)) {
+      all(leadingLayout(op), choice.of(op->getResult(0)));
+    } else {
+      for (OpOperand &operand : operands)
+        if (isTile(operand.get()))
+          demand(operand, naturalLayout(operand.get()));
+    }
+  }
+
+  void applyToDot(Operation *dot) {
+    Layout accumulator = choice.of(dot->getResult(0));
+    for (Side side : {Side::Left, Side::Right})
+      if (OpOperand &operand = dot->getOpOperand(unsigned(side)); isTile(operand.get()))
+        demand(operand, operandLayout(dot, side, accumulator));
+    demand(dot->getOpOperand(2), accumulator);
+    produce(dot->getResults(), accumulator);
+  }
+
+  /// The layout of the first operand that is not free to take any.
+  Layout leadingLayout(Operation *op) const {
+    for (Value operand : op->getOperands())
+      if (!choice.isFlexible(operand))
+        return naturalLayout(operand);
+    return naturalLayout(op->getOperand(0));
+  }
+
+  LayoutChoice choice;
+  DenseMap<std::pair<Value, Type>, Value> copies;
+};
+
+} // namespace
+
+void assignLayouts(func::FuncOp kernel, Context &context) {
+  SmallVector<Operation *> ops;
+  kernel.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+  Assignment assignment(kernel, context.options.numWarps);
+  for (Operation *op : ops)
+    assignment.apply(op);
+  eraseDeadCode(kernel);
+}
+
+} // namespace despina::gpu

@@ -1,0 +1,68 @@
+// BudgetRegisters: share a processor's registers between a producer and its consumers.
+//
+// All warps start with the same number. The producer's warpgroup then gives most of its own back,
+// and the consumers take them. We fit as many programs on a processor as shared memory and the
+// accumulators allow, since one program's products fill the gaps in another's.
+//
+// Requires: shared memory allocated.
+#include "gpu/layout/Fragments.h"
+#include "gpu/passes/Passes.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+// For each of a warpgroup's 128 threads; CUDA Programming Guide, "Compute Capabilities".
+static constexpr unsigned RegistersPerProcessor = 512;
+static constexpr unsigned SharedPerProcessor = 228 * 1024;
+static constexpr unsigned SharedReservedPerProgram = 1024;
+static constexpr unsigned RegisterStep = 8;
+static constexpr unsigned MostRegisters = 240;
+static constexpr unsigned ProducerRegisters = 24;
+
+/// The accumulators of the busiest block, a quarter more for operands made from them, and room
+/// for addresses and row statistics.
+static unsigned estimateRegisters(func::FuncOp kernel) {
+  DenseMap<Block *, unsigned> accumulators;
+  unsigned most = 0;
+  kernel.walk([&](Operation *op) {
+    if (isa<WgmmaOp, MmaOp, FmaDotOp>(op) &&
+        !isa_and_nonnull<WgmmaOp, MmaOp>(op->getOperand(2).getDefiningOp()))
+      most =
+          std::max(most, accumulators[op->getBlock()] += layoutOf(op->getResult(0)).numRegisters());
+  });
+  // Without a dot there is nothing to go by, so assume the worst.
+  return most ? most + most / 4 + 24 : MostRegisters;
+}
+
+void budgetRegisters(func::FuncOp kernel, Context &context) {
+  context.recipe.threads = context.options.numWarps * WarpSize;
+  auto specializations = kernel.getOps<SpecializeOp>();
+  if (specializations.empty())
+    return;
+  SpecializeOp specialize = *specializations.begin();
+  context.recipe.threads += WarpsPerGroup * WarpSize;
+
+  unsigned consumers = context.options.numWarps / WarpsPerGroup;
+  auto atStart = [&](unsigned programs) {
+    return std::min<unsigned>(
+        llvm::alignDown(RegistersPerProcessor / programs / (consumers + 1), RegisterStep),
+        MostRegisters);
+  };
+  auto perConsumer = [&](unsigned programs) {
+    unsigned spare = atStart(programs) * (consumers + 1) - ProducerRegisters;
+    return std::min<unsigned>(llvm::alignDown(spare / consumers, RegisterStep), MostRegisters);
+  };
+  unsigned fitting = SharedPerProcessor / (context.recipe.sharedBytes + SharedReservedPerProgram);
+  unsigned needed = estimateRegisters(kernel), programs = 1;
+  while (programs < std::min(fitting, 4U) && perConsumer(programs + 1) >= needed)
+    ++programs;
+
+  context.maxRegisters = atStart(programs);
+  if (perConsumer(programs) > atStart(programs)) {
+    specialize.setProducerRegisters(ProducerRegisters);
+    specialize.setConsumerRegisters(perConsumer(programs));
+  }
+}
+
+} // namespace despina::gpu

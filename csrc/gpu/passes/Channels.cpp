@@ -1,0 +1,206 @@
+#include "gpu/passes/Channels.h"
+
+#include "gpu/passes/Rewriting.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+Operation *soleConsumer(Value value) {
+  if (!value.hasOneUse())
+    return nullptr;
+  Operation *user = *value.user_begin();
+  return isa<tile::PermuteOp>(user) ? soleConsumer(user->getResult(0)) : user;
+}
+
+namespace {
+
+/// Reads in one block that one op consumes. They travel together, under one pair of signals.
+using Delivery = SmallVector<TmaRead *, 2>;
+
+struct Channel {
+  SmallVector<Delivery> deliveries;
+  SmallVector<Value> rings;
+  Value full, empty;
+
+  unsigned stages() const { return deliveries.front().front()->stages; }
+};
+
+SmallVector<Delivery> groupDeliveries(MutableArrayRef<TmaRead> reads) {
+  SmallVector<Delivery> deliveries;
+  for (TmaRead &read : reads) {
+    Operation *consumer = soleConsumer(read.op);
+    auto *found = llvm::find_if(deliveries, [&](const Delivery &other) {
+      return consumer && soleConsumer(other.front()->op) == consumer &&
+             other.front()->op->getBlock() == read.op->getBlock();
+    });
+    (found == deliveries.end() ? deliveries.emplace_back() : *found).push_back(&read);
+  }
+  return deliveries;
+}
+
+/// The producer runs ahead across loops, so their rings cannot simply overlap in memory. Loops
+/// that follow each other use one channel instead.
+bool canShare(const Delivery &first, const Delivery &second) {
+  auto one = first.front()->op->getParentOfType<scf::ForOp>();
+  auto other = second.front()->op->getParentOfType<scf::ForOp>();
+  auto alike = [](const TmaRead *a, const TmaRead *b) {
+    return a->type == b->type && a->stages == b->stages;
+  };
+  return one && other && !one->isAncestor(other) && !other->isAncestor(one) &&
+         std::ranges::equal(first, second, alike);
+}
+
+SmallVector<Channel> assignChannels(MutableArrayRef<TmaRead> reads) {
+  SmallVector<Channel> channels;
+  for (const Delivery &delivery : groupDeliveries(reads)) {
+    auto *found = llvm::find_if(channels, [&](const Channel &channel) {
+      return llvm::all_of(channel.deliveries,
+                          [&](const Delivery &other) { return canShare(delivery, other); });
+    });
+    (found == channels.end() ? channels.emplace_back() : *found).deliveries.push_back(delivery);
+  }
+  return channels;
+}
+
+void allocate(OpBuilder &builder, Channel &channel, unsigned numWarps) {
+  const Delivery &delivery = channel.deliveries.front();
+  Location loc = delivery.front()->op.getLoc();
+  MLIRContext *context = builder.getContext();
+  for (const TmaRead *read : delivery)
+    channel.rings.push_back(
+        AllocOp::create(builder, loc, RingType::get(context, channel.stages(), read->type), true));
+  auto signals = SignalsType::get(context, channel.stages());
+  channel.full = SignalsOp::create(builder, loc, signals, delivery.size());
+  // A tile that is read once is never waited for again.
+  if (channel.stages() > 1)
+    channel.empty = SignalsOp::create(builder, loc, signals, numWarps);
+}
+
+scf::IfOp yieldAlso(scf::IfOp branch, TypeRange added) {
+  OpBuilder builder(branch);
+  SmallVector<Type> types(branch.getResultTypes());
+  llvm::append_range(types, added);
+  auto widened = scf::IfOp::create(builder, branch.getLoc(), types, branch.getCondition());
+  for (auto [from, to] : llvm::zip(branch->getRegions(), widened->getRegions())) {
+    to.takeBody(from);
+    if (to.empty()) {
+      builder.createBlock(&to);
+      scf::YieldOp::create(builder, branch.getLoc());
+    }
+  }
+  branch.replaceAllUsesWith(widened.getResults().drop_back(added.size()));
+  branch.erase();
+  return widened;
+}
+
+/// Threads one channel's stage and parity through the control flow, building each delivery.
+class ChannelBuilder {
+public:
+  ChannelBuilder(const Channel &channel, SmallVectorImpl<Operation *> &producerOps)
+      : channel(channel), producerOps(producerOps) {}
+
+  /// The stage, then the parity of its current lap.
+  using Position = SmallVector<Value, 2>;
+
+  Position walk(Block &block, Position position) {
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
+      const auto *delivery = llvm::find_if(channel.deliveries, [&](const Delivery &each) {
+        return op->isAncestor(each.back()->op);
+      });
+      if (delivery == channel.deliveries.end())
+        continue;
+      if (auto loop = dyn_cast<scf::ForOp>(op))
+        position = walkLoop(loop, position);
+      else if (auto branch = dyn_cast<scf::IfOp>(op))
+        position = walkBranch(branch, position);
+      else
+        position = deliver(*delivery, position);
+    }
+    return position;
+  }
+
+private:
+  Position walkLoop(scf::ForOp loop, const Position &position) {
+    loop = carryAlso(loop, position);
+    Position carried(loop.getRegionIterArgs().take_back(2));
+    for (auto [argument, next] : llvm::zip(carried, walk(*loop.getBody(), carried)))
+      yieldFor(argument, next);
+    return loop.getResults().take_back(2);
+  }
+
+  Position walkBranch(scf::IfOp branch, const Position &position) {
+    branch = yieldAlso(branch, ValueRange(position).getTypes());
+    for (Region &region : branch->getRegions()) {
+      Operation *yield = region.front().getTerminator();
+      yield->insertOperands(yield->getNumOperands(), walk(region.front(), position));
+    }
+    return branch.getResults().take_back(2);
+  }
+
+  // The last read's place is after every coordinate and before the one consumer.
+  Position deliver(const Delivery &delivery, const Position &position) {
+    OpBuilder builder(delivery.back()->op);
+    Location loc = delivery.front()->op.getLoc();
+    Value stage = position[0], parity = position[1], one = constantIndex(builder, loc, 1);
+    Value flipped = arith::XOrIOp::create(builder, loc, parity, one);
+    // On the first lap, the phase before the first counts as having ended.
+    if (channel.empty)
+      producerOps.push_back(SignalWaitOp::create(builder, loc, TypeRange(), channel.empty, stage,
+                                                 flipped, ValueRange()));
+    SmallVector<Value> tiles;
+    for (auto [read, ring] : llvm::zip(delivery, channel.rings)) {
+      tiles.push_back(StageOp::create(builder, loc, read->type, ring, stage));
+      producerOps.push_back(TmaLoadOp::create(builder, read->op.getLoc(), tiles.back(),
+                                              channel.full, stage, read->coordinates, read->map,
+                                              read->axes));
+    }
+
+    auto wait = SignalWaitOp::create(builder, loc, ValueRange(tiles).getTypes(), channel.full,
+                                     stage, parity, tiles);
+    for (auto [read, tile] : llvm::zip(delivery, wait.getResults()))
+      replaceRead(builder, read->op, tile);
+    Value following = arith::AddIOp::create(builder, loc, stage, one);
+    Value lapEnds = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::eq, following,
+                                          constantIndex(builder, loc, channel.stages()));
+    Position next{
+        arith::SelectOp::create(builder, loc, lapEnds, constantIndex(builder, loc, 0), following),
+        arith::SelectOp::create(builder, loc, lapEnds, flipped, parity)};
+    if (channel.empty) {
+      Value always = constantFlag(builder, loc, true);
+      builder.setInsertionPoint(builder.getBlock()->getTerminator());
+      SignalArriveOp::create(builder, loc, channel.empty, stage, always, wait.getResults());
+    }
+    return next;
+  }
+
+  static void replaceRead(OpBuilder &builder, tile::ReadOp read, Value tile) {
+    Value value = SharedLoadOp::create(builder, read.getLoc(), read.getType(), tile);
+    // A transpose of an earlier read may stand before this place.
+    for (Value old = read; old.hasOneUse() && isa<tile::PermuteOp>(*old.user_begin());) {
+      Operation *transpose = *old.user_begin();
+      transpose->moveBefore(builder.getBlock(), builder.getInsertionPoint());
+      old = transpose->getResult(0);
+    }
+    read.replaceAllUsesWith(value);
+  }
+
+  const Channel &channel;
+  SmallVectorImpl<Operation *> &producerOps;
+};
+
+} // namespace
+
+SmallVector<Operation *> buildChannels(func::FuncOp kernel, MutableArrayRef<TmaRead> reads,
+                                       unsigned numWarps) {
+  SmallVector<Operation *> producerOps;
+  for (Channel &channel : assignChannels(reads)) {
+    OpBuilder builder = OpBuilder::atBlockBegin(&kernel.front());
+    allocate(builder, channel, numWarps);
+    Value zero = constantIndex(builder, kernel.getLoc(), 0);
+    ChannelBuilder(channel, producerOps).walk(kernel.front(), {zero, zero});
+  }
+  return producerOps;
+}
+
+} // namespace despina::gpu

@@ -1,0 +1,31 @@
+// Channels: the rings and mbarriers through which a producer warp hands tiles to its consumers.
+//
+//   producer: wait(empty[s]); tma_load(ring[s], full[s])
+//   consumer: wait(full[s]);  use(ring[s]);  arrive(empty[s])
+//
+// Both sides step through a channel's stages in the same order, flipping a parity at each lap.
+#pragma once
+
+#include "gpu/passes/Context.h"
+
+namespace despina::gpu {
+
+/// A `tile.read` that TMA can do.
+struct TmaRead {
+  tile::ReadOp op;
+  SharedType type;
+  unsigned stages;
+  unsigned map;
+  llvm::SmallVector<int32_t> axes;
+  llvm::SmallVector<mlir::Value> coordinates;
+};
+
+/// Replaces each read with both sides' ops, in place, and allocates the channels at the kernel's
+/// start. Returns the producer's ops.
+llvm::SmallVector<mlir::Operation *>
+buildChannels(mlir::func::FuncOp kernel, llvm::MutableArrayRef<TmaRead> reads, unsigned numWarps);
+
+/// The one op that uses `value`, looking through transposes; null if there are several.
+mlir::Operation *soleConsumer(mlir::Value value);
+
+} // namespace despina::gpu

@@ -1,0 +1,53 @@
+// Context: what the passes of one compilation share.
+#pragma once
+
+#include "gpu/Compile.h"
+#include "gpu/Target.h"
+#include "gpu/ir/Gpu.h"
+#include "tile/analysis/Guards.h"
+
+namespace despina::gpu {
+
+/// The fast paths, by their names in DESPINA_DISABLE and in remarks.
+namespace fastpath {
+inline constexpr std::string_view Wgmma = "wgmma";
+inline constexpr std::string_view Mma = "mma";
+inline constexpr std::string_view Pipeline = "pipeline";
+inline constexpr std::string_view Prefetch = "prefetch";
+inline constexpr std::string_view AsyncWgmma = "async-wgmma";
+inline constexpr std::string_view Tma = "tma";
+inline constexpr std::string_view Raise = "raise";
+inline constexpr std::string_view Guards = "guards";
+} // namespace fastpath
+
+struct Context {
+  explicit Context(const Options &options)
+      : options(options), target{options.arch},
+        guards(!options.general && allows(fastpath::Guards)) {}
+
+  bool allows(std::string_view path) const { return !options.disabled.contains(path); }
+
+  void remark(mlir::Operation *op, std::string_view path, const llvm::Twine &message) {
+    std::vector<SourcePosition> stack = tile::sourceStack(op->getLoc());
+    remarks.push_back(
+        {stack.empty() ? SourcePosition() : stack.front(), std::string(path), message.str()});
+  }
+
+  /// The pipeline depth for `loop`: the user's wish, unless shared memory has proved too small.
+  unsigned stagesFor(mlir::Operation *loop) {
+    auto wish = loop->getAttrOfType<mlir::IntegerAttr>(tile::NumStagesAttr);
+    auto stages = wish ? unsigned(std::max<int64_t>(wish.getInt(), 1)) : options.numStages;
+    return std::min(stages, stageLimit);
+  }
+
+  const Options &options;
+  Target target;
+  tile::GuardBuilder guards;
+  LaunchRecipe recipe;
+  std::vector<Remark> remarks;
+  unsigned stageLimit = ~0U;
+  /// The registers that each thread starts with; 0 leaves that to the assembler.
+  unsigned maxRegisters = options.maxRegisters;
+};
+
+} // namespace despina::gpu

@@ -1,0 +1,91 @@
+#include "gpu/passes/Dots.h"
+
+#include <llvm/ADT/SetVector.h>
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+static const char *whyNotTensorCores(tile::DotOp dot) {
+  Type element = getElementTypeOrSelf(dot.getA());
+  if (element.isF64())
+    return "the operands are float64";
+  if (element.isF32() && dot.getPrecision() == tile::Precision::IEEE)
+    return "float32 operands need input_precision=\"tf32\" to use tensor cores";
+  if (dot.getA().getType().getShape().back() * tile::elementBytes(element) < FragmentBytes)
+    return "K is shorter than 32 bytes";
+  return nullptr;
+}
+
+static const char *whyNotWgmma(tile::DotOp dot, const Context &context) {
+  ArrayRef<int64_t> shape = dot.getType().getShape();
+  if (!context.target.isHopper())
+    return "the target is not sm_90";
+  if (!context.allows(fastpath::Wgmma))
+    return "wgmma is disabled";
+  if (shape.size() != 2)
+    return "the dot has a batch axis";
+  if (context.options.numWarps < WarpsPerGroup)
+    return "num_warps is less than 4";
+  if (shape[0] < WarpgroupRows || shape[1] < FragmentColumns)
+    return "the result is smaller than 64 by 8";
+  return nullptr;
+}
+
+DotChoice chooseInstruction(tile::DotOp dot, const Context &context) {
+  if (const char *reason = whyNotTensorCores(dot))
+    return {DotInstruction::Fma, reason};
+  const char *reason = whyNotWgmma(dot, context);
+  if (!reason)
+    return {DotInstruction::Wgmma};
+  if (!context.allows(fastpath::Mma))
+    return {DotInstruction::Fma, "mma is disabled"};
+  return {DotInstruction::Mma, reason};
+}
+
+/// Whether any use that `value` reaches through arithmetic satisfies `wanted`.
+static bool reaches(Value value, function_ref<bool(OpOperand &)> wanted) {
+  SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    for (OpOperand &use : reached[next].getUses()) {
+      if (wanted(use))
+        return true;
+      reached.insert_range(use.getOwner()->getResults());
+    }
+  }
+  return false;
+}
+
+bool feedsDot(Value value) {
+  return reaches(value, [](OpOperand &use) {
+    return isa<tile::DotOp>(use.getOwner()) && use.getOperandNumber() < 2;
+  });
+}
+
+/// Whether some `mma.sync` result in the block becomes the left operand of another, as in
+/// attention. All of them then keep rows within warps, so that none needs converting.
+static bool hasChainedProducts(Block &block) {
+  return llvm::any_of(block.getOps<MmaOp>(), [](MmaOp first) {
+    return reaches(first, [](OpOperand &use) {
+      return isa<MmaOp>(use.getOwner()) && use.getOperandNumber() == 0;
+    });
+  });
+}
+
+Layout accumulatorLayout(Operation *dot, unsigned numWarps) {
+  Axes result = axesOf(dot->getResult(0));
+  if (isa<FmaDotOp>(dot))
+    return fmaAccumulator(result, numWarps);
+  if (isa<WgmmaOp>(dot) || hasChainedProducts(*dot->getBlock()))
+    return accumulatorByRows(result, numWarps);
+  return accumulatorByBlocks(result, numWarps);
+}
+
+Layout operandLayout(Operation *dot, Side side, const Layout &accumulator) {
+  Value operand = dot->getOperand(side == Side::Left ? 0 : 1);
+  return operandFragments(side, accumulator, axesOf(dot->getResult(0)), axesOf(operand),
+                          tile::elementBytes(operand.getType()));
+}
+
+} // namespace despina::gpu

@@ -1,0 +1,230 @@
+#include "gpu/passes/LayoutChoice.h"
+
+#include "gpu/passes/Dots.h"
+#include "gpu/passes/Rewriting.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+/// A load this small is repeated in each layout that wants it, rather than converted.
+static constexpr int64_t SmallTileElements = 256;
+/// How many times a loop is taken to run.
+static constexpr double LoopWeight = 16;
+
+bool isTileAccess(Operation *op) {
+  return isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CompareExchangeOp>(op) &&
+         isTile(op->getOperand(0));
+}
+
+bool isPositionwise(Operation *op) {
+  return op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp>(op);
+}
+
+Layout joinedLayout(const Layout &half) {
+  LinearMap doubled;
+  for (unsigned bit = 0; bit < half.bits(); ++bit)
+    doubled.append(2U << bit);
+  return {half.bits() + 1, half.lanes().then(doubled), half.warps().then(doubled)};
+}
+
+std::optional<Layout> splitLayout(const Layout &whole) {
+  if (!whole.registers().contains(1))
+    return std::nullopt;
+  return whole.through(Axes({int64_t(1) << whole.bits()}).dropping(1));
+}
+
+Layout reducedLayout(tile::ReduceOp reduce, const Layout &source) {
+  Axes axes = axesOf(reduce.getSources().front());
+  return source.through(axes.dropping(axes.mask(reduce.getAxis())));
+}
+
+Value carrierOf(OpResult result) {
+  if (auto loop = dyn_cast<scf::ForOp>(result.getOwner()))
+    return loop.getRegionIterArg(result.getResultNumber());
+  if (auto loop = dyn_cast<scf::WhileOp>(result.getOwner()))
+    return loop.getAfterArguments()[result.getResultNumber()];
+  return {};
+}
+
+void forEachPassedOperand(Operation *op, function_ref<void(OpOperand &, Value)> visit) {
+  Operation *owner = isa<scf::YieldOp, scf::ConditionOp>(op) ? op->getParentOp() : op;
+  ValueRange receivers;
+  if (auto loop = dyn_cast<scf::ForOp>(owner))
+    receivers = loop.getRegionIterArgs();
+  else if (auto loop = dyn_cast<scf::WhileOp>(owner))
+    receivers = isa<scf::ConditionOp>(op) ? loop.getAfterArguments() : loop.getBeforeArguments();
+  else if (isa<scf::YieldOp>(op))
+    receivers = owner->getResults();
+  for (auto [operand, receiver] :
+       llvm::zip(op->getOpOperands().take_back(receivers.size()), receivers))
+    if (isTile(receiver))
+      visit(operand, receiver);
+}
+
+static double importance(Operation *access) {
+  MemoryPattern pattern = memoryPatternOf(access);
+  double weight = double(pattern.order.size()) * pattern.elementBytes;
+  for (Operation *parent = access->getParentOp(); parent; parent = parent->getParentOp())
+    weight *= isa<LoopLikeOpInterface>(parent) ? LoopWeight : 1;
+  return weight;
+}
+
+LayoutChoice::LayoutChoice(func::FuncOp kernel, unsigned numWarps) : numWarps(numWarps) {
+  SmallVector<Operation *> anchors;
+  SmallVector<Value> tiles;
+  auto tie = [&](Value first, Value second) {
+    tied[first].push_back(second);
+    tied[second].push_back(first);
+  };
+  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    findFlexible(op);
+    forEachPassedOperand(op, [&](OpOperand &operand, Value to) { tie(operand.get(), to); });
+    for (OpResult result : llvm::make_filter_range(op->getResults(), isTile)) {
+      tiles.push_back(result);
+      if (Value carrier = carrierOf(result))
+        tie(result, carrier);
+    }
+    if (isa<AsyncCopyOp>(op) ||
+        (isTileAccess(op) && !(isa<tile::LoadOp>(op) && isFlexible(op->getResult(0)))))
+      anchors.push_back(op);
+  });
+
+  anchorDots(kernel);
+  std::ranges::stable_sort(anchors, [](Operation *first, Operation *second) {
+    return importance(first) > importance(second);
+  });
+  for (Operation *access : anchors)
+    anchorAccess(access);
+  for (Value tile : tiles) {
+    if (!find(tile))
+      offer(tile, plainLayout(tile));
+    spread();
+  }
+}
+
+void LayoutChoice::findFlexible(Operation *op) {
+  if (op->getNumResults() != 1 || !isTile(op->getResult(0)))
+    return;
+  Value result = op->getResult(0);
+  bool repeatable = isa<arith::ConstantOp, tile::IotaOp, tile::SplatOp, tile::BroadcastOp,
+                        tile::ReshapeOp, tile::PermuteOp>(op) ||
+                    (op->hasTrait<OpTrait::Elementwise>() && !isa<tile::InlineAsmOp>(op));
+  if (isa<tile::LoadOp, SharedLoadOp>(op))
+    repeatable = !hasEffect<MemoryEffects::Write>(op) &&
+                 tileTypeOf(result).getNumElements() <= SmallTileElements;
+  auto isFixed = [&](Value operand) { return isTile(operand) && !isFlexible(operand); };
+  if (repeatable && llvm::none_of(op->getOperands(), isFixed))
+    flexible.insert(result);
+}
+
+void LayoutChoice::anchorDots(func::FuncOp kernel) {
+  SmallVector<Operation *> dots;
+  kernel.walk([&](Operation *op) {
+    if (isGpuDot(op))
+      dots.push_back(op);
+  });
+  for (Operation *dot : dots)
+    offer(dot->getResult(0), accumulatorLayout(dot, numWarps));
+  for (Operation *dot : dots)
+    offer(dot->getOperand(2), of(dot->getResult(0)));
+  spread();
+  for (Operation *dot : dots)
+    for (Side side : {Side::Left, Side::Right})
+      if (Value operand = dot->getOperand(unsigned(side)); isTile(operand))
+        offer(operand, operandLayout(dot, side, of(dot->getResult(0))));
+  spread();
+}
+
+void LayoutChoice::anchorAccess(Operation *access) {
+  MemoryPattern pattern = memoryPatternOf(access);
+  Layout layout = pattern.bestLayout(numWarps);
+  if (isa<AsyncCopyOp>(access)) {
+    layout = Layout::blocked(pattern.order, pattern.vector, numWarps, pattern.vector);
+  } else if (const Layout *pointers = find(access->getOperand(0))) {
+    // Pointers are wider than what they point to, so it is the data that gets converted.
+    layout = *pointers;
+  } else if (const Layout *data =
+                 find(isa<tile::LoadOp>(access) ? access->getResult(0) : access->getOperand(1))) {
+    layout = pattern.suits(*data) ? *data : pattern.layoutNear(*data);
+  }
+  accesses[access] = layout;
+  for (Value value : llvm::concat<Value>(SmallVector<Value>(access->getOperands()),
+                                         SmallVector<Value>(access->getResults())))
+    offer(value, layout);
+  spread();
+}
+
+Layout LayoutChoice::plainLayout(Value value) const {
+  LinearMap order = LinearMap::identity(axesOf(value).bits());
+  if (auto staged = value.getDefiningOp<SharedLoadOp>()) {
+    // Without its swizzle, the arrangement in shared memory gives a good order.
+    LinearMap unswizzled;
+    for (uint32_t offset : staged.getSource().getType().getOffsets().images())
+      unswizzled.append(llvm::bit_floor(offset));
+    order = unswizzled.inverse();
+  } else if (auto load = value.getDefiningOp<tile::LoadOp>()) {
+    return memoryPatternOf(load).bestLayout(numWarps);
+  }
+  return Layout::blocked(order, VectorBytes / tile::elementBytes(value.getType()), numWarps);
+}
+
+const Layout *LayoutChoice::find(Value value) const {
+  auto found = chosen.find(value);
+  return found == chosen.end() ? nullptr : &found->second;
+}
+
+Layout LayoutChoice::of(Value value) const {
+  const Layout *layout = find(value);
+  return layout ? *layout : plainLayout(value);
+}
+
+void LayoutChoice::offer(Value value, const Layout &layout) {
+  if (isTile(value) && !isFlexible(value) && chosen.try_emplace(value, layout).second)
+    frontier.push_back(value);
+}
+
+void LayoutChoice::spread() {
+  for (; !frontier.empty(); frontier.pop_front()) {
+    Value value = frontier.front();
+    Layout layout = of(value);
+    for (Value other : tied.lookup(value))
+      offer(other, layout);
+    if (Operation *definition = value.getDefiningOp())
+      spreadThroughOp(definition, value, layout);
+    for (Operation *user : value.getUsers())
+      spreadThroughOp(user, value, layout);
+  }
+}
+
+// Layouts spread from a tile to a smaller one, never to a larger: the smaller says too little.
+void LayoutChoice::spreadThroughOp(Operation *op, Value from, const Layout &layout) {
+  bool forward = from.getDefiningOp() != op;
+  auto offerAll = [&](ValueRange values, const Layout &offered) {
+    for (Value value : values)
+      offer(value, offered);
+  };
+  if (isPositionwise(op)) {
+    offerAll(op->getOperands(), layout);
+    offerAll(op->getResults(), layout);
+  } else if (isa<tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp>(op)) {
+    if (!forward)
+      offer(op->getOperand(0), layout.through(sourceMap(op)));
+    else if (!isa<tile::BroadcastOp>(op))
+      offer(op->getResult(0), layout.through(sourceMap(op).inverse()));
+  } else if (auto reduce = dyn_cast<tile::ReduceOp>(op); reduce && forward) {
+    offerAll(op->getOperands(), layout);
+    offerAll(op->getResults(), reducedLayout(reduce, layout));
+  } else if (isa<tile::JoinOp, tile::SplitOp>(op)) {
+    bool joins = isa<tile::JoinOp>(op);
+    std::optional<Layout> half = joins == forward ? layout : splitLayout(layout);
+    if (!half)
+      return;
+    offerAll(op->getOperands(), joins ? *half : joinedLayout(*half));
+    offerAll(op->getResults(), joins ? joinedLayout(*half) : *half);
+  } else if (auto gather = dyn_cast<tile::GatherOp>(op); gather && from != gather.getSource()) {
+    offerAll({gather.getIndices(), gather.getResult()}, layout);
+  }
+}
+
+} // namespace despina::gpu

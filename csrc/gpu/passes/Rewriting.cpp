@@ -1,0 +1,79 @@
+#include "gpu/passes/Rewriting.h"
+
+#include "gpu/layout/Swizzle.h"
+#include "gpu/passes/Slice.h"
+#include "tile/analysis/Accesses.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+Value constantIndex(OpBuilder &builder, Location loc, int64_t value) {
+  return arith::ConstantIntOp::create(builder, loc, value, 32);
+}
+
+Value constantFlag(OpBuilder &builder, Location loc, bool value) {
+  return arith::ConstantOp::create(builder, loc, builder.getBoolAttr(value));
+}
+
+SharedType sharedTypeFor(Type tile, ArrayRef<int32_t> order) {
+  auto type = cast<RankedTensorType>(tile).dropEncoding();
+  return SharedType::get(tile.getContext(), type,
+                         swizzledOffsets(Axes(type.getShape()), order, tile::elementBytes(type)));
+}
+
+SmallVector<int32_t, 4> lastAxisFirst(unsigned rank) {
+  return SmallVector<int32_t, 4>(llvm::reverse(llvm::seq<int32_t>(int32_t(rank))));
+}
+
+MemoryPattern memoryPatternOf(Operation *access) {
+  Value pointers = access->getOperand(0);
+  Axes axes = axesOf(pointers);
+  tile::AccessShape shape = tile::accessShapeOf(access, axes.rank());
+  unsigned bytes =
+      tile::elementBytes(cast<tile::PointerType>(getElementTypeOrSelf(pointers)).getPointee());
+  unsigned inner = shape.order.front();
+  auto vector = uint32_t(std::min<int64_t>(shape.vector[inner], VectorBytes / bytes));
+  return {axes.inOrder(shape.order), axes.extent(inner), vector, bytes};
+}
+
+bool hasInnerLoop(scf::ForOp loop) {
+  auto stop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
+  return loop.getRegion().walk(stop).wasInterrupted();
+}
+
+scf::ForOp carryAlso(scf::ForOp loop, ValueRange initial) {
+  IRRewriter rewriter(loop);
+  DictionaryAttr attributes = loop->getDiscardableAttrDictionary();
+  auto unchanged = [](OpBuilder &, Location, ArrayRef<BlockArgument> carried) {
+    return SmallVector<Value>(carried);
+  };
+  FailureOr<LoopLikeOpInterface> widened =
+      loop.replaceWithAdditionalYields(rewriter, initial, false, unchanged);
+  require(succeeded(widened), "an scf.for can carry more values");
+  auto result = cast<scf::ForOp>(widened.value_or(nullptr).getOperation());
+  result->setDiscardableAttrs(attributes);
+  return result;
+}
+
+void yieldFor(Value carried, Value next) {
+  auto argument = cast<BlockArgument>(carried);
+  cast<scf::ForOp>(argument.getOwner()->getParentOp()).getTiedLoopYieldedValue(argument)->set(next);
+}
+
+static bool hasLastingEffect(Operation *op) {
+  return !isa<RegionBranchOpInterface>(op) && !op->hasTrait<OpTrait::IsTerminator>() &&
+         !wouldOpBeTriviallyDead(op);
+}
+
+void eraseDeadCode(func::FuncOp kernel) {
+  Slice live(kernel.getBody());
+  kernel.getBody().walk([&](Operation *op) {
+    // A while loop may be waiting for something, which is an effect.
+    if (hasLastingEffect(op) || isa<scf::WhileOp>(op))
+      live.add(op);
+  });
+  live.eraseRest();
+}
+
+} // namespace despina::gpu
