@@ -6,6 +6,7 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/InitializePasses.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/BuryPointer.h>
 #include <llvm/Support/CommandLine.h>
@@ -46,6 +47,12 @@ void initializeLlvm() {
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
+  PassRegistry &passes = *PassRegistry::getPassRegistry();
+  initializeCore(passes);
+  initializeAnalysis(passes);
+  initializeTarget(passes);
+  initializeTransformUtils(passes);
+  initializeScalarOpts(passes);
   // This copy of LLVM is private to Despina, and so are its global settings.
   cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "nvptx-short-ptr", "true");
   install_fatal_error_handler([](void *, const char *reason, bool) {
