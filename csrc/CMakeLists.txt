@@ -75,13 +75,15 @@ set_source_files_properties(gpu/emit/LibdeviceBitcode.cpp PROPERTIES
   COMPILE_DEFINITIONS LIBDEVICE_BITCODE="${LIBDEVICE_BITCODE}" OBJECT_DEPENDS ${LIBDEVICE_BITCODE}
   SKIP_PRECOMPILE_HEADERS ON)
 despina_library(sim USES support)
-despina_library(runtime USES eval gpu sim)
+despina_library(runtime USES eval gpu sim PRIVATE mlir)
 despina_library(frontend USES tile PRIVATE pybind11 PRECOMPILED python-headers)
 
 file(GLOB bindings CONFIGURE_DEPENDS python/*.cpp)
 Python_add_library(_C MODULE WITH_SOABI ${bindings})
 target_include_directories(_C PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(_C PRIVATE despina-frontend despina-runtime pybind11)
+# The cache tells one build from another by this note.
+target_link_options(_C PRIVATE -Wl,--build-id)
 set_target_properties(_C PROPERTIES DEFINE_SYMBOL "")
 target_precompile_headers(_C REUSE_FROM python-headers)
 if(SKBUILD)

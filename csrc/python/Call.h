@@ -1,0 +1,84 @@
+// Call: the arguments of one launch, bound to a kernel's parameters.
+#pragma once
+
+#include "python/Package.h"
+#include "python/ScalarType.h"
+
+#include <memory_resource>
+
+namespace despina::python {
+
+/// Memory for one launch's lists, which takes nothing from the heap unless they are very long.
+class Arena : public std::pmr::monotonic_buffer_resource {
+public:
+  Arena() : monotonic_buffer_resource(&stack, sizeof stack) {}
+
+private:
+  std::array<std::byte, 8192> stack;
+};
+
+/// One parameter of a `@jit` function.
+struct Parameter {
+  /// Interned.
+  py::object name;
+  /// Null if it has none.
+  py::object defaultValue;
+  bool isConstexpr = false;
+  /// It points to memory that the kernel may not write.
+  bool isConst = false;
+  /// Whether a value of 1, and a value or address that 16 divides, get code of their own.
+  bool specializesOne = true;
+  bool specializesAlignment = true;
+  /// The type that its annotation fixes, or its pointee's.
+  std::optional<ScalarType> type;
+  bool isPointer = false;
+};
+
+struct Signature {
+  std::string kernelName;
+  std::vector<Parameter> parameters;
+
+  /// `name` is a string.
+  std::optional<size_t> find(PyObject *name) const;
+
+  /// Raises `type`, about the argument for `parameter`.
+  [[noreturn]] void reject(PyObject *type, const Parameter &parameter,
+                           const std::string &problem) const;
+};
+
+class Call {
+public:
+  struct Keyword {
+    py::object name;
+    py::object value;
+    /// Otherwise it is a launch option, such as `num_warps`.
+    bool isParameter;
+  };
+
+  /// `positional` must outlive the call.
+  Call(const Signature &signature, std::span<PyObject *const> positional, Arena &arena);
+
+  /// Raises TypeError if the name already has a value.
+  void add(PyObject *name, PyObject *value);
+  void addAll(py::handle dictionary);
+  /// Replaces the keyword of that name, if there is one.
+  void assign(PyObject *name, PyObject *value);
+
+  /// Gives the remaining parameters their defaults. Raises TypeError if one has none.
+  void complete();
+
+  /// The parameters that have values, by name.
+  py::dict parametersByName() const;
+  py::dict keywordsByName() const;
+  /// Both of the above.
+  py::dict everythingByName() const;
+
+  const Signature &signature;
+  std::span<PyObject *const> positional;
+  std::pmr::vector<Keyword> keywords;
+  /// One for each parameter. Null where it has no value yet.
+  std::pmr::vector<PyObject *> values;
+  Arena &arena;
+};
+
+} // namespace despina::python

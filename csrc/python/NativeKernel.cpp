@@ -1,0 +1,183 @@
+#include "python/NativeKernel.h"
+
+#include "runtime/Errors.h"
+
+#include <pybind11/stl.h>
+
+using namespace pybind11::literals;
+
+namespace despina::python {
+
+using namespace runtime;
+
+namespace {
+
+/// A card's limits. They hold on every back end, so that what works on a CPU works there.
+constexpr Grid gridLimits{INT32_MAX, UINT16_MAX, UINT16_MAX};
+
+void printThroughPython(std::string_view text) {
+  const py::gil_scoped_acquire held;
+  service("print_output")(py::bytes(text));
+}
+
+void launchOnHost(Kernel &kernel, Launch launch, const Specializer &arguments) {
+  std::vector<std::string> names;
+  std::vector<MemoryRange> storage(arguments.spans.begin(), arguments.spans.end());
+  for (const Specializer::Origin &origin : arguments.origins) {
+    if (origin.tensor) {
+      MemoryRange &range = storage[names.size()];
+      std::tie(range.begin, range.end) =
+          service("storage_range")(py::handle(origin.tensor)).cast<std::pair<uint64_t, uint64_t>>();
+    }
+    names.push_back(origin.parameter->name.cast<std::string>());
+  }
+  launch.names = names;
+  launch.storage = storage;
+  launch.print = printThroughPython;
+  const py::gil_scoped_release released;
+  kernel.launch(launch);
+}
+
+PtxKernel &asPtx(const NativeKernel &self) {
+  auto *kernel = dynamic_cast<PtxKernel *>(self.kernel.get());
+  if (!kernel)
+    throw UsageError("the reference evaluator compiles no binary");
+  return *kernel;
+}
+
+py::dict describe(const LaunchRecipe &recipe) {
+  py::list tensorMaps;
+  for (const TensorMapRecipe &map : recipe.tensorMaps)
+    tensorMaps.append(py::dict("element_bytes"_a = map.elementBytes,
+                               "swizzle_bytes"_a = map.swizzleBytes, "box"_a = map.box));
+  return py::dict("entry"_a = recipe.entry, "threads"_a = recipe.threads,
+                  "shared_bytes"_a = recipe.sharedBytes,
+                  "guard_steps"_a = recipe.guards.program.size(),
+                  "non_negative"_a = recipe.guards.nonNegative,
+                  "disjoint"_a = recipe.guards.disjoint, "tensor_maps"_a = tensorMaps);
+}
+
+py::dict describe(const Binary &binary) {
+  py::list remarks;
+  for (const auto &[position, fastPath, message] : binary.kernel.remarks)
+    remarks.append(py::make_tuple(position.file, position.line, position.column, fastPath, message));
+  return py::dict("ptx"_a = binary.kernel.ptx, "target"_a = binary.kernel.target,
+                  "recipe"_a = describe(binary.kernel.recipe), "remarks"_a = remarks,
+                  "listings"_a = binary.kernel.listings, "cubin"_a = py::bytes(binary.assembly.cubin),
+                  "log"_a = binary.assembly.log, "assembler"_a = binary.assembly.assembler);
+}
+
+py::dict describeBinary(const NativeKernel &self, bool general, bool withListings) {
+  PtxKernel &kernel = asPtx(self);
+  Compilation listed = kernel.compilation;
+  listed.options.general = general;
+  listed.options.keepListings = true;
+  PendingBinary pending;
+  const Binary *binary = nullptr;
+  {
+    const py::gil_scoped_release released;
+    binary = withListings ? &await(pending = startCompiling(listed), checkSignals)
+                          : &kernel.binary(general, checkSignals);
+  }
+  return describe(*binary);
+}
+
+NativeKernel create(frontend::Lowered &lowered, const Compilation &recipe, bool cooperative) {
+  NativeKernel self{nullptr, std::move(lowered.globals), cooperative};
+  tile::Module module = std::move(lowered.module);
+  Compilation compilation = recipe;
+  {
+    const py::gil_scoped_release released;
+    compilation.tileText = module.print(/*withLocations=*/true);
+    tile::ParameterEffects effects = tile::parameterEffects(module);
+    self.kernel = Kernel::create(std::move(compilation), std::move(effects), std::move(module));
+  }
+  return self;
+}
+
+/// A kernel's globals lead back to its function, so the collector must be able to see them.
+void makeCollectable(PyHeapTypeObject *heapType) {
+  PyTypeObject &type = heapType->ht_type;
+  type.tp_flags |= Py_TPFLAGS_HAVE_GC;
+  type.tp_traverse = [](PyObject *self, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (!py::detail::is_holder_constructed(self))
+      return 0;
+    for (const frontend::GlobalRead &read : py::cast<NativeKernel &>(self).globals) {
+      Py_VISIT(read.scope.ptr());
+      Py_VISIT(read.value.ptr());
+    }
+    return 0;
+  };
+}
+
+} // namespace
+
+Grid readGrid(py::handle grid, const std::string &kernelName) {
+  const auto reject = [&](PyObject *type, const std::string &rule) {
+    raiseAtCaller(type, "the grid of kernel '" + kernelName + "' " + rule + ", got " + quote(grid));
+  };
+  const bool isSequence = PyTuple_Check(grid.ptr()) || PyList_Check(grid.ptr());
+  const py::tuple extents = isSequence ? py::tuple(own(PySequence_Tuple(grid.ptr()))) : py::tuple();
+  if (extents.empty() || extents.size() > 3)
+    reject(isSequence ? PyExc_ValueError : PyExc_TypeError,
+           "must be a tuple of one to three integers");
+
+  Grid result{1, 1, 1};
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    int overflow = 0;
+    const int64_t extent = PyLong_AsLongLongAndOverflow(PyTuple_GET_ITEM(extents.ptr(), axis), &overflow);
+    if (extent == -1 && PyErr_Occurred()) {
+      PyErr_Clear();
+      reject(PyExc_TypeError, "must hold integers");
+    }
+    if (extent < 0 || extent > gridLimits[axis])
+      reject(PyExc_ValueError, "must be from 0 to " + std::to_string(gridLimits[axis]) +
+                                   " along axis " + std::to_string(axis));
+    result[axis] = extent;
+  }
+  return result;
+}
+
+void NativeKernel::launch(const Specializer &arguments, const Grid &grid, DeviceIndex device,
+                          void *stream) const {
+  if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
+    return;
+  const Launch launch{grid,         arguments.parameters, arguments.spans, device,
+                      checkSignals, stream,               cooperative};
+  if (device == hostDevice)
+    return launchOnHost(*kernel, launch, arguments);
+  // The driver blocks when its queue is full.
+  const py::gil_scoped_release released;
+  kernel->launch(launch);
+}
+
+void bindNativeKernel(py::module_ &module) {
+  using Self = const NativeKernel &;
+  const auto withoutLock = py::call_guard<py::gil_scoped_release>();
+  py::class_<NativeKernel>(module, "Kernel", py::custom_type_setup(makeCollectable))
+      .def(py::init(&create), "lowered"_a, "compilation"_a, "cooperative"_a)
+      .def_property_readonly("key", [](Self self) { return self.kernel->compilation.key(); })
+      .def_property_readonly("tile", [](Self self) { return self.kernel->compilation.tileText; })
+      .def_property_readonly("effects",
+                             [](Self self) {
+                               const tile::ParameterEffects &effects = self.kernel->effects;
+                               return std::tuple(effects.read, effects.written,
+                                                 effects.readsUnknown, effects.writesUnknown);
+                             })
+      .def_property_readonly("general_launches",
+                             [](Self self) { return asPtx(self).generalLaunches(); })
+      .def(
+          "wait", [](Self self) { self.kernel->wait(checkSignals); }, withoutLock)
+      .def("binary", describeBinary, "general"_a, "listings"_a)
+      .def(
+          "load",
+          [](Self self, DeviceIndex device, uintptr_t stream) {
+            const auto [module, function, registers, localBytes, maxThreads] =
+                asPtx(self).load(false, device, std::bit_cast<void *>(stream), checkSignals).attributes;
+            return std::tuple(module, function, registers, localBytes, maxThreads);
+          },
+          withoutLock);
+}
+
+} // namespace despina::python

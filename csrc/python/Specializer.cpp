@@ -1,0 +1,336 @@
+#include "python/Specializer.h"
+
+#include "support/NumberFormats.h"
+
+namespace despina::python {
+
+using runtime::DeviceIndex;
+using runtime::hostDevice;
+
+enum class Specializer::Tag : uint8_t {
+  Scalar,
+  Pointer,
+  Descriptor,
+  Tuple,
+  List,
+  None,
+  Bool,
+  Integer,
+  Float,
+  Text,
+  Object,
+};
+
+namespace {
+
+constexpr unsigned alignment = 16;
+
+/// Tests for one of Despina's classes, which it finds once.
+template <Literal name>
+bool isInstance(PyObject *value) {
+  static py::handle type;
+  if (!type)
+    type = service(name.text.data()).release();
+  return PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject *>(type.ptr()));
+}
+
+/// Turns a list that contains itself into a RecursionError.
+struct RecursionGuard {
+  RecursionGuard() {
+    if (Py_EnterRecursiveCall(" in a kernel's argument"))
+      throw py::error_already_set();
+  }
+  ~RecursionGuard() { Py_LeaveRecursiveCall(); }
+};
+
+bool isSequence(PyObject *value) { return PyTuple_Check(value) || PyList_Check(value); }
+
+std::pmr::vector<int64_t> integersOf(py::handle iterable, std::pmr::memory_resource *arena) {
+  const py::object sequence = own(PySequence_Fast(iterable.ptr(), "expected a list of integers"));
+  std::pmr::vector<int64_t> integers(arena);
+  integers.reserve(itemsOf(sequence.ptr()).size());
+  for (PyObject *item : itemsOf(sequence.ptr()))
+    if (integers.emplace_back(PyLong_AsLongLong(item)) == -1 && PyErr_Occurred())
+      throw py::error_already_set();
+  return integers;
+}
+
+std::string deviceName(DeviceIndex device) {
+  return device == hostDevice ? "cpu" : "cuda:" + std::to_string(device);
+}
+
+} // namespace
+
+bool isDescriptor(PyObject *value) { return isInstance<"TensorDescriptor">(value); }
+
+Specializer::Specializer(const Call &call, bool describes)
+    : parameters(&call.arena), spans(&call.arena), origins(&call.arena), signature(call.signature),
+      describes(describes), keyBytes(&call.arena), keyObjects(&call.arena), kept(&call.arena) {
+  parameters.reserve(call.values.size());
+  spans.reserve(call.values.size());
+  origins.reserve(call.values.size());
+  keyBytes.reserve(512);
+  if (describes)
+    descriptions = py::list();
+
+  for (size_t index = 0; index < call.values.size(); ++index) {
+    parameter = &signature.parameters[index];
+    PyObject *value = call.values[index];
+    const py::object description = parameter->isConstexpr ? addConstant(value) : add(value);
+    if (describes)
+      check(PyList_Append(descriptions.ptr(), description.ptr()));
+  }
+  for (const Call::Keyword &keyword : call.keywords) {
+    if (!keyword.isParameter) {
+      keyText(keyword.name.ptr());
+      keyConstant(keyword.value.ptr());
+    }
+  }
+}
+
+py::object Specializer::key(uint64_t context) {
+  write(context);
+  py::object bytes = own(PyBytes_FromStringAndSize(keyBytes.data(), Py_ssize_t(keyBytes.size())));
+  keyBytes.resize(keyBytes.size() - sizeof context);
+  if (keyObjects.empty())
+    return bytes;
+  py::tuple key(keyObjects.size() + 1);
+  key[0] = bytes;
+  for (size_t index = 0; index < keyObjects.size(); ++index)
+    key[index + 1] = keyObjects[index];
+  return std::move(key);
+}
+
+DeviceIndex Specializer::device() const {
+  const auto chosen = std::ranges::max_element(origins, {}, &Origin::device);
+  if (chosen == origins.end())
+    return noDevice;
+  for (const Origin &origin : origins) {
+    if (origin.device == noDevice || origin.device == chosen->device) [[likely]]
+      continue;
+    if (!service("is_reachable_anywhere")(py::handle(origin.tensor)).cast<bool>())
+      signature.reject(PyExc_ValueError, *origin.parameter,
+                       "is on " + deviceName(origin.device) + ", but '" +
+                           chosen->parameter->name.cast<std::string>() + "' is on " +
+                           deviceName(chosen->device));
+  }
+  return chosen->device;
+}
+
+void Specializer::reject(PyObject *type, const std::string &problem) const {
+  signature.reject(type, *parameter, problem);
+}
+
+void Specializer::pass(uint64_t bits, runtime::MemoryRange span, PyObject *tensor,
+                       DeviceIndex device) {
+  parameters.push_back(bits);
+  spans.push_back(span);
+  origins.push_back({parameter, tensor, device});
+}
+
+py::object Specializer::add(PyObject *value) {
+  if (value == Py_None)
+    return addConstant(value);
+  if (isSequence(value))
+    return addTuple(value);
+  if (parameter->type && !parameter->isPointer)
+    return addAnnotatedScalar(value, *parameter->type);
+  if (PyBool_Check(value) && !parameter->isPointer)
+    return addRuntime(Tag::Scalar, ScalarType::U1, value == Py_True, false);
+  if (PyLong_Check(value))
+    return addInteger(value);
+  if (PyFloat_CheckExact(value) && !parameter->isPointer)
+    return addFloat(PyFloat_AS_DOUBLE(value), ScalarType::Fp32);
+  if (isDescriptor(value))
+    return addDescriptor(value);
+  if (const std::optional<TensorView> view = inspectTensor(value))
+    return addTensor(value, *view);
+
+  if (parameter->isPointer)
+    reject(PyExc_TypeError, "must be a tensor, got " + quote(value));
+  if (service("is_compile_time_value")(py::handle(value)).cast<bool>())
+    return addConstant(value);
+  const py::object number = service("as_number")(py::handle(value));
+  if (number.is_none())
+    reject(PyExc_TypeError, "must be a tensor, a number, None or a tuple of those, unless it is "
+                            "annotated as tl.constexpr. Got " +
+                                quote(value));
+  return add(number.ptr());
+}
+
+py::object Specializer::addTuple(PyObject *tuple) {
+  const py::object &items = kept.emplace_back(own(PySequence_Tuple(tuple)));
+  const std::span<PyObject *const> elements = itemsOf(items.ptr());
+  write(Tag::Tuple, uint32_t(elements.size()), PyTuple_CheckExact(tuple));
+  if (!PyTuple_CheckExact(tuple))
+    keyObjects.push_back(py::type::of(py::handle(tuple)));
+  py::object entries = describes ? py::object(py::list()) : py::object();
+  const RecursionGuard guard;
+  for (PyObject *element : elements) {
+    const py::object entry = add(element);
+    if (describes)
+      check(PyList_Append(entries.ptr(), entry.ptr()));
+  }
+  return entries;
+}
+
+py::object Specializer::addTensor(PyObject *tensor, const TensorView &view) {
+  py::object description =
+      addRuntime(Tag::Pointer, parameter->type.value_or(view.type), view.address, true);
+  spans.back() = view.span;
+  origins.back() = {parameter, tensor, view.device};
+  api = view.api ? view.api : api;
+  return description;
+}
+
+py::object Specializer::addRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment) {
+  const bool isAligned = hasAlignment && parameter->specializesAlignment && bits % alignment == 0;
+  write(std::array{uint8_t(tag), uint8_t(type), uint8_t(isAligned)});
+  pass(bits, tag == Tag::Pointer ? runtime::anyMemory : runtime::MemoryRange());
+  if (!describes)
+    return {};
+  const std::string prefix = tag == Tag::Scalar ? "" : parameter->isConst ? "*k" : "*";
+  return py::make_tuple(prefix + std::string(nameOf(type)), isAligned ? alignment : 1);
+}
+
+py::object Specializer::addInteger(PyObject *integer) {
+  using enum ScalarType;
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(integer, &overflow);
+  const uint64_t bits = overflow ? PyLong_AsUnsignedLongLong(integer) : value;
+  if (overflow && PyErr_Occurred()) {
+    PyErr_Clear();
+    reject(PyExc_OverflowError, "does not fit in 64 bits: " + quote(integer));
+  }
+  if (parameter->isPointer)
+    return addRuntime(Tag::Pointer, *parameter->type, bits, true);
+  if (!parameter->type) {
+    if (bits == 1 && parameter->specializesOne)
+      return addConstant(py::int_(1).ptr());
+    return addRuntime(Tag::Scalar, overflow ? U64 : value == int32_t(value) ? I32 : I64, bits, true);
+  }
+
+  // As in C, an annotated type takes a value of either sign that has its width.
+  const unsigned spare = 64 - 8 * bytesOf(*parameter->type);
+  const int64_t extended = int64_t(bits << spare) >> spare;
+  if (spare && (overflow || (value != extended && bits >> (64 - spare))))
+    reject(PyExc_OverflowError,
+           "does not fit its type, " + std::string(nameOf(*parameter->type)) + ": " + quote(integer));
+  return addRuntime(Tag::Scalar, *parameter->type, extended, true);
+}
+
+py::object Specializer::addFloat(double value, ScalarType type) {
+  using enum ScalarType;
+  if (type > Fp64)
+    reject(PyExc_TypeError, "cannot be a scalar of type " + std::string(nameOf(type)));
+  const uint64_t bits = type == Fp32   ? std::bit_cast<uint32_t>(float(value))
+                        : type == Fp64 ? std::bit_cast<uint64_t>(value)
+                                       : encodeFloat(value, type == Fp16 ? formatF16 : formatBf16);
+  return addRuntime(Tag::Scalar, type, bits, false);
+}
+
+py::object Specializer::addAnnotatedScalar(PyObject *value, ScalarType type) {
+  const bool isPlain = PyLong_Check(value) || PyFloat_CheckExact(value);
+  const py::object number = isPlain ? py::reinterpret_borrow<py::object>(value)
+                                    : service("as_number")(py::handle(value));
+  if (number.is_none() || (!isFloat(type) && !PyLong_Check(number.ptr())))
+    reject(PyExc_TypeError,
+           "is annotated as " + std::string(nameOf(type)) + ", got " + quote(value));
+  if (isFloat(type))
+    return addFloat(py::float_(number), type);
+  if (type == ScalarType::U1)
+    return addRuntime(Tag::Scalar, type, check(PyObject_IsTrue(number.ptr())), false);
+  return addInteger(number.ptr());
+}
+
+py::object Specializer::addDescriptor(py::handle descriptor) {
+  std::pmr::memory_resource *arena = parameters.get_allocator().resource();
+  PyObject *base = kept.emplace_back(attribute<"base">(descriptor)).ptr();
+  const std::optional<TensorView> view = inspectTensor(base);
+  const auto shape = integersOf(attribute<"shape">(descriptor), arena);
+  const auto strides = integersOf(attribute<"strides">(descriptor), arena);
+  const auto block = integersOf(attribute<"block_shape">(descriptor), arena);
+  const bool padsWithNaN = attribute<"padding">(descriptor).equal(py::handle(interned<"nan">()));
+  const size_t rank = shape.size();
+  // A descriptor checks itself when it is made, but its fields may have been set since.
+  if (!view || rank == 0 || strides.size() != rank || block.size() != rank || strides.back() != 1 ||
+      std::ranges::any_of(shape, [](int64_t extent) { return extent < 0 || extent > INT32_MAX; }))
+    reject(PyExc_ValueError, "is not a valid tensor descriptor: " + quote(descriptor));
+
+  const unsigned vector = alignment / bytesOf(view->type);
+  std::pmr::vector<unsigned> divisibility(arena);
+  const auto passDivisible = [&](int64_t value, unsigned divisor) {
+    pass(value);
+    write(divisibility.emplace_back(value % divisor == 0 ? divisor : 1));
+  };
+  write(Tag::Descriptor, view->type, padsWithNaN, uint32_t(rank));
+  passDivisible(int64_t(view->address), alignment);
+  spans.back() = spanOf(view->address, bytesOf(view->type), shape, strides.data());
+  origins.back() = {parameter, base, view->device};
+  api = view->api ? view->api : api;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    write(block[axis]);
+    passDivisible(shape[axis], axis + 1 == rank ? vector : 1);
+  }
+  for (size_t axis = 0; axis + 1 < rank; ++axis)
+    passDivisible(strides[axis], vector);
+  if (!describes)
+    return {};
+
+  std::string type = "tensordesc<" + std::string(nameOf(view->type));
+  for (size_t axis = 0; axis < rank; ++axis)
+    type += (axis ? ", " : "[") + std::to_string(block[axis]);
+  py::list divisors;
+  for (const unsigned divisor : divisibility)
+    divisors.append(divisor);
+  return py::make_tuple(type + "]>", py::make_tuple(divisors, padsWithNaN));
+}
+
+py::object Specializer::addConstant(PyObject *value) {
+  keyConstant(value);
+  return describes ? py::make_tuple("constexpr", py::handle(value)) : py::object();
+}
+
+void Specializer::keyText(PyObject *string) {
+  Py_ssize_t size = 0;
+  const char *text = PyUnicode_AsUTF8AndSize(string, &size);
+  if (!text)
+    throw py::error_already_set();
+  write(Tag::Text, uint32_t(size));
+  keyBytes.append(text, size);
+}
+
+/// Python's equality will not do for numbers: 1, 1.0 and True are equal, and so are the two zeros.
+void Specializer::keyConstant(PyObject *value) {
+  if (PyLong_CheckExact(value)) {
+    int overflow = 0;
+    const int64_t integer = PyLong_AsLongLongAndOverflow(value, &overflow);
+    if (!overflow)
+      return write(Tag::Integer, integer);
+  }
+  if (value == Py_None)
+    return write(Tag::None);
+  if (PyBool_Check(value))
+    return write(Tag::Bool, value == Py_True);
+  if (PyUnicode_CheckExact(value))
+    return keyText(value);
+  if (PyFloat_Check(value))
+    return write(Tag::Float, PyFloat_AS_DOUBLE(value));
+  if (isInstance<"constexpr">(value))
+    return keyConstant(attribute<"value">(value).ptr());
+
+  keyObjects.push_back(py::type::of(py::handle(value)));
+  if (isSequence(value)) {
+    write(Tag::List, uint32_t(itemsOf(value).size()));
+    const RecursionGuard guard;
+    for (const py::handle element : own(PySequence_Tuple(value)))
+      keyConstant(element.ptr());
+    return;
+  }
+  write(Tag::Object);
+  const bool isHashable = Py_TYPE(value)->tp_hash != PyObject_HashNotImplemented;
+  keyObjects.push_back(isHashable ? py::reinterpret_borrow<py::object>(value)
+                                  : py::object(py::repr(value)));
+}
+
+} // namespace despina::python

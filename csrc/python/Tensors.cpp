@@ -1,0 +1,149 @@
+#include "python/Tensors.h"
+
+#include <pybind11/stl.h>
+
+namespace despina::python {
+
+namespace {
+
+// The layouts and numbers of DLPack 1.x.
+
+struct DLTensor {
+  void *data;
+  int32_t deviceType;
+  int32_t deviceIndex;
+  int32_t rank;
+  uint8_t typeCode;
+  uint8_t typeBits;
+  uint16_t typeLanes;
+  int64_t *shape;
+  int64_t *strides;
+  uint64_t byteOffset;
+};
+
+enum DeviceType : uint8_t { Cpu = 1, Cuda = 2, PinnedCpu = 3 };
+enum TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, BFloat = 4, Bool = 6, E4M3 = 10, E5M2 = 12 };
+
+} // namespace
+
+struct ExchangeApi {
+  uint32_t majorVersion;
+  uint32_t minorVersion;
+  const ExchangeApi *older;
+  std::array<void *, 3> managedTensorFunctions;
+  int (*view)(void *object, DLTensor *tensor);
+  int (*currentStream)(int32_t deviceType, int32_t deviceIndex, void **stream);
+};
+
+namespace {
+
+const ExchangeApi *findApi(PyTypeObject *type) {
+  const py::object capsule = service("exchange_api")(py::handle(reinterpret_cast<PyObject *>(type)));
+  if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api"))
+    return nullptr;
+  const auto *api =
+      static_cast<const ExchangeApi *>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  while (api && api->majorVersion != 1)
+    api = api->older;
+  return api && api->view && api->currentStream ? api : nullptr;
+}
+
+const ExchangeApi *apiOf(PyTypeObject *type) {
+  // Each entry holds a reference to its type, so that no other type can take its address.
+  static std::array<std::pair<PyTypeObject *, const ExchangeApi *>, 8> known;
+  static size_t misses = 0;
+  for (const auto &[knownType, api] : known)
+    if (knownType == type)
+      return api;
+  const ExchangeApi *api = findApi(type);
+  Py_INCREF(type);
+  PyTypeObject *evicted = std::exchange(known[misses++ % known.size()], {type, api}).first;
+  Py_XDECREF(evicted);
+  return api;
+}
+
+std::optional<ScalarType> typeOf(const DLTensor &tensor) {
+  using enum ScalarType;
+  const unsigned bits = tensor.typeBits;
+  if (tensor.typeLanes != 1 || bits < 8 || bits > 64)
+    return std::nullopt;
+  const int doublings = std::countr_zero(bits / 8);
+  switch (tensor.typeCode) {
+  case Int:
+    return ScalarType(int(I8) + doublings);
+  case UInt:
+    return ScalarType(int(U8) + doublings);
+  case Float:
+    return bits == 16 ? Fp16 : bits == 32 ? Fp32 : Fp64;
+  case BFloat:
+    return Bf16;
+  case Bool:
+    return U1;
+  case E4M3:
+    return Fp8E4nv;
+  case E5M2:
+    return Fp8E5;
+  default:
+    return std::nullopt;
+  }
+}
+
+/// Declines whatever is unusual, so that Python can deal with it or explain.
+std::optional<TensorView> viewThrough(const ExchangeApi &api, PyObject *object) {
+  DLTensor tensor;
+  if (api.view(object, &tensor) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::optional<ScalarType> type = typeOf(tensor);
+  const bool onHost = tensor.deviceType == Cpu || tensor.deviceType == PinnedCpu;
+  if (!type || !tensor.data || (!onHost && tensor.deviceType != Cuda))
+    return std::nullopt;
+  const uint64_t address = reinterpret_cast<uint64_t>(tensor.data) + tensor.byteOffset;
+  return TensorView{
+      address, spanOf(address, bytesOf(*type), {tensor.shape, size_t(tensor.rank)}, tensor.strides),
+      *type, onHost ? runtime::hostDevice : tensor.deviceIndex, &api};
+}
+
+std::optional<TensorView> viewInPython(PyObject *object) {
+  const py::object facts = service("describe_tensor")(py::handle(object));
+  if (facts.is_none())
+    return std::nullopt;
+  const auto [address, typeName, device, begin, end] =
+      facts.cast<std::tuple<uint64_t, std::string, int, uint64_t, uint64_t>>();
+  return TensorView{address, {begin, end}, parseScalarType(typeName).value(), device};
+}
+
+} // namespace
+
+runtime::MemoryRange spanOf(uint64_t address, unsigned elementBytes, std::span<const int64_t> shape,
+                            const int64_t *strides) {
+  runtime::MemoryRange span{address, address + elementBytes};
+  int64_t denseStride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] == 0)
+      return {address, address};
+    const int64_t stride = strides ? strides[axis] : denseStride;
+    (stride < 0 ? span.begin : span.end) += uint64_t(shape[axis] - 1) * stride * elementBytes;
+    denseStride *= strides ? 1 : shape[axis];
+  }
+  return span;
+}
+
+std::optional<TensorView> inspectTensor(PyObject *object) {
+  if (const ExchangeApi *api = apiOf(Py_TYPE(object))) [[likely]]
+    if (const std::optional<TensorView> view = viewThrough(*api, object)) [[likely]]
+      return view;
+  return viewInPython(object);
+}
+
+void *currentStream(const ExchangeApi *api, runtime::DeviceIndex device) {
+  if (!api)
+    return std::bit_cast<void *>(service("current_stream")(device).cast<uintptr_t>());
+  void *stream = nullptr;
+  if (api->currentStream(Cuda, device, &stream) != 0)
+    throw py::error_already_set();
+  return stream;
+}
+
+} // namespace despina::python

@@ -1,0 +1,37 @@
+// Reads a tensor's address, type and device.
+//
+// A type that offers DLPack's C exchange API is read through that, with no Python call. Anything
+// else with `data_ptr()` and `dtype` is read by `despina.runtime._tensors`.
+#pragma once
+
+#include "python/Package.h"
+#include "python/ScalarType.h"
+#include "runtime/launch/Launch.h"
+
+namespace despina::python {
+
+/// The device of a stand-in, such as a MockTensor or a tensor on PyTorch's `meta` device.
+inline constexpr runtime::DeviceIndex noDevice = -2;
+
+struct ExchangeApi;
+
+struct TensorView {
+  uint64_t address = 0;
+  runtime::MemoryRange span;
+  ScalarType type = ScalarType::U8;
+  runtime::DeviceIndex device = noDevice;
+  /// Null if it was read in Python.
+  const ExchangeApi *api = nullptr;
+};
+
+/// Nothing if `object` is not a tensor.
+std::optional<TensorView> inspectTensor(PyObject *object);
+
+/// The bytes from the first element of a strided array to its last.
+runtime::MemoryRange spanOf(uint64_t address, unsigned elementBytes, std::span<const int64_t> shape,
+                            const int64_t *strides);
+
+/// The stream that the tensors' library is now using on `device`. `api` may be null.
+void *currentStream(const ExchangeApi *api, runtime::DeviceIndex device);
+
+} // namespace despina::python

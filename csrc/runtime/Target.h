@@ -1,0 +1,34 @@
+// Target: the back end that runs a kernel, and the chip that it is compiled for.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace despina::runtime {
+
+struct Settings;
+
+/// The number of a CUDA device, or `hostDevice`.
+using DeviceIndex = int;
+inline constexpr DeviceIndex hostDevice = -1;
+
+enum class Backend : uint8_t { Reference, Simulator, Cuda };
+
+struct Target {
+  Backend backend = Backend::Reference;
+  /// The compute capability, times ten, that the PTX is written for. 0 when there is no PTX.
+  unsigned arch = 0;
+  /// The compute capability of the card, which the cubin is assembled for. At least `arch`.
+  unsigned chip = 0;
+
+  /// As DESPINA_BACKEND spells it, or such as "cuda:sm_90".
+  std::string name() const;
+};
+
+/// The target for a card of compute capability `chip`. Throws UsageError if it is too old.
+Target cardTarget(unsigned chip, const Settings &settings);
+
+/// The target for tensors on `device`. Only a CUDA device needs the driver.
+Target targetFor(DeviceIndex device, const Settings &settings);
+
+} // namespace despina::runtime

@@ -1,0 +1,36 @@
+// Pipeline: from tile IR to a binary, through the disk cache.
+//
+// An entry's key is the digest of the IR's text, locations included, with the options, the target,
+// this build and the assemblers. That is all that compilation reads.
+#pragma once
+
+#include "runtime/compile/Binary.h"
+#include "runtime/compile/Workers.h"
+
+namespace despina::runtime {
+
+struct Compilation {
+  std::string name;
+  /// The kernel's tile IR, with locations.
+  std::string tileText;
+  Target target;
+  gpu::Options options;
+  std::shared_ptr<const Settings> settings;
+  /// Only a CUDA target has one.
+  Toolchain toolchain;
+
+  std::string key() const;
+};
+
+using PendingBinary = std::shared_future<Binary>;
+
+/// Finds the binary in the cache, or starts a worker on it. `module` is `tileText` already parsed,
+/// if that is at hand. The result throws RejectedKernel, OutOfResources, AssemblerError or
+/// ReportedBug.
+PendingBinary startCompiling(const Compilation &compilation,
+                             std::optional<tile::Module> module = std::nullopt);
+
+/// Writes a file that reproduces a fault in Despina, and throws ReportedBug.
+[[noreturn]] void reportBug(const Compilation &compilation, const std::exception &fault);
+
+} // namespace despina::runtime

@@ -1,0 +1,106 @@
+// Driver: the part of the CUDA driver API that Despina uses, opened at run time.
+//
+// A test compiles these declarations against NVIDIA's cuda.h.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+struct CUctx_st;
+struct CUfunc_st;
+struct CUmod_st;
+struct CUstream_st;
+
+namespace despina::runtime::cuda {
+
+using Context = CUctx_st *;
+using Module = CUmod_st *;
+using FunctionHandle = CUfunc_st *;
+using Stream = CUstream_st *;
+/// Any of the API's enumerations.
+using Enum = unsigned;
+using Result = Enum;
+
+/// Each entry is (our name, the name in cuda.h, the value).
+#define DESPINA_CUDA_CONSTANTS(X)                                                                  \
+  X(success, CUDA_SUCCESS, 0)                                                                      \
+  X(notInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                                                 \
+  X(invalidPtx, CUDA_ERROR_INVALID_PTX, 218)                                                       \
+  X(deviceWarpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE, 10)                                             \
+  X(deviceRegisters, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 12)                              \
+  X(deviceClock, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 13)                                               \
+  X(deviceProcessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                \
+  X(deviceMemoryClock, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 36)                                  \
+  X(deviceBusWidth, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 37)                               \
+  X(deviceL2Bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38)                                          \
+  X(deviceMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                 \
+  X(deviceMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                 \
+  X(deviceSharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                  \
+  X(functionMaxThreads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                                \
+  X(functionStaticSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                             \
+  X(functionLocalBytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                                     \
+  X(functionRegisters, CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                                              \
+  X(functionMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)             \
+  X(jitErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                                                       \
+  X(jitErrorLogBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                       \
+  X(notCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                \
+  X(mapOfUint8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                  \
+  X(mapOfUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                \
+  X(mapOfUint32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                                \
+  X(mapOfUint64, CU_TENSOR_MAP_DATA_TYPE_UINT64, 4)                                                \
+  X(noInterleave, CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                                \
+  X(noSwizzle, CU_TENSOR_MAP_SWIZZLE_NONE, 0)                                                      \
+  X(swizzle32, CU_TENSOR_MAP_SWIZZLE_32B, 1)                                                       \
+  X(swizzle64, CU_TENSOR_MAP_SWIZZLE_64B, 2)                                                       \
+  X(swizzle128, CU_TENSOR_MAP_SWIZZLE_128B, 3)                                                     \
+  X(promoteTo128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                                           \
+  X(fillWithZero, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)
+
+/// Each entry is (our name, the exported symbol, the parameters).
+#define DESPINA_CUDA_FUNCTIONS(X)                                                                  \
+  X(init, cuInit, (unsigned))                                                                      \
+  X(getErrorName, cuGetErrorName, (Result, const char **))                                         \
+  X(getErrorString, cuGetErrorString, (Result, const char **))                                     \
+  X(deviceGet, cuDeviceGet, (int *, int))                                                          \
+  X(deviceGetName, cuDeviceGetName, (char *, int, int))                                            \
+  X(deviceGetAttribute, cuDeviceGetAttribute, (int *, Enum, int))                                  \
+  X(retainPrimaryContext, cuDevicePrimaryCtxRetain, (Context *, int))                              \
+  X(getCurrentContext, cuCtxGetCurrent, (Context *))                                               \
+  X(setCurrentContext, cuCtxSetCurrent, (Context))                                                 \
+  X(synchronize, cuCtxSynchronize, ())                                                             \
+  X(loadModule, cuModuleLoadDataEx, (Module *, const void *, unsigned, Enum *, void **))           \
+  X(unloadModule, cuModuleUnload, (Module))                                                        \
+  X(getFunction, cuModuleGetFunction, (FunctionHandle *, Module, const char *))                    \
+  X(getFunctionAttribute, cuFuncGetAttribute, (int *, Enum, FunctionHandle))                       \
+  X(setFunctionAttribute, cuFuncSetAttribute, (FunctionHandle, Enum, int))                         \
+  X(isCapturing, cuStreamIsCapturing, (Stream, Enum *))                                            \
+  X(launch, cuLaunchKernel,                                                                        \
+    (FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream, \
+     void **, void **))                                                                            \
+  X(launchCooperative, cuLaunchCooperativeKernel,                                                  \
+    (FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream, \
+     void **))                                                                                     \
+  X(encodeTensorMap, cuTensorMapEncodeTiled,                                                       \
+    (void *, Enum, uint32_t, void *, const uint64_t *, const uint64_t *, const uint32_t *,         \
+     const uint32_t *, Enum, Enum, Enum, Enum))
+
+#define DESPINA_DECLARE(name, original, value) inline constexpr Enum name = value;
+DESPINA_CUDA_CONSTANTS(DESPINA_DECLARE)
+#undef DESPINA_DECLARE
+
+struct Driver {
+#define DESPINA_DECLARE(name, symbol, parameters) Result(*name) parameters;
+  DESPINA_CUDA_FUNCTIONS(DESPINA_DECLARE)
+#undef DESPINA_DECLARE
+
+  /// Opens and initialises the driver in `library`. Throws DriverError, saying what to install.
+  static Driver open(const std::string &library);
+
+  /// The error's name and meaning.
+  std::string explain(Result result) const;
+
+  /// Throws DriverError, saying that it cannot do `action` with `subject`, unless it succeeded.
+  void check(Result result, const char *action, const std::string &subject) const;
+};
+
+} // namespace despina::runtime::cuda

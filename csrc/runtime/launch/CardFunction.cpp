@@ -1,0 +1,138 @@
+// Loads a binary on a card, and queues its launches.
+
+#include "runtime/Errors.h"
+#include "runtime/cuda/Card.h"
+#include "runtime/launch/Machine.h"
+
+namespace despina::runtime {
+
+using namespace cuda;
+
+namespace {
+
+/// A kernel gets more dynamic shared memory than this only if it asks.
+constexpr unsigned defaultSharedBytes = 48 << 10;
+
+Enum elementType(uint32_t bytes) {
+  return bytes == 1 ? mapOfUint8 : bytes == 2 ? mapOfUint16 : bytes == 4 ? mapOfUint32 : mapOfUint64;
+}
+
+Enum swizzleMode(uint32_t bytes) {
+  return bytes == 128 ? swizzle128 : bytes == 64 ? swizzle64 : bytes == 32 ? swizzle32 : noSwizzle;
+}
+
+class CardFunction : public Function {
+public:
+  CardFunction(const LaunchRecipe &recipe, Card &card)
+      : card(card), api(card.driver()), name(recipe.entry), threads(recipe.threads),
+        sharedBytes(recipe.sharedBytes), lastMaps(recipe.tensorMaps.size()) {}
+
+  ~CardFunction() override {
+    if (module && !isInGraph)
+      card.retire(module);
+  }
+
+  void load(const Binary &binary) {
+    if (sharedBytes > card.properties().sharedBytes)
+      throw OutOfResources(sharedBytes, card.properties().sharedBytes, "shared memory");
+    // A driver that is older than the assembler refuses the cubin, but can assemble the PTX.
+    const std::string &cubin = binary.assembly.cubin;
+    if (cubin.empty() || api.loadModule(&module, cubin.data(), 0, nullptr, nullptr) != success)
+      loadPtx(binary);
+    api.check(api.getFunction(&function, module, name.c_str()), "load kernel", name);
+
+    attributes = {reinterpret_cast<uintptr_t>(module), reinterpret_cast<uintptr_t>(function),
+                  query(functionRegisters), query(functionLocalBytes), query(functionMaxThreads)};
+    if (threads > attributes.maxThreads)
+      throw OutOfResources(threads, attributes.maxThreads, "threads");
+    if (sharedBytes + query(functionStaticSharedBytes) > defaultSharedBytes)
+      api.check(api.setFunctionAttribute(function, functionMaxDynamicSharedBytes, int(sharedBytes)),
+                "reserve shared memory for kernel", name);
+  }
+
+  void launch(const Launch &launch, std::span<void *> parameters,
+              std::span<const TensorMapArguments> tensorMaps) const override {
+    const Card::Scope scope(card);
+    auto *const stream = static_cast<Stream>(launch.stream);
+    if (card.isCapturing(stream)) [[unlikely]]
+      isInGraph = true;
+
+    // The driver copies the maps as it queues the launch, and until then they must not change.
+    std::unique_lock lock(mapsMutex, std::defer_lock);
+    if (!tensorMaps.empty())
+      lock.lock();
+    for (size_t index = 0; index < tensorMaps.size(); ++index)
+      parameters[launch.parameters.size() + index] = &encode(tensorMaps[index], lastMaps[index]);
+
+    const auto [x, y, z] = launch.grid;
+    api.check(launch.cooperative ? api.launchCooperative(function, x, y, z, threads, 1, 1,
+                                                         sharedBytes, stream, parameters.data())
+                                 : api.launch(function, x, y, z, threads, 1, 1, sharedBytes, stream,
+                                              parameters.data(), nullptr),
+              "launch kernel", name);
+  }
+
+private:
+  struct CachedMap {
+    TensorMap encoded;
+    TensorMapArguments arguments;
+  };
+
+  void loadPtx(const Binary &binary) {
+    std::array<char, 8192> log{};
+    std::array options{jitErrorLog, jitErrorLogBytes};
+    std::array<void *, 2> values{log.data(), std::bit_cast<void *>(log.size() - 1)};
+    const Result result = api.loadModule(&module, binary.kernel.ptx.c_str(), options.size(),
+                                         options.data(), values.data());
+    if (result != success)
+      module = nullptr;
+    if (result == invalidPtx)
+      throw AssemblerError("the driver cannot assemble kernel '" + name + "':\n" + log.data());
+    api.check(result, "load kernel", name);
+  }
+
+  unsigned query(Enum attribute) const {
+    int value = 0;
+    api.check(api.getFunctionAttribute(&value, attribute, function), "load kernel", name);
+    return value;
+  }
+
+  TensorMap &encode(const TensorMapArguments &map, CachedMap &last) const {
+    if (last.arguments == map)
+      return last.encoded;
+    static constexpr std::array<uint32_t, TensorMapArguments::maxRank> unitSteps{1, 1, 1, 1, 1};
+    last.arguments = {};
+    api.check(api.encodeTensorMap(&last.encoded, elementType(map.elementBytes), map.rank,
+                                  std::bit_cast<void *>(map.base), map.extents.data(),
+                                  map.byteStrides.data(), map.box.data(), unitSteps.data(),
+                                  noInterleave, swizzleMode(map.swizzleBytes), promoteTo128,
+                                  fillWithZero),
+              "encode a tensor map for kernel", name);
+    last.arguments = map;
+    return last.encoded;
+  }
+
+  Card &card;
+  const Driver &api;
+  std::string name;
+  unsigned threads;
+  unsigned sharedBytes;
+  Module module = nullptr;
+  FunctionHandle function = nullptr;
+  /// A CUDA graph may replay it at any time, so its module must stay loaded.
+  mutable std::atomic<bool> isInGraph = false;
+  mutable std::mutex mapsMutex;
+  mutable std::vector<CachedMap> lastMaps;
+};
+
+} // namespace
+
+std::unique_ptr<Function> loadOnCard(const Binary &binary, Card &card, void *stream) {
+  const Card::Scope scope(card);
+  card.unloadRetired(static_cast<Stream>(stream));
+  auto function = std::make_unique<CardFunction>(binary.kernel.recipe, card);
+  function->load(binary);
+  return function;
+}
+
+} // namespace despina::runtime

@@ -1,0 +1,117 @@
+#include "runtime/launch/Kernel.h"
+
+#include "runtime/Errors.h"
+#include "runtime/cuda/Card.h"
+#include "runtime/launch/Guards.h"
+#include "sim/Simulator.h"
+
+namespace despina::runtime {
+
+namespace {
+
+eval::InlinePtx simulateInlinePtx(const std::string &text, const std::string &constraints) {
+  const auto outputs = size_t(std::ranges::count(constraints, '='));
+  return [=](std::span<uint64_t> registers) {
+    std::ranges::copy(sim::runInlinePtx(text, constraints, registers.subspan(outputs), 1),
+                      registers.begin());
+  };
+}
+
+/// A kernel that the reference evaluator runs.
+class ReferenceKernel : public Kernel {
+public:
+  ReferenceKernel(Compilation source, tile::ParameterEffects effects,
+                  std::optional<tile::Module> module)
+      : Kernel(std::move(source), std::move(effects)), evaluator(prepare(module)) {}
+
+  void wait(Poll) override {}
+
+  void launch(const Launch &launch) override {
+    try {
+      evaluator.run({launch.grid, launch.parameters, launch.storage, launch.poll, launch.print});
+    } catch (const CompilerBug &fault) {
+      reportBug(compilation, fault);
+    }
+  }
+
+private:
+  eval::Evaluator prepare(std::optional<tile::Module> &module) const {
+    try {
+      if (!module)
+        module.emplace().parse(compilation.tileText);
+      return eval::Evaluator(*module, {compilation.settings->verify, simulateInlinePtx});
+    } catch (const KernelError &error) {
+      throw RejectedKernel(error);
+    } catch (const CompilerBug &fault) {
+      reportBug(compilation, fault);
+    }
+  }
+
+  eval::Evaluator evaluator;
+};
+
+} // namespace
+
+std::unique_ptr<Kernel> Kernel::create(Compilation compilation, tile::ParameterEffects effects,
+                                       std::optional<tile::Module> module) {
+  if (compilation.target.backend == Backend::Reference)
+    return std::make_unique<ReferenceKernel>(std::move(compilation), std::move(effects),
+                                             std::move(module));
+  return std::make_unique<PtxKernel>(std::move(compilation), std::move(effects), std::move(module));
+}
+
+PtxKernel::PtxKernel(Compilation source, tile::ParameterEffects effects,
+                     std::optional<tile::Module> module)
+    : Kernel(std::move(source), std::move(effects)) {
+  variants[0].pending = startCompiling(compilation, std::move(module));
+}
+
+const Binary &PtxKernel::binary(bool general, Poll poll) {
+  Variant &variant = variants[general];
+  if (const Binary *ready = variant.ready.load(std::memory_order_acquire)) [[likely]]
+    return *ready;
+
+  std::unique_lock lock(mutex);
+  if (!variant.pending.valid()) {
+    Compilation unguarded = compilation;
+    unguarded.options.general = true;
+    variant.pending = startCompiling(unguarded);
+  }
+  const PendingBinary pending = variant.pending;
+  lock.unlock();
+  const Binary &result = await(pending, poll);
+  variant.ready.store(&result, std::memory_order_release);
+  return result;
+}
+
+const Function &PtxKernel::load(bool general, DeviceIndex device, void *stream, Poll poll) {
+  const Binary &code = binary(general, poll);
+  std::scoped_lock lock(mutex);
+  std::unique_ptr<Function> &function = variants[general].loaded[device];
+  if (!function) [[unlikely]]
+    function = device == hostDevice ? loadInSimulator(code, compilation.target.arch,
+                                                      effects.readsUnknown || effects.writesUnknown)
+                                    : loadOnCard(code, cuda::Card::get(device, *compilation.settings), stream);
+  return *function;
+}
+
+void PtxKernel::launch(const Launch &launch) {
+  std::array<std::byte, 8192> stack;
+  std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
+
+  std::pmr::vector<TensorMapArguments> tensorMaps(&arena);
+  const bool general = !admits(binary(false, launch.poll).kernel.recipe, launch, tensorMaps);
+  if (general) [[unlikely]] {
+    require(admits(binary(true, launch.poll).kernel.recipe, launch, tensorMaps),
+            "the general variant must admit every launch");
+    ++generalLaunchCount;
+  }
+
+  // The host is little-endian, so a narrow parameter is at the start of its slot.
+  std::pmr::vector<void *> parameters(launch.parameters.size() + tensorMaps.size(), &arena);
+  for (size_t index = 0; index < launch.parameters.size(); ++index)
+    parameters[index] = const_cast<uint64_t *>(&launch.parameters[index]);
+  load(general, launch.device, launch.stream, launch.poll).launch(launch, parameters, tensorMaps);
+}
+
+} // namespace despina::runtime

@@ -1,0 +1,35 @@
+// Launch: everything that one run of a kernel is given.
+#pragma once
+
+#include "eval/Evaluator.h"
+#include "runtime/Target.h"
+#include "runtime/compile/Workers.h"
+
+namespace despina::runtime {
+
+using eval::MemoryRange;
+
+/// The span of a tensor whose extent is not known. It overlaps every other.
+inline constexpr MemoryRange anyMemory{0, UINT64_MAX};
+
+struct Launch {
+  /// No extent is zero.
+  std::array<uint32_t, 3> grid{1, 1, 1};
+  /// Each parameter's bits. Integers are sign-extended.
+  std::span<const uint64_t> parameters;
+  /// For each pointer parameter, the bytes from its tensor's first element to its last.
+  std::span<const MemoryRange> spans;
+  DeviceIndex device = hostDevice;
+  Poll poll = nullptr;
+
+  /// On a card: the stream, and whether all programs must be resident at once.
+  void *stream = nullptr;
+  bool cooperative = false;
+
+  /// On the host: each parameter's name, and the whole storage of its tensor.
+  std::span<const std::string> names;
+  std::span<const MemoryRange> storage;
+  void (*print)(std::string_view) = nullptr;
+};
+
+} // namespace despina::runtime
