@@ -5,6 +5,8 @@
 #include "runtime/launch/Guards.h"
 #include "sim/Simulator.h"
 
+#include <algorithm>
+
 namespace despina::runtime {
 
 namespace {
