@@ -1,3 +1,11 @@
-#include <pybind11/pybind11.h>
+#include "python/Launcher.h"
+#include "python/NativeKernel.h"
+#include "python/RuntimeBindings.h"
 
-PYBIND11_MODULE(_C, module) { module.doc() = "Despina's compiler and runtime."; }
+PYBIND11_MODULE(_C, module) {
+  using namespace despina::python;
+  module.doc() = "Despina's compiler and runtime.";
+  bindRuntime(module);
+  bindNativeKernel(module);
+  bindLauncher(module);
+}

@@ -1,0 +1,70 @@
+"""Makes `import triton` give Despina.
+
+`path/` holds a real package named `triton`, so a child process needs only to inherit the search
+path. That package has its own version number. Each of its submodules is Despina's very module.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
+
+
+def install_as_triton() -> None:
+    """Makes `import triton` give Despina, in this process and in those that it starts.
+
+    Call it before anything imports Triton. Calling it again does nothing.
+    """
+    present = sys.modules.get("triton")
+    if present is not None and not getattr(present, "_is_despina", False):
+        raise RuntimeError(
+            "Triton is already imported. Call despina.install_as_triton() before importing "
+            "anything that uses it, or start the program with 'python -m despina run'"
+        )
+    sys.path[:] = [_PATH, *(entry for entry in sys.path if entry != _PATH)]
+    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        [_PATH, *(entry for entry in inherited if entry and entry != _PATH)]
+    )
+    importlib.import_module("triton")
+
+
+def _original(alias: str) -> str:
+    return "despina" + alias.removeprefix("triton")
+
+
+class _Redirector:
+    """Finds and loads `triton.x` by importing `despina.x`."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not name.startswith("triton."):
+            return None
+        original = importlib.util.find_spec(_original(name))
+        if original is None:
+            return None
+        is_package = original.submodule_search_locations is not None
+        return ModuleSpec(name, self, origin=original.origin, is_package=is_package)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = importlib.import_module(_original(module.__name__))
+
+
+def _redirect_submodules() -> None:
+    sys.meta_path.insert(0, _Redirector())
+    # Importing a submodule binds it in its parent, which would replace `runtime.driver`, the
+    # object, with `runtime.driver`, the module. Those that are listed here are not imported.
+    for name, module in list(sys.modules.items()):
+        if name.startswith("despina."):
+            sys.modules["triton" + name.removeprefix("despina")] = module

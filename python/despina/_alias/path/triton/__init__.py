@@ -1,0 +1,18 @@
+"""Despina, under Triton's name. `despina.install_as_triton()` puts this package on the path."""
+
+from typing import Any
+
+import despina as _despina
+from despina._alias import _redirect_submodules
+
+#: The level of Triton's API that Despina offers. Its own version is `despina.__version__`.
+__version__ = "3.7.1"
+__all__ = list(_despina.__all__)
+_is_despina = True
+
+globals().update({_name: getattr(_despina, _name) for _name in __all__})
+_redirect_submodules()
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(_despina, name)

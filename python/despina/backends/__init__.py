@@ -1,0 +1,1 @@
+"""Descriptions of the machines that kernels are compiled for."""

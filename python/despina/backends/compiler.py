@@ -1,0 +1,13 @@
+"""Names a machine to compile for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class GPUTarget(NamedTuple):
+    """`GPUTarget("cuda", 90, 32)` is a card of compute capability 9.0. The CPU's backend is "cpu"."""
+
+    backend: str
+    arch: int | str
+    warp_size: int = 32

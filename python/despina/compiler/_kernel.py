@@ -1,0 +1,298 @@
+"""One compiled specialisation of a kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from despina import _C, knobs
+from despina.backends.compiler import GPUTarget
+from despina.compiler._options import Options
+from despina.compiler._source import ASTSource, Leaf
+from despina.runtime import _tensors
+from despina.runtime.driver import driver
+
+_is_deferring: ContextVar[bool] = ContextVar("despina_is_deferring", default=False)
+
+
+@contextlib.contextmanager
+def compiling_in_background() -> Iterator[None]:
+    """Inside it, `warmup` starts a compilation and returns. `_finish` later waits for it."""
+    token = _is_deferring.set(True)
+    try:
+        yield
+    finally:
+        _is_deferring.reset(token)
+
+
+class Remark(NamedTuple):
+    """What a fast path did at one line, or why it declined."""
+
+    file: str
+    line: int
+    column: int
+    fast_path: str
+    message: str
+
+
+class LazyDict:
+    """A launch's metadata. `get` works it out, calling the kernel's `launch_metadata`."""
+
+    def __init__(self, compute: Callable[[], dict[str, Any]]) -> None:
+        self.get = functools.cache(compute)
+
+
+class _Listings(Mapping[str, Any]):
+    """A kernel's text at each stage, and its cubin. Each is made when it is first read."""
+
+    def __init__(self, makers: dict[str, Callable[[], Any]]) -> None:
+        self._makers = makers
+
+    def __getitem__(self, stage: str) -> Any:
+        return self._makers[stage]()
+
+    def __contains__(self, stage: object) -> bool:
+        return stage in self._makers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+
+class CompiledKernel:
+    """What a launch, `warmup` and `compile` return. `compiled[grid](*arguments)` launches it."""
+
+    def __init__(
+        self,
+        src: ASTSource,
+        options: Options,
+        target: _C.Target,
+        native: _C.Kernel,
+        device: int | None,
+        is_general: bool = False,
+    ) -> None:
+        self.src = src
+        self.name = src.name
+        self._options = options
+        self._target = target
+        self._native = native
+        self._device = device
+        self._is_general = is_general
+
+    def __repr__(self) -> str:
+        return f"<CompiledKernel {self.name} for {self._target.name}>"
+
+    def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
+        """The launcher takes every argument by position, the constexprs too."""
+
+        def launch(*args: Any, stream: int | None = None) -> None:
+            self._launch(grid, stream, args)
+
+        return launch
+
+    def run(
+        self,
+        grid_x: int,
+        grid_y: int,
+        grid_z: int,
+        stream: int | None,
+        function: object,
+        packed_metadata: object,
+        launch_metadata: object,
+        enter_hook: object,
+        exit_hook: object,
+        *args: Any,
+    ) -> None:
+        """Launches as Triton's low-level launcher does. It finds its own handles and hooks."""
+        self._launch((grid_x, grid_y, grid_z), stream, args)
+
+    @cached_property
+    def hash(self) -> str:
+        return self._native.key
+
+    @cached_property
+    def metadata(self) -> SimpleNamespace:
+        """The options, `name`, `target`, `hash`, and the bytes of `shared` memory."""
+        chip = self._target.chip
+        target = GPUTarget("cuda", chip) if chip else GPUTarget("cpu", "")
+        fields = self._options._asdict()
+        fields.update(name=self.name, target=target, hash=self.hash, shared=0)
+        if chip:  # a producer's warps count too
+            recipe = self.recipe
+            fields.update(shared=recipe["shared_bytes"], num_warps=recipe["threads"] // 32)
+        return SimpleNamespace(**fields)
+
+    @property
+    def packed_metadata(self) -> tuple[int, int, int]:
+        return self.metadata.num_warps, self.metadata.num_ctas, self.metadata.shared
+
+    @property
+    def asm(self) -> Mapping[str, Any]:
+        """ "tile", and for a GPU target "gpu", "llvm", "ptx" and "cubin"."""
+        makers: dict[str, Callable[[], Any]] = {"tile": lambda: self._native.tile}
+        if self._target.chip:
+            makers["gpu"] = lambda: self._listings["gpu"]
+            makers["llvm"] = lambda: self._listings["llvm"]
+            makers["ptx"] = lambda: self._binary["ptx"]
+            makers["cubin"] = lambda: self._assembly[0]
+        return _Listings(makers)
+
+    @property
+    def remarks(self) -> list[Remark]:
+        """What each fast path did, or why it declined."""
+        return [Remark(*remark) for remark in self._binary["remarks"]] if self._target.chip else []
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """What the launcher must do: threads, shared bytes, guards and tensor maps."""
+        return dict(self._binary["recipe"])
+
+    @property
+    def assembler_log(self) -> str:
+        """What `ptxas -v` says of the kernel: registers, spills and C75xx notes."""
+        return self._assembly[1]
+
+    @cached_property
+    def general(self) -> CompiledKernel:
+        """The variant that runs when a launch guard fails, to inspect. Reading it compiles it."""
+        return CompiledKernel(
+            self.src, self._options, self._target, self._native, self._device, is_general=True
+        )
+
+    @property
+    def general_launches(self) -> int:
+        """How many launches have failed a guard, and so have run the general variant."""
+        return self._native.general_launches if self._target.chip else 0
+
+    @property
+    def module(self) -> int:
+        return self._handles[0]
+
+    @property
+    def function(self) -> int:
+        return self._handles[1]
+
+    @property
+    def n_regs(self) -> int:
+        """Registers per thread. Like the next two, it is 0 unless the kernel runs on a card."""
+        return self._handles[2]
+
+    @property
+    def n_spills(self) -> int:
+        """Words of local memory per thread."""
+        return self._handles[3] // 4
+
+    @property
+    def n_max_threads(self) -> int:
+        return self._handles[4]
+
+    def launch_metadata(self, grid: Sequence[int], stream: int, *args: Any) -> LazyDict:
+        """What the launch hooks get for these arguments."""
+
+        def compute() -> dict[str, Any]:
+            facts = {"name": self.name, "function": self.function, "stream": stream}
+            if describe := self.src.fn.launch_metadata:
+                named = dict(zip(self.src.fn.arg_names, args, strict=False))
+                facts.update(describe(grid, self.metadata, named))
+            return facts
+
+        return LazyDict(compute)
+
+    def _init_handles(self) -> tuple[int, ...]:
+        """Loads the kernel on its card. Raises OutOfResources if it does not fit."""
+        return self._handles
+
+    def _finish(self) -> None:
+        """Waits for the compilation, and raises what it raised."""
+        if not _is_deferring.get():
+            self._native.wait()
+            show_warnings()
+
+    def _announce(
+        self, grid: Sequence[int], stream: int, named: Mapping[str, Any]
+    ) -> Callable[[], object]:
+        """Calls the hook that precedes a launch, and returns the call that follows it."""
+        args = [named.get(name) for name in self.src.fn.arg_names]
+        metadata = self.launch_metadata(tuple(grid), stream, *args)
+        enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
+        if enter:
+            enter(metadata)
+        return lambda: leave and leave(metadata)
+
+    def _launch(self, grid: Sequence[int], stream: int | None, args: tuple[Any, ...]) -> None:
+        names = self.src.fn.arg_names
+        if len(args) != len(names):
+            raise TypeError(
+                f"compiled kernel '{self.name}' takes {len(names)} arguments, the constexprs "
+                f"included, got {len(args)}"
+            )
+        values = tuple([_follow(args, leaf.path) for leaf in self._leaves])
+        _C.run_compiled(self, *self._expectations, grid, stream, values)
+
+    def _touched(self, named: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
+        """The tensors among a call's arguments that the kernel may read, and may write."""
+        args = [named.get(parameter.name, parameter.default) for parameter in self.src.fn.params]
+        # The numbers count kernel parameters, and a descriptor makes several.
+        owners = [leaf for leaf in self._leaves for _ in leaf.divisors]
+        read, written, reads_unknown, writes_unknown = self._native.effects
+
+        def tensors(numbers: list[int], is_unknown: bool) -> list[Any]:
+            values = args if is_unknown else [_follow(args, owners[n].path) for n in numbers]
+            return list(_tensors.tensors_in(values))
+
+        return tensors(read, reads_unknown), tensors(written, writes_unknown)
+
+    @cached_property
+    def _leaves(self) -> list[Leaf]:
+        return list(self.src._leaves())
+
+    @cached_property
+    def _expectations(self) -> tuple[_C.Signature, list[int]]:
+        names = self.src.fn.arg_names
+        parameters = [
+            _C.Parameter(names[leaf.path[0]], (), leaf.type, False, False) for leaf in self._leaves
+        ]
+        divisors = [divisor for leaf in self._leaves for divisor in leaf.divisors]
+        return _C.Signature(self.name, parameters), divisors
+
+    @cached_property
+    def _binary(self) -> dict[str, Any]:
+        return self._native.binary(general=self._is_general, listings=False)
+
+    @cached_property
+    def _listings(self) -> Any:
+        return self._native.binary(general=self._is_general, listings=True)["listings"]
+
+    @cached_property
+    def _assembly(self) -> tuple[bytes, str]:
+        binary = self._binary
+        if binary["cubin"]:
+            return binary["cubin"], binary["log"]
+        return _C.assemble(binary["ptx"], binary["target"])
+
+    @cached_property
+    def _handles(self) -> tuple[int, ...]:
+        if not self._target.is_card:
+            return (0,) * 5
+        device = driver.active.get_current_device() if self._device is None else self._device
+        return self._native.load(self._is_general, device, _tensors.current_stream(device))
+
+
+def show_warnings() -> None:
+    """Issues the warnings that the compiler's threads have queued."""
+    for message in _C.take_warnings():
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def _follow(value: Any, path: Sequence[int]) -> Any:
+    for index in path:
+        value = value[index]
+    return value

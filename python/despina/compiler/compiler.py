@@ -1,0 +1,71 @@
+"""From a kernel's source to a CompiledKernel."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from despina import _C
+from despina.backends.compiler import GPUTarget
+from despina.compiler import _options
+from despina.compiler._kernel import CompiledKernel, LazyDict
+from despina.compiler._source import ASTSource
+from despina.runtime import _tensors
+
+__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile"]
+
+
+def compile(
+    src: ASTSource,
+    target: GPUTarget | str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> CompiledKernel:
+    """Compiles `src`, and for a card assembles it.
+
+    `target` is a GPUTarget or a name such as "sm_90", which needs no card and no driver. By default
+    it is the current device. `options` are a launch's, such as `num_warps`.
+    """
+    if not isinstance(src, ASTSource):
+        raise TypeError(f"compile() takes an ASTSource, got {src!r}")
+    _options.require_known(options or {}, src.name, [])
+    kernel = _start_compiling(src, _resolve(target), options or {}, None)
+    kernel._finish()
+    return kernel
+
+
+def _resolve(target: GPUTarget | str | None) -> _C.Target:
+    if target is None:
+        return _C.target_for(_tensors.default_device())
+    if isinstance(target, str):
+        if match := re.fullmatch(r"sm_(\d+)a?", target):
+            return _C.card_target(int(match[1]))
+    elif target.backend == "cpu":
+        return _C.target_for(_tensors.HOST)
+    elif target.backend == "cuda":
+        return _C.card_target(int(target.arch))
+    raise ValueError(f'a target is such as "sm_90" or GPUTarget("cuda", 90, 32), got {target!r}')
+
+
+def _start_compiling(
+    src: ASTSource, target: _C.Target, keywords: Mapping[str, Any], device: int | None
+) -> CompiledKernel:
+    """Runs the frontend, and leaves the rest to a worker thread."""
+    options = _options.parse(keywords, src.name, src.fn.debug)
+    visible = _C.FrontendOptions(
+        debug=options.debug,
+        num_warps=options.num_warps,
+        capability=target.arch,
+        default_dot_precision=options.default_dot_input_precision,
+    )
+    compilation = _C.Compilation(
+        name=src.name,
+        target=target,
+        num_warps=options.num_warps,
+        num_stages=max(options.num_stages, 1),
+        max_registers=options.maxnreg or 0,
+        fuse_multiply_add=options.enable_fp_fusion,
+    )
+    lowered = _C.lower(src.fn, src._frontend_arguments(), visible)
+    native = _C.Kernel(lowered, compilation, options.launch_cooperative_grid)
+    return CompiledKernel(src, options, target, native, device)

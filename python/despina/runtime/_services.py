@@ -1,0 +1,92 @@
+"""Everything that the extension looks up in Python, when a launch leaves its fast path."""
+
+from __future__ import annotations
+
+import enum
+import numbers
+import os
+import sys
+from collections.abc import Iterable, Sequence
+
+from despina._diagnostics import render
+from despina._source import SourceFunction
+from despina.compiler.errors import CompilationError
+from despina.language import constexpr, dtype
+from despina.runtime._messages import at_caller, quote
+from despina.runtime._tensors import (
+    current_stream,
+    default_device,
+    describe_tensor,
+    dtype_text,
+    exchange_api,
+    is_reachable_anywhere,
+    require_memory,
+    storage_range,
+)
+from despina.runtime.errors import (
+    CompilerBug,
+    DriverError,
+    ExecutionError,
+    OutOfResources,
+    PTXASError,
+)
+from despina.runtime.jit import ConstexprFunction
+from despina.tools.tensor_descriptor import TensorDescriptor
+
+__all__ = [
+    "CompilerBug",
+    "DriverError",
+    "OutOfResources",
+    "PTXASError",
+    "TensorDescriptor",
+    "at_caller",
+    "constexpr",
+    "current_stream",
+    "default_device",
+    "describe_tensor",
+    "dtype_text",
+    "exchange_api",
+    "is_reachable_anywhere",
+    "quote",
+    "require_memory",
+    "storage_range",
+]
+
+
+def is_compile_time_value(value: object) -> bool:
+    """Whether `value` can only be a constant, and so needs no annotation to be one."""
+    return isinstance(value, (str, constexpr, dtype, SourceFunction, ConstexprFunction, enum.Enum))
+
+
+def as_number(value: object) -> bool | int | float | None:
+    """One of Python's own numbers for a scalar of NumPy or another library. Otherwise None."""
+    if isinstance(value, constexpr):
+        return as_number(value.value)
+    if type(value).__name__ in ("bool", "bool_"):
+        return bool(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    return float(value) if isinstance(value, numbers.Real) else None
+
+
+def compilation_error(message: str, stack: Iterable[Sequence[object]]) -> CompilationError:
+    error = CompilationError(None, None, message)
+    error.message = render(message, stack)
+    return error
+
+
+def execution_error(
+    message: str, stack: Iterable[Sequence[object]], check: str | None
+) -> ExecutionError:
+    return ExecutionError(render(message, stack), check)
+
+
+def print_output(text: bytes) -> None:
+    print(text.decode(errors="replace"), end="")
+
+
+def package_roots() -> list[str]:
+    """The folders that may hold NVIDIA's packages. PyTorch's comes first, to match its CUDA."""
+    torch = getattr(sys.modules.get("torch"), "__file__", None)
+    beside_torch = [os.path.dirname(os.path.dirname(torch))] if torch else []
+    return list(dict.fromkeys([*beside_torch, *(os.fspath(entry) for entry in sys.path if entry)]))

@@ -1,0 +1,220 @@
+"""What the launcher needs to know of a tensor, found through its Python attributes.
+
+A tensor is anything with `data_ptr()` and `dtype`. The extension reads PyTorch's own through
+DLPack instead, which is several times faster.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from despina.runtime._messages import at_caller, quote
+from despina.runtime.driver import driver
+from despina.tools.tensor_descriptor import TensorDescriptor
+
+#: Devices are CUDA's numbers, or one of these.
+HOST = -1
+NO_DEVICE = -2
+_ANY_MEMORY = (0, 2**64 - 1)
+
+# Each type as a signature spells it, its size, and its names in PyTorch and in the language.
+_TYPES = [
+    ("u1", 1, "bool", "int1"),
+    *((f"i{bits}", bits // 8, f"int{bits}") for bits in (8, 16, 32, 64)),
+    *((f"u{bits}", bits // 8, f"uint{bits}") for bits in (8, 16, 32, 64)),
+    *((f"fp{bits}", bits // 8, f"float{bits}") for bits in (16, 32, 64)),
+    ("bf16", 2, "bfloat16"),
+    ("fp8e4nv", 1, "float8_e4m3fn"),
+    ("fp8e5", 1, "float8_e5m2"),
+    ("fp8e4b8", 1, "float8_e4m3fnuz"),
+    ("fp8e5b16", 1, "float8_e5m2fnuz"),
+    ("fp8e4b15", 1, "float8_e4b15"),
+]
+_BY_NAME: dict[str, Any] = {name: row for row in _TYPES for name in (row[0], *row[2:])}
+
+
+def type_spelling(dtype: object) -> str | None:
+    """A dtype of PyTorch, NumPy or the language, as a signature spells it."""
+    row = _BY_NAME.get(str(dtype).rpartition(".")[2])
+    return row[0] if row else None
+
+
+def dtype_text(spelling: str) -> str:
+    """What `str` makes of PyTorch's dtype."""
+    return f"torch.{_BY_NAME[spelling][2]}"
+
+
+def element_bytes(dtype: object) -> int:
+    spelling = type_spelling(dtype)
+    if spelling is None:
+        raise TypeError(at_caller(f"a kernel cannot take a tensor of {dtype}"))
+    return int(_BY_NAME[spelling][1])
+
+
+class TensorWrapper:
+    """A tensor that a kernel sees with another element type. `reinterpret` makes one."""
+
+    def __init__(self, base: Any, dtype: Any) -> None:
+        self.base = base
+        self.dtype = dtype
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("data", "data_ptr", "device", "element_size", "shape", "stride"):
+            raise AttributeError(f"'TensorWrapper' object has no attribute {name!r}")
+        return getattr(self.base, name)
+
+    def __repr__(self) -> str:
+        return f"TensorWrapper[{self.dtype}]({self.base})"
+
+    def cpu(self) -> TensorWrapper:
+        return TensorWrapper(self.base.cpu(), self.dtype)
+
+    def to(self, device: Any) -> TensorWrapper:
+        return TensorWrapper(self.base.to(device), self.dtype)
+
+    def clone(self) -> TensorWrapper:
+        return TensorWrapper(self.base.clone(), self.dtype)
+
+    def new_empty(self, sizes: Sequence[int]) -> TensorWrapper:
+        return TensorWrapper(self.base.new_empty(sizes), self.dtype)
+
+    def copy_(self, other: TensorWrapper) -> None:
+        self.base.copy_(other.base)
+
+
+class MockTensor:
+    """Stands in for an aligned tensor of `dtype`, to compile a kernel without any memory."""
+
+    def __init__(self, dtype: Any, shape: Sequence[int] | None = None) -> None:
+        self.dtype = dtype
+        self.shape = [1] if shape is None else shape
+
+    @staticmethod
+    def wrap_dtype(value: Any) -> Any:
+        """Turns one of PyTorch's dtypes into a MockTensor, and leaves anything else alone."""
+        is_dtype = type(value).__name__ == "dtype" and type(value).__module__ == "torch"
+        return MockTensor(value) if is_dtype else value
+
+    @staticmethod
+    def data_ptr() -> int:
+        return 0
+
+    def element_size(self) -> int:
+        return element_bytes(self.dtype)
+
+    def stride(self) -> tuple[int, ...]:
+        strides = [1]
+        for extent in reversed(self.shape[1:]):
+            strides.insert(0, strides[0] * extent)
+        return tuple(strides)
+
+
+def reinterpret(tensor: Any, dtype: Any) -> Any:
+    """`tensor`, as a kernel's argument whose elements are of `dtype`."""
+    if isinstance(tensor, TensorWrapper):
+        return tensor.base if dtype == tensor.base.dtype else TensorWrapper(tensor.base, dtype)
+    if not is_tensor(tensor):
+        raise TypeError(f"reinterpret() takes a tensor, got {quote(tensor)}")
+    return TensorWrapper(tensor, dtype)
+
+
+def is_tensor(value: object) -> bool:
+    return hasattr(value, "data_ptr") and hasattr(value, "dtype")
+
+
+def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
+    """The tensors that hold the memory of `values`, through tuples, descriptors and wrappers."""
+    for value in values:
+        if isinstance(value, tuple | list):
+            yield from tensors_in(value)
+        elif isinstance(value, TensorDescriptor | TensorWrapper):
+            yield from tensors_in([value.base])
+        elif is_tensor(value):
+            yield value
+
+
+def exchange_api(kind: type) -> object:
+    """The capsule of DLPack's C exchange API, if it tells the truth about objects of this type."""
+    owner = next((base for base in kind.__mro__ if "__dlpack_c_exchange_api__" in vars(base)), None)
+    if owner is None:
+        return None
+    overridable = ("data_ptr", "dtype", "device", "__torch_dispatch__")
+    if any(getattr(kind, name, None) is not getattr(owner, name, None) for name in overridable):
+        return None
+    return vars(owner)["__dlpack_c_exchange_api__"]
+
+
+def describe_tensor(value: Any) -> tuple[int, str, int, int, int] | None:
+    """The address, type, device and span of a tensor. None for anything else."""
+    if not is_tensor(value):
+        return None
+    element_bytes(value.dtype)
+    spelling = type_spelling(value.dtype) or ""
+    if _is_stand_in(value):
+        return 0, spelling, NO_DEVICE, 0, 0
+    return value.data_ptr(), spelling, _device_of(value), *span(value)
+
+
+def span(tensor: Any) -> tuple[int, int]:
+    """The addresses from a tensor's first element to the end of its last."""
+    if not all(hasattr(tensor, name) for name in ("shape", "stride", "element_size")):
+        return _ANY_MEMORY
+    address, size = tensor.data_ptr(), tensor.element_size()
+    if 0 in tensor.shape:
+        return address, address
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    reaches = [(extent - 1) * stride * size for extent, stride in steps]
+    behind, ahead = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+    return address + behind, address + ahead + size
+
+
+def storage_range(tensor: Any) -> tuple[int, int]:
+    """All the memory that a kernel may reach through a tensor on the host."""
+    (holder,) = tensors_in([tensor])
+    if not hasattr(holder, "untyped_storage"):
+        return _ANY_MEMORY
+    storage = holder.untyped_storage()
+    return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+
+
+def is_reachable_anywhere(tensor: Any) -> bool:
+    """Whether a kernel on another device may be given `tensor`: it is pinned, or has no memory."""
+    (holder,) = tensors_in([tensor])
+    return holder.data_ptr() == 0 or (hasattr(holder, "is_pinned") and holder.is_pinned())
+
+
+def require_memory(tensor: Any, parameter: str, kernel: str) -> None:
+    if _is_stand_in(tensor):
+        problem = f"has no memory, so it will do only for warmup(). Got {quote(tensor)}"
+        raise ValueError(at_caller(f"argument '{parameter}' of kernel '{kernel}' {problem}"))
+
+
+def default_device() -> int:
+    """Where a kernel runs when none of its arguments says."""
+    active = driver.active
+    return active.get_current_device() if active._runs_on_cards else HOST
+
+
+def current_stream(device: int) -> int:
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return 0
+    return int(torch._C._cuda_getCurrentRawStream(device))
+
+
+def _is_stand_in(tensor: Any) -> bool:
+    (holder,) = tensors_in([tensor])
+    is_traced = type(holder).__module__.startswith("torch._subclasses")
+    return is_traced or isinstance(holder, MockTensor) or getattr(holder, "is_meta", False) is True
+
+
+def _device_of(tensor: Any) -> int:
+    device = getattr(tensor, "device", None)
+    kind = getattr(device, "type", None)
+    if kind == "cuda":
+        return int(getattr(device, "index", None) or 0)
+    if kind not in ("cpu", None):
+        raise ValueError(at_caller(f"a kernel's tensors must be on cpu or cuda, got {device}"))
+    return HOST if kind else NO_DEVICE

@@ -1,0 +1,1 @@
+"""How the autotuner finds the fastest config, and remembers it."""

@@ -1,0 +1,310 @@
+"""One choice by an autotuner: prune, recall or compile and time, then remember."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import math
+import os
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from despina import _C
+from despina.compiler._kernel import CompiledKernel, compiling_in_background, show_warnings
+from despina.compiler.errors import CompileTimeAssertionFailure
+from despina.runtime import _tensors
+from despina.runtime._messages import at_caller
+from despina.runtime._tuning.search import find_fastest
+from despina.runtime._tuning.snapshot import Snapshot
+from despina.runtime._tuning.timer import Run, Timer
+from despina.runtime.autotuner import Autotuner, Config, _innermost
+from despina.runtime.errors import OutOfResources, PTXASError
+
+#: A config that raises one of these is skipped. Any other error is the user's to see.
+_UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
+_FORMAT = 1
+_QUIET_SECONDS = 2.0
+
+# Two searches at once would spoil each other's times.
+_searching = threading.RLock()
+os.register_at_fork(after_in_child=_searching._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class _Candidate(NamedTuple):
+    config: Config
+    kernel: Any
+
+
+def tune(
+    tuner: Autotuner,
+    key: tuple[Any, ...],
+    device: int,
+    grid: Any,
+    warmup: bool,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+) -> Config:
+    """Chooses a config for arguments that `tuner` has not met, and enters it in its cache."""
+    with _searching:
+        if key in tuner.cache:  # another thread has just chosen
+            return tuner.cache[key]
+        session = _Session(tuner, grid, args, kwargs)
+        if len(session.configs) > 1 and (warmup or _is_capturing(device)):
+            return session.recall(key, device) or session.stand_in(warn=not warmup)
+        config = tuner.cache[key] = session.choose(key, device)
+        if not warmup:
+            named = tuner._named(config, args, kwargs)
+            session.zero(named)
+            tuner.pre_hook(named, reset_only=True)
+        return config
+
+
+def compile_all(
+    tuner: Autotuner, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> list[Any]:
+    with _searching:
+        session = _Session(tuner, grid, args, kwargs)
+        kernels = [candidate.kernel for candidate in session.candidates(load=False)]
+        session.require_any(kernels)
+        return kernels
+
+
+def _is_capturing(device: int) -> bool:
+    return device != _tensors.HOST and _C.is_capturing(device, _tensors.current_stream(device))
+
+
+class _Session:
+    def __init__(
+        self, tuner: Autotuner, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> None:
+        self.tuner = tuner
+        self.name = tuner.base_fn.__name__
+        self.grid = grid
+        self.args = args
+        self.kwargs = kwargs
+        self.named = {**dict(zip(tuner.arg_names, args, strict=False)), **kwargs}
+        self.skipped: list[tuple[Config, Exception]] = []
+        self.snapshot = Snapshot()
+        self.started = time.monotonic()
+        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+        try:
+            self.configs = tuner.prune_configs({**kwargs, "grid": grid, "warmup": False})
+        finally:
+            tuner.nargs = None
+
+    def choose(self, key: tuple[Any, ...], device: int) -> Config:
+        if len(self.configs) == 1:
+            return self.configs[0]
+        if device == _tensors.HOST and self.tuner._do_bench is None:
+            # The evaluator's and the simulator's times say nothing about any real machine.
+            return self.first_that_fits()
+        if config := self.recall(key, device):
+            self.report(key, config, "remembered from an earlier run", [])
+            return config
+
+        ranking = self.search(device)
+        self.tuner.bench_time = time.monotonic() - self.started
+        with contextlib.suppress(TypeError):  # a config holds something unhashable
+            unfit = {config: math.inf for config, _ in self.skipped}
+            self.tuner.configs_timings = unfit | dict(ranking)
+        config = ranking[0][0]
+        self.report(key, config, f"in {self.tuner.bench_time:.2f} s", ranking)
+        self.remember(key, device, config)
+        return config
+
+    def stand_in(self, warn: bool) -> Config:
+        """A config for a call that cannot be timed. It is not kept."""
+        if warn:
+            warnings.warn(
+                f"kernel '{self.name}' cannot be tuned while a CUDA graph is captured, so the graph "
+                "gets its first config that fits. Launch it once before capturing.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return self.first_that_fits()
+
+    def first_that_fits(self) -> Config:
+        config = next((config for config in self.configs if self.fits(config)), None)
+        self.require_any(config)
+        assert config is not None
+        return config
+
+    def require_any(self, survivors: object) -> None:
+        if not survivors:
+            raise self.skipped[0][1]
+
+    # Compiling
+
+    @contextlib.contextmanager
+    def skipping_unfit(self, config: Config) -> Iterator[None]:
+        try:
+            yield
+        except _UNFIT as error:
+            self.skipped.append((config, error))
+
+    def compile(self, config: Config) -> Any:
+        return self.tuner._run_config(config, self.grid, True, self.args, self.kwargs)
+
+    def fits(self, config: Config) -> bool:
+        with self.skipping_unfit(config):
+            if isinstance(kernel := self.compile(config), CompiledKernel):
+                kernel._init_handles()
+            return True
+        return False
+
+    def candidates(self, load: bool = True) -> Iterator[_Candidate]:
+        """Starts every config compiling, then yields each one that fits as it becomes ready."""
+        started = []
+        with compiling_in_background():
+            for config in self.configs:
+                with self.skipping_unfit(config):
+                    started.append(_Candidate(config, self.compile(config)))
+        for done, candidate in enumerate(started):
+            self.show_progress(f"config {done + 1} of {len(started)}")
+            with self.skipping_unfit(candidate.config):
+                if isinstance(candidate.kernel, CompiledKernel):
+                    candidate.kernel._finish()
+                    if load:
+                        candidate.kernel._init_handles()
+                yield candidate
+
+    # Timing
+
+    def search(self, device: int) -> list[tuple[Config, Any]]:
+        """Each config that fits, with its time, the fastest first."""
+        tuner = self.tuner
+        named_by_user = self.arguments(tuner.restore_value, "restore_value", self.named)
+        has_hooks = tuner.user_defined_pre_hook or tuner.user_defined_post_hook
+        try:
+            # There is no telling what a hook changes.
+            if has_hooks or any(config.pre_hook for config in self.configs):
+                self.snapshot.save(self.named.values())
+            self.snapshot.save(self.arguments(tuner.reset_to_zero, "reset_to_zero", self.named))
+            self.snapshot.save(named_by_user)
+            self.snapshot.keep_fresh(named_by_user, named_by_user)
+            ranking = self.time_with_do_bench() if tuner._do_bench else self.time_on(device)
+        finally:
+            self.snapshot.restore_all()
+            self.show_progress(None)
+        self.require_any(ranking)
+        return ranking
+
+    def protected_candidates(self) -> Iterator[_Candidate]:
+        for candidate in self.candidates():
+            read = written = list(self.named.values())
+            if isinstance(candidate.kernel, CompiledKernel):
+                read, written = candidate.kernel._touched(self.named)
+            self.snapshot.save(written)
+            self.snapshot.keep_fresh(read, written)
+            yield candidate
+
+    def time_on(self, device: int) -> list[tuple[Config, Any]]:
+        timer = Timer(device)
+
+        def measure(configs: Sequence[Config]) -> list[float]:
+            # The general variant is compiled by the first launch that needs it, and may not fit.
+            with self.skipping_unfit(configs[0]):
+                return timer.time([self.trial(config) for config in configs])
+            return [math.inf] * len(configs)
+
+        ranking = find_fastest((c.config for c in self.protected_candidates()), measure)
+        return [(config, taken) for config, taken in ranking if taken < math.inf]
+
+    def time_with_do_bench(self) -> list[tuple[Config, Any]]:
+        def perform(trial: Run) -> None:
+            trial.before()
+            trial.work()
+            trial.after()
+
+        timings = []
+        for config, _ in self.protected_candidates():
+            with self.skipping_unfit(config):
+                call = functools.partial(perform, self.trial(config))
+                timings.append((config, self.tuner.do_bench(call, quantiles=(0.5, 0.2, 0.8))))
+        return sorted(timings, key=lambda timing: timing[1])
+
+    def trial(self, config: Config) -> Run:
+        tuner = self.tuner
+        named = tuner._named(config, self.args, self.kwargs)
+        keywords = {**self.kwargs, **config.all_kwargs(), "grid": self.grid, "warmup": False}
+
+        def before() -> None:
+            self.snapshot.restore_inputs()
+            self.zero(named)
+            if config.pre_hook:
+                config.pre_hook(named)
+            tuner.pre_hook(named)
+
+        def work() -> None:
+            try:
+                tuner.fn.run(*self.args, **keywords)
+            except Exception as error:
+                tuner.post_hook(named, exception=error)
+                raise
+
+        return Run(work, before, lambda: tuner.post_hook(named, exception=None))
+
+    def zero(self, named: dict[str, Any]) -> None:
+        targets = self.arguments(self.tuner.reset_to_zero, "reset_to_zero", named)
+        for tensor in _tensors.tensors_in(targets):
+            getattr(tensor, "data", tensor).zero_()
+
+    def arguments(self, names: Sequence[str], option: str, named: dict[str, Any]) -> list[Any]:
+        for name in names:
+            if name not in self.tuner.arg_names:
+                problem = f"{option} names '{name}', which is no parameter of kernel '{self.name}'"
+                raise ValueError(at_caller(problem))
+        return [named.get(name) for name in names]
+
+    # Remembering
+
+    def disk_key(self, key: tuple[Any, ...], device: int) -> str:
+        """Goes beyond the user's key, since a choice kept for good must not be one for other work."""
+        function = _innermost(self.tuner)
+        constants = [self.named.get(p.name) for p in function.params if p.is_constexpr]
+        spans = map(_tensors.span, _tensors.tensors_in(self.named.values()))
+        magnitudes = [(end - begin).bit_length() for begin, end in spans]
+        card = _C.card_identity(device) if device != _tensors.HOST else None
+        compilation = _C.Compilation(self.name, _C.target_for(device), 0, 0, 0, True).key
+        facts = (function.cache_key, key, constants, magnitudes, self.configs, card, compilation)
+        return _C.digest(f"tuning {_FORMAT} {facts!r}")
+
+    def recall(self, key: tuple[Any, ...], device: int) -> Config | None:
+        if not _C.settings().cache_autotuning:
+            return None
+        stored = _C.cache_load(self.disk_key(key, device))
+        config = self.configs[json.loads(stored)["choice"]] if stored else None
+        return config if config and self.fits(config) else None
+
+    def remember(self, key: tuple[Any, ...], device: int, config: Config) -> None:
+        if _C.settings().cache_autotuning:
+            record = {"format": _FORMAT, "choice": self.configs.index(config)}
+            _C.cache_store(self.disk_key(key, device), json.dumps(record).encode())
+            show_warnings()
+
+    # Reporting
+
+    def show_progress(self, state: str | None) -> None:
+        """Rewrites one line on a terminal, once tuning has taken a while. None erases it."""
+        is_terminal = sys.stderr is not None and sys.stderr.isatty()
+        if is_terminal and time.monotonic() - self.started > _QUIET_SECONDS:
+            line = f"Tuning {self.name}: {state}" if state else ""
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+    def report(
+        self, key: tuple[Any, ...], choice: Config, how: str, ranking: list[tuple[Config, Any]]
+    ) -> None:
+        if not _C.settings().print_autotuning:
+            return
+        lines = [f"Despina tuned {self.name} for {key}, {how}: {choice}"]
+        for config, taken in ranking:
+            median = taken[0] if isinstance(taken, Sequence) else taken
+            lines.append(f"  {median * 1e3:10.2f} us  {config}")
+        for config, error in self.skipped:
+            lines.append(f"  {'skipped':>13}  {config}: {str(error).partition(os.linesep)[0]}")
+        print("\n".join(lines), flush=True)

@@ -1,0 +1,133 @@
+"""Tells a program about the device that its kernels will run on: `driver.active`.
+
+A launch itself follows its tensors. It asks here only when it has none.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+from typing import Any
+
+from despina import _C
+from despina.backends.compiler import GPUTarget
+
+__all__ = ["CpuDriver", "CudaDriver", "driver"]
+
+#: The most shared memory that one program can have on each simulated chip.
+_SIMULATED_SHARED_BYTES = {80: 163 << 10, 86: 99 << 10, 89: 99 << 10, 90: 227 << 10}
+
+
+def _torch() -> Any:
+    return importlib.import_module("torch")
+
+
+class CudaDriver:
+    """PyTorch's current card and stream."""
+
+    _runs_on_cards = True
+
+    @staticmethod
+    def is_active() -> bool:
+        return importlib.util.find_spec("torch") is not None and _torch().cuda.is_available()
+
+    @property
+    def utils(self) -> CudaDriver:
+        return self
+
+    def get_device_properties(self, device: Any) -> dict[str, int]:
+        index = device if isinstance(device, int) else device.index
+        return _C.card_properties(self.get_current_device() if index is None else index)
+
+    def get_current_device(self) -> int:
+        return int(_torch().cuda.current_device())
+
+    def set_current_device(self, device: int) -> None:
+        _torch().cuda.set_device(device)
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return int(_torch().cuda.current_stream(device).cuda_stream)
+
+    def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
+        major, minor = _torch().cuda.get_device_capability(device)
+        return major, minor
+
+    def get_current_target(self) -> GPUTarget:
+        major, minor = self.get_device_capability()
+        return GPUTarget("cuda", major * 10 + minor)
+
+    def get_active_torch_device(self) -> Any:
+        return _torch().device("cuda", self.get_current_device())
+
+    def get_device_interface(self) -> Any:
+        return _torch().cuda
+
+    def get_benchmarker(self) -> Any:
+        return importlib.import_module("despina.testing").do_bench
+
+
+class CpuDriver:
+    """The CPU. Under `DESPINA_BACKEND=sim:...` its target is the simulated card."""
+
+    _runs_on_cards = False
+
+    @staticmethod
+    def is_active() -> bool:
+        return _C.settings().host_target_is_chosen or not CudaDriver.is_active()
+
+    @property
+    def utils(self) -> CpuDriver:
+        return self
+
+    def get_device_properties(self, device: Any) -> dict[str, int]:
+        return {
+            "max_shared_mem": _SIMULATED_SHARED_BYTES.get(_C.target_for(-1).arch, 2**31 - 1),
+            "max_num_regs": 64 << 10,
+            "multiprocessor_count": len(os.sched_getaffinity(0)),
+            "warpSize": 32,
+        }
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return 0
+
+    def get_current_target(self) -> GPUTarget:
+        arch = _C.target_for(-1).arch
+        return GPUTarget("cuda", arch) if arch else GPUTarget("cpu", "")
+
+    def get_active_torch_device(self) -> Any:
+        return _torch().device("cpu")
+
+    def get_device_interface(self) -> Any:
+        return _torch().cpu
+
+    def get_benchmarker(self) -> Any:
+        return importlib.import_module("despina.testing").do_bench
+
+
+class _DriverChoice:
+    def __init__(self) -> None:
+        self._cuda = CudaDriver()
+        self._cpu = CpuDriver()
+        self._chosen: CudaDriver | CpuDriver | None = None
+
+    @property
+    def default(self) -> CudaDriver | CpuDriver:
+        """The card's driver, unless there is no card or DESPINA_BACKEND is set."""
+        return self._cpu if self._cpu.is_active() else self._cuda
+
+    @property
+    def active(self) -> CudaDriver | CpuDriver:
+        return self._chosen or self.default
+
+    def set_active(self, chosen: CudaDriver | CpuDriver) -> None:
+        self._chosen = chosen
+
+    def reset_active(self) -> None:
+        self._chosen = None
+
+
+driver = _DriverChoice()

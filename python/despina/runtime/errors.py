@@ -1,0 +1,81 @@
+"""What can go wrong after a kernel's source has been accepted."""
+
+from __future__ import annotations
+
+from despina.errors import TritonError
+
+__all__ = [
+    "AutotunerError",
+    "CompilerBug",
+    "DriverError",
+    "ExecutionError",
+    "InterpreterError",
+    "OutOfResources",
+    "PTXASError",
+    "TritonError",
+    "UnknownArgumentError",
+]
+
+
+class _ExplainedError(TritonError):
+    def __init__(self, error_message: str | None = None) -> None:
+        super().__init__(error_message)
+        self.error_message = error_message
+
+    def __str__(self) -> str:
+        return self.error_message or ""
+
+
+class InterpreterError(_ExplainedError):
+    """A kernel went wrong while it ran on the CPU."""
+
+
+class ExecutionError(InterpreterError, RuntimeError):
+    """A kernel on the CPU went out of bounds, failed an assertion, or failed a simulator's check.
+
+    `check` names that check, such as "shared-race", and is None for the reference evaluator.
+    """
+
+    def __init__(self, error_message: str | None = None, check: str | None = None) -> None:
+        super().__init__(error_message)
+        self.check = check
+
+
+class PTXASError(_ExplainedError):
+    """No assembler is installed, or none accepts the kernel. The autotuner skips such a config."""
+
+
+class AutotunerError(_ExplainedError):
+    """The autotuner has nothing to choose from."""
+
+
+class DriverError(_ExplainedError, RuntimeError):
+    """The CUDA driver is missing, or one of its calls failed."""
+
+
+class CompilerBug(_ExplainedError, RuntimeError):
+    """A fault in Despina itself. `reproducer` is a file with the kernel's IR and options, or None."""
+
+    def __init__(self, error_message: str | None = None, reproducer: str | None = None) -> None:
+        super().__init__(error_message)
+        self.reproducer = reproducer or None
+
+
+class UnknownArgumentError(_ExplainedError, TypeError, KeyError):
+    """A launch has a keyword that is neither a parameter nor an option."""
+
+
+class OutOfResources(TritonError):
+    """A kernel needs more of `name` than the card has. The autotuner skips such a config."""
+
+    def __init__(self, required: int, limit: int, name: str) -> None:
+        super().__init__(required, limit, name)
+        self.required = required
+        self.limit = limit
+        self.name = name
+
+    def __str__(self) -> str:
+        return (
+            f"out of resource: {self.name}: the kernel needs {self.required} and the hardware has "
+            f"{self.limit}. Try smaller blocks, or another num_warps."
+        )

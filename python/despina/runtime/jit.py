@@ -1,0 +1,244 @@
+"""`@jit`: a Python function that is compiled for the arguments it is launched with."""
+
+from __future__ import annotations
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from types import CodeType, ModuleType
+from typing import Any, Generic, TypeVar, overload
+
+from despina import _C
+from despina._source import SourceFunction
+from despina.compiler import _options
+from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling
+from despina.language import constexpr, dtype
+from despina.language._functions import ConstexprFunction, constexpr_function
+from despina.runtime._messages import at_caller
+from despina.runtime._parameters import KernelParam
+from despina.runtime._tensors import MockTensor, TensorWrapper, reinterpret
+
+__all__ = [
+    "ConstexprFunction",
+    "JITFunction",
+    "KernelInterface",
+    "KernelParam",
+    "MockTensor",
+    "TensorWrapper",
+    "constexpr_function",
+    "jit",
+    "mangle_type",
+    "reinterpret",
+]
+
+_T = TypeVar("_T")
+
+
+class KernelInterface(Generic[_T]):
+    """Something that is launched as `kernel[grid](*args, **kwargs)`.
+
+    That calls `run(*args, grid=grid, warmup=False, **kwargs)`, which a subclass defines. `grid` is
+    one to three integers, or a function from a dictionary of the arguments to those.
+    """
+
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define run()")
+
+    def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        """Compiles for these arguments without launching. A dtype may stand in for a tensor."""
+        return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return _C.GridCall(self, grid)
+
+
+def _new_device_cache() -> tuple[dict[object, CompiledKernel]]:
+    return ({},)
+
+
+class JITFunction(SourceFunction, KernelInterface[_T]):
+    """What `@jit` makes: a kernel to launch, or a function for kernels to call."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        version: object = None,
+        do_not_specialize: Iterable[int | str] | None = None,
+        do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+        repr: Callable[[Any], str] | None = None,
+        launch_metadata: Callable[..., dict[str, Any]] | None = None,
+    ) -> None:
+        SourceFunction.__init__(self, fn)
+        self.version = version
+        self.do_not_specialize = list(do_not_specialize or ())
+        self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
+        self.debug = debug
+        self.noinline = noinline
+        self.launch_metadata = launch_metadata
+        self.pre_run_hooks: list[Callable[..., object]] = []
+        #: For each device's number, a tuple whose first item holds its compiled kernels.
+        self.device_caches = defaultdict[int, Any](_new_device_cache)
+        self._repr = repr
+
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
+        """Compiles for these arguments if need be, and launches unless `warmup` is set."""
+        return _C.run(self, grid, bool(warmup), args, kwargs)
+
+    def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
+        """Has `hook` called with the arguments of every launch, before it."""
+        if not callable(hook):
+            raise TypeError(f"a hook must be callable, got {hook!r}")
+        self.pre_run_hooks.append(hook)
+
+    def repr(self, specialization: object = None) -> str:
+        return self._repr(specialization) if self._repr else self.__name__
+
+    @cached_property
+    def params(self) -> list[KernelParam]:
+        def among(names: Sequence[int | str], index: int, parameter: inspect.Parameter) -> bool:
+            return index in names or parameter.name in names
+
+        return [
+            KernelParam(
+                index,
+                parameter,
+                among(self.do_not_specialize, index, parameter),
+                among(self.do_not_specialize_on_alignment, index, parameter),
+                self.__globals__,
+            )
+            for index, parameter in enumerate(self.signature.parameters.values())
+        ]
+
+    @property
+    def constexprs(self) -> list[int]:
+        return [parameter.num for parameter in self.params if parameter.is_constexpr]
+
+    @property
+    def cache_key(self) -> str:
+        """A digest of the function's source, and of the functions and constants that it names."""
+        return _C.digest("\0".join(_dependencies(self, set())))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(
+            at_caller(
+                f"'{self.__name__}' is a @jit function, so only a kernel can call it. "
+                f"To launch it, write {self.__name__}[grid](...)"
+            )
+        )
+
+    def __repr__(self) -> str:
+        return f"JITFunction({self.__module__}:{self.__qualname__})"
+
+    def __reduce__(self) -> str:
+        """Like a plain function, it is pickled by name and a copy of it is itself."""
+        return self.__qualname__
+
+    def _unsafe_update_src(self, new_src: str) -> None:
+        """Replaces the function's text. Every kernel that may have inlined it is recompiled."""
+        super()._unsafe_update_src(new_src)
+        _C.note_source_edit()
+
+    @cached_property
+    def _binder(self) -> _C.Signature:
+        for parameter in self.signature.parameters.values():
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                problem = f"kernel '{self.__name__}' cannot take {parameter}. Pass a tuple instead"
+                raise TypeError(at_caller(problem))
+        return _C.Signature(self.__name__, [parameter._native() for parameter in self.params])
+
+    def _compile(
+        self, named: dict[str, Any], descriptions: list[Any], device: int
+    ) -> CompiledKernel:
+        """Called by the launcher for arguments that no compiled kernel serves."""
+        _options.require_known(named, self.__name__, self.arg_names)
+        source = ASTSource._from_call(self, named, descriptions)
+        return _start_compiling(source, _C.target_for(device), named, device)
+
+
+def _dependencies(function: SourceFunction, seen: set[int]) -> Iterator[str]:
+    if id(function) in seen or function._is_library:
+        return
+    seen.add(id(function))
+    yield function.src
+    names = sorted(set(_names_in(function._code)))
+    values = [function.__globals__[name] for name in names if name in function.__globals__]
+    values += [cell.cell_contents for cell in function._cells.values()]
+    for module in [value for value in values if isinstance(value, ModuleType)]:
+        values += [vars(module)[name] for name in names if name in vars(module)]
+    for value in values:
+        while isinstance(value, KernelInterface) and not isinstance(value, SourceFunction):
+            value = getattr(value, "fn", None)
+        if isinstance(value, SourceFunction):
+            yield from _dependencies(value, seen)
+        elif isinstance(value, (constexpr, dtype, int, float, str, tuple)):
+            yield repr(value)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def mangle_type(arg: Any, specialize: bool = False) -> Any:
+    """The type of `arg` as a signature spells it, such as "*fp32"."""
+    if isinstance(arg, tuple):
+        return tuple(mangle_type(item, specialize) for item in arg)
+    parameter = _C.Parameter("arg", (), "", specialize, specialize)
+    return _C.Signature("mangle_type", [parameter]).describe((arg,))[0][0]
+
+
+@overload
+def jit(fn: Callable[..., Any]) -> JITFunction[Any]: ...
+
+
+@overload
+def jit(
+    *,
+    version: object = None,
+    repr: Callable[[Any], str] | None = None,
+    launch_metadata: Callable[..., dict[str, Any]] | None = None,
+    do_not_specialize: Iterable[int | str] | None = None,
+    do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+    debug: bool | None = None,
+    noinline: bool | None = None,
+) -> Callable[[Callable[..., Any]], JITFunction[Any]]: ...
+
+
+def jit(
+    fn: Callable[..., Any] | None = None,
+    *,
+    version: object = None,
+    repr: Callable[[Any], str] | None = None,
+    launch_metadata: Callable[..., dict[str, Any]] | None = None,
+    do_not_specialize: Iterable[int | str] | None = None,
+    do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+    debug: bool | None = None,
+    noinline: bool | None = None,
+) -> Any:
+    """Marks a function as written in the kernel language.
+
+    A kernel is compiled apart for an integer argument of 1, and for an integer or an address that
+    16 divides. `do_not_specialize` names parameters, or gives their numbers, for which neither
+    happens; `do_not_specialize_on_alignment` stops only the second. `debug` keeps assertions.
+    `launch_metadata(grid, metadata, arguments)` adds to what launch hooks get. Calls are always
+    inlined, whatever `noinline` says.
+    """
+
+    def decorate(function: Callable[..., Any]) -> JITFunction[Any]:
+        return JITFunction(
+            function,
+            version,
+            do_not_specialize,
+            do_not_specialize_on_alignment,
+            debug,
+            noinline,
+            repr,
+            launch_metadata,
+        )
+
+    return decorate if fn is None else decorate(fn)

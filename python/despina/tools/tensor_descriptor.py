@@ -1,0 +1,61 @@
+"""A tensor that a kernel moves block by block."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+_ALIGNMENT = 16
+_MAX_RANK = 5
+
+
+@dataclass
+class TensorDescriptor:
+    """Describes `base` to a kernel, which loads and stores blocks of `block_shape` by coordinates.
+
+    `strides` are in elements. Elements out of bounds read as `padding`, "zero" or "nan", and are
+    not written. The fields may be set between launches, as a config's `pre_hook` often does.
+    """
+
+    base: Any
+    shape: Sequence[int]
+    strides: Sequence[int]
+    block_shape: Sequence[int]
+    padding: str = "zero"
+
+    def __post_init__(self) -> None:
+        rank = len(self.shape)
+        if not 1 <= rank <= _MAX_RANK or len(self.strides) != rank or len(self.block_shape) != rank:
+            raise self._invalid(f"a shape, strides and block of one rank, from 1 to {_MAX_RANK}")
+        if min(self.shape) < 1 or min(self.block_shape) < 1:
+            raise self._invalid("positive extents")
+        if self.strides[-1] != 1:
+            raise self._invalid("a last stride of 1")
+        element_bytes = self.base.element_size()
+        if any(stride * element_bytes % _ALIGNMENT for stride in self.strides[:-1]):
+            raise self._invalid(f"strides that are multiples of {_ALIGNMENT} bytes")
+        # A subclass that PyTorch traces with has no address.
+        has_address = not type(self.base).__module__.startswith("torch._subclasses")
+        if has_address and self.base.data_ptr() % _ALIGNMENT:
+            raise self._invalid(f"a base aligned to {_ALIGNMENT} bytes")
+        if self.padding not in ("zero", "nan"):
+            raise self._invalid(f'a padding of "zero" or "nan", not {self.padding!r}')
+        if self.padding == "nan" and "float" not in str(self.base.dtype):
+            raise self._invalid('floats to pad with "nan"')
+
+    @staticmethod
+    def from_tensor(
+        tensor: Any, block_shape: Sequence[int], padding: str = "zero"
+    ) -> TensorDescriptor:
+        """Describes the whole of `tensor`."""
+        return TensorDescriptor(tensor, tensor.shape, tensor.stride(), block_shape, padding)
+
+    def __repr__(self) -> str:
+        return (
+            f"TensorDescriptor({getattr(self.base, 'dtype', self.base)}, shape={list(self.shape)}, "
+            f"strides={list(self.strides)}, block_shape={list(self.block_shape)})"
+        )
+
+    def _invalid(self, need: str) -> ValueError:
+        return ValueError(f"a tensor descriptor needs {need}, got {self!r}")
