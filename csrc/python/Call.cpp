@@ -3,8 +3,9 @@
 namespace despina::python {
 
 static bool sameName(PyObject *first, PyObject *second) {
-  return first == second || (!(PyUnicode_CHECK_INTERNED(first) && PyUnicode_CHECK_INTERNED(second)) &&
-                             PyUnicode_Compare(first, second) == 0);
+  return first == second ||
+         (!(PyUnicode_CHECK_INTERNED(first) && PyUnicode_CHECK_INTERNED(second)) &&
+          PyUnicode_Compare(first, second) == 0);
 }
 
 static void requireString(PyObject *name) {

@@ -48,9 +48,8 @@ void start(py::handle compiled, const NativeKernel &kernel, const Call &call,
 }
 
 /// The CompiledKernel for these arguments, and its native half.
-std::pair<py::object, const NativeKernel *> findOrCompile(py::handle function, const Call &call,
-                                                          Specializer &arguments,
-                                                          DeviceIndex device) {
+std::pair<py::object, const NativeKernel *>
+findOrCompile(py::handle function, const Call &call, Specializer &arguments, DeviceIndex device) {
   const uint64_t settings = currentSettings()->compilationId * 2 + (device == hostDevice);
   const py::object key = arguments.key(uint64_t{sourceEdition} << 32 | settings);
   const py::object caches = attribute<"device_caches">(function)[py::int_(std::max(device, 0))];
@@ -84,9 +83,10 @@ py::object runFunction(py::handle function, Call &call, py::handle grid, bool wa
     compiled.attr("_finish")();
     return compiled;
   }
-  const py::object extents = PyCallable_Check(grid.ptr())
-                                 ? own(PyObject_CallOneArg(grid.ptr(), call.parametersByName().ptr()))
-                                 : py::reinterpret_borrow<py::object>(grid);
+  const py::object extents =
+      PyCallable_Check(grid.ptr())
+          ? own(PyObject_CallOneArg(grid.ptr(), call.parametersByName().ptr()))
+          : py::reinterpret_borrow<py::object>(grid);
   start(compiled, *kernel, call, arguments, readGrid(extents, call.signature.kernelName), device);
   return compiled;
 }
@@ -121,7 +121,9 @@ Layer layerOf(py::handle kernel) {
   const py::object run = attribute<"run">(kernel);
   if (!PyMethod_Check(run.ptr()) || PyMethod_GET_SELF(run.ptr()) != kernel.ptr())
     return Layer::Replaced;
-  const auto isIt = [&](py::handle stock) { return stock.ptr() == PyMethod_GET_FUNCTION(run.ptr()); };
+  const auto isIt = [&](py::handle stock) {
+    return stock.ptr() == PyMethod_GET_FUNCTION(run.ptr());
+  };
   return Layer(std::ranges::find_if(stockRun, isIt) - stockRun.begin());
 }
 

@@ -1,6 +1,7 @@
 #include "python/Launcher.h"
 #include "python/NativeKernel.h"
 #include "python/RuntimeBindings.h"
+#include "python/SimulatorBindings.h"
 
 PYBIND11_MODULE(_C, module) {
   using namespace despina::python;
@@ -8,4 +9,5 @@ PYBIND11_MODULE(_C, module) {
   bindRuntime(module);
   bindNativeKernel(module);
   bindLauncher(module);
+  despina::bindSimulator(module);
 }

@@ -50,21 +50,22 @@ py::dict describe(const LaunchRecipe &recipe) {
   for (const TensorMapRecipe &map : recipe.tensorMaps)
     tensorMaps.append(py::dict("element_bytes"_a = map.elementBytes,
                                "swizzle_bytes"_a = map.swizzleBytes, "box"_a = map.box));
-  return py::dict("entry"_a = recipe.entry, "threads"_a = recipe.threads,
-                  "shared_bytes"_a = recipe.sharedBytes,
-                  "guard_steps"_a = recipe.guards.program.size(),
-                  "non_negative"_a = recipe.guards.nonNegative,
-                  "disjoint"_a = recipe.guards.disjoint, "tensor_maps"_a = tensorMaps);
+  return py::dict(
+      "entry"_a = recipe.entry, "threads"_a = recipe.threads, "shared_bytes"_a = recipe.sharedBytes,
+      "guard_steps"_a = recipe.guards.program.size(), "non_negative"_a = recipe.guards.nonNegative,
+      "disjoint"_a = recipe.guards.disjoint, "tensor_maps"_a = tensorMaps);
 }
 
 py::dict describe(const Binary &binary) {
   py::list remarks;
   for (const auto &[position, fastPath, message] : binary.kernel.remarks)
-    remarks.append(py::make_tuple(position.file, position.line, position.column, fastPath, message));
+    remarks.append(
+        py::make_tuple(position.file, position.line, position.column, fastPath, message));
   return py::dict("ptx"_a = binary.kernel.ptx, "target"_a = binary.kernel.target,
                   "recipe"_a = describe(binary.kernel.recipe), "remarks"_a = remarks,
-                  "listings"_a = binary.kernel.listings, "cubin"_a = py::bytes(binary.assembly.cubin),
-                  "log"_a = binary.assembly.log, "assembler"_a = binary.assembly.assembler);
+                  "listings"_a = binary.kernel.listings,
+                  "cubin"_a = py::bytes(binary.assembly.cubin), "log"_a = binary.assembly.log,
+                  "assembler"_a = binary.assembly.assembler);
 }
 
 py::dict describeBinary(const NativeKernel &self, bool general, bool withListings) {
@@ -126,7 +127,8 @@ Grid readGrid(py::handle grid, const std::string &kernelName) {
   Grid result{1, 1, 1};
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     int overflow = 0;
-    const int64_t extent = PyLong_AsLongLongAndOverflow(PyTuple_GET_ITEM(extents.ptr(), axis), &overflow);
+    const int64_t extent =
+        PyLong_AsLongLongAndOverflow(PyTuple_GET_ITEM(extents.ptr(), axis), &overflow);
     if (extent == -1 && PyErr_Occurred()) {
       PyErr_Clear();
       reject(PyExc_TypeError, "must hold integers");
@@ -143,8 +145,8 @@ void NativeKernel::launch(const Specializer &arguments, const Grid &grid, Device
                           void *stream) const {
   if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
     return;
-  const Launch launch{grid,         arguments.parameters, arguments.spans, device,
-                      checkSignals, stream,               cooperative};
+  const Launch launch{grid,   arguments.parameters, arguments.spans, device, checkSignals,
+                      stream, cooperative};
   if (device == hostDevice)
     return launchOnHost(*kernel, launch, arguments);
   // The driver blocks when its queue is full.
@@ -174,7 +176,9 @@ void bindNativeKernel(py::module_ &module) {
           "load",
           [](Self self, DeviceIndex device, uintptr_t stream) {
             const auto [module, function, registers, localBytes, maxThreads] =
-                asPtx(self).load(false, device, std::bit_cast<void *>(stream), checkSignals).attributes;
+                asPtx(self)
+                    .load(false, device, std::bit_cast<void *>(stream), checkSignals)
+                    .attributes;
             return std::tuple(module, function, registers, localBytes, maxThreads);
           },
           withoutLock);

@@ -68,7 +68,8 @@ Toolchain currentToolchain() {
   static Toolchain toolchain;
   const std::shared_ptr<const Settings> settings = currentSettings();
   if (searchedWith.lock() != settings) {
-    toolchain = Toolchain::find(service("package_roots")().cast<std::vector<std::string>>(), *settings);
+    toolchain =
+        Toolchain::find(service("package_roots")().cast<std::vector<std::string>>(), *settings);
     searchedWith = settings;
   }
   return toolchain;
@@ -130,19 +131,20 @@ void bindSettings(py::module_ &module) {
   py::class_<Target>(module, "Target")
       .def(py::init<>())
       .def_property_readonly("name", &Target::name)
-      .def_property_readonly("is_card", [](const Target &self) { return self.backend == Backend::Cuda; })
+      .def_property_readonly("is_card",
+                             [](const Target &self) { return self.backend == Backend::Cuda; })
       .def_readonly("arch", &Target::arch)
       .def_readonly("chip", &Target::chip);
-  module.def("target_for", [](DeviceIndex device) { return targetFor(device, *currentSettings()); });
+  module.def("target_for",
+             [](DeviceIndex device) { return targetFor(device, *currentSettings()); });
   module.def("card_target", [](unsigned chip) { return cardTarget(chip, *currentSettings()); });
 }
 
 void bindCache(py::module_ &module) {
   const auto cache = [] { return DiskCache(*currentSettings()); };
   module.def("digest", [](const std::string &text) { return digest({buildId(), text}); });
-  module.def("cache_load", [=](const std::string &key) -> std::optional<py::bytes> {
-    return cache().load(key);
-  });
+  module.def("cache_load",
+             [=](const std::string &key) -> std::optional<py::bytes> { return cache().load(key); });
   module.def("cache_store",
              [=](const std::string &key, const std::string &bytes) { cache().store(key, bytes); });
   module.def("cache_usage", [=] {

@@ -22,10 +22,24 @@ struct ScalarTypeFacts {
   unsigned bytes;
 };
 
-inline constexpr auto scalarTypes = std::to_array<ScalarTypeFacts>(
-    {{"u1", 1},   {"i8", 1},      {"i16", 2},   {"i32", 4},     {"i64", 8},      {"u8", 1},
-     {"u16", 2},  {"u32", 4},     {"u64", 8},   {"fp16", 2},    {"bf16", 2},     {"fp32", 4},
-     {"fp64", 8}, {"fp8e4nv", 1}, {"fp8e5", 1}, {"fp8e4b8", 1}, {"fp8e5b16", 1}, {"fp8e4b15", 1}});
+inline constexpr auto scalarTypes = std::to_array<ScalarTypeFacts>({{"u1", 1},
+                                                                    {"i8", 1},
+                                                                    {"i16", 2},
+                                                                    {"i32", 4},
+                                                                    {"i64", 8},
+                                                                    {"u8", 1},
+                                                                    {"u16", 2},
+                                                                    {"u32", 4},
+                                                                    {"u64", 8},
+                                                                    {"fp16", 2},
+                                                                    {"bf16", 2},
+                                                                    {"fp32", 4},
+                                                                    {"fp64", 8},
+                                                                    {"fp8e4nv", 1},
+                                                                    {"fp8e5", 1},
+                                                                    {"fp8e4b8", 1},
+                                                                    {"fp8e5b16", 1},
+                                                                    {"fp8e4b15", 1}});
 
 inline std::string_view nameOf(ScalarType type) { return scalarTypes[size_t(type)].name; }
 inline unsigned bytesOf(ScalarType type) { return scalarTypes[size_t(type)].bytes; }

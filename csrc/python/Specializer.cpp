@@ -207,15 +207,19 @@ py::object Specializer::addInteger(PyObject *integer) {
   if (!parameter->type) {
     if (bits == 1 && parameter->specializesOne)
       return addConstant(py::int_(1).ptr());
-    return addRuntime(Tag::Scalar, overflow ? U64 : value == int32_t(value) ? I32 : I64, bits, true);
+    return addRuntime(Tag::Scalar,
+                      overflow                  ? U64
+                      : value == int32_t(value) ? I32
+                                                : I64,
+                      bits, true);
   }
 
   // As in C, an annotated type takes a value of either sign that has its width.
   const unsigned spare = 64 - 8 * bytesOf(*parameter->type);
   const int64_t extended = int64_t(bits << spare) >> spare;
   if (spare && (overflow || (value != extended && bits >> (64 - spare))))
-    reject(PyExc_OverflowError,
-           "does not fit its type, " + std::string(nameOf(*parameter->type)) + ": " + quote(integer));
+    reject(PyExc_OverflowError, "does not fit its type, " + std::string(nameOf(*parameter->type)) +
+                                    ": " + quote(integer));
   return addRuntime(Tag::Scalar, *parameter->type, extended, true);
 }
 
@@ -231,8 +235,8 @@ py::object Specializer::addFloat(double value, ScalarType type) {
 
 py::object Specializer::addAnnotatedScalar(PyObject *value, ScalarType type) {
   const bool isPlain = PyLong_Check(value) || PyFloat_CheckExact(value);
-  const py::object number = isPlain ? py::reinterpret_borrow<py::object>(value)
-                                    : service("as_number")(py::handle(value));
+  const py::object number =
+      isPlain ? py::reinterpret_borrow<py::object>(value) : service("as_number")(py::handle(value));
   if (number.is_none() || (!isFloat(type) && !PyLong_Check(number.ptr())))
     reject(PyExc_TypeError,
            "is annotated as " + std::string(nameOf(type)) + ", got " + quote(value));

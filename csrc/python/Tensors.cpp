@@ -22,7 +22,15 @@ struct DLTensor {
 };
 
 enum DeviceType : uint8_t { Cpu = 1, Cuda = 2, PinnedCpu = 3 };
-enum TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, BFloat = 4, Bool = 6, E4M3 = 10, E5M2 = 12 };
+enum TypeCode : uint8_t {
+  Int = 0,
+  UInt = 1,
+  Float = 2,
+  BFloat = 4,
+  Bool = 6,
+  E4M3 = 10,
+  E5M2 = 12
+};
 
 } // namespace
 
@@ -38,7 +46,8 @@ struct ExchangeApi {
 namespace {
 
 const ExchangeApi *findApi(PyTypeObject *type) {
-  const py::object capsule = service("exchange_api")(py::handle(reinterpret_cast<PyObject *>(type)));
+  const py::object capsule =
+      service("exchange_api")(py::handle(reinterpret_cast<PyObject *>(type)));
   if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api"))
     return nullptr;
   const auto *api =

@@ -62,8 +62,8 @@ py::object tuningKey(py::handle keys, const Call &call) {
   for (const py::handle name : keys)
     if (PyObject *value = valueOf(name.ptr(), call))
       parts.push_back(value);
-  const DeviceIndex device = surveyTensors(
-      call, [&](const TensorView &view) { parts.push_back(dtypeText(view.type)); });
+  const DeviceIndex device =
+      surveyTensors(call, [&](const TensorView &view) { parts.push_back(dtypeText(view.type)); });
   py::object backend;
   if (device == hostDevice) {
     backend = py::str(currentSettings()->hostTarget.name());

@@ -102,9 +102,9 @@ void readCompilationSettings(Reader &reader, Settings &settings) {
   settings.verify = reader.own("VERIFY").flag(false);
   settings.debug = reader.shared("DEBUG").flag(false);
   settings.fuseMultiplyAdd = reader.shared("DEFAULT_FP_FUSION").flag(true);
-  settings.dotPrecision = reader.shared("F32_DEFAULT")
-                              .choice<const char *>(
-                                  {{"ieee", "ieee"}, {"tf32", "tf32"}, {"tf32x3", "tf32x3"}}, "");
+  settings.dotPrecision =
+      reader.shared("F32_DEFAULT")
+          .choice<const char *>({{"ieee", "ieee"}, {"tf32", "tf32"}, {"tf32x3", "tf32x3"}}, "");
   settings.dumpDirectory = reader.own("DUMP_DIR").text;
   settings.assembler = reader.own("ASSEMBLER")
                            .choice<AssemblerKind>({{"nvjitlink", AssemblerKind::NvJitLink},

@@ -69,7 +69,8 @@ Toolchain Toolchain::find(const std::vector<std::string> &packageRoots, const Se
     return settings.assembler == AssemblerKind::Any || settings.assembler == kind;
   };
   const Search library = allows(AssemblerKind::NvJitLink) ? findNvJitLink(packageRoots) : Search();
-  const Search program = allows(AssemblerKind::Ptxas) ? findPtxas(packageRoots, settings) : Search();
+  const Search program =
+      allows(AssemblerKind::Ptxas) ? findPtxas(packageRoots, settings) : Search();
   return {library.path, program.path, allows(AssemblerKind::Driver) ? settings.driverLibrary : "",
           library.identity + "\n" + program.identity};
 }

@@ -14,7 +14,10 @@ namespace {
 constexpr unsigned defaultSharedBytes = 48 << 10;
 
 Enum elementType(uint32_t bytes) {
-  return bytes == 1 ? mapOfUint8 : bytes == 2 ? mapOfUint16 : bytes == 4 ? mapOfUint32 : mapOfUint64;
+  return bytes == 1   ? mapOfUint8
+         : bytes == 2 ? mapOfUint16
+         : bytes == 4 ? mapOfUint32
+                      : mapOfUint64;
 }
 
 Enum swizzleMode(uint32_t bytes) {

@@ -5,19 +5,9 @@
 #include "runtime/launch/Guards.h"
 #include "sim/Simulator.h"
 
-#include <algorithm>
-
 namespace despina::runtime {
 
 namespace {
-
-eval::InlinePtx simulateInlinePtx(const std::string &text, const std::string &constraints) {
-  const auto outputs = size_t(std::ranges::count(constraints, '='));
-  return [=](std::span<uint64_t> registers) {
-    std::ranges::copy(sim::runInlinePtx(text, constraints, registers.subspan(outputs), 1),
-                      registers.begin());
-  };
-}
 
 /// A kernel that the reference evaluator runs.
 class ReferenceKernel : public Kernel {
@@ -41,7 +31,7 @@ private:
     try {
       if (!module)
         module.emplace().parse(compilation.tileText);
-      return eval::Evaluator(*module, {compilation.settings->verify, simulateInlinePtx});
+      return eval::Evaluator(*module, {compilation.settings->verify, sim::runInlinePtx});
     } catch (const KernelError &error) {
       throw RejectedKernel(error);
     } catch (const CompilerBug &fault) {
@@ -91,9 +81,10 @@ const Function &PtxKernel::load(bool general, DeviceIndex device, void *stream, 
   std::scoped_lock lock(mutex);
   std::unique_ptr<Function> &function = variants[general].loaded[device];
   if (!function) [[unlikely]]
-    function = device == hostDevice ? loadInSimulator(code, compilation.target.arch,
-                                                      effects.readsUnknown || effects.writesUnknown)
-                                    : loadOnCard(code, cuda::Card::get(device, *compilation.settings), stream);
+    function = device == hostDevice
+                   ? loadInSimulator(code, compilation.target.arch,
+                                     effects.readsUnknown || effects.writesUnknown)
+                   : loadOnCard(code, cuda::Card::get(device, *compilation.settings), stream);
   return *function;
 }
 

@@ -79,6 +79,7 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
         maxnreg=count("maxnreg", 0, 0) or None,
         debug=bool(get("debug", debug)) or settings.debug,
         enable_fp_fusion=bool(get("enable_fp_fusion", settings.fuse_multiply_add)),
-        default_dot_input_precision=settings.dot_precision or get("default_dot_input_precision", ""),
+        default_dot_input_precision=settings.dot_precision
+        or get("default_dot_input_precision", ""),
         launch_cooperative_grid=bool(get("launch_cooperative_grid", False)),
     )

@@ -39,7 +39,9 @@ class KernelParam:
             default=(self.default,) if self.has_default else (),
             annotation=self.annotation,
             specializes_one=not self.do_not_specialize,
-            specializes_alignment=not (self.do_not_specialize or self.do_not_specialize_on_alignment),
+            specializes_alignment=not (
+                self.do_not_specialize or self.do_not_specialize_on_alignment
+            ),
         )
 
 
