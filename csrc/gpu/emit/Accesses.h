@@ -19,4 +19,7 @@ ptx::Access accessAt(llvm::Value *address, unsigned bytes, llvm::Value *enabled)
 ptx::Words toWords(Emitter &emitter, llvm::ArrayRef<llvm::Value *> values);
 Registers fromWords(Emitter &emitter, const ptx::Words &words, llvm::Type *type, unsigned count);
 
+/// Sets the op's result from what its owners have `seen` in memory, and gives that to all copies.
+void shareResult(Emitter &emitter, mlir::Operation *op, Registers seen);
+
 } // namespace despina::gpu

@@ -1,36 +1,12 @@
 // Atomics. One owner updates each element, and then tells the threads that hold copies of it.
 #include "gpu/emit/Accesses.h"
-#include "gpu/emit/ScratchArrays.h"
 #include "gpu/emit/TileOps.h"
-#include "gpu/ir/Scratch.h"
 
 using namespace llvm;
 
 namespace despina::gpu {
 
 using tile::AtomicKind;
-
-/// Sets the op's result from the old values, which only their owners hold.
-static void shareResult(Emitter &emitter, mlir::Operation *op, Registers old) {
-  mlir::Value result = op->getResult(0);
-  if (result.use_empty())
-    return;
-  uint32_t copies = isTile(result) ? layoutOf(result).lanes().ignoredMask() : WarpSize - 1;
-  bool acrossWarps = scratchSlots(op, emitter.options.numWarps);
-  if (copies && !acrossWarps) {
-    Value *owner = emitter.ir.CreateAnd(emitter.lane(), ~copies);
-    for (Value *&value : old)
-      value = emitter.shuffle(value, owner);
-  }
-  emitter.set(result, std::move(old));
-  if (!acrossWarps)
-    return;
-  ScratchArrays scratch(emitter, op);
-  Slots slots = isTile(result) ? Slots::of(layoutOf(result)) : Slots{};
-  scratch.store(getTuples(emitter, result), slots, emitter.isOwner(result));
-  emitter.barrier();
-  setTuples(emitter, result, scratch.load(slots));
-}
 
 /// Replaces an element of 8 or 16 bits by `update` of it, for want of an instruction that does.
 /// Returns the old value, or zero where not enabled.

@@ -31,8 +31,8 @@ static uint32_t scanSlots(tile::ScanOp scan) {
                                                       : elementsOf(source) >> std::popcount(chunk);
 }
 
-/// The old values, if other warps hold copies of them.
-static uint32_t atomicSlots(Value result, unsigned numWarps) {
+/// What an atomic or a volatile load saw, if other warps hold copies of it.
+static uint32_t sharedResultSlots(Value result, unsigned numWarps) {
   bool warpsHoldCopies = isTile(result) ? layoutOf(result).warps().ignoredMask() : numWarps > 1;
   return warpsHoldCopies && !result.use_empty() ? elementsOf(result) : 0;
 }
@@ -44,7 +44,10 @@ uint32_t scratchSlots(Operation *op, unsigned numWarps) {
       .Case([](tile::GatherOp gather) { return elementsOf(gather.getSource()); })
       .Case([](tile::HistogramOp histogram) { return elementsOf(histogram.getResult()); })
       .Case<tile::AtomicOp, tile::CompareExchangeOp>(
-          [&](Operation *atomic) { return atomicSlots(atomic->getResult(0), numWarps); })
+          [&](Operation *atomic) { return sharedResultSlots(atomic->getResult(0), numWarps); })
+      .Case([&](tile::LoadOp load) {
+        return load.getIsVolatile() ? sharedResultSlots(load, numWarps) : 0;
+      })
       .Default(0U);
 }
 
