@@ -1,3 +1,4 @@
+#include "python/FrontendBindings.h"
 #include "python/Launcher.h"
 #include "python/NativeKernel.h"
 #include "python/RuntimeBindings.h"
@@ -6,6 +7,7 @@
 PYBIND11_MODULE(_C, module) {
   using namespace despina::python;
   module.doc() = "Despina's compiler and runtime.";
+  bindFrontend(module);
   bindRuntime(module);
   bindNativeKernel(module);
   bindLauncher(module);

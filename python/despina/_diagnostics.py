@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import linecache
-import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
-
-_LIBRARY = os.path.join(os.path.dirname(__file__), "language", "")
 
 
 class Place(NamedTuple):
@@ -20,18 +17,12 @@ class Place(NamedTuple):
     text: str | None = None
 
 
-def is_library(file: str) -> bool:
-    """Whether `file` is one of the language's own, which a report should not lead with."""
-    return file.startswith(_LIBRARY)
-
-
 def render(message: str, stack: Iterable[Sequence[object]], notes: Iterable[str] = ()) -> str:
     """Formats `message` for a stack of places or `(file, line, column)`, the innermost first.
 
     Lines of `message` after the first, such as `help: ...`, follow the source line and `notes`.
     """
     places = [Place(*entry) for entry in stack]  # type: ignore[arg-type]
-    places = [place for place in places if not is_library(place.file)] or places
     reason, *advice = message.split("\n")
     if not places:
         return "\n".join([f"error: {reason}", *notes, *advice])

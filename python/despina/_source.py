@@ -17,7 +17,7 @@ from functools import cached_property
 from types import CellType, CodeType
 from typing import Any
 
-from despina._diagnostics import Place, is_library
+from despina._diagnostics import Place
 from despina.compiler.errors import CompilationError
 
 _IMPORT_TIME = time.time()
@@ -41,9 +41,9 @@ class SourceFunction:
             zip(self._code.co_freevars, written.__closure__ or (), strict=True)
         )
         self._file = self._code.co_filename
-        self._is_library = is_library(self._file)
-        self._lines = None if self._is_library else _read_lines(self._file, self.__globals__)
-        self._is_recent = not self._is_library and _was_written_lately(self._file)
+        self._encoded_file = os.fsencode(self._file)
+        self._lines = _read_lines(self._file, self.__globals__)
+        self._is_recent = _was_written_lately(self._file)
 
     @cached_property
     def signature(self) -> inspect.Signature:

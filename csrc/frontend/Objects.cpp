@@ -1,0 +1,166 @@
+#include "frontend/Objects.h"
+
+#include "frontend/semantics/Conversions.h"
+
+#include <bit>
+
+namespace despina::frontend {
+
+namespace {
+
+bool isAggregate(py::handle object) { return isInstance<"Aggregate">(object); }
+
+/// An instance of `type` whose `__init__` has not run.
+py::object allocate(py::handle type) {
+  PyObject *instance = PyType_GenericAlloc(reinterpret_cast<PyTypeObject *>(type.ptr()), 0);
+  if (!instance)
+    throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(instance);
+}
+
+Literal toLiteral(py::handle number) {
+  if (PyBool_Check(number.ptr()))
+    return Literal::ofBool(number.ptr() == Py_True);
+  if (PyFloat_Check(number.ptr()))
+    return Literal::ofFloat(PyFloat_AS_DOUBLE(number.ptr()));
+  int overflow = 0;
+  int64_t small = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
+  if (!overflow)
+    return Literal::ofInteger(small);
+  uint64_t large = PyLong_AsUnsignedLongLong(number.ptr());
+  if (!PyErr_Occurred())
+    return Literal::ofInteger(large);
+  PyErr_Clear();
+  throw Mistake("the constant ", describe(number), " is out of range for any integer type");
+}
+
+} // namespace
+
+py::module_ hooks() { return py::module_::import("despina.language._hooks"); }
+
+py::object makeTensor(const Value &value) {
+  py::object tensor = allocate(hook<"tensor">());
+  py::setattr(tensor, interned<"handle">(), py::cast(TensorHandle{value, Session::current().id}));
+  return tensor;
+}
+
+Value &valueIn(py::handle tensor) {
+  auto &handle = field<"handle">(tensor).cast<TensorHandle &>();
+  if (handle.session != Session::current().id)
+    throw Mistake("this ", handle.value, " was made while compiling another kernel");
+  return handle.value;
+}
+
+Operand toOperand(py::handle object) {
+  if (isTensor(object))
+    return valueIn(object);
+  if (isNumber(object))
+    return toLiteral(object);
+  py::object plain = normalize(object);
+  if (isTensor(plain) || isNumber(plain))
+    return toOperand(plain);
+  throw Mistake("expected a tensor or a number, got ", describe(plain));
+}
+
+py::object toPython(const Literal &literal) {
+  if (literal.kind == Literal::Kind::Bool)
+    return py::bool_(literal.integer != 0);
+  if (literal.kind == Literal::Kind::Float)
+    return py::float_(literal.real);
+  if (literal.integer < 0)
+    return py::int_(static_cast<int64_t>(literal.integer));
+  return py::int_(static_cast<uint64_t>(literal.integer));
+}
+
+std::string describe(py::handle object) { return py::repr(object); }
+
+py::object normalize(py::handle object) {
+  if (isInstance<"constexpr">(object))
+    return normalize(field<"value">(object));
+  if (PyList_Check(object.ptr()))
+    return normalize(py::tuple(py::reinterpret_borrow<py::list>(object)));
+  if (PyTuple_Check(object.ptr())) {
+    py::list parts;
+    for (py::handle part : object)
+      parts.append(normalize(part));
+    return withParts(object, parts);
+  }
+  std::string_view type = Py_TYPE(object.ptr())->tp_name;
+  if (type.starts_with("numpy.") && type != "numpy.ndarray" && py::hasattr(object, "item"))
+    return object.attr("item")();
+  return py::reinterpret_borrow<py::object>(object);
+}
+
+std::optional<py::tuple> partsOf(py::handle object) {
+  if (PyTuple_Check(object.ptr()))
+    return py::reinterpret_borrow<py::tuple>(object);
+  if (isAggregate(object))
+    return field<"_parts">(object)();
+  return std::nullopt;
+}
+
+py::object withParts(py::handle like, const py::tuple &parts) {
+  if (isAggregate(like))
+    return field<"_with_parts">(like)(parts);
+  bool isNamed = !PyTuple_CheckExact(like.ptr()) && py::hasattr(like, interned<"_make">());
+  return isNamed ? field<"_make">(like)(parts) : py::object(parts);
+}
+
+py::object mapLeaves(py::handle object, const std::function<py::object(py::handle)> &replace) {
+  std::optional<py::tuple> parts = partsOf(object);
+  if (!parts)
+    return replace(object);
+  py::list replaced;
+  for (py::handle part : *parts)
+    replaced.append(mapLeaves(part, replace));
+  return withParts(object, replaced);
+}
+
+py::object mapTensors(py::handle object, const std::function<Value(const Value &)> &replace) {
+  return mapLeaves(object, [&](py::handle leaf) {
+    return isTensor(leaf) ? makeTensor(replace(valueIn(leaf)))
+                          : py::reinterpret_borrow<py::object>(leaf);
+  });
+}
+
+py::object zipLeaves(py::handle first, py::handle second,
+                     const std::function<py::object(py::handle, py::handle)> &combine) {
+  std::optional<py::tuple> left = partsOf(first), right = partsOf(second);
+  if (!left && !right)
+    return combine(first, second);
+  if (!left || !right || Py_TYPE(first.ptr()) != Py_TYPE(second.ptr()) ||
+      left->size() != right->size())
+    return {};
+  py::list combined;
+  for (size_t index = 0; index < left->size(); ++index) {
+    py::object part = zipLeaves((*left)[index], (*right)[index], combine);
+    if (!part)
+      return {};
+    combined.append(part);
+  }
+  return withParts(first, combined);
+}
+
+bool isSameConstant(py::handle first, py::handle second) {
+  if (first.is(second))
+    return true;
+  if (Py_TYPE(first.ptr()) != Py_TYPE(second.ptr()) || isTensor(first))
+    return false;
+  if (PyFloat_Check(first.ptr()))
+    return std::bit_cast<uint64_t>(first.cast<double>()) ==
+           std::bit_cast<uint64_t>(second.cast<double>());
+  return first.equal(second);
+}
+
+py::object decay(py::handle object) {
+  if (isNumber(object))
+    return makeTensor(toValue(toLiteral(object)));
+  if (!PyTuple_Check(object.ptr())) // An aggregate's numbers are its `tl.constexpr` fields.
+    return py::reinterpret_borrow<py::object>(object);
+  py::list parts;
+  for (py::handle part : object)
+    parts.append(decay(part));
+  return withParts(object, parts);
+}
+
+} // namespace despina::frontend

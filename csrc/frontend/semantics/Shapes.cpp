@@ -1,0 +1,159 @@
+#include "frontend/semantics/Shapes.h"
+
+#include "frontend/semantics/Arithmetic.h"
+#include "frontend/semantics/Conversions.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace despina::frontend {
+
+static Shape withRank(Shape shape, size_t rank) {
+  shape.insert(shape.begin(), rank - shape.size(), 1);
+  return shape;
+}
+
+void checkShape(const Shape &shape) {
+  int64_t count = 1;
+  for (int64_t extent : shape) {
+    if (extent < 1)
+      throw Mistake("a tile's extents must be positive, got shape ", shape);
+    if (extent > MaxTileElements / count)
+      throw Mistake("a tile may have at most ", MaxTileElements, " elements, got shape ", shape);
+    if (!std::has_single_bit(static_cast<uint64_t>(extent)))
+      throw Mistake("each extent of a tile must be a power of 2, got shape ", shape,
+                    "\nhelp: round ", extent, " up to ",
+                    std::bit_ceil(static_cast<uint64_t>(extent)), " and mask the rest");
+    count *= extent;
+  }
+}
+
+unsigned checkAxis(int64_t axis, const Value &value) {
+  auto rank = std::ssize(value.shape);
+  if (axis < -rank || axis >= rank)
+    throw Mistake("invalid axis ", axis, " for ", value, ", which has rank ", rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Value arange(int64_t start, int64_t end) {
+  if (end <= start)
+    throw Mistake("tl.arange needs an end greater than its start, got ", start, " and ", end);
+  if (!std::in_range<int32_t>(start) || !std::in_range<int32_t>(end - 1))
+    throw Mistake("tl.arange must fit in int32, got ", start, " and ", end);
+  Shape shape{end - start};
+  checkShape(shape);
+  Value fromZero = apply("tile.iota", {}, Scalar::Int32, shape);
+  return start == 0 ? fromZero : add(fromZero, Literal::ofInteger(start));
+}
+
+Shape commonShape(const Shape &a, const Shape &b) {
+  if (a == b || b.empty())
+    return a;
+  size_t rank = std::max(a.size(), b.size());
+  Shape common = withRank(a, rank), other = withRank(b, rank);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (common[axis] != other[axis] && common[axis] != 1 && other[axis] != 1)
+      throw Mistake("cannot broadcast shapes ", a, " and ", b, " together");
+    common[axis] = std::max(common[axis], other[axis]);
+  }
+  return common;
+}
+
+Shape commonShape(const std::vector<Value> &values) {
+  Shape common;
+  for (const Value &value : values)
+    common = commonShape(common, value.shape);
+  return common;
+}
+
+Value broadcastTo(const Value &value, const Shape &shape) {
+  if (value.shape == shape)
+    return value;
+  checkShape(shape);
+  if (value.isScalar())
+    return apply("tile.splat", {value.handle}, value.dtype, shape);
+  auto expands = [](int64_t from, int64_t to) { return from == to || from == 1; };
+  if (value.shape.size() > shape.size() ||
+      !std::equal(value.shape.rbegin(), value.shape.rend(), shape.rbegin(), expands))
+    throw Mistake("cannot broadcast ", value, " to shape ", shape);
+  Value aligned = reshape(value, withRank(value.shape, shape.size()));
+  if (aligned.shape == shape)
+    return aligned;
+  return apply("tile.broadcast", {aligned.handle}, value.dtype, shape);
+}
+
+std::vector<Value> broadcastTogether(std::vector<Value> values) {
+  Shape common = commonShape(values);
+  for (Value &value : values)
+    value = broadcastTo(value, common);
+  return values;
+}
+
+Value reshape(const Value &value, const Shape &shape) {
+  if (value.shape == shape)
+    return value;
+  checkShape(shape);
+  if (elementCount(shape) != elementCount(value.shape))
+    throw Mistake("cannot reshape ", value, ", of ", elementCount(value.shape), " elements, to ",
+                  shape, ", of ", elementCount(shape));
+  if (value.isScalar())
+    return broadcastTo(value, shape);
+  return apply(shape.empty() ? "tile.item" : "tile.reshape", {value.handle}, value.dtype, shape);
+}
+
+Value permute(const Value &value, const std::vector<int64_t> &order) {
+  std::vector<int32_t> axes;
+  Shape shape;
+  for (int64_t axis : order) {
+    axes.push_back(static_cast<int32_t>(checkAxis(axis, value)));
+    shape.push_back(value.shape[axes.back()]);
+  }
+  auto isRepeated = [&](int32_t axis) { return std::ranges::count(axes, axis) > 1; };
+  if (axes.size() != value.shape.size() || std::ranges::any_of(axes, isRepeated))
+    throw Mistake("a permutation must name each axis of ", value, " once, got ", order);
+  if (std::ranges::is_sorted(axes))
+    return value;
+  return {builder().permute(value.handle, axes, irType(value.dtype, shape)), value.dtype, shape};
+}
+
+Value join(const Value &first, const Value &second) {
+  if (first.dtype != second.dtype)
+    throw Mistake("tl.join needs operands of one type, got ", first, " and ", second);
+  Shape half = commonShape(first.shape, second.shape);
+  if (half.empty())
+    return reshape(join(reshape(first, {1}), second), {2});
+  Shape whole = half;
+  whole.push_back(2);
+  checkShape(whole);
+  return apply("tile.join", handlesOf(broadcastTogether({first, second})), first.dtype, whole);
+}
+
+std::pair<Value, Value> split(const Value &value) {
+  if (value.isScalar() || value.shape.back() != 2)
+    throw Mistake("tl.split needs a last axis of extent 2, got ", value);
+  if (value.shape.size() == 1) {
+    auto [first, second] = split(reshape(value, {1, 2}));
+    return {reshape(first, {}), reshape(second, {})};
+  }
+  Shape half(value.shape.begin(), value.shape.end() - 1);
+  auto [first, second] = builder().split(value.handle, irType(value.dtype, half));
+  return {{first, value.dtype, half}, {second, value.dtype, half}};
+}
+
+Value gather(const Value &source, const Value &indices, int64_t axis) {
+  unsigned along = checkAxis(axis, source);
+  if (!indices.dtype.isInteger())
+    throw Mistake("tl.gather needs integer indices, got ", indices);
+  Shape expected = source.shape;
+  if (indices.shape.size() == expected.size())
+    expected[along] = indices.shape[along];
+  if (indices.shape != expected)
+    throw Mistake("tl.gather needs indices shaped like the source on every axis but ", along,
+                  ", got ", indices, " for ", source);
+  Builder::Value narrow = cast(indices, Scalar::Int32).handle;
+  return {builder().gather(source.handle, narrow, along, irType(source.dtype, expected)),
+          source.dtype, expected};
+}
+
+} // namespace despina::frontend

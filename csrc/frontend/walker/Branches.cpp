@@ -1,0 +1,94 @@
+// Conditionals. One on a compile-time value walks only the arm that is taken.
+#include "frontend/walker/Walker.h"
+
+#include "frontend/semantics/Arithmetic.h"
+#include "frontend/semantics/Conversions.h"
+#include "frontend/semantics/Shapes.h"
+#include "frontend/walker/Merge.h"
+
+namespace despina::frontend {
+
+/// Runs `work` in a block of its own, on a copy of `scope`.
+static Merge::Arm walkArm(Scope &scope, const std::function<void()> &work) {
+  Builder::Block block = builder().newBlock();
+  Builder::Inside inside(builder(), block);
+  Temporarily<Scope> forked(scope, scope.fork());
+  work();
+  return {block, scope};
+}
+
+Walker::Truth Walker::truthOf(py::handle condition) {
+  if (!isTensor(condition))
+    return static_cast<bool>(py::bool_(py::reinterpret_borrow<py::object>(condition)));
+  locate();
+  Value value = valueIn(condition);
+  if (elementCount(value.shape) == 1)
+    value = reshape(value, {});
+  else if (!branchesOnTiles)
+    throw Unsupported("a condition must be a scalar, got ", value,
+                      "\nhelp: use tl.where to choose element by element");
+  value = cast(value, Scalar::Bool);
+  if (std::optional<Literal> known = knownValue(value))
+    return known->integer != 0;
+  return value;
+}
+
+void Walker::branch(const Value &condition, const Action &whenTrue, const Action &whenFalse) {
+  Merge merge{condition, walkArm(scope(), whenTrue), walkArm(scope(), whenFalse), line()};
+  locate();
+  scope() = merge.finish();
+}
+
+py::object Walker::choose(const Value &condition, const std::function<py::object()> &whenTrue,
+                          const std::function<py::object()> &whenFalse) {
+  py::object first, second;
+  Merge merge{condition, walkArm(scope(), [&] { first = whenTrue(); }),
+              walkArm(scope(), [&] { second = whenFalse(); }), line()};
+  locate();
+  py::object chosen = merge.join(first, second);
+  if (!chosen)
+    throw Mistake("Ternary expression with dynamic condition has inconsistent types ",
+                  describe(first), " and ", describe(second));
+  scope() = merge.finish();
+  return chosen;
+}
+
+void Walker::unlessSkipped(const Action &work) {
+  Truth skips = truthOf(exits().skips);
+  auto run = [&] {
+    exits() = {};
+    work();
+  };
+  auto skip = [&] {
+    exits().skips = py::bool_(true);
+    if (frame->loopDepth == 0)
+      exits().returned = py::bool_(true);
+  };
+  if (const bool *known = std::get_if<bool>(&skips))
+    return *known ? skip() : run();
+  branch(logicalNot(std::get<Value>(skips)), run, skip);
+}
+
+void Walker::executeIf(Node node) {
+  py::object test = field<"test">(node), condition = evaluate(test);
+  Truth truth = at(test, [&] { return truthOf(condition); });
+  auto whenTrue = [&] { executeAll(field<"body">(node)); };
+  auto whenFalse = [&] { executeAll(field<"orelse">(node)); };
+  if (const bool *known = std::get_if<bool>(&truth))
+    return *known ? whenTrue() : whenFalse();
+  branch(std::get<Value>(truth), whenTrue, whenFalse);
+}
+
+py::object Walker::evaluateConditional(Node node) {
+  py::object condition = evaluate(field<"test">(node));
+  Truth truth = truthOf(condition);
+  auto whenTrue = [&] { return evaluate(field<"body">(node)); };
+  auto whenFalse = [&] { return evaluate(field<"orelse">(node)); };
+  const bool *known = std::get_if<bool>(&truth);
+  py::object chosen = !known   ? choose(std::get<Value>(truth), whenTrue, whenFalse)
+                      : *known ? whenTrue()
+                               : whenFalse();
+  return isTensor(condition) ? decay(chosen) : chosen;
+}
+
+} // namespace despina::frontend

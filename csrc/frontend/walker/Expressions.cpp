@@ -1,0 +1,241 @@
+#include "frontend/walker/Walker.h"
+
+#include "frontend/semantics/Arithmetic.h"
+#include "frontend/semantics/Conversions.h"
+
+namespace despina::frontend {
+
+namespace {
+
+py::object checked(PyObject *result) {
+  if (!result)
+    throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+/// The `and`, or the `or`, of operands that arrive one by one. A compile-time operand
+/// short-circuits; tensors combine element by element.
+class Connective {
+public:
+  explicit Connective(bool isAnd) : isAnd(isAnd) {}
+
+  /// Gives false once later operands cannot matter.
+  bool add(const py::object &operand) {
+    if (!isTensor(operand)) {
+      bool decides = static_cast<bool>(py::bool_(operand)) != isAnd;
+      if (decides || !result || !isTensor(result))
+        result = operand;
+      return !decides;
+    }
+    if (!result || !isTensor(result)) {
+      result = operand;
+      return true;
+    }
+    Value left = cast(valueIn(result), Scalar::Bool), right = cast(valueIn(operand), Scalar::Bool);
+    result = makeTensor(isAnd ? bitwiseAnd(left, right) : bitwiseOr(left, right));
+    return true;
+  }
+
+  py::object result;
+
+private:
+  bool isAnd;
+};
+
+} // namespace
+
+py::object Walker::evaluate(Node node) {
+  return at(node, [&] { return evaluateExpression(node); });
+}
+
+py::object Walker::evaluateExpression(Node node) {
+  switch (syntaxOf(node)) {
+  case Syntax::Constant:
+    return field<"value">(node);
+  case Syntax::Name:
+    return lookUp(field<"id">(node));
+  case Syntax::Attribute:
+    return attribute(evaluate(field<"value">(node)), field<"attr">(node));
+  case Syntax::Call:
+    return evaluateCall(node, /*isResultUsed=*/true);
+  case Syntax::BinOp: {
+    py::object left = evaluate(field<"left">(node));
+    return applyOperator(field<"op">(node), left, evaluate(field<"right">(node)));
+  }
+  case Syntax::UnaryOp:
+    return evaluateUnary(node);
+  case Syntax::Compare:
+    return evaluateComparison(node);
+  case Syntax::BoolOp:
+    return evaluateBoolean(node);
+  case Syntax::IfExp:
+    return evaluateConditional(node);
+  case Syntax::Tuple:
+  case Syntax::List:
+    return evaluateAll(field<"elts">(node));
+  case Syntax::Subscript: {
+    py::object container = evaluate(field<"value">(node));
+    py::object index = evaluate(field<"slice">(node));
+    locate();
+    return normalize(container[index]);
+  }
+  case Syntax::Slice: {
+    auto bound = [&](Node part) { return part.is_none() ? py::none() : evaluate(part); };
+    return py::slice{bound(field<"lower">(node)), bound(field<"upper">(node)),
+                     bound(field<"step">(node))};
+  }
+  case Syntax::NamedExpr: {
+    py::object value = decay(evaluate(field<"value">(node)));
+    assign(field<"target">(node), value);
+    return value;
+  }
+  case Syntax::JoinedStr:
+    return py::str("").attr("join")(evaluateAll(field<"values">(node)));
+  case Syntax::FormattedValue:
+    return evaluateFormat(node);
+  case Syntax::ListComp:
+  case Syntax::GeneratorExp: {
+    py::list results;
+    Temporarily<py::dict> ownNames(scope().variables, scope().fork().variables);
+    comprehend(node, 0, results);
+    return py::tuple(results);
+  }
+  default:
+    throw Unsupported(hook<"explain_unsupported">()(node).cast<std::string>());
+  }
+}
+
+py::tuple Walker::evaluateAll(py::handle nodes) {
+  py::list values;
+  for (Node node : nodes) {
+    if (syntaxOf(node) != Syntax::Starred) {
+      values.append(evaluate(node));
+      continue;
+    }
+    for (py::handle item : evaluate(field<"value">(node)))
+      values.append(item);
+  }
+  return values;
+}
+
+py::object Walker::applyOperator(Node operation, py::handle left, py::handle right) {
+  locate();
+  PyObject *a = left.ptr(), *b = right.ptr();
+  switch (Syntax syntax = syntaxOf(operation)) {
+    // clang-format off
+  case Syntax::Add:      return checked(PyNumber_Add(a, b));
+  case Syntax::Sub:      return checked(PyNumber_Subtract(a, b));
+  case Syntax::Mult:     return checked(PyNumber_Multiply(a, b));
+  case Syntax::MatMult:  return checked(PyNumber_MatrixMultiply(a, b));
+  case Syntax::Div:      return checked(PyNumber_TrueDivide(a, b));
+  case Syntax::FloorDiv: return checked(PyNumber_FloorDivide(a, b));
+  case Syntax::Mod:      return checked(PyNumber_Remainder(a, b));
+  case Syntax::Pow:      return checked(PyNumber_Power(a, b, Py_None));
+  case Syntax::LShift:   return checked(PyNumber_Lshift(a, b));
+  case Syntax::RShift:   return checked(PyNumber_Rshift(a, b));
+  case Syntax::BitAnd:   return checked(PyNumber_And(a, b));
+  case Syntax::BitOr:    return checked(PyNumber_Or(a, b));
+  case Syntax::BitXor:   return checked(PyNumber_Xor(a, b));
+  case Syntax::Eq:       return checked(PyObject_RichCompare(a, b, Py_EQ));
+  case Syntax::NotEq:    return checked(PyObject_RichCompare(a, b, Py_NE));
+  case Syntax::Lt:       return checked(PyObject_RichCompare(a, b, Py_LT));
+  case Syntax::LtE:      return checked(PyObject_RichCompare(a, b, Py_LE));
+  case Syntax::Gt:       return checked(PyObject_RichCompare(a, b, Py_GT));
+  case Syntax::GtE:      return checked(PyObject_RichCompare(a, b, Py_GE));
+  case Syntax::Is:       return py::bool_(a == b);
+  case Syntax::IsNot:    return py::bool_(a != b);
+    // clang-format on
+  case Syntax::In:
+  case Syntax::NotIn:
+    return py::bool_(right.contains(left) == (syntax == Syntax::In));
+  default:
+    throw CompilerBug("unknown Python operator");
+  }
+}
+
+py::object Walker::evaluateUnary(Node node) {
+  py::object operand = evaluate(field<"operand">(node));
+  locate();
+  switch (syntaxOf(field<"op">(node))) {
+  case Syntax::USub:
+    return -operand;
+  case Syntax::Invert:
+    return ~operand;
+  case Syntax::UAdd:
+    return checked(PyNumber_Positive(operand.ptr()));
+  default:
+    if (isTensor(operand))
+      return makeTensor(logicalNot(valueIn(operand)));
+    return py::bool_(!py::bool_(operand));
+  }
+}
+
+py::object Walker::evaluateComparison(Node node) {
+  py::object left = evaluate(field<"left">(node));
+  py::list operations = field<"ops">(node), operands = field<"comparators">(node);
+  Connective chain(/*isAnd=*/true);
+  for (size_t index = 0; index < operations.size(); ++index) {
+    py::object right = evaluate(operands[index]);
+    if (!chain.add(applyOperator(operations[index], left, right)))
+      break;
+    left = right;
+  }
+  return chain.result;
+}
+
+py::object Walker::evaluateBoolean(Node node) {
+  Connective connective(syntaxOf(field<"op">(node)) == Syntax::And);
+  for (Node operand : field<"values">(node)) {
+    py::object value = evaluate(operand);
+    locate();
+    if (!connective.add(value))
+      break;
+  }
+  return connective.result;
+}
+
+py::object Walker::evaluateCall(Node node, bool isResultUsed) {
+  py::object callee = evaluate(field<"func">(node));
+  if (!isResultUsed && py::hasattr(callee, interned<"_must_use_result">()))
+    hook<"reject_unused_result">()(callee);
+
+  py::list positional = field<"args">(node);
+  // The message of an assertion that holds is never evaluated, and may well be invalid.
+  if (callee.is(hook<"static_assert">()) && !positional.empty() &&
+      syntaxOf(positional[0]) != Syntax::Starred && isTrue(evaluate(positional[0])))
+    return py::none();
+
+  py::tuple arguments = evaluateAll(positional);
+  py::dict keywords;
+  for (Node keyword : field<"keywords">(node)) {
+    if (field<"arg">(keyword).is_none())
+      throw Unsupported("a kernel cannot unpack keyword arguments with **");
+    keywords[field<"arg">(keyword)] = evaluate(field<"value">(keyword));
+  }
+  return call(callee, arguments, keywords);
+}
+
+py::object Walker::evaluateFormat(Node node) {
+  py::object value = evaluate(field<"value">(node));
+  if (auto conversion = field<"conversion">(node).cast<int>(); conversion > 0)
+    value = conversion == 's' ? py::str(value) : py::repr(value);
+  py::object format = field<"format_spec">(node);
+  return checked(PyObject_Format(value.ptr(), format.is_none() ? nullptr : evaluate(format).ptr()));
+}
+
+void Walker::comprehend(Node node, size_t clause, py::list &results) {
+  py::list clauses = field<"generators">(node);
+  if (clause == clauses.size())
+    return results.append(evaluate(field<"elt">(node)));
+  py::object generator = clauses[clause];
+  for (py::handle item : evaluate(field<"iter">(generator))) {
+    assign(field<"target">(generator), item);
+    bool isKept = true;
+    for (Node filter : field<"ifs">(generator))
+      isKept = isKept && py::bool_(evaluate(filter));
+    if (isKept)
+      comprehend(node, clause + 1, results);
+  }
+}
+
+} // namespace despina::frontend

@@ -1,0 +1,277 @@
+// Loops. `tl.static_range` and tuples are unrolled; `range` and `while` become `scf` loops.
+//
+// A loop carries the variables that are defined before it and that its text assigns. Its body is
+// walked before the loop is made, so that only one that really exits early needs `scf.while`.
+#include "frontend/walker/Walker.h"
+
+#include "frontend/semantics/Arithmetic.h"
+#include "frontend/semantics/Conversions.h"
+#include "frontend/walker/Range.h"
+
+namespace despina::frontend {
+
+namespace {
+
+/// The tensors in `object`, in order.
+std::vector<Value> tensorsIn(py::handle object) {
+  std::vector<Value> values;
+  mapTensors(object, [&](const Value &leaf) { return values.emplace_back(leaf); });
+  return values;
+}
+
+py::object asArgumentsOf(Builder::Block block, py::handle object) {
+  return mapTensors(object, [&](const Value &leaf) {
+    return Value{builder().addArgument(block, irType(leaf.dtype, leaf.shape)), leaf.dtype,
+                 leaf.shape};
+  });
+}
+
+/// `last` in the types of `first`, or null if the next iteration could not start from it.
+py::object conform(py::handle first, py::handle last) {
+  return zipLeaves(first, last, [](py::handle before, py::handle after) -> py::object {
+    if (!isTensor(before))
+      return isSameConstant(before, after) ? py::reinterpret_borrow<py::object>(after)
+                                           : py::object();
+    py::object next = decay(after);
+    return isTensor(next) && valueIn(next).hasTypeOf(valueIn(before)) ? next : py::object();
+  });
+}
+
+/// What `name` passes to the next iteration, given its values at the two ends of the body.
+py::object nextValue(py::handle name, py::handle first, py::handle last) {
+  if (!isAvailable(last)) {
+    auto isRead = [](const Value &argument) { return builder().isUsed(argument.handle); };
+    if (std::ranges::any_of(tensorsIn(first), isRead))
+      throw Mistake(field<"reason">(last).cast<std::string>());
+    return py::reinterpret_borrow<py::object>(first);
+  }
+  if (py::object next = conform(first, last))
+    return next;
+  throw Mistake("a variable cannot change type in a loop, but ", describe(name), " starts as ",
+                describe(first), " and becomes ", describe(last));
+}
+
+bool holdsNumber(py::handle object) {
+  return PyTuple_Check(object.ptr()) ? std::any_of(object.begin(), object.end(), holdsNumber)
+                                     : isNumber(object);
+}
+
+void checkNoElse(Node loop) {
+  if (py::len(field<"orelse">(loop)) > 0)
+    throw Unsupported("a loop in a kernel cannot have an 'else'");
+}
+
+} // namespace
+
+/// A loop whose body has been walked.
+struct Walker::Loop {
+  /// The block's arguments are an index, for `for`, then the tensors of `initial`.
+  Builder::Body body;
+  /// A tuple of each carried variable's value before the loop, then of the three `Exits` that
+  /// outlive an iteration: `stops`, `returned` and `result`.
+  py::tuple initial = py::tuple();
+  std::vector<py::object> names;
+  /// What the variables that are not carried become after the loop.
+  py::dict lost;
+  bool hasResult = false;
+
+  py::object stopsIn(const py::tuple &values) const { return values[names.size()]; }
+  Builder::Values initialHandles() const { return handlesOf(tensorsIn(initial)); }
+  void bind(const py::tuple &values, Scope &scope) const {
+    for (size_t index = 0; index < names.size(); ++index)
+      scope.variables[names[index]] = values[index];
+  }
+  void carry(py::handle first, py::handle next) {
+    initial = initial + py::make_tuple(first);
+    for (const Value &leaf : tensorsIn(next))
+      body.yields.push_back(leaf.handle);
+  }
+  void carryExits(const Exits &exits);
+};
+
+void Walker::Loop::carryExits(const Exits &exits) {
+  hasResult = static_cast<bool>(exits.result);
+  for (const py::object &flag : {exits.stops, exits.returned}) {
+    if (isTensor(flag) && !valueIn(flag).isScalar())
+      throw Unsupported("the elements of a tile cannot leave a loop separately");
+    py::object unset = isFalse(flag) ? flag : decay(py::bool_(false));
+    carry(unset, isFalse(flag) ? flag : decay(flag));
+    asArgumentsOf(body.block, unset);
+  }
+  py::object result = hasResult ? exits.result : py::none();
+  py::object placeholder = mapTensors(result, [&](const Value &leaf) {
+    return Value{frontend::builder().placeholderFor(leaf.handle, body.block), leaf.dtype,
+                 leaf.shape};
+  });
+  carry(placeholder, result);
+  asArgumentsOf(body.block, result);
+}
+
+Walker::Loop Walker::walkLoopBody(Node node, const std::function<void(Builder::Block)> &bindIndex) {
+  Loop loop{{builder.newBlock()}};
+  py::object index = py::getattr(node, "target", py::none());
+  py::dict assigned = assignedNames(field<"body">(node)), indices = assignedNames(index);
+  for (auto [name, ignored] : assigned) {
+    if (isAvailable(find(scope().variables, name)) && !indices.contains(name))
+      loop.names.push_back(py::reinterpret_borrow<py::object>(name));
+  }
+
+  Scope first, last;
+  {
+    Builder::Inside inside(builder, loop.body.block);
+    Temporarily<Scope> forked(scope(), scope().fork());
+    Temporarily<unsigned> deeper(frame->loopDepth, frame->loopDepth + 1);
+    bindIndex(loop.body.block);
+    for (const py::object &name : loop.names)
+      scope().variables[name] = asArgumentsOf(loop.body.block, scope().variables[name]);
+    first = scope().fork();
+    executeAll(field<"body">(node));
+    last = scope();
+  }
+  locate();
+  if (isTrue(last.exits.returned))
+    last.variables = first.variables;
+
+  // A compile-time number stays one if it can, since its assignment may be in an untaken branch.
+  // If it does change, it has to be a tensor from the start, and only then is a body walked twice.
+  bool mustRepeat = false;
+  for (const py::object &name : loop.names) {
+    py::object before = first.variables[name];
+    if (holdsNumber(before) && !conform(before, last.variables[name])) {
+      scope().variables[name] = decay(scope().variables[name]);
+      mustRepeat = true;
+    }
+  }
+  if (mustRepeat)
+    return walkLoopBody(node, bindIndex);
+
+  for (auto [name, value] : last.variables) {
+    if (!isAvailable(value))
+      loop.lost[name] = value;
+    else if (indices.contains(name) || !isAvailable(find(scope().variables, name)))
+      loop.lost[name] = unavailable(sentence(
+          describe(name), " has no value after the loop on line ", line(), ", which may not run",
+          indices.contains(name) ? "" : "\nhelp: give it a value before the loop"));
+  }
+  for (const py::object &name : loop.names)
+    loop.carry(scope().variables[name],
+               nextValue(name, first.variables[name], last.variables[name]));
+  loop.carryExits(last.exits);
+  return loop;
+}
+
+void Walker::leaveLoop(const Loop &loop, const Builder::Values &results) {
+  auto next = results.begin();
+  py::tuple values = mapTensors(
+      loop.initial, [&](const Value &leaf) { return Value{*next++, leaf.dtype, leaf.shape}; });
+  loop.bind(values, scope());
+  scope().variables.attr("update")(loop.lost);
+  exits().returned = values[loop.names.size() + 1];
+  if (loop.hasResult)
+    exits().result = values[loop.names.size() + 2];
+  resumeAfterLoop();
+}
+
+void Walker::resumeAfterLoop() {
+  exits().skips = exits().returned;
+  exits().stops = frame->loopDepth > 0 ? exits().returned : py::bool_(false);
+}
+
+void Walker::executeFor(Node node) {
+  checkNoElse(node);
+  py::object items = evaluate(field<"iter">(node));
+  if (isInstance<"range">(items))
+    return executeRange(node, items);
+  unroll(node, items);
+}
+
+void Walker::unroll(Node node, py::handle items) {
+  {
+    Temporarily<unsigned> deeper(frame->loopDepth, frame->loopDepth + 1);
+    for (py::handle item : items) {
+      if (isTrue(exits().stops))
+        break;
+      exits().skips = exits().stops;
+      unlessSkipped([&] {
+        assign(field<"target">(node), normalize(item));
+        executeAll(field<"body">(node));
+      });
+    }
+  }
+  resumeAfterLoop();
+}
+
+void Walker::executeRange(Node node, py::handle range) {
+  locate();
+  auto bound = [](const py::object &object) { return toValue(toOperand(object)); };
+  Range bounds = at(field<"iter">(node), [&] {
+    return Range{bound(field<"start">(range)), bound(field<"end">(range)),
+                 bound(field<"step">(range))};
+  });
+  DType counterType = bounds.step.dtype;
+  Value counter;
+  Loop loop = walkLoopBody(node, [&](Builder::Block block) {
+    counter = {builder.addArgument(block, irType(counterType)), counterType, {}};
+    assign(field<"target">(node), makeTensor(bounds.indexAt(counter)));
+  });
+
+  Builder::Values initial = loop.initialHandles();
+  if (isFalse(loop.stopsIn(loop.initial))) {
+    Builder::LoopHints hints{
+        {}, field<"flatten">(range).cast<bool>(), field<"warp_specialize">(range).cast<bool>()};
+    if (py::object stages = field<"num_stages">(range); !stages.is_none())
+      hints.numStages = stages.cast<unsigned>();
+    return leaveLoop(loop, builder.forLoop(bounds.lower.handle, bounds.upper.handle,
+                                           bounds.step.handle, initial, loop.body, hints));
+  }
+
+  Builder::Block test = builder.newBlock();
+  Value continues;
+  {
+    Builder::Inside inside(builder, test);
+    Value tested{builder.addArgument(test, irType(counterType)), counterType, {}};
+    Value stops = valueIn(loop.stopsIn(asArgumentsOf(test, loop.initial)));
+    continues = bitwiseAnd(compare(Relation::Less, tested, bounds.upper), logicalNot(stops));
+  }
+  {
+    Builder::Inside inside(builder, loop.body.block);
+    loop.body.yields.insert(loop.body.yields.begin(), add(counter, bounds.step).handle);
+  }
+  initial.insert(initial.begin(), bounds.lower.handle);
+  Builder::Values results = builder.whileLoop(initial, test, continues.handle, loop.body);
+  leaveLoop(loop, {results.begin() + 1, results.end()});
+}
+
+void Walker::executeWhile(Node node) {
+  checkNoElse(node);
+  py::object expression = field<"test">(node);
+  if (!assignedNames(expression).empty())
+    throw Unsupported("the condition of a 'while' cannot assign with ':='");
+  locate();
+  Loop loop = walkLoopBody(node, [](Builder::Block) {});
+
+  auto holds = [&] {
+    py::object condition = evaluate(expression);
+    Temporarily<bool> onlyScalars(branchesOnTiles, false);
+    Truth truth = at(expression, [&] { return truthOf(condition); });
+    const bool *known = std::get_if<bool>(&truth);
+    return known ? decay(py::bool_(*known)) : makeTensor(std::get<Value>(truth));
+  };
+  Builder::Block test = builder.newBlock();
+  py::object continues;
+  {
+    Builder::Inside inside(builder, test);
+    Temporarily<Scope> forked(scope(), scope().fork());
+    py::tuple tested = asArgumentsOf(test, loop.initial);
+    loop.bind(tested, scope());
+    // After `break` the condition must not be evaluated: it may load from where it should not.
+    py::object stops = loop.stopsIn(tested);
+    continues =
+        isFalse(stops) ? holds() : choose(valueIn(stops), [] { return py::bool_(false); }, holds);
+  }
+  locate();
+  leaveLoop(loop,
+            builder.whileLoop(loop.initialHandles(), test, valueIn(continues).handle, loop.body));
+}
+
+} // namespace despina::frontend

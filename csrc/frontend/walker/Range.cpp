@@ -1,0 +1,53 @@
+#include "frontend/walker/Range.h"
+
+#include "frontend/semantics/Arithmetic.h"
+#include "frontend/semantics/Conversions.h"
+#include "frontend/semantics/Shapes.h"
+
+namespace despina::frontend {
+
+/// How many values `range(start, stop, step)` has, for a positive `step`.
+static Value upwardTrips(const Value &start, const Value &stop, const Value &step) {
+  // The distance may pass the largest signed value, and the step be the negation of the least.
+  DType natural = DType::integer(start.dtype.bits(), /*isSigned=*/false);
+  Literal one = Literal::ofInteger(1);
+  Value gap = cast(subtract(subtract(stop, start), one), natural);
+  Value trips = add(cast(truncatingDivide(gap, cast(step, natural)), start.dtype), one);
+  return where(compare(Relation::Less, start, stop), trips, Literal::ofInteger(0));
+}
+
+static Value tripCount(const Value &start, const Value &stop, const Value &step) {
+  if (knownValue(step))
+    return upwardTrips(stop, start, negate(step));
+  // A step of zero is taken to go from `stop` to `stop`, which is no trip at all.
+  Value zero = integerConstant(0, step.dtype);
+  Value rises = compare(Relation::Greater, step, zero), falls = compare(Relation::Less, step, zero);
+  return upwardTrips(where(rises, start, stop), where(falls, start, stop), absolute(step));
+}
+
+Range::Range(const Value &start, const Value &stop, const Value &stride) {
+  for (const Value &bound : {start, stop, stride})
+    if (!bound.dtype.isInteger() || elementCount(bound.shape) != 1)
+      throw Mistake("range needs integer scalars, got ", bound);
+  if (std::optional<Literal> known = knownValue(stride); known && known->integer == 0)
+    throw Mistake("the step of a range must not be zero");
+
+  indexType = promoteIntegers(promoteIntegers(start.dtype, stop.dtype), stride.dtype);
+  bool fitsInt32 = indexType.bits() < 32 || indexType == Scalar::Int32;
+  DType counterType = fitsInt32 ? Scalar::Int32 : Scalar::Int64;
+  lower = cast(reshape(start, {}), counterType);
+  upper = cast(reshape(stop, {}), counterType);
+  step = cast(reshape(stride, {}), counterType);
+  if (builder().isEvidentlyPositive(step.handle))
+    return;
+  origin = {lower, step};
+  upper = tripCount(lower, upper, step);
+  lower = integerConstant(0, counterType);
+  step = integerConstant(1, counterType);
+}
+
+Value Range::indexAt(const Value &counter) const {
+  return cast(origin ? add(origin->first, multiply(counter, origin->second)) : counter, indexType);
+}
+
+} // namespace despina::frontend

@@ -1,0 +1,110 @@
+#include "frontend/walker/Walker.h"
+
+#include "frontend/semantics/Conversions.h"
+#include "frontend/semantics/Program.h"
+
+namespace despina::frontend {
+
+void Walker::executeAll(const py::list &statements, size_t first) {
+  for (size_t index = first; index < statements.size(); ++index) {
+    if (!isFalse(exits().skips))
+      return unlessSkipped([&] { executeAll(statements, index); });
+    Node statement = statements[index];
+    at(statement, [&] { executeStatement(statement); });
+  }
+  // Running off the end returns. Saying so here spares each guard the merging of dead variables.
+  if (statements.is(field<"body">(field<"_definition">(frame->function))))
+    unlessSkipped([&] { returnValue(py::object()); });
+}
+
+void Walker::executeStatement(Node node) {
+  switch (syntaxOf(node)) {
+  case Syntax::Expr: {
+    py::object value = field<"value">(node);
+    if (syntaxOf(value) == Syntax::Call)
+      at(value, [&] { evaluateCall(value, /*isResultUsed=*/false); });
+    else
+      evaluate(value);
+    return;
+  }
+  case Syntax::Assign: {
+    py::object value = decay(evaluate(field<"value">(node)));
+    for (Node target : field<"targets">(node))
+      assign(target, value);
+    return;
+  }
+  case Syntax::AugAssign: {
+    py::object target = field<"target">(node), before = evaluate(target);
+    py::object change = evaluate(field<"value">(node));
+    return assign(target, decay(applyOperator(field<"op">(node), before, change)));
+  }
+  case Syntax::AnnAssign:
+    return executeAnnotatedAssign(node);
+  case Syntax::If:
+    return executeIf(node);
+  case Syntax::For:
+    return executeFor(node);
+  case Syntax::While:
+    return executeWhile(node);
+  case Syntax::Break:
+    return exitLoop(/*stops=*/true);
+  case Syntax::Continue:
+    return exitLoop(/*stops=*/false);
+  case Syntax::Return: {
+    py::object value = field<"value">(node);
+    return returnValue(value.is_none() ? value : decay(evaluate(value)));
+  }
+  case Syntax::Assert: {
+    if (!options.debug)
+      return;
+    py::object condition = evaluate(field<"test">(node)), message = field<"msg">(node);
+    std::string text = message.is_none() ? std::string() : std::string(py::str(evaluate(message)));
+    locate();
+    return deviceAssert(toValue(toOperand(isTensor(condition) ? condition : py::bool_(condition))),
+                        text);
+  }
+  case Syntax::Pass:
+    return;
+  default:
+    throw Unsupported(hook<"explain_unsupported">()(node).cast<std::string>());
+  }
+}
+
+void Walker::assign(Node target, py::handle value) {
+  Syntax syntax = syntaxOf(target);
+  if (syntax == Syntax::Name) {
+    scope().variables[field<"id">(target)] = value;
+    return;
+  }
+  if (syntax == Syntax::Starred)
+    return assign(field<"value">(target), value);
+  if (syntax != Syntax::Tuple && syntax != Syntax::List)
+    throw Unsupported("cannot assign to an element or an attribute: values in a kernel are "
+                      "immutable\nhelp: build a new value, for a tile with tl.where");
+  py::list targets = field<"elts">(target);
+  py::tuple parts = hook<"unpack">()(targets, value);
+  for (size_t index = 0; index < targets.size(); ++index)
+    assign(targets[index], parts[index]);
+}
+
+void Walker::executeAnnotatedAssign(Node node) {
+  py::object expression = field<"value">(node);
+  if (expression.is_none())
+    return;
+  bool staysConstant = evaluate(field<"annotation">(node)).is(hook<"constexpr">());
+  py::object value = evaluate(expression);
+  assign(field<"target">(node), staysConstant ? value : decay(value));
+}
+
+void Walker::exitLoop(bool stops) {
+  exits().skips = py::bool_(true);
+  exits().stops = py::bool_(stops);
+}
+
+void Walker::returnValue(const py::object &result) {
+  exitLoop(/*stops=*/frame->loopDepth > 0);
+  exits().returned = py::bool_(true);
+  exits().result = result;
+}
+
+} // namespace despina::frontend

@@ -1,0 +1,142 @@
+// Calls, the look-up of names, and the reporting of mistakes.
+#include "frontend/walker/Walker.h"
+
+namespace despina::frontend {
+
+/// Deep enough for compile-time recursion, and shallow enough for a thread's stack.
+static constexpr unsigned MaxCallDepth = 128;
+
+void Walker::walkKernel(py::handle function, const std::function<py::dict()> &bindArguments) {
+  inlineFunction(function, bindArguments);
+  builder.finishKernel();
+}
+
+py::object Walker::inlineFunction(py::handle function,
+                                  const std::function<py::dict()> &bindArguments) {
+  if (callDepth == MaxCallDepth)
+    throw Mistake("calls are nested more than ", MaxCallDepth, " deep\n",
+                  "help: calls are inlined, so recursion must end on a compile-time condition");
+  py::object definition = field<"_definition">(function);
+  Frame callee{function, field<"_encoded_file">(function).cast<std::string>(), frame,
+               frame ? locate() : Builder::Location()};
+  if (frame) // Arguments that do not fit are the caller's mistake.
+    callee.scope.variables = bindArguments();
+  Temporarily<Frame *> entered(frame, &callee);
+  Temporarily<unsigned> deeper(callDepth, callDepth + 1);
+  at(definition, [&] {
+    locate();
+    if (!callee.caller)
+      callee.scope.variables = bindArguments();
+    executeAll(field<"body">(definition));
+    locate();
+  });
+  return exits().result ? exits().result : py::none();
+}
+
+py::object Walker::call(py::handle callee, const py::tuple &arguments, const py::dict &keywords) {
+  py::object result;
+  if (isInstance<"SourceFunction">(callee)) {
+    result = inlineFunction(callee, [&] {
+      py::dict variables = hook<"bind_arguments">()(callee, arguments, keywords);
+      for (auto [name, value] : variables)
+        variables[name] = normalize(value);
+      return variables;
+    });
+    locate();
+    return result;
+  }
+  locate();
+  if (py::hasattr(callee, interned<"_is_primitive">()))
+    return normalize(callee(*arguments, **keywords));
+  return normalize(hook<"call_foreign">()(callee, arguments, keywords));
+}
+
+py::object Walker::elementwise(const std::function<py::object()> &work) {
+  Temporarily<bool> allowed(branchesOnTiles, true);
+  return work();
+}
+
+Builder::Location Walker::locate() {
+  auto column = field<"col_offset">(frame->node).cast<unsigned>() + 1;
+  Builder::Location location = builder.location(frame->file, line(), column, frame->callSite);
+  builder.setLocation(location);
+  return location;
+}
+
+void Walker::report() {
+  py::object cause;
+  bool isUnsupported = false;
+  try {
+    throw;
+  } catch (const Mistake &mistake) {
+    cause = py::handle(PyExc_ValueError)(mistake.what());
+    isUnsupported = dynamic_cast<const Unsupported *>(&mistake) != nullptr;
+  } catch (const py::builtin_exception &error) {
+    error.set_error();
+    cause = py::error_already_set().value();
+  } catch (const py::error_already_set &error) {
+    cause = error.value();
+    if (!hook<"needs_report">()(cause).cast<bool>())
+      throw;
+    if (error.trace())
+      PyException_SetTraceback(cause.ptr(), error.trace().ptr());
+  }
+  py::list stack;
+  for (const Frame *active = frame; active; active = active->caller)
+    stack.append(py::make_tuple(active->function, active->node, active->scope.variables));
+  py::object error = hook<"report">()(cause, stack, isUnsupported);
+  PyErr_SetObject(py::type::handle_of(error).ptr(), error.ptr());
+  throw py::error_already_set();
+}
+
+py::object Walker::lookUp(py::handle name) {
+  if (py::object local = find(scope().variables, name)) {
+    if (!isAvailable(local))
+      throw Mistake(field<"reason">(local).cast<std::string>());
+    return local;
+  }
+  py::object holder = find(field<"_cells">(frame->function), name), value;
+  if (holder) {
+    value = py::reinterpret_borrow<py::object>(PyCell_GET(holder.ptr()));
+  } else {
+    holder = field<"__globals__">(frame->function);
+    value = find(holder, name);
+  }
+  if (value) {
+    hook<"check_global">()(name, value);
+    return readGlobal(holder, name, value);
+  }
+  if (py::object builtin = find(hook<"BUILTINS">(), name))
+    return builtin;
+  return hook<"unknown_name">()(name, frame->function, scope().variables);
+}
+
+py::object Walker::readGlobal(py::handle holder, py::handle name, py::handle value) {
+  auto isThis = [&](const GlobalRead &read) {
+    return read.scope.is(holder) && read.name.equal(name);
+  };
+  if (std::ranges::none_of(globals, isThis)) {
+    auto own = py::reinterpret_borrow<py::object>;
+    globals.push_back({own(holder), own(name), own(value)});
+  }
+  return normalize(value);
+}
+
+py::object Walker::attribute(py::handle object, py::handle name) {
+  locate(); // `x.T` makes an op.
+  auto value = py::reinterpret_steal<py::object>(PyObject_GetAttr(object.ptr(), name.ptr()));
+  if (!value) {
+    if (!PyErr_ExceptionMatches(PyExc_AttributeError))
+      throw py::error_already_set();
+    PyErr_Clear();
+    return hook<"missing_attribute">()(object, name);
+  }
+  if (PyModule_Check(object.ptr()) && !hook<"is_own_module">()(object).cast<bool>()) {
+    py::handle members = PyModule_GetDict(object.ptr());
+    if (find(members, name).is(value))
+      return readGlobal(members, name, value);
+  }
+  return normalize(value);
+}
+
+} // namespace despina::frontend

@@ -1,0 +1,139 @@
+// Walker: executes a kernel's syntax tree, leaving tile IR behind.
+//
+// Python itself applies the operators and calls the `tl` functions: on compile-time values they
+// compute, and on tensors they reach the semantics, which add ops. What Python cannot do for
+// tensors is the walker's job: names, control flow, and calls between `@jit` functions.
+#pragma once
+
+#include "frontend/walker/Scope.h"
+#include "frontend/walker/Syntax.h"
+
+#include <utility>
+
+namespace despina::frontend {
+
+/// A mistake that raises UnsupportedLanguageConstruct.
+class Unsupported : public Mistake {
+public:
+  using Mistake::Mistake;
+};
+
+class Walker : public Session {
+public:
+  using Session::Session;
+  static Walker &current() { return static_cast<Walker &>(Session::current()); }
+
+  /// Walks the kernel. `bindArguments` gives its variables, adding its parameters to the IR.
+  void walkKernel(py::handle function, const std::function<py::dict()> &bindArguments);
+  /// Calls anything that a kernel may call. A `@jit` function is inlined.
+  py::object call(py::handle callee, const py::tuple &arguments, const py::dict &keywords);
+  /// Runs `work`, during which an `if` on a tile chooses element by element.
+  py::object elementwise(const std::function<py::object()> &work);
+
+  std::vector<GlobalRead> globals;
+
+private:
+  using Action = std::function<void()>;
+  /// Whether a condition holds: known now, or a boolean tensor.
+  using Truth = std::variant<bool, Value>;
+
+  /// One call that is being inlined.
+  struct Frame {
+    py::handle function;
+    std::string file;
+    Frame *caller;
+    Builder::Location callSite;
+    Scope scope;
+    /// What is being evaluated.
+    Node node;
+    unsigned loopDepth = 0;
+  };
+
+  // Walker.cpp: frames, places and errors.
+  py::object inlineFunction(py::handle function, const std::function<py::dict()> &bindArguments);
+  /// Runs `work` as the evaluation of `node`: a mistake in it is reported there.
+  template <typename Work>
+  auto at(Node node, const Work &work);
+  [[noreturn]] void report();
+  /// Gives the ops that follow the place of the node being evaluated.
+  Builder::Location locate();
+  py::object lookUp(py::handle name);
+  py::object readGlobal(py::handle holder, py::handle name, py::handle value);
+  py::object attribute(py::handle object, py::handle name);
+
+  // Expressions.cpp
+  py::object evaluate(Node node);
+  py::object evaluateExpression(Node node);
+  py::tuple evaluateAll(py::handle nodes);
+  py::object applyOperator(Node operation, py::handle left, py::handle right);
+  py::object evaluateUnary(Node node);
+  py::object evaluateComparison(Node node);
+  py::object evaluateBoolean(Node node);
+  py::object evaluateCall(Node node, bool isResultUsed);
+  py::object evaluateFormat(Node node);
+  void comprehend(Node node, size_t clause, py::list &results);
+
+  // Statements.cpp
+  void executeAll(const py::list &statements, size_t first = 0);
+  void executeStatement(Node node);
+  void assign(Node target, py::handle value);
+  void executeAnnotatedAssign(Node node);
+  void exitLoop(bool stops);
+  void returnValue(const py::object &result);
+
+  // Branches.cpp
+  Truth truthOf(py::handle condition);
+  void branch(const Value &condition, const Action &whenTrue, const Action &whenFalse);
+  py::object choose(const Value &condition, const std::function<py::object()> &whenTrue,
+                    const std::function<py::object()> &whenFalse);
+  void unlessSkipped(const Action &work);
+  void executeIf(Node node);
+  py::object evaluateConditional(Node node);
+
+  // Loops.cpp
+  struct Loop;
+  void executeFor(Node node);
+  void executeWhile(Node node);
+  void unroll(Node node, py::handle items);
+  void executeRange(Node node, py::handle range);
+  Loop walkLoopBody(Node node, const std::function<void(Builder::Block)> &bindIndex);
+  void leaveLoop(const Loop &loop, const Builder::Values &results);
+  void resumeAfterLoop();
+
+  Scope &scope() { return frame->scope; }
+  Exits &exits() { return frame->scope.exits; }
+  unsigned line() const { return field<"lineno">(frame->node).cast<unsigned>(); }
+
+  Frame *frame = nullptr;
+  unsigned callDepth = 0;
+  bool branchesOnTiles = false;
+};
+
+/// Gives `variable` another value for as long as it lives.
+template <typename T>
+class Temporarily {
+public:
+  Temporarily(T &variable, T value) : variable(variable), saved(std::exchange(variable, value)) {}
+  Temporarily(const Temporarily &) = delete;
+  ~Temporarily() { variable = saved; }
+
+private:
+  T &variable;
+  T saved;
+};
+
+template <typename Work>
+auto Walker::at(Node node, const Work &work) {
+  Temporarily<Node> evaluating(frame->node, node);
+  try {
+    return work();
+  } catch (const Mistake &) {
+    report();
+  } catch (const py::error_already_set &) {
+    report();
+  } catch (const py::builtin_exception &) {
+    report();
+  }
+}
+
+} // namespace despina::frontend

@@ -1,0 +1,230 @@
+#include "python/FrontendBindings.h"
+
+#include "frontend/semantics/Arithmetic.h"
+#include "frontend/semantics/Conversions.h"
+#include "frontend/semantics/Memory.h"
+#include "frontend/semantics/Program.h"
+#include "frontend/semantics/Reductions.h"
+#include "frontend/semantics/Shapes.h"
+#include "frontend/walker/Walker.h"
+
+#include <pybind11/stl.h>
+
+// These casters throw a Mistake that says what is wrong, where pybind11 would list signatures.
+namespace pybind11::detail {
+
+namespace frontend = despina::frontend;
+
+template <>
+struct type_caster<frontend::Operand> {
+  PYBIND11_TYPE_CASTER(frontend::Operand, const_name("tensor | float"));
+  bool load(handle source, bool) {
+    value = frontend::toOperand(source);
+    return true;
+  }
+};
+
+template <>
+struct type_caster<frontend::Value> {
+  PYBIND11_TYPE_CASTER(frontend::Value, const_name("tensor"));
+  bool load(handle source, bool) {
+    value = frontend::toValue(frontend::toOperand(source));
+    return true;
+  }
+  static handle cast(const frontend::Value &source, return_value_policy, handle) {
+    return frontend::makeTensor(source).release();
+  }
+};
+
+template <>
+struct type_caster<frontend::DType> {
+  PYBIND11_TYPE_CASTER(frontend::DType, const_name("dtype"));
+  bool load(handle source, bool) {
+    if (!frontend::isInstance<"dtype">(source))
+      throw frontend::Mistake("expected a type such as tl.float32, got ",
+                              frontend::describe(source));
+    value = frontend::DType::parse(frontend::field<"_spelling">(source).cast<std::string>());
+    return true;
+  }
+};
+
+} // namespace pybind11::detail
+
+namespace despina::python {
+
+using namespace frontend;
+using namespace py::literals;
+
+namespace {
+
+void bindLowering(py::module_ &module) {
+  py::class_<RuntimeArgument>(module, "RuntimeArgument")
+      .def(py::init<std::string, unsigned>(), "type"_a, "divisibility"_a = 1)
+      .def_readonly("type", &RuntimeArgument::type)
+      .def_readonly("divisibility", &RuntimeArgument::divisibility);
+  py::class_<DescriptorArgument>(module, "DescriptorArgument")
+      .def(py::init<std::string, Shape, std::vector<unsigned>, bool>(), "element_type"_a,
+           "block_shape"_a, "divisibility"_a, "pad_with_nan"_a = false)
+      .def_readonly("element_type", &DescriptorArgument::elementType)
+      .def_readonly("block_shape", &DescriptorArgument::blockShape)
+      .def_readonly("divisibility", &DescriptorArgument::divisibility)
+      .def_readonly("pad_with_nan", &DescriptorArgument::padWithNaN);
+  py::class_<Options>(module, "FrontendOptions")
+      .def(py::init<bool, unsigned, unsigned, std::string>(), "debug"_a = false, "num_warps"_a = 4,
+           "capability"_a = 0, "default_dot_precision"_a = "")
+      .def_readonly("debug", &Options::debug)
+      .def_readonly("num_warps", &Options::numWarps)
+      .def_readonly("capability", &Options::capability)
+      .def_readonly("default_dot_precision", &Options::defaultDotPrecision);
+  py::class_<Lowered>(module, "Lowered")
+      .def(
+          "text", [](const Lowered &self, bool locations) { return self.module.print(locations); },
+          "locations"_a = false)
+      .def("globals_are_current", [](const Lowered &self) {
+        return std::ranges::all_of(self.globals, &GlobalRead::isCurrent);
+      });
+  module.def("lower", &lower, "function"_a, "arguments"_a, "options"_a);
+}
+
+void bindWalker(py::module_ &module) {
+  py::class_<TensorHandle>(module, "Handle")
+      .def_property_readonly("spelling",
+                             [](const TensorHandle &self) { return self.value.dtype.spelling(); })
+      .def_property_readonly(
+          "shape", [](const TensorHandle &self) { return py::tuple(py::cast(self.value.shape)); });
+  module.def("options", [] {
+    Session *session = Session::active();
+    return session ? std::optional(session->options) : std::nullopt;
+  });
+  module.def("call", [](py::handle callee, const py::tuple &arguments, const py::dict &keywords) {
+    return Walker::current().call(callee, arguments, keywords);
+  });
+  module.def("call_elementwise", [](py::handle callee, const py::tuple &arguments) {
+    Walker &walker = Walker::current();
+    return walker.elementwise([&] { return walker.call(callee, arguments, py::dict()); });
+  });
+  module.def("normalize", &normalize);
+}
+
+void bindConversions(py::module_ &module) {
+  module.def("to_tensor", [](const Value &value) { return value; });
+  module.def("known_value", [](const Value &value) {
+    std::optional<Literal> known = knownValue(value);
+    return known ? toPython(*known) : py::none();
+  });
+  module.def("full", [](const Shape &shape, const Operand &value, DType dtype) {
+    const Literal *literal = value.literal();
+    return broadcastTo(
+        literal ? constant(*literal, dtype) : cast(reshape(toValue(value), {}), dtype), shape);
+  });
+  module.def("cast", &frontend::cast);
+  module.def("bitcast", &bitcast);
+}
+
+void bindArithmetic(py::module_ &module) {
+  module.def("add", &add);
+  module.def("subtract", &subtract);
+  module.def("multiply", &multiply);
+  module.def("divide", &divide);
+  module.def("truncating_divide", &truncatingDivide);
+  module.def("remainder", &frontend::remainder);
+  module.def("multiply_high", &multiplyHigh);
+  module.def("minimum", &minimum);
+  module.def("maximum", &maximum);
+  module.def("bitwise_and", &bitwiseAnd);
+  module.def("bitwise_or", &bitwiseOr);
+  module.def("bitwise_xor", &bitwiseXor);
+  module.def("shift_left", &shiftLeft);
+  module.def("shift_right", &shiftRight);
+  module.def("negate", &negate);
+  module.def("invert", &invert);
+  module.def("absolute", &absolute);
+  for (auto [name, relation] : {std::pair{"equal", Relation::Equal},
+                                {"not_equal", Relation::NotEqual},
+                                {"less", Relation::Less},
+                                {"less_equal", Relation::LessEqual},
+                                {"greater", Relation::Greater},
+                                {"greater_equal", Relation::GreaterEqual}})
+    module.def(name,
+               [relation](const Value &a, const Value &b) { return compare(relation, a, b); });
+  module.def("where", &where);
+  module.def("math_function", &mathFunction);
+  module.def("library_call", &libraryCall);
+  module.def("inline_asm", &inlineAsm);
+}
+
+void bindShapes(py::module_ &module) {
+  module.attr("MAX_TILE_ELEMENTS") = MaxTileElements;
+  module.def("check_shape", &checkShape);
+  module.def("check_axis", &checkAxis);
+  module.def("arange", &arange);
+  module.def("broadcast_to", &broadcastTo);
+  module.def("broadcast_together", &broadcastTogether);
+  module.def("reshape", &reshape);
+  module.def("permute", &permute);
+  module.def("join", &join);
+  module.def("split", &split);
+  module.def("gather", &gather);
+}
+
+void bindMemory(py::module_ &module) {
+  using Values = std::vector<Value>;
+  module.def("load", &load);
+  module.def("store", &store);
+  module.def("atomic", &atomic);
+  module.def("compare_exchange", &compareExchange);
+  py::class_<Box>(module, "Box")
+      .def(py::init<Value, Values, Values, Values, Shape, std::vector<bool>, bool>())
+      .def("read", &frontend::read)
+      .def("write", &frontend::write);
+}
+
+Combiner combinerCalling(py::handle function) {
+  return [function](const std::vector<Value> &arguments) {
+    py::object result =
+        Walker::current().call(function, py::tuple(py::cast(arguments)), py::dict());
+    py::tuple results = py::isinstance<py::tuple>(result) ? result : py::make_tuple(result);
+    return results.cast<std::vector<Value>>();
+  };
+}
+
+void bindReductions(py::module_ &module) {
+  module.def("reduce", [](const std::vector<Value> &sources, int64_t axis, py::handle combine) {
+    return reduce(sources, axis, combinerCalling(combine));
+  });
+  module.def("scan",
+             [](const std::vector<Value> &sources, int64_t axis, py::handle combine, bool reverse) {
+               return scan(sources, axis, combinerCalling(combine), reverse);
+             });
+  module.def("histogram", &histogram);
+  module.def("dot", &dot);
+}
+
+void bindProgram(py::module_ &module) {
+  module.def("program_id", &programId);
+  module.def("num_programs", &numPrograms);
+  module.def("hint", [](py::handle tensor, const std::string &promise, const Shape &perAxis) {
+    Value &value = valueIn(tensor);
+    Value hinted = hint(value, promise, perAxis);
+    // Kernels often drop the result, and expect the promise to stick to the variable.
+    if (builder().isInCurrentBlock(value.handle))
+      value = hinted;
+    return hinted;
+  });
+  module.def("assume", &assume);
+  module.def("barrier", [] { builder().barrier(); });
+  module.def("device_assert", &deviceAssert);
+  module.def("device_print", &devicePrint);
+}
+
+} // namespace
+
+void bindFrontend(py::module_ &module) {
+  bindLowering(module);
+  py::module_ semantics = module.def_submodule("semantics", "The typing rules of the language.");
+  for (auto bind : {bindWalker, bindConversions, bindArithmetic, bindShapes, bindMemory,
+                    bindReductions, bindProgram})
+    bind(semantics);
+}
+
+} // namespace despina::python

@@ -1,0 +1,79 @@
+"""The kinds of Python function, other than `@jit`, that a kernel may call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, ParamSpec, TypeVar
+
+from despina.language import _semantics
+from despina.language._constexpr import unwrap
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def primitive(fn: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Marks one of the language's own functions, which runs while its caller is compiled."""
+
+    @functools.wraps(fn)
+    def call(*args: Any, _semantic: Any = None, _generator: Any = None, **kwargs: Any) -> _Result:
+        if _semantic is not None:  # The caller is another library's `builtin`.
+            args = _semantics.normalize(args)
+            kwargs = {name: _semantics.normalize(value) for name, value in kwargs.items()}
+        return fn(*args, **kwargs)
+
+    vars(call).update(_is_primitive=True)
+    return call
+
+
+def builtin(fn: _Function) -> _Function:
+    """Makes `fn` callable in kernels. It runs as Python while its caller is compiled.
+
+    It receives compile-time arguments as `tl.constexpr`, and `_semantic` if it declares that.
+    """
+    vars(fn).update(__triton_builtin__=True)
+    return fn
+
+
+class ConstexprFunction:
+    """A Python function that works on the host, and at compile time in kernels."""
+
+    _is_primitive = True
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, fn)
+        self.fn = fn
+
+    def __call__(self, *args: Any, _semantic: Any = None, **kwargs: Any) -> Any:
+        return self.fn(*map(unwrap, args), **{name: unwrap(each) for name, each in kwargs.items()})
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else MethodType(self, instance)
+
+
+def constexpr_function(fn: Callable[..., Any]) -> ConstexprFunction:
+    """Lets kernels call `fn` on compile-time values. Its body is ordinary Python."""
+    return ConstexprFunction(fn)
+
+
+def must_use_result(x: Any, s: bool | str = True) -> Any:
+    """Makes it a mistake for a kernel to drop the function's result. A string adds advice."""
+    if isinstance(x, str):
+        return lambda fn: must_use_result(fn, x)
+    x._must_use_result = s
+    return x
+
+
+@constexpr_function
+def cdiv(x: int, y: int) -> int:
+    """`x / y`, rounded up."""
+    return (x + (y - 1)) // y
+
+
+@constexpr_function
+def next_power_of_2(n: int) -> int:
+    """The least power of two that is at least `n`; 0 if `n` is not positive."""
+    return 1 << (int(n) - 1).bit_length() if n > 0 else 0

@@ -1,0 +1,226 @@
+"""What the frontend's walker needs from Python: the language's classes, and its error messages."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+
+import enum
+import inspect
+import os
+from ast import AST, Store
+from collections.abc import Iterable, Iterator, Sequence
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple, NoReturn
+
+from despina import _diagnostics
+from despina._source import SourceFunction
+from despina.compiler.errors import CompilationError, UnsupportedLanguageConstruct
+from despina.language import _semantics
+from despina.language._aggregates import Aggregate
+from despina.language._blocks import make_tensor_descriptor
+from despina.language._constexpr import constexpr, constexpr_type
+from despina.language._elementwise import builtin_max, builtin_min
+from despina.language._loops import range
+from despina.language._program import device_print, static_assert
+from despina.language._tensor import tensor, to_tensor
+from despina.language._types import dtype
+
+__all__ = [
+    "AST", "Aggregate", "SourceFunction", "Store", "constexpr", "dtype", "make_tensor_descriptor",
+    "range", "static_assert", "tensor",
+]  # fmt: skip
+
+BUILTINS = dict(vars(builtins), min=builtin_min, max=builtin_max, print=device_print, range=range)
+
+_IMMUTABLE = (constexpr, dtype, ModuleType, enum.Enum, int, float, str, tuple, type(None))
+_MOST_NOTED_VARIABLES = 4
+_PACKAGE = os.path.dirname(_diagnostics.__file__) + os.sep
+
+
+class Unavailable:
+    """A variable with no one value at this point. `reason` is the error if it is read."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+class _Frame(NamedTuple):
+    function: SourceFunction
+    node: ast.expr | ast.stmt
+    variables: dict[str, Any]
+
+
+# Names
+
+
+def is_own_module(module: ModuleType) -> bool:
+    return getattr(module, "__name__", "").partition(".")[0] in ("despina", "triton")
+
+
+def check_global(name: str, value: object) -> None:
+    """Refuses a global that could change without being rebound, and leave the kernel stale."""
+    if not (isinstance(value, _IMMUTABLE) or callable(value) or _wrapped_function(value)):
+        raise TypeError(
+            f"a kernel cannot read the global '{name}', which is a {type(value).__name__}\n"
+            "help: pass it as an argument, or wrap it in tl.constexpr(...) if it never changes"
+        )
+
+
+def unknown_name(name: str, function: SourceFunction, variables: dict[str, Any]) -> NoReturn:
+    known = [*variables, *function._cells, *function.__globals__]
+    raise NameError(f"name '{name}' is not defined{_suggestion(name, known)}")
+
+
+def missing_attribute(owner: Any, name: str) -> Any:
+    """The attributes that compile-time values have only inside a kernel."""
+    if not isinstance(owner, tensor | Aggregate | ModuleType):
+        if name == "value" or (name == "values" and isinstance(owner, tuple)):
+            return owner
+        if name == "type":
+            return constexpr_type(owner)
+        if name in ("logical_and", "logical_or"):
+            return getattr(constexpr(owner), name)
+    # An integer argument that equals 1 is specialised, and should still have `.to`.
+    if isinstance(owner, int | float) and hasattr(tensor, name):
+        return getattr(to_tensor(owner), name)
+    what = f"module '{owner.__name__}'" if isinstance(owner, ModuleType) else repr(owner)
+    raise AttributeError(f"{what} has no attribute '{name}'{_suggestion(name, dir(owner))}")
+
+
+def _suggestion(name: str, known: Iterable[str]) -> str:
+    import difflib  # noqa: PLC0415 (only a mistake needs it)
+
+    close = difflib.get_close_matches(name, [each for each in known if each[:1] != "_"], n=1)
+    return f"\nhelp: did you mean '{close[0]}'?" if close else ""
+
+
+def unpack(targets: Sequence[ast.expr], value: Any) -> tuple[Any, ...]:
+    """One part of `value` for each of an assignment's targets."""
+    parts = tuple(value)
+    for position, target in enumerate(targets):
+        if isinstance(target, ast.Starred) and len(parts) >= len(targets) - 1:
+            end = len(parts) - (len(targets) - position - 1)
+            return *parts[:position], parts[position:end], *parts[end:]
+    if len(parts) != len(targets):
+        raise ValueError(f"cannot unpack {len(parts)} values into {len(targets)} names")
+    return parts
+
+
+# Calls
+
+
+def bind_arguments(
+    function: SourceFunction, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    try:
+        bound = function.signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"cannot call {function.__name__}(): {error}") from None
+    bound.apply_defaults()
+    return bound.arguments
+
+
+def call_foreign(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Calls something that is neither a `@jit` function nor one of the language's own."""
+    if hasattr(callee, "__triton_builtin__"):
+        return _call_builtin(callee, args, kwargs)
+    if function := _wrapped_function(callee):
+        return _semantics.call(function, args, kwargs)
+    if isinstance(callee, FunctionType) and any(
+        isinstance(argument, tensor | Aggregate) for argument in (*args, *kwargs.values())
+    ):
+        raise TypeError(
+            f"{callee.__name__}() is a plain Python function, and cannot take tensors\n"
+            "help: decorate it with @despina.jit"
+        )
+    return callee(*args, **kwargs)
+
+
+def _wrapped_function(value: Any) -> SourceFunction | None:
+    """The `@jit` function inside `@autotune` or `@heuristics`."""
+    while value is not None and not isinstance(value, SourceFunction):
+        value = getattr(value, "__dict__", {}).get("fn")
+    return value
+
+
+def _call_builtin(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def wrap(value: Any) -> Any:
+        return value if isinstance(value, tensor | Aggregate | tuple) else constexpr(value)
+
+    kwargs = {name: wrap(value) for name, value in kwargs.items()}
+    if "_semantic" in inspect.signature(callee).parameters:
+        builder = SimpleNamespace(options=_semantics.options())
+        kwargs["_semantic"] = SimpleNamespace(builder=builder, to_tensor=to_tensor)
+    return callee(*map(wrap, args), **kwargs)
+
+
+def reject_unused_result(callee: Any) -> NoReturn:
+    advice = callee._must_use_result
+    help = f"\nhelp: {advice}" if isinstance(advice, str) else ""
+    raise ValueError(f"the result of {callee.__name__}() is not used{help}")
+
+
+# Errors
+
+
+def explain_unsupported(node: AST) -> str:
+    constructs = {
+        ast.Raise: "'raise'\nhelp: use tl.static_assert or tl.device_assert",
+        ast.Lambda: "a lambda\nhelp: define a @jit function outside the kernel",
+        ast.FunctionDef: "a nested function\nhelp: define a @jit function outside the kernel",
+        ast.Dict: "a dictionary\nhelp: use a named tuple",
+        ast.Delete: "'del'",
+        ast.ImportFrom: "'import'",
+    }
+    return f"a kernel cannot use {constructs.get(type(node), repr(type(node).__name__.lower()))}"
+
+
+def needs_report(error: BaseException) -> bool:
+    """Whether `error` is the kernel's mistake, and does not yet say where it is."""
+    if isinstance(error, CompilationError):
+        return error.node is None
+    return isinstance(error, Exception) and not isinstance(error, MemoryError)
+
+
+def report(cause: Exception, stack: Sequence[Any], is_unsupported: bool) -> CompilationError:
+    """The error for `cause`, raised by the first of `stack`'s frames."""
+    frames = [_Frame(*frame) for frame in stack]
+    kind = UnsupportedLanguageConstruct if is_unsupported else CompilationError
+    reason = str(cause) or type(cause).__name__
+    error = (type(cause) if isinstance(cause, CompilationError) else kind)(
+        frames[0].function.src, frames[0].node, reason
+    )
+    places = [frame.function._place(frame.node) for frame in frames]
+    error.message = _diagnostics.render(reason, places, _describe_variables(frames[0]))
+    error.__cause__ = cause if _passes_through_user_code(cause) else cause.with_traceback(None)
+    return error
+
+
+def _passes_through_user_code(error: BaseException) -> bool:
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_globals.get("__file__", "").startswith(_PACKAGE):
+        trace = trace.tb_next
+    return trace is not None
+
+
+def _describe_variables(frame: _Frame) -> list[str]:
+    names = dict.fromkeys(_names_read(frame.node))
+    facts = [
+        f"'{name}' is {frame.variables[name]!r}"
+        for name in names
+        if isinstance(frame.variables.get(name, frame), tensor | int | float | dtype | type(None))
+    ][:_MOST_NOTED_VARIABLES]
+    if len(facts) > 1:
+        facts = [f"{', '.join(facts[:-1])} and {facts[-1]}"]
+    return [f"note: {fact}" for fact in facts]
+
+
+def _names_read(node: AST) -> Iterator[str]:
+    """The variables that `node` reads, in source order, leaving out nested statements."""
+    if isinstance(node, ast.Name):
+        yield node.id
+    for child in ast.iter_child_nodes(node):
+        is_target = isinstance(getattr(child, "ctx", None), Store)
+        if not isinstance(child, ast.stmt) and (isinstance(node, ast.AugAssign) or not is_target):
+            yield from _names_read(child)

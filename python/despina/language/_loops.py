@@ -1,0 +1,60 @@
+"""What `for` and `while` loops take."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator
+
+from despina.language._constexpr import static_int
+from despina.language._functions import primitive
+from despina.language._tensor import Operand
+
+
+class _Bounds:
+    def __init__(
+        self, arg1: Operand, arg2: Operand | None = None, step: Operand | None = None
+    ) -> None:
+        self.start, self.end = (0, arg1) if arg2 is None else (arg1, arg2)
+        self.step = 1 if step is None else step
+
+    def __iter__(self) -> Iterator[int]:
+        bounds = (self.start, self.end, self.step)
+        return iter(builtins.range(*[static_int(each, "an unrolled range") for each in bounds]))
+
+
+class static_range(_Bounds):
+    """Like `range`, but the loop is unrolled, and its index is known at compile time."""
+
+
+class range(_Bounds):
+    """Like `range`, with wishes about how the loop is compiled. None of them changes results.
+
+    `num_stages` is how many iterations' loads may be in flight, `flatten` asks to fuse the loop
+    with the one inside it, and `warp_specialize` for warps of their own to do the loading. The
+    other options are accepted and ignored.
+    """
+
+    def __init__(
+        self,
+        arg1: Operand,
+        arg2: Operand | None = None,
+        step: Operand | None = None,
+        num_stages: int | None = None,
+        loop_unroll_factor: int | None = None,
+        disallow_acc_multi_buffer: bool = False,
+        flatten: bool = False,
+        warp_specialize: bool = False,
+        disable_licm: bool = False,
+    ) -> None:
+        super().__init__(arg1, arg2, step)
+        self.num_stages = num_stages
+        if num_stages is not None:
+            self.num_stages = min(max(static_int(num_stages, "num_stages"), 1), 1 << 16)
+        self.flatten = bool(flatten)
+        self.warp_specialize = bool(warp_specialize)
+
+
+@primitive
+def condition(arg1: Operand, disable_licm: bool = False) -> Operand:
+    """The condition of a `while` loop, `arg1`. The option is accepted and ignored."""
+    return arg1

@@ -1,0 +1,192 @@
+"""Reductions and scans."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from despina.language import _semantics, _types
+from despina.language._constexpr import as_tuple, static_int
+from despina.language._elementwise import maximum, minimum, where, widen_bfloat16
+from despina.language._functions import primitive
+from despina.language._shapes import broadcast_to, checked_axis, positions, ravel, reshape
+from despina.language._tensor import Operand, method, tensor, to_tensor
+from despina.language.math import exp, fdiv
+
+
+@method
+def reduce(input: Any, axis: int | None, combine_fn: Any, keep_dims: bool = False) -> Any:
+    """Combines the elements along `axis`, or all of them for None, in any order.
+
+    `input` is a tile, or a tuple of tiles of one shape. `combine_fn` takes one scalar of each for
+    the left value, then one of each for the right, and returns one of each.
+    """
+    tiles = [to_tensor(tile) for tile in as_tuple(input)]
+    if axis is None:
+        results = _semantics.reduce([ravel(tile) for tile in tiles], 0, combine_fn)
+    else:
+        results = _semantics.reduce(tiles, static_int(axis, "an axis"), combine_fn)
+    if keep_dims:
+        kept = _kept_shape(tiles[0], axis)
+        results = [reshape(result, kept) for result in results]
+    return tuple(results) if isinstance(input, tuple) else results[0]
+
+
+def _kept_shape(tile: tensor, axis: int | None) -> list[int]:
+    reduced = range(len(tile.shape)) if axis is None else [checked_axis(axis, tile)]
+    return [1 if index in reduced else extent for index, extent in enumerate(tile.shape)]
+
+
+@method
+def associative_scan(input: Any, axis: int, combine_fn: Any, reverse: bool = False) -> Any:
+    """Each inclusive prefix along `axis`, or suffix if `reverse`, combined as in `tl.reduce`.
+
+    `combine_fn` need not be commutative: its left value is the one that the scan meets first.
+    """
+    axis = static_int(axis, "an axis")
+    results = _semantics.scan(as_tuple(input), axis, combine_fn, bool(reverse))
+    return tuple(results) if isinstance(input, tuple) else results[0]
+
+
+def _fold(input: Operand, axis: int | None, combine: Any, keep_dims: bool) -> tensor:
+    result: tensor = reduce(input, axis, combine, keep_dims)
+    return result
+
+
+def _for_summing(input: Operand, dtype: _types.dtype | None) -> tensor:
+    input = to_tensor(input)
+    if dtype is None and input.dtype.is_int() and input.dtype.int_bitwidth < 32:
+        dtype = _types.get_int_dtype(32, input.dtype.is_int_signed())
+    return input if dtype is None else input.to(dtype)
+
+
+@method
+def sum(
+    input: Operand,
+    axis: int | None = None,
+    keep_dims: bool = False,
+    dtype: _types.dtype | None = None,
+) -> tensor:
+    """The sum along `axis`, in `dtype`. By default only integers narrower than 32 bits widen."""
+    return _fold(_for_summing(input, dtype), axis, operator.add, keep_dims)
+
+
+@method
+def xor_sum(input: Operand, axis: int | None = None, keep_dims: bool = False) -> tensor:
+    """The exclusive or of the integers along `axis`."""
+    return _fold(input, axis, operator.xor, keep_dims)
+
+
+@method
+def reduce_or(input: Operand, axis: int | None, keep_dims: bool = False) -> tensor:
+    """The bitwise or of the integers along `axis`."""
+    return _fold(input, axis, operator.or_, keep_dims)
+
+
+def _extreme(input: Operand, axis: int | None, pick: Any, keep_dims: bool) -> tensor:
+    input = to_tensor(input)
+    if input.dtype.primitive_bitwidth < 32:
+        input = input.to(_types.float32 if input.dtype.is_floating() else _types.int32)
+    return _fold(input, axis, pick, keep_dims)
+
+
+def _extreme_with_index(
+    input: Operand, axis: int | None, beats: Callable[[tensor, tensor], tensor], keep_dims: bool
+) -> tuple[tensor, tensor]:
+    def combine(a: tensor, a_index: tensor, b: tensor, b_index: tensor) -> tuple[tensor, tensor]:
+        first_wins = beats(a, b) | ((a == b) & (a_index < b_index))
+        return where(first_wins, a, b), where(first_wins, a_index, b_index)
+
+    input = widen_bfloat16(input)
+    values, along = (ravel(input), 0) if axis is None else (input, checked_axis(axis, input))
+    indices = broadcast_to(positions(values.shape, along), values.shape)
+    best, index = _semantics.reduce((values, indices), along, primitive(combine))
+    shape = _kept_shape(input, axis) if keep_dims else best.shape
+    return reshape(best, shape), reshape(index, shape)
+
+
+@method
+def max(
+    input: Operand,
+    axis: int | None = None,
+    return_indices: bool = False,
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> Any:
+    """The greatest element along `axis`, ignoring NaN; with `return_indices`, also its first index.
+
+    Without indices, types narrower than 32 bits give `float32` or `int32`.
+    """
+    if return_indices:
+        return _extreme_with_index(input, axis, operator.gt, keep_dims)
+    return _extreme(input, axis, maximum, keep_dims)
+
+
+@method
+def min(
+    input: Operand,
+    axis: int | None = None,
+    return_indices: bool = False,
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> Any:
+    """The least element along `axis`. It is like `tl.max` in every other way."""
+    if return_indices:
+        return _extreme_with_index(input, axis, operator.lt, keep_dims)
+    return _extreme(input, axis, minimum, keep_dims)
+
+
+@method
+def argmax(
+    input: Operand, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
+) -> tensor:
+    """The first index of the greatest element along `axis`, as `int32`."""
+    return _extreme_with_index(input, axis, operator.gt, keep_dims)[1]
+
+
+@method
+def argmin(
+    input: Operand, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
+) -> tensor:
+    """The first index of the least element along `axis`, as `int32`."""
+    return _extreme_with_index(input, axis, operator.lt, keep_dims)[1]
+
+
+@method
+def cumsum(
+    input: tensor, axis: int = 0, reverse: bool = False, dtype: _types.dtype | None = None
+) -> tensor:
+    """The running sum along `axis`. It widens as `tl.sum` does, and `bfloat16` to `float32`."""
+    terms = _for_summing(widen_bfloat16(input), dtype)
+    result: tensor = associative_scan(terms, axis, operator.add, reverse)
+    return result
+
+
+@method
+def cumprod(input: tensor, axis: int = 0, reverse: bool = False) -> tensor:
+    """The running product along `axis`. `bfloat16` gives `float32`."""
+    result: tensor = associative_scan(widen_bfloat16(input), axis, operator.mul, reverse)
+    return result
+
+
+@method
+def histogram(input: tensor, num_bins: int, mask: Operand | None = None) -> tensor:
+    """How often each of `range(num_bins)` occurs where `mask` is true. Other values are ignored."""
+    return _semantics.histogram(input, static_int(num_bins, "num_bins"), mask)
+
+
+@method
+def sigmoid(x: Operand) -> tensor:
+    """`1 / (1 + exp(-x))`."""
+    return 1 / (1 + exp(-x))
+
+
+@method
+def softmax(
+    x: tensor, dim: int | None = None, keep_dims: bool = False, ieee_rounding: bool = False
+) -> tensor:
+    """`exp(x)`, scaled to sum to 1 along `dim`, by default the first axis. It keeps x's shape."""
+    dim = 0 if dim is None else dim
+    weights = exp(x - max(x, dim, keep_dims=True))
+    return fdiv(weights, sum(weights, dim, keep_dims=True), ieee_rounding)

@@ -1,0 +1,192 @@
+"""`tl.tensor`: a scalar or a tile that the kernel computes at run time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeAlias, TypeVar
+
+from despina.language import _semantics, _types
+from despina.language._constexpr import as_tuple
+from despina.language._functions import primitive
+
+Operand: TypeAlias = "tensor | float"
+_Binary: TypeAlias = "Callable[[tensor, Operand], tensor]"
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _operator(rule: Callable[[Operand, Operand], tensor]) -> tuple[_Binary, _Binary]:
+    """The methods for `tensor op other` and for `other op tensor`."""
+    return primitive(lambda a, b: rule(a, b)), primitive(lambda b, a: rule(a, b))
+
+
+class tensor:
+    """A scalar or a tile. Operators work element by element, and broadcast as in NumPy.
+
+    Most `tl` functions are also methods: `x.sum(0)` is `tl.sum(x, 0)`.
+    """
+
+    __slots__ = ("handle",)
+    handle: _semantics.Handle
+
+    def __init__(self, handle: _semantics.Handle, type: _types.dtype) -> None:
+        self.handle = handle
+        self.handle = _semantics.bitcast(self, type).handle
+
+    @property
+    def dtype(self) -> _types.dtype:
+        """The type of each element."""
+        return _types.str_to_ty(self.handle.spelling)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The extents; none for a scalar."""
+        return self.handle.shape
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def type(self) -> _types.dtype:
+        """A `tl.block_type` for a tile, and the `dtype` of a scalar."""
+        return _types.block_type(self.dtype, self.shape) if self.shape else self.dtype
+
+    @property
+    def T(self) -> tensor:
+        """The transpose of a tile of rank 2."""
+        return _semantics.permute(self, (1, 0))
+
+    @primitive
+    def to(
+        self, dtype: _types.dtype, fp_downcast_rounding: str | None = None, bitcast: bool = False
+    ) -> tensor:
+        """The same as `tl.cast`."""
+        if bitcast:
+            return _semantics.bitcast(self, dtype)
+        if fp_downcast_rounding not in (None, "rtne", "rtz"):
+            raise ValueError(
+                f"fp_downcast_rounding must be 'rtne' or 'rtz', got {fp_downcast_rounding!r}"
+            )
+        return _semantics.cast(self, dtype, fp_downcast_rounding == "rtz")
+
+    @primitive
+    def item(self) -> tensor:
+        """The only element, as a scalar."""
+        return _semantics.reshape(self, ())
+
+    @primitive
+    def logical_and(self, other: Operand) -> tensor:
+        return self.to(_types.int1) & _semantics.cast(other, _types.int1, False)
+
+    @primitive
+    def logical_or(self, other: Operand) -> tensor:
+        return self.to(_types.int1) | _semantics.cast(other, _types.int1, False)
+
+    __add__, __radd__ = _operator(_semantics.add)
+    __sub__, __rsub__ = _operator(_semantics.subtract)
+    __mul__, __rmul__ = _operator(_semantics.multiply)
+    __truediv__, __rtruediv__ = _operator(_semantics.divide)
+    __floordiv__, __rfloordiv__ = _operator(_semantics.truncating_divide)
+    __mod__, __rmod__ = _operator(_semantics.remainder)
+    __and__, __rand__ = _operator(_semantics.bitwise_and)
+    __or__, __ror__ = _operator(_semantics.bitwise_or)
+    __xor__, __rxor__ = _operator(_semantics.bitwise_xor)
+    __lshift__, __rlshift__ = _operator(_semantics.shift_left)
+    __rshift__, __rrshift__ = _operator(_semantics.shift_right)
+
+    def __lt__(self, other: Operand) -> tensor:
+        return _semantics.less(self, other)
+
+    def __le__(self, other: Operand) -> tensor:
+        return _semantics.less_equal(self, other)
+
+    def __gt__(self, other: Operand) -> tensor:
+        return _semantics.greater(self, other)
+
+    def __ge__(self, other: Operand) -> tensor:
+        return _semantics.greater_equal(self, other)
+
+    def __eq__(self, other: Operand) -> tensor:  # type: ignore[override]
+        return NotImplemented if other is None else _semantics.equal(self, other)
+
+    def __ne__(self, other: Operand) -> tensor:  # type: ignore[override]
+        return NotImplemented if other is None else _semantics.not_equal(self, other)
+
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> tensor:
+        return _semantics.negate(self)
+
+    def __pos__(self) -> tensor:
+        return self
+
+    def __invert__(self) -> tensor:
+        return _semantics.invert(self)
+
+    def __abs__(self) -> tensor:
+        return _semantics.absolute(self)
+
+    def __pow__(self, other: Operand) -> NoReturn:
+        raise TypeError("** needs compile-time numbers\nhelp: multiply, or use libdevice.pow")
+
+    __rpow__ = __pow__
+
+    def __getitem__(self, index: Any) -> tensor:
+        """Adds an axis of extent 1 for each `None`, and keeps one for each `:`."""
+        remaining, shape = list(self.shape), []
+        entries = as_tuple(index)
+        for position, entry in enumerate(entries):
+            if entry is None:
+                shape.append(1)
+            elif entry is Ellipsis:
+                later = sum(isinstance(other, slice) for other in entries[position:])
+                while len(remaining) > later:
+                    shape.append(remaining.pop(0))
+            elif isinstance(entry, slice) and entry.start is entry.stop is entry.step is None:
+                # Triton lets a `:` with no axis left do nothing, and kernels rely on it.
+                shape += remaining[:1]
+                del remaining[:1]
+            else:
+                raise ValueError(
+                    f"unsupported tensor index: {entry!r}\nhelp: only ':' and None can index a tile"
+                )
+        return _semantics.reshape(self, shape + remaining)
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(f"cannot iterate over or unpack {self}")
+
+    def __index__(self) -> int:
+        """The value of an integer that is a constant after all, such as `half = BLOCK // 2`."""
+        known = _semantics.known_value(self)
+        if known is None:
+            raise TypeError(f"expected an integer known at compile time, got {self}")
+        return int(known)
+
+    def __bool__(self) -> bool:
+        known = _semantics.known_value(self)
+        if known is None:
+            raise TypeError(f"expected a condition known at compile time, got {self}")
+        return bool(known)
+
+    def __repr__(self) -> str:
+        return _type_name(self.dtype) + (str(list(self.shape)) if self.shape else "")
+
+
+def _type_name(element: _types.dtype) -> str:
+    if isinstance(element, _types.pointer_type):
+        return f"{element.name.partition('<')[0]}<{_type_name(element.element_ty)}>"
+    return element.codegen_name()
+
+
+def method(fn: _Function) -> _Function:
+    """Marks a primitive that is also a method of `tl.tensor`."""
+    marked: Any = primitive(fn)
+    setattr(tensor, fn.__name__, marked)
+    return marked  # type: ignore[no-any-return]
+
+
+@primitive
+def to_tensor(x: Operand) -> tensor:
+    """`x` itself, or a number as a scalar: `int32` or `float32`, or wider if need be."""
+    return x if isinstance(x, tensor) else _semantics.to_tensor(x)

@@ -1,0 +1,24 @@
+"""Every name of the language, and those that libraries use to extend it."""
+
+from typing import Any
+
+import despina.language
+from despina.language._aggregates import Aggregate as base_value
+from despina.language._aggregates import aggregate as _aggregate
+from despina.language._blocks import tensor_descriptor as tensor_descriptor_base
+from despina.language._constexpr import unwrap as _unwrap_if_constexpr
+from despina.language._elementwise import extern_elementwise
+from despina.language._functions import builtin, must_use_result
+from despina.language._functions import builtin as extern
+from despina.language._types import get_int_dtype
+
+__all__ = [
+    "_aggregate", "_unwrap_if_constexpr", "base_value", "builtin", "extern", "extern_elementwise",
+    "get_int_dtype", "must_use_result", "tensor_descriptor_base",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in getattr(despina.language, "__all__", ()):
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(despina.language, name)

@@ -1,0 +1,131 @@
+"""Mathematical functions, element by element.
+
+Floats narrower than 32 bits are computed in `float32` and rounded back. On a GPU, `float32`
+division, `exp`, `exp2`, `sqrt` and `rsqrt` are the hardware's approximations.
+"""
+
+from __future__ import annotations
+
+from despina.language import _semantics, _types
+from despina.language._functions import primitive
+from despina.language._tensor import Operand, method, tensor, to_tensor
+
+__all__ = [
+    "abs", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "log", "log2",
+    "rsqrt", "sin", "sqrt", "sqrt_rn", "umulhi",
+]  # fmt: skip
+
+
+@method
+def abs(x: Operand) -> tensor:
+    """The absolute value of `x`."""
+    return _semantics.absolute(x)
+
+
+@method
+def exp(x: Operand) -> tensor:
+    """e to the power `x`."""
+    return _semantics.math_function("exp", (x,))
+
+
+@method
+def exp2(x: Operand) -> tensor:
+    """2 to the power `x`."""
+    return _semantics.math_function("exp2", (x,))
+
+
+@method
+def log(x: Operand) -> tensor:
+    """The natural logarithm of `x`."""
+    return _semantics.math_function("log", (x,))
+
+
+@method
+def log2(x: Operand) -> tensor:
+    """The logarithm of `x` to base 2."""
+    return _semantics.math_function("log2", (x,))
+
+
+@method
+def sin(x: Operand) -> tensor:
+    """The sine of `x`, in radians."""
+    return _semantics.math_function("sin", (x,))
+
+
+@method
+def cos(x: Operand) -> tensor:
+    """The cosine of `x`, in radians."""
+    return _semantics.math_function("cos", (x,))
+
+
+@method
+def sqrt(x: Operand) -> tensor:
+    """The square root of `x`, approximately."""
+    return _semantics.math_function("sqrt", (x,))
+
+
+@method
+def rsqrt(x: Operand) -> tensor:
+    """One over the square root of `x`, approximately."""
+    return _semantics.math_function("rsqrt", (x,))
+
+
+@method
+def erf(x: Operand) -> tensor:
+    """The error function of `x`."""
+    return _semantics.math_function("erf", (x,))
+
+
+@method
+def floor(x: Operand) -> tensor:
+    """The greatest whole number that is at most `x`."""
+    return _semantics.math_function("floor", (x,))
+
+
+@method
+def ceil(x: Operand) -> tensor:
+    """The least whole number that is at least `x`."""
+    return _semantics.math_function("ceil", (x,))
+
+
+@primitive
+def fma(x: Operand, y: Operand, z: Operand) -> tensor:
+    """`x * y + z`, rounded once."""
+    return _semantics.math_function("fma", (x, y, z))
+
+
+@primitive
+def umulhi(x: Operand, y: Operand) -> tensor:
+    """The upper half of the product of `x` and `y`, both taken as unsigned."""
+    product = _semantics.multiply_high(to_tensor(x), to_tensor(y))
+    if product.dtype.primitive_bitwidth < 32:
+        raise TypeError(f"tl.umulhi needs integers of 32 or 64 bits, got {x} and {y}")
+    return product
+
+
+@method
+def sqrt_rn(x: Operand) -> tensor:
+    """The square root of `x`, correctly rounded."""
+    return _correctly_rounded("sqrt_rn", x)
+
+
+@primitive
+def div_rn(x: Operand, y: Operand) -> tensor:
+    """`x / y`, correctly rounded."""
+    return _correctly_rounded("div_rn", x, y)
+
+
+@primitive
+def fdiv(x: Operand, y: Operand, ieee_rounding: bool = False) -> tensor:
+    """`x / y` for floats; correctly rounded if `ieee_rounding`."""
+    return div_rn(x, y) if ieee_rounding else _semantics.divide(x, y)
+
+
+def _correctly_rounded(name: str, *arguments: Operand) -> tensor:
+    operands = [to_tensor(argument) for argument in arguments]
+    if not any(operand.dtype.is_floating() for operand in operands):
+        raise TypeError(f"tl.{name} needs floats, got {' and '.join(map(repr, operands))}")
+    is_double = any(operand.dtype is _types.float64 for operand in operands)
+    prefix, dtype = ("d", _types.float64) if is_double else ("f", _types.float32)
+    operands = [operand.to(dtype) for operand in operands]
+    return _semantics.library_call(f"__nv_{prefix}{name}", operands, dtype)
