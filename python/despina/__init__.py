@@ -1,7 +1,11 @@
 """Despina compiles kernels written in Triton's language, for NVIDIA cards and for the CPU."""
 
+from __future__ import annotations
+
+import importlib
 import os
 import sys
+from typing import Any
 
 _flags = sys.getdlopenflags()
 sys.setdlopenflags(os.RTLD_LAZY)
@@ -9,4 +13,59 @@ from despina import _C  # noqa: E402, F401
 
 sys.setdlopenflags(_flags)
 
+from despina import compiler, knobs, language, runtime, tools
+from despina._alias import install_as_triton
+from despina.compiler.compiler import compile
+from despina.compiler.errors import CompilationError
+from despina.errors import TritonError
+from despina.language._aggregates import aggregate
+from despina.language._functions import cdiv, constexpr_function, must_use_result, next_power_of_2
+from despina.runtime._allocation import set_allocator
+from despina.runtime.autotuner import Config, autotune, heuristics
+from despina.runtime.errors import InterpreterError, OutOfResources
+from despina.runtime.jit import (
+    JITFunction,
+    KernelInterface,
+    MockTensor,
+    TensorWrapper,
+    jit,
+    reinterpret,
+)
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "CompilationError",
+    "Config",
+    "InterpreterError",
+    "JITFunction",
+    "KernelInterface",
+    "MockTensor",
+    "OutOfResources",
+    "TensorWrapper",
+    "TritonError",
+    "aggregate",
+    "autotune",
+    "cdiv",
+    "compile",
+    "compiler",
+    "constexpr_function",
+    "heuristics",
+    "install_as_triton",
+    "jit",
+    "knobs",
+    "language",
+    "must_use_result",
+    "next_power_of_2",
+    "reinterpret",
+    "runtime",
+    "set_allocator",
+    "tools",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports `despina.testing` when it is first used: most programs never need it."""
+    if name == "testing":
+        return importlib.import_module("despina.testing")
+    raise AttributeError(f"module 'despina' has no attribute {name!r}")

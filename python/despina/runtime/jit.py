@@ -159,7 +159,7 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
 
 
 def _dependencies(function: SourceFunction, seen: set[int]) -> Iterator[str]:
-    if id(function) in seen or function._is_library:
+    if id(function) in seen:
         return
     seen.add(id(function))
     yield function.src
