@@ -8,10 +8,11 @@ using ValueList = llvm::SmallVector<mlir::Value>;
 
 namespace {
 
-template <typename Terminator>
-Terminator terminate(mlir::Block *block, mlir::Location location, mlir::ValueRange values) {
-  auto atEnd = mlir::OpBuilder::atBlockEnd(block);
-  return Terminator::create(atEnd, location, values);
+template <typename Terminator, typename... Operands>
+Terminator terminate(mlir::Block *block, mlir::Location location, const Operands &...operands) {
+  mlir::OpBuilder atEnd(location.getContext()); // A block without a parent has no context.
+  atEnd.setInsertionPointToEnd(block);
+  return Terminator::create(atEnd, location, operands...);
 }
 
 /// Gives each null entry of `values` the next of `results`.
@@ -177,9 +178,8 @@ Builder::Values Builder::forLoop(Value lower, Value upper, Value step, const Val
 Builder::Values Builder::whileLoop(const Values &initial, Block test, Value condition,
                                    const Body &body) {
   mlir::Block *before = unwrap(test), *after = unwrap(body.block);
-  auto atEnd = mlir::OpBuilder::atBlockEnd(before);
   auto decision =
-      scf::ConditionOp::create(atEnd, state->location, unwrap(condition), mlir::ValueRange());
+      terminate<scf::ConditionOp>(before, state->location, unwrap(condition), mlir::ValueRange());
   auto yield = terminate<scf::YieldOp>(after, state->location, unwrap(body.yields));
   Carried carried(unwrap(initial), after->getArguments(), yield);
   carried.removeInvariantArguments(before, 0);
