@@ -33,6 +33,18 @@ const std::map<llvm::StringRef, Pass> &passes() {
        [](FuncOp kernel, gpu::Context &context) {
          tile::annotateAccesses(kernel, context.guards);
        }},
+      {"mark-exact-offsets",
+       [](FuncOp kernel, gpu::Context &context) {
+         tile::markExactOffsets(kernel, context.guards);
+       }},
+      {"raise-accesses",
+       [](FuncOp kernel, gpu::Context &context) {
+         tile::raiseAccesses(
+             kernel, context.guards, [](mlir::Operation *) { return true; },
+             [&](mlir::Operation *op, llvm::StringRef reason) {
+               context.remark(op, gpu::fastpath::Raise, reason);
+             });
+       }},
       {"legalize-dots", gpu::legalizeDots},
       {"pipeline-loops", gpu::pipelineLoops},
       {"lower-dots", gpu::lowerDots},

@@ -23,6 +23,7 @@ FactAnalysis::FactAnalysis(func::FuncOp kernel, MayAssume mayAssume) : mayAssume
     known[parameter] = facts;
   }
   visit(kernel.front());
+  this->mayAssume = nullptr;
 }
 
 Facts FactAnalysis::of(Value value) const {
@@ -30,6 +31,15 @@ Facts FactAnalysis::of(Value value) const {
   if (facts != known.end())
     return facts->second;
   return Facts::unknown(elementBits(value.getType()), shapeOf(value.getType()));
+}
+
+void FactAnalysis::include(Operation *op) {
+  for (OpResult result : op->getResults()) {
+    // A new result may be where an erased one was, so it must not inherit what was known of that.
+    known.erase(result);
+    if (isTracked(result))
+      known.try_emplace(result, infer(result));
+  }
 }
 
 void FactAnalysis::visit(Block &block, Value knownTrue) {
@@ -43,15 +53,20 @@ void FactAnalysis::visit(Block &block, Value knownTrue) {
         .Case([&](scf::WhileOp loop) { visitWhile(loop); })
         .Case([&](scf::IfOp branch) { visitIf(branch); })
         .Case([&](AssumeOp assume) { learn(assume.getCondition(), overridden); })
-        .Default([&](Operation *) {
-          for (OpResult result : llvm::make_filter_range(op.getResults(), isTracked)) {
-            Facts facts = infer(result);
-            known[result] = std::move(facts);
-          }
+        .Default([&](Operation *other) {
+          visitRegions(other);
+          include(other);
         });
   }
   for (auto &[value, facts] : llvm::reverse(overridden))
     known[value] = facts;
+}
+
+/// Nothing is known of the arguments of these regions, so it does not matter how often they run.
+void FactAnalysis::visitRegions(Operation *op) {
+  for (Region &region : op->getRegions())
+    for (Block &block : region)
+      visit(block);
 }
 
 void FactAnalysis::assign(ValueRange targets, ValueRange sources) {

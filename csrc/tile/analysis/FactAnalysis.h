@@ -17,11 +17,14 @@ public:
   explicit FactAnalysis(mlir::func::FuncOp kernel, MayAssume mayAssume = nullptr);
 
   Facts of(mlir::Value value) const;
+  /// Finds the facts of a new op that has no regions, from those of its operands.
+  void include(mlir::Operation *op);
   /// The values that were taken to be non-negative. Each improved some fact.
   llvm::ArrayRef<mlir::Value> assumptions() const { return assumed.getArrayRef(); }
 
 private:
   void visit(mlir::Block &block, mlir::Value knownTrue = nullptr);
+  void visitRegions(mlir::Operation *op);
   void visitFor(mlir::scf::ForOp loop);
   void visitWhile(mlir::scf::WhileOp loop);
   void visitIf(mlir::scf::IfOp branch);

@@ -191,6 +191,12 @@ uint32_t GuardBuilder::combine(LaunchStep::Op op, uint32_t lhs, uint32_t rhs) {
   return add({.op = op, .lhs = lhs, .rhs = rhs});
 }
 
+uint32_t GuardBuilder::overflowMargin(uint32_t bound, unsigned bits) {
+  // After an overflow the bound is the whole type, so it is enough to exclude the least value.
+  uint32_t lowest = bits == 64 ? combine(Min, bound, constant(0)) : bound;
+  return combine(Subtract, lowest, constant(anyInteger(bits).low + 1));
+}
+
 void GuardBuilder::assumeNonNegative(uint32_t step) {
   require(enabled, "the general variant assumes nothing");
   const LaunchStep &assumed = guards.program[step];

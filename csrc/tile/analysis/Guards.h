@@ -28,6 +28,10 @@ public:
   /// Whether the step depends on the parameters and the grid alone, so that it has one value.
   bool isLaunchInvariant(uint32_t step) const { return invariant[step]; }
 
+  /// A step that is negative if the arithmetic that `bound` followed, for a value of this width,
+  /// may have overflowed at its last operation.
+  uint32_t overflowMargin(uint32_t bound, unsigned bits);
+
   void assumeNonNegative(uint32_t step);
   /// Assumes that two different pointer parameters address tensors that do not overlap. Returns
   /// whether it may.

@@ -33,6 +33,19 @@ std::optional<unsigned> parameterNumber(Value value) {
 
 scf::ForOp loopIndexedBy(Value value) { return scf::getForInductionVarOwner(value); }
 
+Value integerConstant(ImplicitLocOpBuilder &builder, int64_t value, unsigned bits) {
+  return arith::ConstantIntOp::create(builder, llvm::SignExtend64(value, bits), bits);
+}
+
+Value resize(ImplicitLocOpBuilder &builder, Value value, unsigned bits) {
+  unsigned from = elementBits(value.getType());
+  if (from == bits)
+    return value;
+  if (from < bits)
+    return arith::ExtSIOp::create(builder, builder.getIntegerType(bits), value);
+  return arith::TruncIOp::create(builder, builder.getIntegerType(bits), value);
+}
+
 std::optional<Recurrence> recurrenceOf(Value carried) {
   auto argument = dyn_cast<BlockArgument>(carried);
   auto loop = argument ? dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp()) : nullptr;

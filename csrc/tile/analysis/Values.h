@@ -1,7 +1,9 @@
-// Small questions about values, which several analyses and passes ask.
+// Small helpers for values, which several analyses and passes share.
 #pragma once
 
 #include "tile/ir/Tile.h"
+
+#include <mlir/IR/ImplicitLocOpBuilder.h>
 
 #include <optional>
 
@@ -27,6 +29,10 @@ std::optional<unsigned> parameterNumber(mlir::Value value);
 
 /// The loop, if `value` is its index.
 mlir::scf::ForOp loopIndexedBy(mlir::Value value);
+
+mlir::Value integerConstant(mlir::ImplicitLocOpBuilder &builder, int64_t value, unsigned bits);
+/// Sign-extends or truncates a scalar integer.
+mlir::Value resize(mlir::ImplicitLocOpBuilder &builder, mlir::Value value, unsigned bits);
 
 /// A loop-carried value that changes by the same amount on every trip.
 struct Recurrence {

@@ -5,6 +5,8 @@
 
 namespace despina::tile {
 
+class GuardBuilder;
+
 /// Folds, merges equal values, drops dead ones, and hoists loop invariants.
 void simplify(mlir::func::FuncOp kernel);
 
@@ -14,7 +16,17 @@ void scalarizeInduction(mlir::func::FuncOp kernel);
 /// Rewrites `acc + dot(a, b, 0)` as `dot(a, b, acc)`.
 void fuseAccumulators(mlir::func::FuncOp kernel);
 
+/// Rewrites loads and stores as `tile.read` and `tile.write`, where `wanted` says so, the two are
+/// provably the same, and `planTensorMap` accepts the result. `declined` hears why others stay.
+void raiseAccesses(
+    mlir::func::FuncOp kernel, GuardBuilder &guards,
+    llvm::function_ref<bool(mlir::Operation *)> wanted,
+    llvm::function_ref<void(mlir::Operation *, llvm::StringRef reason)> declined = nullptr);
+
 /// Rewrites every `tile.read` and `tile.write` as an access through a tile of pointers.
 void expandBoxes(mlir::func::FuncOp kernel);
+
+/// Marks the 32-bit sums behind addresses `nsw`, where the launcher can check that they are.
+void markExactOffsets(mlir::func::FuncOp kernel, GuardBuilder &guards);
 
 } // namespace despina::tile

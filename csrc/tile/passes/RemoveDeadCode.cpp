@@ -46,9 +46,16 @@ private:
       values.insert(whileLoop.getConditionOp().getCondition());
     } else {
       values.insert_range(op->getOperands());
-      if (isa<ReduceOp, ScanOp>(op))
-        keep(op->getRegion(0).front().getTerminator());
+      if (!isa<scf::IfOp>(op))
+        keepTerminators(op);
     }
+  }
+
+  void keepTerminators(Operation *op) {
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        if (block.mightHaveTerminator())
+          keep(block.getTerminator());
   }
 
   void keepCarried(scf::ForOp loop, unsigned number) {
@@ -131,8 +138,8 @@ static void dropDeadValues(Operation *op, const Liveness &liveness) {
 static void sweep(Operation *parent, const Liveness &liveness) {
   for (Region &region : parent->getRegions())
     for (Block &block : region)
-      for (Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
-        if (!liveness.isLive(&op)) {
+      for (Operation &op : llvm::make_early_inc_range(block)) {
+        if (!liveness.isLive(&op) && !op.hasTrait<OpTrait::IsTerminator>()) {
           op.dropAllUses();
           op.erase();
         } else if (op.getNumRegions() != 0) {

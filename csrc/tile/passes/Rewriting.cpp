@@ -29,17 +29,4 @@ Value scalarOf(Value tile, ImplicitLocOpBuilder &builder) {
   return arith::ConstantOp::create(builder, cast<TypedAttr>(constant.getSplatValue<Attribute>()));
 }
 
-Value integerConstant(ImplicitLocOpBuilder &builder, int64_t value, unsigned bits) {
-  return arith::ConstantIntOp::create(builder, llvm::SignExtend64(value, bits), bits);
-}
-
-Value resize(ImplicitLocOpBuilder &builder, Value value, unsigned bits) {
-  unsigned from = elementBits(value.getType());
-  if (from == bits)
-    return value;
-  if (from < bits)
-    return arith::ExtSIOp::create(builder, builder.getIntegerType(bits), value);
-  return arith::TruncIOp::create(builder, builder.getIntegerType(bits), value);
-}
-
 } // namespace despina::tile

@@ -18,10 +18,6 @@ bool isUniform(mlir::Value tile);
 /// The scalar that a uniform tile repeats.
 mlir::Value scalarOf(mlir::Value tile, mlir::ImplicitLocOpBuilder &builder);
 
-mlir::Value integerConstant(mlir::ImplicitLocOpBuilder &builder, int64_t value, unsigned bits);
-/// Sign-extends or truncates a scalar integer.
-mlir::Value resize(mlir::ImplicitLocOpBuilder &builder, mlir::Value value, unsigned bits);
-
 /// Erases every op whose results and effects are unobserved, and every value that a loop or a
 /// conditional carries for nothing.
 void removeDeadCode(mlir::func::FuncOp kernel);

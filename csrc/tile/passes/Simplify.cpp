@@ -35,7 +35,8 @@ public:
 
 private:
   void visit(Block &block) {
-    for (Operation *op = &block.front(); op != block.getTerminator();)
+    Operation *op = block.empty() ? nullptr : &block.front();
+    while (op && !op->hasTrait<OpTrait::IsTerminator>())
       op = visit(op);
   }
 
@@ -45,7 +46,9 @@ private:
     Operation *previous = op->getPrevNode(), *next = op->getNextNode();
     if (Replacement values = op->getNumRegions() != 0 ? inlineKnownPath(op) : rewrite(op)) {
       replace(op, *values);
-      return previous ? previous->getNextNode() : &block->front();
+      if (previous)
+        return previous->getNextNode();
+      return block->empty() ? nullptr : &block->front();
     }
     visitRegions(op);
     place(op);
@@ -113,7 +116,7 @@ private:
 
   /// Hoists the op, and replaces it with an equal one that has run already.
   void place(Operation *op) {
-    if (isa<scf::ForOp, scf::WhileOp, scf::IfOp, AssumeOp>(op))
+    if (isa<AssumeOp>(op) || (op->getNumRegions() != 0 && !isa<ReduceOp, ScanOp>(op)))
       return;
     bool isPure = isMemoryEffectFree(op);
     if (!isPure && !(isa<LoadOp, ReadOp>(op) && wouldOpBeTriviallyDead(op))) {

@@ -1,0 +1,256 @@
+// The limits are those of cuTensorMapEncodeTiled, in the CUDA driver API.
+#include "tile/analysis/TensorMaps.h"
+
+#include "tile/analysis/Declined.h"
+#include "tile/analysis/Effects.h"
+#include "tile/analysis/FactAnalysis.h"
+#include "tile/analysis/Values.h"
+
+using namespace mlir;
+
+namespace despina::tile {
+
+using enum LaunchStep::Op;
+
+static constexpr size_t mostAxes = 5;
+static constexpr unsigned alignmentBits = 4;
+static constexpr int64_t alignment = 1 << alignmentBits;
+/// The width of each of the two coordinates that hold a distance.
+static constexpr unsigned distanceBits = 30;
+
+namespace {
+
+/// The operands that `tile.read` and `tile.write` share.
+struct Box {
+  template <typename BoxOp>
+  Box(BoxOp op, Type tile)
+      : base(op.getBase()), offsets(op.getOffsets()), extents(op.getExtents()),
+        strides(op.getStrides()), checked(op.getChecked()), shape(shapeOf(tile)),
+        bytes(elementBytes(tile)), isPromisedAligned(op.getAligned()) {}
+
+  static Box of(Operation *access) {
+    if (auto write = dyn_cast<WriteOp>(access))
+      return {write, write.getValue().getType()};
+    auto read = cast<ReadOp>(access);
+    return {read, read.getType()};
+  }
+
+  bool movesBase(unsigned axis) const {
+    return !checked[axis] && constantInteger(offsets[axis]) != 0;
+  }
+
+  Value base;
+  ValueRange offsets;
+  ValueRange extents;
+  ValueRange strides;
+  ArrayRef<bool> checked;
+  ArrayRef<int64_t> shape;
+  int64_t bytes;
+  bool isPromisedAligned;
+};
+
+class MapPlanner {
+public:
+  MapPlanner(Operation *access, const FactAnalysis &facts, GuardBuilder &guards)
+      : access(access), box(Box::of(access)), facts(facts), guards(guards) {}
+
+  /// Returns the reason for refusing, if there is one.
+  const char *tryPlanning() try {
+    need(guards.isEnabled(), "the general variant has no tensor maps");
+    auto read = dyn_cast<ReadOp>(access);
+    need(!read || !read.getPadWithNaN(), "it pads with NaN");
+    plan.recipe.elementBytes = box.bytes;
+    plan.axes.resize(box.shape.size());
+
+    unsigned innermost = findInnermost();
+    addInnermost(innermost);
+    for (unsigned axis : llvm::reverse(llvm::seq<unsigned>(box.shape.size())))
+      if (axis != innermost)
+        addOuter(axis);
+    addBase();
+    need(plan.recipe.box.size() <= mostAxes, "it needs more than five axes");
+    return nullptr;
+  } catch (const Declined &declined) {
+    return declined.reason;
+  }
+
+  TensorMapPlan commit() {
+    for (uint32_t condition : conditions)
+      guards.assumeNonNegative(condition);
+    ImplicitLocOpBuilder builder(access->getLoc(), access);
+    plan.coordinates.resize(plan.axes.size());
+    for (auto [axis, mapAxis] : llvm::enumerate(plan.axes))
+      plan.coordinates[mapAxis] =
+          box.checked[axis] ? box.offsets[axis] : integerConstant(builder, 0, 32);
+    if (anchor)
+      buildDistance(builder);
+    return plan;
+  }
+
+private:
+  std::optional<uint32_t> invariantStep(Value value) {
+    std::optional<uint32_t> step = guards.bound(value);
+    return step && guards.isLaunchInvariant(*step) ? step : std::nullopt;
+  }
+
+  void expectOrdered(uint32_t lesser, uint32_t greater) {
+    uint32_t difference = guards.combine(Subtract, greater, lesser);
+    const LaunchStep &step = guards.program()[difference];
+    need(step.op != Constant || step.immediate >= 0, "an extent or a stride is out of TMA's range");
+    conditions.push_back(difference);
+  }
+
+  /// A step that may have wrapped has many values, and is then not even equal to itself.
+  void expectOneValue(uint32_t step) {
+    if (guards.program()[step].op != Parameter)
+      expectOrdered(step, step);
+  }
+
+  void expectWithin(uint32_t step, int64_t least, int64_t greatest) {
+    expectOrdered(guards.constant(least), step);
+    expectOrdered(step, guards.constant(greatest));
+    expectOneValue(step);
+  }
+
+  bool isAligned(Congruence elements) const {
+    return (elements * Congruence::exactly(box.bytes)).zeros() >= alignmentBits;
+  }
+
+  unsigned findInnermost() {
+    std::optional<unsigned> found;
+    for (unsigned axis = 0; axis < box.shape.size(); ++axis)
+      if (constantInteger(box.strides[axis]) == 1 && (!found || box.shape[axis] > 1))
+        found = axis;
+    if (found)
+      return *found;
+    std::optional<uint32_t> last = invariantStep(box.strides.back());
+    need(box.isPromisedAligned && last, "no axis is known to have a stride of one element");
+    expectWithin(*last, 1, 1);
+    return box.shape.size() - 1;
+  }
+
+  void addAxis(unsigned axis) {
+    std::optional<uint32_t> extent =
+        box.checked[axis] ? invariantStep(box.extents[axis]) : guards.constant(box.shape[axis]);
+    need(extent.has_value(), "an extent differs between programs, or is loaded");
+    expectWithin(*extent, 1, int64_t{1} << 31);
+    plan.axes[axis] = static_cast<int32_t>(plan.recipe.box.size());
+    plan.recipe.extents.push_back(*extent);
+    plan.recipe.box.push_back(box.shape[axis]);
+
+    if (isa<WriteOp>(access) && box.checked[axis] && !facts.of(box.offsets[axis]).isNonNegative()) {
+      std::optional<uint32_t> offset = guards.bound(box.offsets[axis]);
+      need(offset.has_value(), "it may start at a negative coordinate");
+      conditions.push_back(*offset);
+    }
+  }
+
+  void addInnermost(unsigned axis) {
+    addAxis(axis);
+    need(isAligned(facts.of(box.offsets[axis]).origin) ||
+             (box.isPromisedAligned && axis + 1 == box.shape.size()),
+         "its rows are not known to start at multiples of 16 bytes");
+    if (!isa<WriteOp>(access))
+      return;
+    // A store writes whole chunks of 16 bytes, even past the extent.
+    Congruence extent = box.checked[axis] ? facts.of(box.extents[axis]).origin
+                                          : Congruence::exactly(box.shape[axis]);
+    need(isAligned(extent), "its rows are not known to end at multiples of 16 bytes");
+  }
+
+  void addOuter(unsigned axis) {
+    addAxis(axis);
+    bool isNeverStepped = !box.checked[axis] && box.shape[axis] == 1;
+    Congruence step = facts.of(box.strides[axis]).origin;
+    if (isNeverStepped)
+      step = step * facts.of(box.offsets[axis]).origin;
+    need(box.isPromisedAligned || isAligned(step),
+         "a stride is not known to be a multiple of 16 bytes");
+    if (isNeverStepped)
+      return plan.recipe.byteStrides.push_back(guards.constant(alignment));
+
+    std::optional<uint32_t> stride = invariantStep(box.strides[axis]);
+    need(stride.has_value(), "a stride differs between programs, or is loaded");
+    expectWithin(*stride, 1, INT64_MAX / box.bytes);
+    plan.recipe.byteStrides.push_back(
+        guards.combine(Multiply, *stride, guards.constant(box.bytes)));
+  }
+
+  bool isAlignedPointer(Value value) const {
+    return holdsPointers(value) && facts.of(value).origin.zeros() >= alignmentBits;
+  }
+
+  void addBase() {
+    need(box.isPromisedAligned || isAlignedPointer(box.base),
+         "its base is not known to be a multiple of 16 bytes");
+    std::optional<uint32_t> base = invariantStep(box.base);
+    auto movesBase = [&](unsigned axis) { return box.movesBase(axis); };
+    if (!base || llvm::any_of(llvm::seq<unsigned>(box.shape.size()), movesBase))
+      base = addDistance();
+    expectOneValue(*base);
+    plan.recipe.base = *base;
+  }
+
+  /// Returns the step of the anchor.
+  uint32_t addDistance() {
+    auto kernel = access->getParentOfType<func::FuncOp>();
+    Targets targets = targetsOf(box.base);
+    BlockArgument *found = llvm::find_if(kernel.getArguments(), [&](BlockArgument parameter) {
+      return isAlignedPointer(parameter) &&
+             (targets.unknown || targets.parameters.contains(parameter.getArgNumber()));
+    });
+    need(found != kernel.getArguments().end(),
+         "its tensor is not known to start at a multiple of 16 bytes");
+    anchor = *found;
+    for (int64_t stride : {alignment, alignment << distanceBits}) {
+      plan.recipe.extents.push_back(guards.constant(int64_t{1} << distanceBits));
+      plan.recipe.byteStrides.push_back(guards.constant(stride));
+      plan.recipe.box.push_back(1);
+    }
+    return guards.add({.op = Parameter, .immediate = anchor.getArgNumber()});
+  }
+
+  void buildDistance(ImplicitLocOpBuilder &builder) {
+    Value corner = box.base;
+    for (unsigned axis = 0; axis < box.shape.size(); ++axis) {
+      if (!box.movesBase(axis))
+        continue;
+      Value offset = resize(builder, box.offsets[axis], 64);
+      corner = OffsetOp::create(builder, corner,
+                                arith::MulIOp::create(builder, offset, box.strides[axis]));
+    }
+    Value from = PointerCastOp::create(builder, builder.getI64Type(), anchor);
+    Value to = PointerCastOp::create(builder, builder.getI64Type(), corner);
+    Value distance = arith::SubIOp::create(builder, to, from);
+    Value mask = integerConstant(builder, (1 << distanceBits) - 1, 32);
+    for (unsigned shift : {alignmentBits, alignmentBits + distanceBits}) {
+      Value part = arith::ShRUIOp::create(builder, distance, integerConstant(builder, shift, 64));
+      plan.coordinates.push_back(arith::AndIOp::create(builder, resize(builder, part, 32), mask));
+    }
+  }
+
+  Operation *access;
+  Box box;
+  const FactAnalysis &facts;
+  GuardBuilder &guards;
+  TensorMapPlan plan;
+  /// The parameter that the distance is measured from, if there is a distance.
+  BlockArgument anchor;
+  /// The launch steps that must not be negative.
+  SmallVector<uint32_t> conditions;
+};
+
+} // namespace
+
+TensorMapPlan planTensorMap(Operation *access, GuardBuilder &guards) {
+  FactAnalysis facts(access->getParentOfType<func::FuncOp>());
+  MapPlanner planner(access, facts, guards);
+  const char *refusal = planner.tryPlanning();
+  return refusal ? TensorMapPlan{.refusal = refusal} : planner.commit();
+}
+
+const char *whyNoTensorMap(Operation *access, const FactAnalysis &facts, GuardBuilder &guards) {
+  return MapPlanner(access, facts, guards).tryPlanning();
+}
+
+} // namespace despina::tile

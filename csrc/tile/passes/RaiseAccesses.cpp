@@ -1,0 +1,249 @@
+// RaiseAccesses: turn a tile of pointers and its mask back into a box of a strided array.
+//
+//   load %a + (row % M) * s + (k + 64 * trip)  mask k < K - 64 * trip
+//     ==>  read %a[top, 64 * trip] extents [M, K] strides [s, 1]
+//
+// The factor of each index in the address is that axis's stride. Each bound in the mask gives an
+// axis its offset and its extent. So does a `% M`, once the wrapped elements are shown to be thrown
+// away. Whatever remains of the address moves the base, so nothing depends on terms cancelling.
+//
+// Requires: simplified IR, with induction scalarized.
+// Ensures:  only accesses that TMA can do are rewritten, and only they add guards. The old
+//           addresses are dead, and the next `simplify` removes them.
+#include "tile/analysis/Declined.h"
+#include "tile/analysis/FactAnalysis.h"
+#include "tile/analysis/Observers.h"
+#include "tile/analysis/TensorMaps.h"
+#include "tile/analysis/Values.h"
+#include "tile/passes/Passes.h"
+#include "tile/passes/Rewriting.h"
+
+using namespace mlir;
+
+namespace despina::tile {
+
+static constexpr const char *notABox = "its mask is not a bound on each index";
+
+namespace {
+
+/// Along a checked axis, the elements accessed are those with `0 <= offset + index < extent`.
+struct Axis {
+  Polynomial stride;
+  Polynomial offset;
+  Polynomial extent;
+  std::optional<Limit> upperLimit;
+  /// The mask itself leaves out negative coordinates.
+  bool hasLowerLimit = false;
+};
+
+class Raiser {
+public:
+  Raiser(Operation *access, Value tile, GuardBuilder &guards)
+      : builder(access->getLoc(), access), tile(tile), guards(guards), forms(guards),
+        axes(shapeOf(tile.getType()).size()) {}
+
+  /// Builds the box just before the access, and gives it. Throws Declined.
+  Operation *raise(Value pointers, Value mask, bool isStore) {
+    AffineForm address = forms.wrapping(pointers);
+    conditions = address.conditions;
+    if (mask)
+      readMask(mask);
+    for (const Inequality &clamp : address.clamps)
+      readClamp(clamp, isStore);
+    Polynomial remainder = readStrides(address.value);
+
+    Value base = OffsetOp::create(builder, address.root, build(remainder, 64));
+    SmallVector<Value> extents, strides, offsets;
+    SmallVector<bool> checked;
+    for (auto [axis, length] : llvm::zip_equal(axes, shapeOf(tile.getType()))) {
+      checked.push_back(axis.upperLimit.has_value());
+      extents.push_back(build(checked.back() ? axis.extent : Polynomial::constant(length), 64));
+      strides.push_back(build(axis.stride, 64));
+      offsets.push_back(build(axis.offset, 32));
+      if (checked.back())
+        boundOffset(axis, isStore);
+    }
+    if (isStore)
+      return WriteOp::create(builder, base, extents, strides, offsets, checked, false, tile);
+    return ReadOp::create(builder, tile.getType(), base, extents, strides, offsets, checked);
+  }
+
+  Conditions conditions;
+
+private:
+  Polynomial invariantPart(const Polynomial &polynomial) {
+    return polynomial.termsOf(
+        [&](Polynomial::Variable name) { return forms.isLaunchInvariant(name); });
+  }
+
+  // index + offset < extent, where the extent is the part of the limit that never changes.
+  void addUpperLimit(const Limit &limit, const Inequality &inequality) {
+    Axis &axis = axes[limit.axis];
+    if (axis.upperLimit == limit)
+      return;
+    need(!axis.upperLimit, "it has two bounds on one index");
+    axis.upperLimit = limit;
+    axis.extent = invariantPart(inequality.greater);
+    axis.offset = limit.excess + axis.extent;
+  }
+
+  // 0 <= index + offset. This fixes the offset, and the extent moves to suit.
+  void addLowerLimit(const Inequality &inequality) {
+    std::optional<Limit> opposite =
+        limitOf({inequality.greater, inequality.lesser + Polynomial::constant(1)}, axes.size());
+    need(opposite.has_value(), notABox);
+    Axis &axis = axes[opposite->axis];
+    need(axis.upperLimit && !axis.hasLowerLimit, notABox);
+    axis.hasLowerLimit = true;
+    axis.offset = opposite->excess;
+    axis.extent = axis.offset - axis.upperLimit->excess;
+  }
+
+  void readMask(Value mask) {
+    MaskForm form = forms.ofMask(mask);
+    need(form.isComplete, notABox);
+    SmallVector<Inequality> others;
+    for (const MaskForm::Term &term : form.terms) {
+      conditions.insert_range(term.conditions);
+      if (std::optional<Limit> limit = limitOf(term.inequality, axes.size()))
+        addUpperLimit(*limit, term.inequality);
+      else
+        others.push_back(term.inequality);
+    }
+    for (const Inequality &inequality : others)
+      addLowerLimit(inequality);
+  }
+
+  void readClamp(const Inequality &clamp, bool isStore) {
+    std::optional<Limit> limit = limitOf(clamp, axes.size());
+    need(limit && (axes[limit->axis].upperLimit == limit ||
+                   (!isStore && isUnobservedPast(tile, *limit, forms, conditions))),
+         "an index wraps around, and the wrapped elements may be used");
+    addUpperLimit(*limit, clamp);
+  }
+
+  /// Returns the part of the address that the axes do not account for.
+  Polynomial readStrides(Polynomial address) {
+    for (auto [number, axis] : llvm::enumerate(axes)) {
+      Polynomial::Variable index = AffineForms::index(number);
+      axis.stride = address.factorOf(index);
+      need(axis.stride == invariantPart(axis.stride),
+           "a stride differs between programs, or is loaded");
+      address = address - axis.stride * (Polynomial::variable(index) + axis.offset);
+    }
+    return address;
+  }
+
+  /// Interval arithmetic forgets that two scalars move together, so it would find most differences
+  /// possibly negative. Counting down from a fixed end is the exception.
+  bool isLikelyNonNegative(const Polynomial &offset) {
+    auto hasSign = [](const Polynomial &polynomial, bool positive) {
+      return llvm::any_of(polynomial.terms(),
+                          [&](const auto &term) { return (term.second > 0) == positive; });
+    };
+    Polynomial fixed = invariantPart(offset);
+    return !hasSign(offset, false) || (hasSign(fixed, true) && !hasSign(offset - fixed, true));
+  }
+
+  /// Where pointers would read before the base, TMA gives zeros.
+  void boundOffset(const Axis &axis, bool isStore) {
+    bool mayBeNegative = axis.hasLowerLimit && !isStore;
+    need(!axis.extent.terms().empty(), "an extent differs between programs, or is loaded");
+    std::optional<uint32_t> offset = guards.bound(build(axis.offset, 64));
+    need(offset && (mayBeNegative || isLikelyNonNegative(axis.offset)),
+         "it may start at a negative coordinate");
+    auto difference = [&](uint32_t a, uint32_t b) {
+      return guards.combine(LaunchStep::Op::Subtract, a, b);
+    };
+    conditions.insert(difference(*offset, guards.constant(mayBeNegative ? INT32_MIN : 0)));
+    conditions.insert(difference(guards.constant(INT32_MAX), *offset));
+  }
+
+  Value build(const Polynomial &polynomial, unsigned bits) {
+    Value sum;
+    for (const auto &[monomial, coefficient] : polynomial.terms()) {
+      Value term = integerConstant(builder, coefficient, bits);
+      for (Polynomial::Variable factor : monomial)
+        term =
+            builder.createOrFold<arith::MulIOp>(resize(builder, forms.scalar(factor), bits), term);
+      sum = sum ? arith::AddIOp::create(builder, sum, term) : term;
+    }
+    return sum ? sum : integerConstant(builder, 0, bits);
+  }
+
+  ImplicitLocOpBuilder builder;
+  /// What is loaded or stored.
+  Value tile;
+  GuardBuilder &guards;
+  AffineForms forms;
+  SmallVector<Axis> axes;
+};
+
+} // namespace
+
+static void replaceWithBox(LoadOp load, Operation *read) {
+  Value result = read->getResult(0);
+  ImplicitLocOpBuilder builder(load.getLoc(), load);
+  if (load.getMask() && load.getOther())
+    result = arith::SelectOp::create(builder, load.getMask(), result, load.getOther());
+  replace(load, result);
+}
+
+static void replaceWithBox(StoreOp store, Operation *) { store.erase(); }
+
+/// Returns why not, or null on success.
+template <typename AccessOp>
+static const char *raise(AccessOp access, Value tile, FactAnalysis &facts, GuardBuilder &guards) {
+  Operation *previous = access->getPrevNode();
+  auto firstNewOp = [&] {
+    return previous ? previous->getNextNode() : &access->getBlock()->front();
+  };
+  const char *whyNot = nullptr;
+  try {
+    Raiser raiser(access, tile, guards);
+    Operation *box =
+        raiser.raise(access.getPointers(), access.getMask(), std::is_same_v<AccessOp, StoreOp>);
+    for (Operation *op = firstNewOp(); op != access; op = op->getNextNode())
+      facts.include(op);
+    whyNot = whyNoTensorMap(box, facts, guards);
+    if (!whyNot) {
+      for (uint32_t condition : raiser.conditions)
+        guards.assumeNonNegative(condition);
+      replaceWithBox(access, box);
+      return nullptr;
+    }
+  } catch (const Declined &declined) {
+    whyNot = declined.reason;
+  }
+  while (access->getPrevNode() != previous)
+    access->getPrevNode()->erase();
+  return whyNot;
+}
+
+void raiseAccesses(func::FuncOp kernel, GuardBuilder &guards,
+                   function_ref<bool(Operation *)> wanted,
+                   function_ref<void(Operation *, StringRef)> declined) {
+  SmallVector<Operation *> accesses;
+  auto collect = [&](auto access) {
+    if (isTile(access.getPointers()) && wanted(access))
+      accesses.push_back(access);
+  };
+  // Loads go first, while the masks of the stores that they reach are as the user wrote them.
+  kernel.walk([&](LoadOp load) { collect(load); });
+  kernel.walk([&](StoreOp store) { collect(store); });
+  if (accesses.empty() || !guards.isEnabled())
+    return;
+
+  FactAnalysis facts(kernel);
+  for (Operation *access : accesses) {
+    const char *whyNot = "it is volatile";
+    if (auto store = dyn_cast<StoreOp>(access))
+      whyNot = raise(store, store.getValue(), facts, guards);
+    else if (auto load = cast<LoadOp>(access); !load.getIsVolatile())
+      whyNot = raise(load, load.getResult(), facts, guards);
+    if (whyNot && declined)
+      declined(access, whyNot);
+  }
+}
+
+} // namespace despina::tile
