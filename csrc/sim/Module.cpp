@@ -23,8 +23,13 @@ std::vector<SourcePosition> Module::stackOf(const Instruction &instruction) cons
   std::vector<SourcePosition> stack;
   for (int index = instruction.location; index >= 0; index = locations[index].inlinedAt) {
     const Location &location = locations[index];
-    if (const auto file = files.find(location.file); file != files.end())
-      stack.push_back({file->second, unsigned(location.line), unsigned(location.column)});
+    std::string path(location.fileName);
+    for (const auto &[number, known] : files)
+      if (location.fileName.empty() ? number == location.file
+                                    : known.ends_with(concat("/", location.fileName)))
+        path = known;
+    if (!path.empty())
+      stack.push_back({path, unsigned(location.line), unsigned(location.column)});
   }
   return stack;
 }

@@ -107,6 +107,7 @@ struct Module {
   struct Location {
     uint64_t file, line, column;
     int inlinedAt = -1;
+    std::string_view fileName; ///< the end of the path, where `file` is not known
   };
 
   /// Throws Fault.

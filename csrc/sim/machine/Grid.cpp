@@ -100,33 +100,34 @@ uint64_t Grid::capacity() const {
 }
 
 void Grid::run() {
-  // Counted in turns that every waiting program takes without any of them changing memory.
+  // Each resident program costs megabytes, so those that seem to wait get this many rounds to end
+  // before others join them. Their number then doubles, to reach a grid-wide barrier quickly.
+  constexpr uint64_t patience = 64;
+  // Turns that the waiting programs may take without any of them changing memory.
   constexpr uint64_t fruitlessTurnLimit = 20000;
+
   const DefaultFloatEnvironment environment;
   const uint64_t programs = uint64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2];
   std::vector<std::unique_ptr<Block>> waiting;
   std::unique_ptr<Block> spare;
-  uint64_t fruitlessTurns = 0;
-  for (uint64_t started = 0; started < programs || !waiting.empty();) {
+  uint64_t started = 0, fruitlessTurns = 0;
+  const auto canStart = [&] { return started < programs && waiting.size() < capacity(); };
+  for (uint64_t round = 0; started < programs || !waiting.empty(); ++round) {
     const uint64_t changes = memory.changes;
-    bool progressed = false;
-    // Twice as many programs each round, so that a barrier across the grid is reached quickly.
-    for (size_t batch = waiting.size() + 1;
-         batch && started < programs && waiting.size() < capacity(); --batch) {
-      progressed = true;
-      if (!spare)
-        spare = std::make_unique<Block>(*this);
-      if (!runFresh(*spare, started++))
-        waiting.push_back(std::move(spare));
-    }
-    for (std::unique_ptr<Block> &block : waiting)
-      if (block->run()) {
-        progressed = true;
-        spare = std::move(block);
+    if (waiting.empty() || round % patience == 0)
+      for (const size_t wanted = 2 * waiting.size() + waiting.empty();
+           waiting.size() < wanted && canStart(); round = fruitlessTurns = 0) {
+        if (!spare)
+          spare = std::make_unique<Block>(*this);
+        if (!runFresh(*spare, started++))
+          waiting.push_back(std::move(spare));
       }
-    std::erase(waiting, nullptr);
-    fruitlessTurns = progressed || memory.changes != changes ? 0 : fruitlessTurns + waiting.size();
-    if (fruitlessTurns > fruitlessTurnLimit + 16 * waiting.size())
+    for (std::unique_ptr<Block> &block : waiting)
+      if (block->run())
+        spare = std::move(block);
+    const bool progressed = std::erase(waiting, nullptr) || memory.changes != changes;
+    fruitlessTurns = progressed ? 0 : fruitlessTurns + waiting.size();
+    if (fruitlessTurns > fruitlessTurnLimit + patience * waiting.size())
       throw waiting.front()->spinFault();
   }
 }

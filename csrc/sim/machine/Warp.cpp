@@ -3,7 +3,6 @@
 #include "sim/machine/Grid.h"
 
 #include <cstring>
-#include <utility>
 
 namespace despina::sim {
 
@@ -68,7 +67,7 @@ void Warp::start() {
   path = {block.grid.kernel.start, alive};
   otherPaths.clear();
   localMemory.assign(module.localBytes * warpSize, std::byte{0xff});
-  lastPolls.clear();
+  recentPolls.clear();
   registerBudget = block.grid.kernel.registersPerThread;
   knowledge = {index};
   wgmma.reset(module.usesWgmma ? module.slots : 0);
@@ -163,8 +162,10 @@ void Warp::retry() {
 }
 
 void Warp::notePoll(uint64_t fingerprint) {
-  const auto [last, isFirst] = lastPolls.try_emplace(current, fingerprint);
-  if (!isFirst && std::exchange(last->second, fingerprint) == fingerprint) {
+  constexpr size_t remembered = 4096;
+  if (recentPolls.size() == remembered)
+    recentPolls.clear();
+  if (!recentPolls.insert(fingerprint + current->line).second) {
     path.wait = Path::ForTurn;
     block.noteSpin(*this);
   }

@@ -8,6 +8,8 @@
 #include "sim/machine/SharedMemory.h"
 #include "sim/machine/WgmmaOwnership.h"
 
+#include <unordered_set>
+
 namespace despina::sim {
 
 class Block;
@@ -86,8 +88,8 @@ public:
   void sleep();
   /// Sleeps, then runs the current instruction again.
   void retry();
-  /// Notes what an instruction that may be part of a spin loop saw, and yields if it saw the same
-  /// last time.
+  /// Notes what an instruction that may be part of a spin loop saw, and yields if it has seen the
+  /// same before.
   void notePoll(uint64_t fingerprint);
 
   Block &block;
@@ -127,7 +129,7 @@ private:
   Path path{};
   std::vector<Path> otherPaths;
   std::vector<std::byte> localMemory;
-  std::map<const Instruction *, uint64_t> lastPolls;
+  std::unordered_set<uint64_t> recentPolls;
 };
 
 } // namespace despina::sim

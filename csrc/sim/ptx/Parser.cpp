@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <utility>
 
 namespace despina::sim {
 
@@ -121,8 +122,28 @@ private:
 
   Module::Location position() { return {lexer.integer(), lexer.integer(), lexer.integer()}; }
 
+  /// LLVM gives the calls that led to a line only in a comment: `a.py:1:2 @[ b.py:3:4 @[ ... ] ]`.
+  int callersInComment(std::string_view line) {
+    int caller = -1;
+    for (size_t open; (open = line.rfind(" @[ ")) != line.npos; line = line.substr(0, open)) {
+      std::string_view place = line.substr(open + 4, line.find(" ]", open) - open - 4);
+      Module::Location call{.inlinedAt = caller};
+      for (size_t colon; (colon = place.rfind(':')) != place.npos && !call.column;) {
+        call.column = std::exchange(call.line, 0);
+        std::from_chars(place.begin() + colon + 1, place.end(), call.line);
+        place = place.substr(0, colon);
+      }
+      call.fileName = place;
+      module.locations.push_back(call);
+      caller = module.locations.size() - 1;
+    }
+    return caller;
+  }
+
   void location() {
+    const std::string_view rest(lexer.peek().data(), module.text.data() + module.text.size());
     Module::Location here = position();
+    here.inlinedAt = callersInComment(rest.substr(0, rest.find('\n')));
     while (lexer.accept(",")) {
       if (lexer.accept("inlined_at")) {
         const Module::Location caller = position();

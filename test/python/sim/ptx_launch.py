@@ -6,6 +6,7 @@ import re
 import struct
 
 import torch
+from despina._C import sim
 
 
 @dataclasses.dataclass
@@ -37,23 +38,54 @@ class Launch:
         storages = [x.untyped_storage() for x in tensors if isinstance(x, torch.Tensor)]
         return {storage.data_ptr(): storage for storage in storages}
 
+    def contents(self):
+        """View each storage as bytes."""
+        return [torch.empty(0, dtype=torch.uint8).set_(x) for x in self.storages().values()]
 
-def simulator():
-    from despina import _C
 
-    return _C.sim
+def kernel(body, parameters=("out",), target="sm_90a", directives="", preamble=""):
+    """Wrap PTX in a kernel that has its pointers, `%t` (the thread) and `%s` (shared) at hand.
+
+    A parameter whose name starts with "map" is a tensor map.
+    """
+    declared, loaded = [], []
+    for name in parameters:
+        if name.startswith("map"):
+            declared.append(f".param .align 64 .b8 p_{name}[128]")
+            loaded.append(f"mov.b64 %{name}, p_{name}; cvta.param.u64 %{name}, %{name};")
+        else:
+            declared.append(f".param .u64 p_{name}")
+            loaded.append(f"ld.param.u64 %{name}, [p_{name}];")
+    return f""".version 8.7
+.target {target}
+.address_size 64
+.extern .shared .align 1024 .b8 smem[];
+{preamble}
+.visible .entry test({", ".join(declared)}) {directives}
+{{
+.reg .pred %p<8>; .reg .b16 %h<8>; .reg .b32 %t, %s, %r<160>;
+.reg .b64 %d<16>, {", ".join("%" + name for name in parameters)};
+{" ".join(loaded)} mov.u32 %t, %tid.x; mov.u32 %s, smem;
+{body}
+ret;
+}}
+"""
+
+
+def registers(first, count, prefix="%r"):
+    return "{" + ", ".join(f"{prefix}{first + index}" for index in range(count)) + "}"
 
 
 @functools.lru_cache(maxsize=8)
 def parse(ptx):
-    return simulator().Program(ptx)
+    return sim.Program(ptx)
 
 
 def encode(argument):
     if isinstance(argument, torch.Tensor):
         return struct.pack("Q", argument.data_ptr())
     if isinstance(argument, TensorMap):
-        return simulator().encode_tensor_map(
+        return sim.encode_tensor_map(
             element_bytes=argument.tensor.element_size(),
             swizzle_bytes=argument.swizzle_bytes,
             base=argument.tensor.data_ptr(),

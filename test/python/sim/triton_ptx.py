@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
+import importlib
 import struct
-import sys
 import tempfile
 import types
 from pathlib import Path
@@ -14,7 +14,9 @@ from ptx_launch import Launch, TensorMap
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
 
-BENCHMARKS = Path(__file__).resolve().parents[3] / "benchmarks"
+import verify
+from harness import catalog, loader
+
 SCALAR_FORMATS = {"i1": "?", "u1": "?", "i32": "i", "u32": "I", "i64": "q", "u64": "Q", "fp32": "f"}
 NULL = bytes(8)
 
@@ -81,15 +83,11 @@ def launching_with(execute, arch=90):
 
 
 @functools.cache
-def benchmark_cases():
-    """Load the benchmark cases under Triton, each with its first config."""
-    sys.path.append(str(BENCHMARKS))
-    import verify
-    from harness import catalog, loader
-
-    root = Path(scratch_folder().name)
-    with mock.patch.object(triton, "autotune", triton.autotune):
-        verify.keep_one_config("triton", 0)
-        loader.stage(root, "triton")
-        entries = catalog.discover(root, ["triton"], ["*"])
-    return {entry.name: entry.cases["triton"] for entry in entries}
+def benchmark_cases(compiler="triton"):
+    """Load the benchmark cases under a compiler, each with its first config."""
+    root, module = Path(scratch_folder().name), importlib.import_module(compiler)
+    with mock.patch.object(module, "autotune", module.autotune):
+        verify.keep_one_config(compiler, 0)
+        loader.stage(root, compiler)
+        entries = catalog.discover(root, [compiler], ["*"])
+    return {entry.name: entry.cases[compiler] for entry in entries}
