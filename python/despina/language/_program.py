@@ -100,4 +100,7 @@ def device_print(prefix: str, *args: Any, hex: bool = False) -> None:
     items = (prefix, *args)
     values = [item for item in items if isinstance(item, tensor | int | float)]
     words = [str(item) for item in items if not isinstance(item, tensor | int | float)]
-    _semantics.device_print(" ".join(words), values, bool(hex))
+    label = " ".join(words).strip()
+    if label and values:
+        label = label.removesuffix(":") + ":"
+    _semantics.device_print(f" {label} " if values else f" {label}", values, bool(hex))
