@@ -280,8 +280,8 @@ _BY_SPELLING = {value._spelling: value for value in globals().values() if isinst
 _BY_SPELLING["i1"] = int1
 
 
-def str_to_ty(name: str) -> dtype:
-    """The type that a signature spells as `name`, such as `i32` or `*fp16`."""
+def str_to_ty(name: str, c: object = None) -> dtype:
+    """The type that a signature spells as `name`, such as `i32` or `*fp16`. `c` is unused."""
     if name not in _BY_SPELLING:
         if not name.startswith("*"):
             raise ValueError(f"there is no type spelled {name!r}")

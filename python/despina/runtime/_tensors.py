@@ -26,13 +26,14 @@ _TYPES = [
     *((f"u{bits}", bits // 8, f"uint{bits}") for bits in (8, 16, 32, 64)),
     *((f"fp{bits}", bits // 8, f"float{bits}") for bits in (16, 32, 64)),
     ("bf16", 2, "bfloat16"),
-    ("fp8e4nv", 1, "float8_e4m3fn"),
-    ("fp8e5", 1, "float8_e5m2"),
-    ("fp8e4b8", 1, "float8_e4m3fnuz"),
-    ("fp8e5b16", 1, "float8_e5m2fnuz"),
-    ("fp8e4b15", 1, "float8_e4b15"),
+    ("fp8e4nv", 1, "float8_e4m3fn", "float8e4nv"),
+    ("fp8e5", 1, "float8_e5m2", "float8e5"),
+    ("fp8e4b8", 1, "float8_e4m3fnuz", "float8e4b8"),
+    ("fp8e5b16", 1, "float8_e5m2fnuz", "float8e5b16"),
+    ("fp8e4b15", 1, "float8_e4b15", "float8e4b15"),
 ]
 _BY_NAME: dict[str, Any] = {name: row for row in _TYPES for name in (row[0], *row[2:])}
+type_canonicalisation_dict: dict[str, str] = {name: row[0] for name, row in _BY_NAME.items()}
 
 
 def type_spelling(dtype: object) -> str | None:

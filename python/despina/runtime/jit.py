@@ -17,7 +17,12 @@ from despina.language import constexpr, dtype
 from despina.language._functions import ConstexprFunction, constexpr_function
 from despina.runtime._messages import at_caller
 from despina.runtime._parameters import KernelParam
-from despina.runtime._tensors import MockTensor, TensorWrapper, reinterpret
+from despina.runtime._tensors import (
+    MockTensor,
+    TensorWrapper,
+    reinterpret,
+    type_canonicalisation_dict,
+)
 
 __all__ = [
     "ConstexprFunction",
@@ -30,6 +35,7 @@ __all__ = [
     "jit",
     "mangle_type",
     "reinterpret",
+    "type_canonicalisation_dict",
 ]
 
 _T = TypeVar("_T")
