@@ -174,10 +174,10 @@ void bindNativeKernel(py::module_ &module) {
       .def("binary", describeBinary, "general"_a, "listings"_a)
       .def(
           "load",
-          [](Self self, DeviceIndex device, uintptr_t stream) {
+          [](Self self, bool general, DeviceIndex device, uintptr_t stream) {
             const auto [module, function, registers, localBytes, maxThreads] =
                 asPtx(self)
-                    .load(false, device, std::bit_cast<void *>(stream), checkSignals)
+                    .load(general, device, std::bit_cast<void *>(stream), checkSignals)
                     .attributes;
             return std::tuple(module, function, registers, localBytes, maxThreads);
           },

@@ -129,7 +129,6 @@ void bindSettings(py::module_ &module) {
   module.def("settings", [] { return *currentSettings(); });
 
   py::class_<Target>(module, "Target")
-      .def(py::init<>())
       .def_property_readonly("name", &Target::name)
       .def_property_readonly("is_card",
                              [](const Target &self) { return self.backend == Backend::Cuda; })

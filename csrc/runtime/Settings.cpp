@@ -112,6 +112,8 @@ void readCompilationSettings(Reader &reader, Settings &settings) {
                                                    {"driver", AssemblerKind::Driver}},
                                                   AssemblerKind::Any);
   settings.ptxasPath = reader.shared("PTXAS_PATH").text;
+  const std::string driver = reader.own("LIBCUDA").text;
+  settings.driverLibrary = driver.empty() ? "libcuda.so.1" : driver;
   settings.compilationId = reader.identify();
 }
 
@@ -132,8 +134,6 @@ Settings readSettings() {
   settings.cacheBytes = reader.own("CACHE_SIZE").bytes(uint64_t{2} << 30);
   settings.cacheAutotuning = reader.shared("CACHE_AUTOTUNING").flag(true);
   settings.printAutotuning = reader.shared("PRINT_AUTOTUNING").flag(false);
-  const std::string driver = reader.own("LIBCUDA").text;
-  settings.driverLibrary = driver.empty() ? "libcuda.so.1" : driver;
   return settings;
 }
 

@@ -24,6 +24,7 @@ struct Settings {
   std::string dumpDirectory;
   AssemblerKind assembler = AssemblerKind::Any;
   std::string ptxasPath;
+  std::string driverLibrary;
   /// Equal, within a process, exactly when all the settings above are.
   uint32_t compilationId = 0;
 
@@ -32,7 +33,6 @@ struct Settings {
   uint64_t cacheBytes = 0;
   bool cacheAutotuning = true;
   bool printAutotuning = false;
-  std::string driverLibrary;
 };
 
 /// The settings as the environment has them now. Every launch asks, so an unchanged environment is

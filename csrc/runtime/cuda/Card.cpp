@@ -9,13 +9,12 @@
 namespace despina::runtime::cuda {
 
 Card &Card::get(DeviceIndex device, const Settings &settings) {
-  static const Driver driver = Driver::open(settings.driverLibrary);
   static std::mutex mutex;
-  static auto &cards = *new std::map<DeviceIndex, Card *>;
+  static auto &cards = *new std::map<std::pair<std::string, DeviceIndex>, Card *>;
   std::scoped_lock lock(mutex);
-  Card *&card = cards[device];
+  Card *&card = cards[{settings.driverLibrary, device}];
   if (!card)
-    card = new Card(driver, device);
+    card = new Card(Driver::open(settings.driverLibrary), device);
   return *card;
 }
 

@@ -21,8 +21,7 @@ struct Properties {
 
 class Card {
 public:
-  /// The first call that succeeds opens the driver, from the library that `settings` names.
-  /// Cards are never destroyed. Throws DriverError.
+  /// Opens the driver that `settings` names. Cards are never destroyed. Throws DriverError.
   static Card &get(DeviceIndex device, const Settings &settings);
 
   const Driver &driver() const { return api; }
@@ -56,7 +55,7 @@ private:
   Card(const Driver &api, DeviceIndex device);
   Context primaryContext();
 
-  const Driver &api;
+  Driver api;
   int handle = 0;
   Properties facts;
   std::atomic<Context> primary = nullptr;

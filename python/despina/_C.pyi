@@ -1,0 +1,152 @@
+"""The extension, built from csrc/python. It is private: any release may change it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from despina._source import SourceFunction
+from despina.compiler._kernel import CompiledKernel
+
+semantics: Any
+sim: Any
+
+# The frontend
+
+class RuntimeArgument:
+    def __init__(self, type: str, divisibility: int = 1) -> None: ...
+
+class DescriptorArgument:
+    def __init__(
+        self,
+        element_type: str,
+        block_shape: Sequence[int],
+        divisibility: Sequence[int],
+        pad_with_nan: bool = False,
+    ) -> None: ...
+
+class FrontendOptions:
+    def __init__(
+        self,
+        debug: bool = False,
+        num_warps: int = 4,
+        capability: int = 0,
+        default_dot_precision: str = "",
+    ) -> None: ...
+
+class Lowered:
+    def text(self, locations: bool = False) -> str: ...
+    def globals_are_current(self) -> bool: ...
+
+def lower(
+    function: SourceFunction, arguments: Sequence[object], options: FrontendOptions
+) -> Lowered: ...
+
+# Settings and devices
+
+class Settings:
+    host_target_is_chosen: bool
+    debug: bool
+    fuse_multiply_add: bool
+    dot_precision: str
+    cache_directory: str
+    cache_bytes: int
+    cache_autotuning: bool
+    print_autotuning: bool
+
+class Target:
+    name: str
+    is_card: bool
+    arch: int
+    chip: int
+
+def settings() -> Settings: ...
+def target_for(device: int, /) -> Target: ...
+def card_target(capability: int, /) -> Target: ...
+def card_properties(device: int, /) -> dict[str, int]: ...
+def card_identity(device: int, /) -> tuple[str, int, int]:
+    """The card's name, its number of processors and the bytes of its L2."""
+
+def is_capturing(device: int, stream: int, /) -> bool: ...
+
+# The cache
+
+def digest(text: str, /) -> str:
+    """A cache key for `text` under this build."""
+
+def cache_load(key: str, /) -> bytes | None: ...
+def cache_store(key: str, contents: bytes, /) -> None: ...
+def cache_usage() -> tuple[int, int]:
+    """The number of entries, and their bytes."""
+
+def cache_clear() -> None: ...
+def take_warnings() -> list[str]: ...
+
+# Compiling
+
+class Compilation:
+    key: str
+    def __init__(
+        self,
+        name: str,
+        target: Target,
+        num_warps: int,
+        num_stages: int,
+        max_registers: int,
+        fuse_multiply_add: bool,
+    ) -> None: ...
+
+class Kernel:
+    key: str
+    tile: str
+    #: The parameters read and written, then whether unknown memory is read, and written.
+    effects: tuple[list[int], list[int], bool, bool]
+    general_launches: int
+    def __init__(self, lowered: Lowered, compilation: Compilation, cooperative: bool) -> None: ...
+    def wait(self) -> None: ...
+    def binary(self, general: bool, listings: bool) -> dict[str, Any]: ...
+    def load(self, general: bool, device: int, stream: int, /) -> tuple[int, ...]:
+        """The module, the function, its registers, its local bytes and its most threads."""
+
+def assemble(ptx: str, target: str) -> tuple[bytes, str]:
+    """The cubin and the assembler's log."""
+
+# Launching
+
+class Parameter:
+    def __init__(
+        self,
+        name: str,
+        default: tuple[object, ...],
+        annotation: str,
+        specializes_one: bool,
+        specializes_alignment: bool,
+    ) -> None: ...
+
+class Signature:
+    def __init__(self, kernel_name: str, parameters: Sequence[Parameter], /) -> None: ...
+    def describe(self, args: tuple[object, ...], /) -> list[Any]: ...
+    def tuning_key(
+        self, keys: Iterable[str], args: tuple[object, ...], kwargs: dict[str, Any], /
+    ) -> tuple[tuple[Any, ...], int]:
+        """The key, and the device that the call will run on."""
+
+class GridCall:
+    def __init__(self, kernel: object, grid: object, /) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+def run(
+    function: object, grid: object, warmup: bool, args: tuple[Any, ...], kwargs: dict[str, Any], /
+) -> CompiledKernel: ...
+def run_compiled(
+    compiled: CompiledKernel,
+    signature: Signature,
+    divisors: Sequence[int],
+    grid: Sequence[int],
+    stream: int | None,
+    args: tuple[object, ...],
+    /,
+) -> None: ...
+def set_stock_runs(
+    function: Callable[..., Any], heuristics: Callable[..., Any], autotuner: Callable[..., Any], /
+) -> None: ...
+def observe_launches(observed: bool, /) -> None: ...
+def note_source_edit() -> None: ...

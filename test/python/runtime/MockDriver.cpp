@@ -1,0 +1,222 @@
+// A stand-in for libcuda, with two Hopper cards. It runs nothing. It enforces the rules that the
+// driver's documentation gives, and tells the test of each launch.
+//
+// It is built against NVIDIA's cuda.h, and compiles only if Despina's own declarations agree.
+
+#include "runtime/cuda/Driver.h"
+
+#include <cuda.h>
+
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <string_view>
+#include <type_traits>
+
+namespace {
+
+template <typename Ours, typename Theirs>
+constexpr bool passedAlike() {
+  using Pointee = std::remove_pointer_t<Theirs>;
+  if constexpr (std::is_enum_v<Theirs>)
+    return std::is_same_v<Ours, unsigned> && sizeof(Theirs) == sizeof(unsigned);
+  else if constexpr (std::is_enum_v<Pointee>)
+    return std::is_same_v<Ours, unsigned *> && sizeof(Pointee) == sizeof(unsigned);
+  else
+    return std::is_same_v<Ours, Theirs> ||
+           (std::is_same_v<Ours, void *> && std::is_same_v<Pointee, CUtensorMap>);
+}
+
+template <typename... Ours, typename... Theirs>
+constexpr bool calledAlike(unsigned (*)(Ours...), CUresult (*)(Theirs...)) {
+  return (passedAlike<Ours, Theirs>() && ...);
+}
+
+#define EXPANDED(symbol) #symbol
+#define CHECK_CONSTANT(name, original, value) static_assert((original) == (value));
+#define CHECK_FUNCTION(name, symbol, parameters)                                                   \
+  static_assert(calledAlike(decltype(despina::runtime::cuda::Driver::name){}, symbol));            \
+  static_assert(std::string_view(#symbol) == EXPANDED(symbol), "cuda.h renames it");
+DESPINA_CUDA_CONSTANTS(CHECK_CONSTANT)
+DESPINA_CUDA_FUNCTIONS(CHECK_FUNCTION)
+
+} // namespace
+
+struct CUctx_st {};
+struct CUfunc_st {
+  CUcontext context = nullptr;
+  int dynamicSharedBytes = 48 << 10;
+};
+struct CUmod_st {
+  CUfunc_st function;
+};
+
+/// What the test may set and read. mock_driver.py mirrors it.
+struct Controls {
+  void (*onLaunch)(int device, const unsigned *shape, CUstream stream, void **parameters,
+                   int cooperative);
+  CUstream capturingStream;
+  int capability;
+  int sharedBytes;
+  int maxThreads;
+  int launchResult;
+  int refusesCubins;
+  std::atomic<int> initializations;
+  std::atomic<int> cubinLoads;
+  std::atomic<int> ptxLoads;
+  std::atomic<int> unloads;
+  std::atomic<int> encodings;
+};
+
+extern "C" {
+Controls controls;
+}
+
+namespace {
+
+std::array<CUctx_st, 2> contexts;
+thread_local CUcontext current = nullptr;
+
+CUresult launch(CUfunction function, const std::array<unsigned, 7> &shape, CUstream stream,
+                void **parameters, bool cooperative) {
+  const auto [x, y, z, threads, threadsY, threadsZ, sharedBytes] = shape;
+  if (!current || function->context != current)
+    return CUDA_ERROR_INVALID_CONTEXT;
+  if (!x || !y || !z || !threads || threadsY * threadsZ != 1 ||
+      sharedBytes > unsigned(function->dynamicSharedBytes))
+    return CUDA_ERROR_INVALID_VALUE;
+  if (controls.onLaunch && !controls.launchResult)
+    controls.onLaunch(int(current - contexts.data()), shape.data(), stream, parameters, cooperative);
+  return CUresult(controls.launchResult);
+}
+
+} // namespace
+
+CUresult cuInit(unsigned) {
+  ++controls.initializations;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **text) {
+  *text = error == CUDA_ERROR_ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS" : nullptr;
+  return *text ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult, const char **text) {
+  *text = "an illegal memory access was encountered";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  *device = ordinal;
+  return size_t(ordinal) < contexts.size() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice) {
+  std::strncpy(name, "Mock card", length);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? controls.capability / 10
+           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? controls.capability % 10
+           : attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+               ? controls.sharedBytes
+               : 1000 + attribute;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  *context = &contexts[device];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+  *context = current;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  current = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize() { return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit_option *, void **) {
+  if (!current)
+    return CUDA_ERROR_INVALID_CONTEXT;
+  const bool isCubin = std::memcmp(image, "\177ELF", 4) == 0;
+  if (isCubin ? controls.refusesCubins : !std::strstr(static_cast<const char *>(image), ".entry"))
+    return CUDA_ERROR_INVALID_IMAGE;
+  ++(isCubin ? controls.cubinLoads : controls.ptxLoads);
+  *module = new CUmod_st{{current}};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  ++controls.unloads;
+  delete module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *) {
+  *function = &module->function;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction) {
+  *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? controls.maxThreads
+           : attribute == CU_FUNC_ATTRIBUTE_NUM_REGS            ? 40
+           : attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES    ? 24
+                                                                : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > controls.sharedBytes)
+    return CUDA_ERROR_INVALID_VALUE;
+  function->dynamicSharedBytes = value;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+  *status = stream == controls.capturingStream ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                               : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned threads,
+                        unsigned threadsY, unsigned threadsZ, unsigned sharedBytes, CUstream stream,
+                        void **parameters, void **) {
+  return launch(function, {x, y, z, threads, threadsY, threadsZ, sharedBytes}, stream, parameters,
+                false);
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
+                                   unsigned threads, unsigned threadsY, unsigned threadsZ,
+                                   unsigned sharedBytes, CUstream stream, void **parameters) {
+  return launch(function, {x, y, z, threads, threadsY, threadsZ, sharedBytes}, stream, parameters,
+                true);
+}
+
+/// The map holds the address, then the extents.
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
+                                void *address, const cuuint64_t *extents, const cuuint64_t *strides,
+                                const cuuint32_t *box, const cuuint32_t *steps,
+                                CUtensorMapInterleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  const unsigned rowBytes = box[0] * (type == CU_TENSOR_MAP_DATA_TYPE_UINT64 ? 8 : 1u << type);
+  bool legal = current && uintptr_t(map) % 64 == 0 && uintptr_t(address) % 16 == 0 && rank >= 1 &&
+               rank <= 5 && rowBytes % 16 == 0 && (!swizzle || rowBytes <= 16u << swizzle);
+  for (unsigned axis = 0; legal && axis < rank; ++axis)
+    legal = extents[axis] >= 1 && extents[axis] <= 1ull << 32 && box[axis] >= 1 &&
+            box[axis] <= 256 && steps[axis] == 1 &&
+            (axis == 0 || (strides[axis - 1] % 16 == 0 && strides[axis - 1] < 1ull << 40));
+  if (!legal)
+    return CUDA_ERROR_INVALID_VALUE;
+  ++controls.encodings;
+  *map = {{uintptr_t(address)}};
+  std::memcpy(&map->opaque[1], extents, rank * sizeof *extents);
+  return CUDA_SUCCESS;
+}

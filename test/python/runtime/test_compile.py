@@ -1,0 +1,118 @@
+"""Compiling without a launch or a card, and what a compiled kernel shows of itself."""
+
+import pytest
+import torch
+
+import despina
+import despina.language as tl
+from despina import _C
+from despina.backends.compiler import GPUTarget
+from despina.compiler import ASTSource
+from despina.runtime.errors import PTXASError
+
+ELF = b"\x7fELF"
+SPLITS_REGISTERS = """
+.version 8.7
+.target sm_90a
+.address_size 64
+.visible .entry split() .maxntid 128 .maxnreg 128
+{
+  setmaxnreg.dec.sync.aligned.u32 40;
+  ret;
+}
+"""
+
+
+@despina.jit
+def double(x, n, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(x + i, tl.load(x + i, mask=i < n) * 2, mask=i < n)
+
+
+def source(**changes):
+    aligned = {(0,): [["tt.divisibility", 16]], (1,): [["tt.divisibility", 16]]}
+    signature = {"x": "*fp32", "n": "i32", "BLOCK": "constexpr"}
+    parts = {"signature": signature, "constexprs": {"BLOCK": 1024}, "attrs": aligned}
+    return ASTSource(double, **parts | changes)
+
+
+@pytest.mark.parametrize(
+    ("target", "name"), [("sm_80", "sm_80"), (GPUTarget("cuda", 90, 32), "sm_90a")]
+)
+def test_a_named_target_needs_no_card(target, name):
+    compiled = despina.compile(source(), target, {"num_warps": 8})
+    assert f".target {name}" in compiled.asm["ptx"]
+    assert compiled.asm["cubin"].startswith(ELF)
+    assert "0 bytes spill stores" in compiled.assembler_log
+    assert (compiled.metadata.num_warps, compiled.recipe["threads"]) == (8, 256)
+    assert "tile.load" in compiled.asm["tile"]
+    assert "define" in compiled.asm["llvm"]
+    assert compiled.general.recipe["disjoint"] == []
+
+
+def test_a_simulated_kernel_is_the_one_that_a_card_gets(monkeypatch):
+    monkeypatch.setenv("DESPINA_BACKEND", "sim:sm_90")
+    simulated = double[(1,)](torch.ones(32), 32, 1024)
+    real = despina.compile(source(), "sm_90")
+    assert (simulated.asm["ptx"], simulated.recipe) == (real.asm["ptx"], real.recipe)
+    assert simulated.asm["cubin"] == real.asm["cubin"]
+    with pytest.raises(ValueError, match="compiled for cuda:sm_90, but its tensors are on the CPU"):
+        real[(1,)](torch.ones(32), 32, 1024)
+
+
+@pytest.mark.parametrize("assembler", ["nvjitlink", "ptxas"])
+def test_the_same_input_gives_the_same_bytes(monkeypatch, tmp_path, assembler):
+    monkeypatch.setenv("DESPINA_ASSEMBLER", assembler)
+    results = set()
+    for run in "ab":
+        monkeypatch.setenv("DESPINA_CACHE_DIR", str(tmp_path / run))
+        compiled = despina.compile(source(), "sm_90")
+        results.add((compiled.hash, compiled.asm["ptx"], compiled.asm["cubin"]))
+    assert len(results) == 1
+
+
+def test_setmaxnreg_reaches_an_assembler_that_honours_it(monkeypatch):
+    assert "C75" not in _C.assemble(SPLITS_REGISTERS, "sm_90a")[1]
+    monkeypatch.setenv("DESPINA_ASSEMBLER", "nvjitlink")
+    assert "C7504" in _C.assemble(SPLITS_REGISTERS, "sm_90a")[1]
+
+
+@pytest.mark.parametrize("assembler", ["nvjitlink", "ptxas"])
+def test_bad_ptx_raises_with_the_log(monkeypatch, assembler):
+    monkeypatch.setenv("DESPINA_ASSEMBLER", assembler)
+    with pytest.raises(PTXASError, match=r"line 8.*'rot'"):
+        _C.assemble(SPLITS_REGISTERS.replace("ret;", "rot;"), "sm_90a")
+
+
+def test_a_broken_assembler_gives_way_to_the_next(monkeypatch, write):
+    broken = write("ptxas", "#!/bin/sh\necho out of order\nexit 1\n")
+    broken.chmod(0o700)
+    monkeypatch.setenv("DESPINA_PTXAS_PATH", str(broken))
+    cubin, log = _C.assemble(SPLITS_REGISTERS, "sm_90a")
+    assert cubin.startswith(ELF)
+    assert "out of order" in log
+
+
+def test_having_no_assembler_says_what_to_install(monkeypatch, tmp_path):
+    monkeypatch.setenv("DESPINA_ASSEMBLER", "driver")
+    monkeypatch.setenv("DESPINA_LIBCUDA", str(tmp_path / "absent.so"))
+    with pytest.raises(PTXASError, match=r"kernel 'double'.* Install a CUDA build of PyTorch"):
+        despina.compile(source(), "sm_80")
+
+
+def test_every_stage_can_be_dumped(monkeypatch, tmp_path):
+    for run in ("compiled", "cached"):
+        monkeypatch.setenv("DESPINA_DUMP_DIR", str(tmp_path / run))
+        compiled = despina.compile(source(), "sm_80")
+        files = {path.suffix: path for path in (tmp_path / run).glob("double-*")}
+        assert {".input", ".tile", ".gpu", ".llvm", ".ptx", ".log", ".cubin"} <= set(files)
+        assert files[".ptx"].read_text() == compiled.asm["ptx"]
+
+
+def test_a_bad_source_or_target_is_explained():
+    with pytest.raises(TypeError, match="no parameter 'm'"):
+        source(constexprs={"m": 1})
+    with pytest.raises(TypeError, match=r"'BLOCK' .* needs a type .* or a value"):
+        despina.compile(source(constexprs={}), "sm_80")
+    with pytest.raises(ValueError, match="got 'gfx942'"):
+        despina.compile(source(), "gfx942")
