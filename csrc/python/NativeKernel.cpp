@@ -53,7 +53,8 @@ py::dict describe(const LaunchRecipe &recipe) {
   return py::dict(
       "entry"_a = recipe.entry, "threads"_a = recipe.threads, "shared_bytes"_a = recipe.sharedBytes,
       "guard_steps"_a = recipe.guards.program.size(), "non_negative"_a = recipe.guards.nonNegative,
-      "disjoint"_a = recipe.guards.disjoint, "tensor_maps"_a = tensorMaps);
+      "disjoint"_a = recipe.guards.disjoint, "tensor_maps"_a = tensorMaps,
+      "resident_programs"_a = recipe.residentPrograms);
 }
 
 py::dict describe(const Binary &binary) {

@@ -39,6 +39,10 @@ struct LaunchRecipe {
   LaunchGuards guards;
   /// Passed by value after the kernel's own parameters. Their steps are in `guards.program`.
   std::vector<TensorMapRecipe> tensorMaps;
+  /// If not zero, the kernel loops over the grid's programs itself, and this many copies of it fit
+  /// on a processor. The launcher then starts no more copies than fit, along one axis, and passes
+  /// the grid as three `u32` between the kernel's own parameters and the tensor maps.
+  uint32_t residentPrograms = 0;
 };
 
 } // namespace despina

@@ -3,15 +3,7 @@
 from __future__ import annotations
 
 import importlib
-import os
-import sys
 from typing import Any
-
-_flags = sys.getdlopenflags()
-sys.setdlopenflags(os.RTLD_LAZY)
-from despina import _C  # noqa: E402, F401
-
-sys.setdlopenflags(_flags)
 
 from despina import compiler, knobs, language, runtime, tools
 from despina._alias import install_as_triton

@@ -23,10 +23,10 @@ void visitFields(T &record, Visit &visit) {
   } else if constexpr (Is<T, Assembly>) {
     auto &[a, b, c, d] = record;
     visit(a, b, c, d);
-  } else if constexpr (Is<T, gpu::Kernel> || Is<T, LaunchRecipe> || Is<T, LaunchStep>) {
+  } else if constexpr (Is<T, gpu::Kernel> || Is<T, LaunchStep>) {
     auto &[a, b, c, d, e] = record;
     visit(a, b, c, d, e);
-  } else if constexpr (Is<T, TensorMapRecipe>) {
+  } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe>) {
     auto &[a, b, c, d, e, f] = record;
     visit(a, b, c, d, e, f);
   } else {

@@ -44,6 +44,7 @@ public:
       loadPtx(binary);
     api.check(api.getFunction(&function, module, name.c_str()), "load kernel", name);
 
+    processors = card.attribute(deviceProcessors);
     attributes = {reinterpret_cast<uintptr_t>(module), reinterpret_cast<uintptr_t>(function),
                   query(functionRegisters), query(functionLocalBytes), query(functionMaxThreads)};
     if (threads > attributes.maxThreads)
@@ -65,7 +66,7 @@ public:
     if (!tensorMaps.empty())
       lock.lock();
     for (size_t index = 0; index < tensorMaps.size(); ++index)
-      parameters[launch.parameters.size() + index] = &encode(tensorMaps[index], lastMaps[index]);
+      parameters.last(tensorMaps.size())[index] = &encode(tensorMaps[index], lastMaps[index]);
 
     const auto [x, y, z] = launch.grid;
     api.check(launch.cooperative ? api.launchCooperative(function, x, y, z, threads, 1, 1,

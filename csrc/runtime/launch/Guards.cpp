@@ -40,6 +40,8 @@ bool admits(const LaunchRecipe &recipe, const Launch &launch,
   for (const auto &[first, second] : guards.disjoint)
     if (overlap(launch.spans[first], launch.spans[second]))
       return false;
+  if (recipe.residentPrograms && launch.programs() > INT32_MAX)
+    return false;
   if (guards.program.empty())
     return true;
 

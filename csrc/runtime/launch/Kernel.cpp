@@ -93,18 +93,29 @@ void PtxKernel::launch(const Launch &launch) {
   std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
 
   std::pmr::vector<TensorMapArguments> tensorMaps(&arena);
-  const bool general = !admits(binary(false, launch.poll).kernel.recipe, launch, tensorMaps);
+  const LaunchRecipe *recipe = &binary(false, launch.poll).kernel.recipe;
+  const bool general = !admits(*recipe, launch, tensorMaps);
   if (general) [[unlikely]] {
-    require(admits(binary(true, launch.poll).kernel.recipe, launch, tensorMaps),
-            "the general variant must admit every launch");
+    recipe = &binary(true, launch.poll).kernel.recipe;
+    require(admits(*recipe, launch, tensorMaps), "the general variant must admit every launch");
     ++generalLaunchCount;
   }
+  const Function &function = load(general, launch.device, launch.stream, launch.poll);
 
+  std::pmr::vector<void *> parameters(&arena);
+  parameters.reserve(launch.parameters.size() + launch.grid.size() + tensorMaps.size());
   // The host is little-endian, so a narrow parameter is at the start of its slot.
-  std::pmr::vector<void *> parameters(launch.parameters.size() + tensorMaps.size(), &arena);
-  for (size_t index = 0; index < launch.parameters.size(); ++index)
-    parameters[index] = const_cast<uint64_t *>(&launch.parameters[index]);
-  load(general, launch.device, launch.stream, launch.poll).launch(launch, parameters, tensorMaps);
+  for (const uint64_t &bits : launch.parameters)
+    parameters.push_back(const_cast<uint64_t *>(&bits));
+  Launch started = launch;
+  if (recipe->residentPrograms) {
+    for (const uint32_t &extent : launch.grid)
+      parameters.push_back(const_cast<uint32_t *>(&extent));
+    const uint64_t room = uint64_t{function.processors} * recipe->residentPrograms;
+    started.grid = {uint32_t(std::min(launch.programs(), room)), 1, 1};
+  }
+  parameters.resize(parameters.size() + tensorMaps.size());
+  function.launch(started, parameters, tensorMaps);
 }
 
 } // namespace despina::runtime

@@ -30,6 +30,8 @@ struct Launch {
   std::span<const std::string> names;
   std::span<const MemoryRange> storage;
   void (*print)(std::string_view) = nullptr;
+
+  uint64_t programs() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
 };
 
 } // namespace despina::runtime

@@ -49,6 +49,8 @@ public:
     unsigned maxThreads = 0;
   };
   Attributes attributes;
+  /// How many processors its machine has.
+  unsigned processors = 0;
 };
 
 /// Throws OutOfResources if the card is too small. `stream` is the one that it will first run on.

@@ -37,7 +37,9 @@ std::vector<sim::Allocation> writableMappings() {
 class SimulatedFunction : public Function {
 public:
   SimulatedFunction(const gpu::Kernel &kernel, unsigned arch, bool roams)
-      : program(kernel.ptx), recipe(kernel.recipe), arch(arch), roams(roams) {}
+      : program(kernel.ptx), recipe(kernel.recipe), arch(arch), roams(roams) {
+    processors = 2; // few, so that a persistent kernel goes round its loop
+  }
 
   void launch(const Launch &launch, std::span<void *> parameters,
               std::span<const TensorMapArguments> tensorMaps) const override {
@@ -45,7 +47,7 @@ public:
     std::vector<TensorMap> encoded(tensorMaps.size());
     for (size_t index = 0; index < tensorMaps.size(); ++index) {
       encoded[index] = encode(tensorMaps[index]);
-      values[launch.parameters.size() + index] = &encoded[index];
+      std::span(values).last(tensorMaps.size())[index] = &encoded[index];
     }
     program.run({.entry = recipe.entry,
                  .grid = launch.grid,

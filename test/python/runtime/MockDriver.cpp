@@ -86,7 +86,8 @@ CUresult launch(CUfunction function, const std::array<unsigned, 7> &shape, CUstr
       sharedBytes > unsigned(function->dynamicSharedBytes))
     return CUDA_ERROR_INVALID_VALUE;
   if (controls.onLaunch && !controls.launchResult)
-    controls.onLaunch(int(current - contexts.data()), shape.data(), stream, parameters, cooperative);
+    controls.onLaunch(int(current - contexts.data()), shape.data(), stream, parameters,
+                      cooperative);
   return CUresult(controls.launchResult);
 }
 
@@ -143,7 +144,8 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 
 CUresult cuCtxSynchronize() { return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
 
-CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit_option *, void **) {
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit_option *,
+                            void **) {
   if (!current)
     return CUDA_ERROR_INVALID_CONTEXT;
   const bool isCubin = std::memcmp(image, "\177ELF", 4) == 0;
