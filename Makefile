@@ -33,7 +33,7 @@ test: build
 	$(pytest)
 	$(pytest) test/cases
 
-test-full: build
+test-full: build wheel
 	$(pytest) --slow
 	$(pytest) --slow test/cases
 
