@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+import shutil
 import sys
 import tempfile
 import zlib
@@ -14,6 +15,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BACKENDS = ("reference", "sim:sm_80", "sim:sm_89", "sim:sm_90", "cuda")
 USUAL_BACKENDS = ("reference", "sim:sm_90", "cuda")
+CACHE = pytest.StashKey[str]()
 
 # Properties take the `device` fixture, which holds nothing that an example could spoil.
 hypothesis.settings.register_profile(
@@ -56,9 +58,14 @@ def pytest_configure(config):
     os.environ.setdefault("DESPINA_VERIFY", "1")
     # Workers inherit the folder, so a kernel that one has compiled serves them all.
     if not hasattr(config, "workerinput"):
-        cache = tempfile.TemporaryDirectory(prefix="despina-cache-")
-        config.add_cleanup(cache.cleanup)
-        os.environ["DESPINA_CACHE_DIR"] = cache.name
+        config.stash[CACHE] = tempfile.mkdtemp(prefix="despina-cache-")
+        os.environ["DESPINA_CACHE_DIR"] = config.stash[CACHE]
+
+
+def pytest_sessionfinish(session):
+    # After a failure the folder may hold the reproducer that an error message names.
+    if CACHE in session.config.stash and not session.testsfailed:
+        shutil.rmtree(session.config.stash[CACHE])
 
 
 def make_package_importable():

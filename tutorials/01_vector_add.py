@@ -4,10 +4,10 @@ A launch starts one program for each point of a grid. A program works on tiles, 
 arrays whose shapes are known at compile time, and the compiler spreads them over threads.
 """
 
-import despina.language as tl
 import torch
 
 import despina
+import despina.language as tl
 
 
 @despina.jit

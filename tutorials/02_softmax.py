@@ -4,10 +4,10 @@ Written with PyTorch operators, a softmax passes over memory several times. Here
 keeps a whole row on the chip, so each element is read once and written once.
 """
 
-import despina.language as tl
 import torch
 
 import despina
+import despina.language as tl
 
 
 @despina.jit

@@ -4,10 +4,10 @@ Each program owns one tile of the result and walks along the shared axis. The ke
 of shared memory, tensor cores or prefetching: the compiler derives them from the loop.
 """
 
-import despina.language as tl
 import torch
 
 import despina
+import despina.language as tl
 
 
 # The best tile depends on the card and on the shapes. On a GPU, the first launch with each new

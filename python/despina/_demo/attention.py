@@ -2,10 +2,10 @@
 
 import math
 
-import despina.language as tl
 import torch
 
 import despina
+import despina.language as tl
 
 QUERIES_PER_PROGRAM = 128
 KEYS_PER_STEP = 64

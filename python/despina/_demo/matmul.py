@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import despina.language as tl
 import torch
 
 import despina
+import despina.language as tl
 
 
 @despina.autotune(

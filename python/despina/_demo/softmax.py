@@ -1,9 +1,9 @@
 """Softmax of each row, with one program to a row."""
 
-import despina.language as tl
 import torch
 
 import despina
+import despina.language as tl
 
 
 @despina.jit
