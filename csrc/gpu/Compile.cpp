@@ -54,6 +54,7 @@ private:
     run("assign-layouts", assignLayouts);
     run("prefetch-loads", prefetchLoads);
     run("sink-to-uses", sinkToUses);
+    run("pin-loads", pinLoads);
     run("schedule-waits", scheduleWaits);
     run("allocate-shared", allocateShared);
     run("insert-barriers", insertBarriers);

@@ -51,6 +51,7 @@ const std::map<llvm::StringRef, Pass> &passes() {
       {"assign-layouts", gpu::assignLayouts},
       {"prefetch-loads", gpu::prefetchLoads},
       {"sink-to-uses", gpu::sinkToUses},
+      {"pin-loads", gpu::pinLoads},
       {"schedule-waits", gpu::scheduleWaits},
       {"allocate-shared", gpu::allocateShared},
       {"insert-barriers", gpu::insertBarriers},

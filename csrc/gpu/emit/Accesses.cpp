@@ -86,6 +86,8 @@ void emit(Emitter &emitter, tile::LoadOp op) {
                                  {op.getCache(), op.getEviction(), op.getIsVolatile()});
     place(result, group, fromWords(emitter, words, type, group.size()));
   }
+  if (op->hasAttr(PinnedAttr))
+    ptx::schedulingFence(emitter.ir);
   if (op.getIsVolatile())
     return shareResult(emitter, op, std::move(result));
   emitter.set(op, std::move(result));

@@ -51,6 +51,10 @@ private:
     return exists == ir.getFalse() ? item : combine.select(exists, combine(prefix, item), item);
   }
 
+  Tuple prepend(const Tuple &item, const Tuple &prefix, Value *exists) {
+    return exists == ir.getFalse() ? item : combine.select(exists, combine(item, prefix), item);
+  }
+
   /// What leaves a value as it is when combined with it, if that is known.
   Constant *identity() {
     mlir::Operation *sole = combine.soleOp();
@@ -61,12 +65,8 @@ private:
   }
 
   Prefixes prefixesOf(const Items &items) {
-    size_t count = items.values.size();
-    if (!items.axis) {
-      if (Constant *neutral = identity())
-        return {Tuples(count, {neutral}), Registers(count, ir.getTrue())};
-      return {items.values, Registers(count, ir.getFalse())};
-    }
+    if (!items.axis)
+      return nothingBefore(items.values);
     uint32_t lowest = items.axis & -items.axis;
     if (items.registers.contains(lowest))
       return acrossRegisters(items, lowest);
@@ -114,27 +114,43 @@ private:
     return prefixes;
   }
 
+  /// Prefixes for items that nothing precedes.
+  Prefixes nothingBefore(const Tuples &values) {
+    if (Constant *neutral = identity())
+      return {Tuples(values.size(), {neutral}), Registers(values.size(), ir.getTrue())};
+    return {values, Registers(values.size(), ir.getFalse())};
+  }
+
+  Value *either(Value *a, Value *b) { return b == ir.getTrue() ? b : ir.CreateOr(a, b); }
+
   Prefixes acrossLanes(const Items &items, uint32_t lowest) {
-    uint32_t lane = 1U << positionOf(items.layout.lanes(), lowest);
-    Value *isClear = emitter.threadLacks(lane);
-    Value *isSecond = op.getReverse() ? isClear : ir.CreateNot(isClear);
-
-    Items joined{{}, items.registers, items.layout, items.axis & ~lowest};
-    Tuples partners;
-    for (const Tuple &own : items.values) {
-      const Tuple &partner = partners.emplace_back(combine.shuffleXor(own, lane));
-      Tuple first = combine.commutes() ? own : combine.select(isSecond, partner, own);
-      Tuple second = combine.commutes() ? partner : combine.select(isSecond, own, partner);
-      joined.values.push_back(combine(first, second));
+    const LinearMap &lanes = items.layout.lanes();
+    Items joined = items;
+    Prefixes inner = nothingBefore(items.values);
+    for (uint32_t bit = lowest; bit & items.axis && lanes.contains(bit); bit *= 2) {
+      joined.axis &= ~bit;
+      uint32_t lane = 1U << positionOf(lanes, bit);
+      Value *isClear = emitter.threadLacks(lane);
+      Value *isSecond = op.getReverse() ? isClear : ir.CreateNot(isClear);
+      for (auto [total, prefix, exists] : zip_equal(joined.values, inner.values, inner.exist)) {
+        Tuple partner = combine.shuffleXor(total, lane);
+        prefix = combine.select(isSecond, prepend(partner, prefix, exists), prefix);
+        exists = either(isSecond, exists);
+        Tuple first = combine.commutes() ? total : combine.select(isSecond, partner, total);
+        Tuple second = combine.commutes() ? partner : combine.select(isSecond, total, partner);
+        total = combine(first, second);
+      }
     }
+    if (!joined.axis)
+      return inner;
 
-    Prefixes prefixes = prefixesOf(joined);
-    for (auto [prefix, exists, partner] : zip_equal(prefixes.values, prefixes.exist, partners)) {
-      prefix = combine.select(isSecond, extend(prefix, exists, partner), prefix);
-      if (exists != ir.getTrue())
-        exists = ir.CreateOr(isSecond, exists);
+    Prefixes outer = prefixesOf(joined);
+    for (auto [prefix, exists, before, anyBefore] :
+         zip_equal(inner.values, inner.exist, outer.values, outer.exist)) {
+      prefix = combine.select(anyBefore, prepend(before, prefix, exists), prefix);
+      exists = either(exists, anyBefore);
     }
-    return prefixes;
+    return inner;
   }
 
   /// A layout of `bits` in which no warp takes a bit of `axis`.
@@ -162,7 +178,10 @@ private:
     emitter.barrier();
 
     Layout layout = withinWarps(std::popcount(toSlot.outputMask()), axis);
-    emitter.emitIf(emitter.threadLacks(layout.warps().ignoredMask() << LaneBits), [&] {
+    uint32_t copies = layout.warps().ignoredMask();
+    Value *takesPart =
+        copies ? ir.CreateIsNull(ir.CreateAnd(emitter.warp(), copies)) : ir.getTrue();
+    emitter.emitIf(takesPart, [&] {
       Value *isOwner = emitter.threadLacks(layout.lanes().ignoredMask());
       Tuples totals = scratch.load(Slots::of(layout), isOwner);
       scratch.store(prefixesOf({totals, layout.registers(), layout, axis}).values,

@@ -16,6 +16,8 @@ namespace despina::gpu {
 
 /// On an op that owns shared memory: where it starts, in bytes.
 inline constexpr llvm::StringLiteral OffsetAttr = "gpu.offset";
+/// On a load: it is issued before any instruction that follows it.
+inline constexpr llvm::StringLiteral PinnedAttr = "gpu.pinned";
 
 inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
 

@@ -14,6 +14,7 @@ inline constexpr std::string_view Wgmma = "wgmma";
 inline constexpr std::string_view Mma = "mma";
 inline constexpr std::string_view Pipeline = "pipeline";
 inline constexpr std::string_view Prefetch = "prefetch";
+inline constexpr std::string_view PinLoads = "pin-loads";
 inline constexpr std::string_view AsyncWgmma = "async-wgmma";
 inline constexpr std::string_view Tma = "tma";
 inline constexpr std::string_view Raise = "raise";

@@ -15,6 +15,7 @@ Pass lowerDots;
 Pass assignLayouts;
 Pass prefetchLoads;
 Pass sinkToUses;
+Pass pinLoads;
 Pass scheduleWaits;
 Pass allocateShared;
 Pass insertBarriers;

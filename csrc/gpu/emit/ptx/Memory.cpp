@@ -85,6 +85,10 @@ void store(IRBuilder<> &ir, const Access &access, const Words &words, const Cach
            operands + ";");
 }
 
+// `pmevent` only ticks a profiler's counter. Arithmetic moves freely across barriers and volatile
+// accesses, but not across this.
+void schedulingFence(IRBuilder<> &ir) { Inline(ir).emit("pmevent 0;"); }
+
 static std::string qualifiersOf(Synchronization synchronization, const Access &access) {
   // In the order of tile::Ordering and tile::Scope.
   constexpr const char *orderings[] = {".relaxed", ".acquire", ".release", ".acq_rel"};

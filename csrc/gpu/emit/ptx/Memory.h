@@ -32,6 +32,9 @@ Words load(llvm::IRBuilder<> &ir, const Access &access, const Words &otherwise,
 void store(llvm::IRBuilder<> &ir, const Access &access, const Words &words,
            const CacheHints &hints = {});
 
+/// Stops ptxas from moving instructions across this point.
+void schedulingFence(llvm::IRBuilder<> &ir);
+
 struct Synchronization {
   tile::Ordering ordering;
   tile::Scope scope;
