@@ -31,7 +31,11 @@ std::optional<unsigned> parameterNumber(Value value) {
   return argument.getArgNumber();
 }
 
-scf::ForOp loopIndexedBy(Value value) { return scf::getForInductionVarOwner(value); }
+scf::ForOp loopIndexedBy(Value value) {
+  // Despite its name, this finds the loop of a carried value too.
+  scf::ForOp loop = scf::getForInductionVarOwner(value);
+  return loop && loop.getInductionVar() == value ? loop : nullptr;
+}
 
 Value integerConstant(ImplicitLocOpBuilder &builder, int64_t value, unsigned bits) {
   return arith::ConstantIntOp::create(builder, llvm::SignExtend64(value, bits), bits);
