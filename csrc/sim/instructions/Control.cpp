@@ -132,8 +132,10 @@ Action decodeControl(Decoder &decoder) {
     return [time = decoder.source(0, decoder.type())](Warp &warp, LaneMask) {
       warp.block.grid.ticks += warp.read(time, warp.lane);
     };
-  if (decoder.is("pmevent")) // only a profiler would notice
+  if (decoder.is("pmevent")) { // only a profiler would notice
+    decoder.immediate(0);
     return [](Warp &, LaneMask) {};
+  }
   // Launches never overlap, so one that depends on another finds it complete.
   if (decoder.is("griddepcontrol") && decoder.find({"launch_dependents", "wait"}))
     return noEffect;
