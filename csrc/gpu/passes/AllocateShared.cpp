@@ -18,8 +18,8 @@ constexpr uint32_t UnsharedBytes = 1024;
 struct Area {
   Operation *owner;
   SharedUse use;
-  /// Positions in the program, both included.
-  unsigned firstUse, lastUse;
+  /// Positions in the program: the owner's, and those between which the area is in use.
+  unsigned position, firstUse, lastUse;
   bool small = false;
   uint32_t offset = 0;
 
@@ -36,7 +36,7 @@ SmallVector<Area> findAreas(func::FuncOp kernel, const Context &context) {
     unsigned position = positions.size();
     positions[op] = position;
     if (SharedUse use = sharedUseOf(op, context.target, context.options.numWarps); use.bytes)
-      areas.push_back({op, use, position, position});
+      areas.push_back({op, use, position, position, position});
   });
 
   uint32_t smallBytes = 0;
@@ -75,8 +75,8 @@ uint32_t firstFit(const Area &area, ArrayRef<Area> placed) {
 
 void allocateShared(func::FuncOp kernel, Context &context) {
   SmallVector<Area> areas = findAreas(kernel, context);
-  std::ranges::stable_sort(areas, [](const Area &first, const Area &second) {
-    return first.use.bytes > second.use.bytes;
+  llvm::sort(areas, [](const Area &first, const Area &second) {
+    return std::pair(second.use.bytes, first.position) < std::pair(first.use.bytes, second.position);
   });
   Builder builder(kernel.getContext());
   uint32_t total = 0;

@@ -71,7 +71,7 @@ static double importance(Operation *access) {
 }
 
 LayoutChoice::LayoutChoice(func::FuncOp kernel, unsigned numWarps) : numWarps(numWarps) {
-  SmallVector<Operation *> anchors;
+  std::multimap<double, Operation *, std::greater<>> anchors;
   SmallVector<Value> tiles;
   auto tie = [&](Value first, Value second) {
     tied[first].push_back(second);
@@ -87,14 +87,11 @@ LayoutChoice::LayoutChoice(func::FuncOp kernel, unsigned numWarps) : numWarps(nu
     }
     if (isa<AsyncCopyOp>(op) ||
         (isTileAccess(op) && !(isa<tile::LoadOp>(op) && isFlexible(op->getResult(0)))))
-      anchors.push_back(op);
+      anchors.emplace(importance(op), op);
   });
 
   anchorDots(kernel);
-  std::ranges::stable_sort(anchors, [](Operation *first, Operation *second) {
-    return importance(first) > importance(second);
-  });
-  for (Operation *access : anchors)
+  for (Operation *access : llvm::make_second_range(anchors))
     anchorAccess(access);
   for (Value tile : tiles) {
     if (!find(tile))
