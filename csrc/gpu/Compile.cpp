@@ -23,41 +23,62 @@ public:
     run("simplify", tile::simplify);
     list("tile");
 
-    // Stages are a wish: when the kernel does not fit, lower it again with fewer.
+    // Stages are a wish: when the kernel does not fit, lower it again more frugally.
     OwningOpRef<func::FuncOp> simplified = module.kernel().clone();
-    for (unsigned stageLimit = ~0U;;) {
-      lowerToGpu(*simplified, stageLimit);
+    for (Frugality frugality;; restore(*simplified)) {
+      lowerToGpu(*simplified, frugality);
       uint32_t needed = context->recipe.sharedBytes, available = context->target.sharedBytes();
       if (needed <= available)
         return emit();
-      stageLimit = deepestRing() - 1;
-      if (stageLimit == 0)
+      if (!tighten(frugality))
         throw OutOfResources(needed, available, "shared memory");
-      restore(*simplified);
     }
   }
 
 private:
-  void lowerToGpu(func::FuncOp simplified, unsigned stageLimit) {
+  /// Gives up a stage or, once two are left, persistence. Returns false if nothing is left to give.
+  bool tighten(Frugality &frugality) {
+    unsigned stages = 1;
+    module.kernel().walk(
+        [&](AllocOp ring) { stages = std::max(stages, ring.getType().getStages()); });
+    if (stages <= 2 && context->recipe.residentPrograms)
+      frugality = {.mayPersist = false};
+    else
+      frugality.stageLimit = stages - 1;
+    return frugality.stageLimit > 0;
+  }
+
+  void lowerToGpu(func::FuncOp simplified, Frugality frugality) {
     auto begin = [&] {
-      context.emplace(options);
-      context->stageLimit = stageLimit;
+      context.emplace(options, frugality);
       run("legalize-dots", legalizeDots);
     };
     begin();
+    if (context->target.isHopper() && !planTensorMaps(module.kernel(), *context)) {
+      std::vector<Remark> reasons = std::move(context->remarks);
+      restore(simplified);
+      begin();
+      context->remarks = std::move(reasons);
+    }
     run("expand-boxes", tile::expandBoxes);
     run("simplify", tile::simplify);
     run("annotate-accesses",
         [&](func::FuncOp kernel) { tile::annotateAccesses(kernel, context->guards); });
+    run("mark-exact-offsets",
+        [&](func::FuncOp kernel) { tile::markExactOffsets(kernel, context->guards); });
+    run("persist-programs", persistPrograms);
+    run("specialize-warps", specializeWarps);
     run("pipeline-loops", pipelineLoops);
     run("lower-dots", lowerDots);
     run("assign-layouts", assignLayouts);
     run("prefetch-loads", prefetchLoads);
     run("sink-to-uses", sinkToUses);
     run("pin-loads", pinLoads);
+    run("hoist-products", hoistProducts);
     run("schedule-waits", scheduleWaits);
     run("allocate-shared", allocateShared);
     run("insert-barriers", insertBarriers);
+    run("alternate-warpgroups", alternateWarpgroups);
     run("budget-registers", budgetRegisters);
   }
 
@@ -91,13 +112,6 @@ private:
   void list(const char *stage) {
     if (options.keepListings)
       kernel.listings[stage] = module.print();
-  }
-
-  unsigned deepestRing() {
-    unsigned stages = 1;
-    module.kernel().walk(
-        [&](AllocOp ring) { stages = std::max(stages, ring.getType().getStages()); });
-    return stages;
   }
 
   tile::Module &module;

@@ -46,15 +46,20 @@ const std::map<llvm::StringRef, Pass> &passes() {
              });
        }},
       {"legalize-dots", gpu::legalizeDots},
+      {"plan-tensor-maps", gpu::planTensorMaps},
+      {"persist-programs", gpu::persistPrograms},
+      {"specialize-warps", gpu::specializeWarps},
       {"pipeline-loops", gpu::pipelineLoops},
       {"lower-dots", gpu::lowerDots},
       {"assign-layouts", gpu::assignLayouts},
       {"prefetch-loads", gpu::prefetchLoads},
       {"sink-to-uses", gpu::sinkToUses},
       {"pin-loads", gpu::pinLoads},
+      {"hoist-products", gpu::hoistProducts},
       {"schedule-waits", gpu::scheduleWaits},
       {"allocate-shared", gpu::allocateShared},
       {"insert-barriers", gpu::insertBarriers},
+      {"alternate-warpgroups", gpu::alternateWarpgroups},
       {"budget-registers", gpu::budgetRegisters},
   };
   return table;

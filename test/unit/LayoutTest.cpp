@@ -112,7 +112,8 @@ TEST(Transfer, OperandsLoadAsMatricesWithoutConflicts) {
   Axes result({64, 64}), operand({64, 64});
   Layout right = operandFragments(Side::Right, accumulatorByBlocks(result, 4), result, operand, 2);
   for (int32_t inner : {0, 1}) {
-    Transfer transfer = planTransfer(right, swizzledOffsets(operand, {inner, 1 - inner}, 2), 2, true);
+    Transfer transfer =
+        planTransfer(right, swizzledOffsets(operand, {inner, 1 - inner}, 2), 2, true);
     EXPECT_EQ(transfer.kind, inner ? Transfer::Kind::TransposedMatrix : Transfer::Kind::Matrix);
     EXPECT_EQ(transfer.cost, right.numRegisters() / 8 * 5);
   }
@@ -122,7 +123,9 @@ TEST(Exchange, GivesEveryElementOfAPieceItsOwnPlace) {
   std::mt19937 random(3);
   for (unsigned tried = 0; tried < 500; ++tried) {
     unsigned bits = random() % 16, bytes = 1U << random() % 4;
-    auto pick = [&] { return Layout::blocked(randomPermutation(random, bits), 1U << random() % 4, 4); };
+    auto pick = [&] {
+      return Layout::blocked(randomPermutation(random, bits), 1U << random() % 4, 4);
+    };
     Layout from = pick(), to = pick();
     Exchange exchange = planExchange(from, to, bytes, true);
     EXPECT_EQ(exchange.offsets.rank(), exchange.piece.bits());

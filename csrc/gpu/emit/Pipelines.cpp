@@ -88,6 +88,23 @@ void emitSignalArrive(Emitter &emitter, SignalArriveOp op) {
   ptx::arrive(ir, signalOf(emitter, op), ir.CreateAnd(speaks, emitter.scalar(op.getEnabled())));
 }
 
+// Barriers 0 and 1 are taken. Warpgroup g waits for its turn at barrier 2 + g.
+void emitTurn(Emitter &emitter, TurnOp op) {
+  llvm::IRBuilder<> &ir = emitter.ir;
+  llvm::Value *group = ir.CreateLShr(emitter.warp(), 2);
+  llvm::Value *own = ir.CreateOr(group, 2), *other = ir.CreateXor(own, 1);
+  switch (op.getStep()) {
+  case TurnStep::Begin:
+    return ptx::signalWarpgroup(ir, other, ir.CreateIsNotNull(group));
+  case TurnStep::Take:
+    return ptx::waitForWarpgroup(ir, own, nullptr);
+  case TurnStep::Pass:
+    return ptx::signalWarpgroup(ir, other, nullptr);
+  case TurnStep::End:
+    return ptx::waitForWarpgroup(ir, own, ir.CreateIsNull(group));
+  }
+}
+
 void emitTmaLoad(Emitter &emitter, TmaLoadOp op) {
   llvm::IRBuilder<> &ir = emitter.ir;
   SharedType type = op.getTile().getType();

@@ -8,6 +8,7 @@
 using namespace mlir;
 
 #include "gpu/ir/GpuDialect.cpp.inc"
+#include "gpu/ir/GpuEnums.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "gpu/ir/GpuAttrs.cpp.inc"
 #define GET_TYPEDEF_CLASSES
@@ -76,6 +77,12 @@ Type SharedType::parse(AsmParser &parser) {
 
 uint32_t SharedType::getBytes() const {
   return getOffsets().size() * tile::elementBytes(getTile());
+}
+
+SmallVector<int32_t, 4> TmaReadOp::orderOf(ArrayRef<int32_t> axes) {
+  auto order = llvm::to_vector<4>(llvm::seq(int32_t(axes.size())));
+  llvm::sort(order, [&](int32_t first, int32_t second) { return axes[first] < axes[second]; });
+  return order;
 }
 
 const Layout &layoutOf(Value tile) {

@@ -5,6 +5,7 @@
 #include "tile/ir/Tile.h"
 
 #include "gpu/ir/GpuDialect.h.inc"
+#include "gpu/ir/GpuEnums.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "gpu/ir/GpuAttrs.h.inc"
 #define GET_TYPEDEF_CLASSES
@@ -18,6 +19,9 @@ namespace despina::gpu {
 inline constexpr llvm::StringLiteral OffsetAttr = "gpu.offset";
 /// On a load: it is issued before any instruction that follows it.
 inline constexpr llvm::StringLiteral PinnedAttr = "gpu.pinned";
+
+/// On the loop with which a persistent kernel runs one program after another.
+inline constexpr llvm::StringLiteral ProgramsAttr = "gpu.programs";
 
 inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
 

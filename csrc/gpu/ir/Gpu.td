@@ -47,6 +47,9 @@ def Gpu_SignalsType : TypeDef<Gpu_Dialect, "Signals"> {
   let assemblyFormat = "`<` $stages `>`";
 }
 
+let cppNamespace = "::despina::gpu" in
+def Gpu_TurnStep : Tile_Enum<"TurnStep", ["Begin", "Take", "Pass", "End"]>;
+
 class Gpu_Op<string mnemonic, list<Trait> traits = []> : Op<Gpu_Dialect, mnemonic, traits> {
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
@@ -153,6 +156,16 @@ def Gpu_FmaDotOp : Gpu_DotOp<"fma_dot", [MemoryEffects<[MemRead]>]> {
 
 // A producer warp, TMA and mbarriers.
 
+def Gpu_TmaReadOp : Gpu_Op<"tma_read", [MemoryEffects<[MemRead]>]> {
+  let summary = "A `tile.read` through a tensor map, before it has been given to the producer";
+  let arguments = (ins Variadic<I32>:$coordinates, I32Attr:$map, DenseI32ArrayAttr:$axes);
+  let results = (outs Tile_Tile:$result);
+  let extraClassDeclaration = [{
+    /// The tile's axes in the order that TMA lays them out, fastest first.
+    static llvm::SmallVector<int32_t, 4> orderOf(llvm::ArrayRef<int32_t> axes);
+  }];
+}
+
 def Gpu_SpecializeOp : Gpu_Op<"specialize", [NoTerminator, SingleBlock, RecursiveMemoryEffects]> {
   let summary = "Runs `producer` on one thread of an extra warpgroup; the others carry on";
   let description = [{
@@ -190,4 +203,14 @@ def Gpu_TmaLoadOp : Gpu_Op<"tma_load"> {
   }];
   let arguments = (ins Gpu_SharedType:$tile, Gpu_SignalsType:$signals, I32:$index,
                        Variadic<I32>:$coordinates, I32Attr:$map, DenseI32ArrayAttr:$axes);
+}
+
+def Gpu_TurnOp : Gpu_Op<"turn"> {
+  let summary = "Two consumer warpgroups take turns on the tensor cores";
+  let description = [{
+    `begin` gives the first warpgroup the turn, and `end` takes back the last one passed. Between
+    them, each warpgroup alternates `take` and `pass`.
+  }];
+  let arguments = (ins Gpu_TurnStep:$step);
+  let assemblyFormat = "$step attr-dict";
 }

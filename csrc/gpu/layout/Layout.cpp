@@ -36,9 +36,7 @@ Layout Layout::blocked(const LinearMap &memory, uint32_t vector, unsigned numWar
   return {memory.bits(), lanes, take(warpBits)};
 }
 
-unsigned Layout::bits() const {
-  return registerMap.bits() + std::popcount(threads().outputMask());
-}
+unsigned Layout::bits() const { return registerMap.bits() + std::popcount(threads().outputMask()); }
 
 unsigned Layout::registerOf(uint32_t element) const {
   unsigned index = 0;

@@ -76,7 +76,8 @@ uint32_t firstFit(const Area &area, ArrayRef<Area> placed) {
 void allocateShared(func::FuncOp kernel, Context &context) {
   SmallVector<Area> areas = findAreas(kernel, context);
   llvm::sort(areas, [](const Area &first, const Area &second) {
-    return std::pair(second.use.bytes, first.position) < std::pair(first.use.bytes, second.position);
+    return std::pair(second.use.bytes, first.position) <
+           std::pair(first.use.bytes, second.position);
   });
   Builder builder(kernel.getContext());
   uint32_t total = 0;

@@ -58,6 +58,8 @@ void budgetRegisters(func::FuncOp kernel, Context &context) {
   while (programs < std::min(fitting, 4U) && perConsumer(programs + 1) >= needed)
     ++programs;
 
+  if (context.recipe.residentPrograms)
+    context.recipe.residentPrograms = programs;
   context.maxRegisters = atStart(programs);
   if (perConsumer(programs) > atStart(programs)) {
     specialize.setProducerRegisters(ProducerRegisters);

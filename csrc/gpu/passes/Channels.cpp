@@ -6,14 +6,15 @@ using namespace mlir;
 
 namespace despina::gpu {
 
+namespace {
+
+/// The one op that uses `value`, looking through transposes; null if there are several.
 Operation *soleConsumer(Value value) {
   if (!value.hasOneUse())
     return nullptr;
   Operation *user = *value.user_begin();
   return isa<tile::PermuteOp>(user) ? soleConsumer(user->getResult(0)) : user;
 }
-
-namespace {
 
 /// Reads in one block that one op consumes. They travel together, under one pair of signals.
 using Delivery = SmallVector<TmaRead *, 2>;
@@ -152,8 +153,8 @@ private:
     for (auto [read, ring] : llvm::zip(delivery, channel.rings)) {
       tiles.push_back(StageOp::create(builder, loc, read->type, ring, stage));
       producerOps.push_back(TmaLoadOp::create(builder, read->op.getLoc(), tiles.back(),
-                                              channel.full, stage, read->coordinates, read->map,
-                                              read->axes));
+                                              channel.full, stage, read->op.getCoordinates(),
+                                              read->op.getMap(), read->op.getAxes()));
     }
 
     auto wait = SignalWaitOp::create(builder, loc, ValueRange(tiles).getTypes(), channel.full,
@@ -174,7 +175,7 @@ private:
     return next;
   }
 
-  static void replaceRead(OpBuilder &builder, tile::ReadOp read, Value tile) {
+  static void replaceRead(OpBuilder &builder, TmaReadOp read, Value tile) {
     Value value = SharedLoadOp::create(builder, read.getLoc(), read.getType(), tile);
     // A transpose of an earlier read may stand before this place.
     for (Value old = read; old.hasOneUse() && isa<tile::PermuteOp>(*old.user_begin());) {

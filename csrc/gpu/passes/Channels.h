@@ -10,22 +10,15 @@
 
 namespace despina::gpu {
 
-/// A `tile.read` that TMA can do.
 struct TmaRead {
-  tile::ReadOp op;
+  TmaReadOp op;
   SharedType type;
   unsigned stages;
-  unsigned map;
-  llvm::SmallVector<int32_t> axes;
-  llvm::SmallVector<mlir::Value> coordinates;
 };
 
 /// Replaces each read with both sides' ops, in place, and allocates the channels at the kernel's
 /// start. Returns the producer's ops.
 llvm::SmallVector<mlir::Operation *>
 buildChannels(mlir::func::FuncOp kernel, llvm::MutableArrayRef<TmaRead> reads, unsigned numWarps);
-
-/// The one op that uses `value`, looking through transposes; null if there are several.
-mlir::Operation *soleConsumer(mlir::Value value);
 
 } // namespace despina::gpu

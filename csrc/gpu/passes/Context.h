@@ -18,12 +18,21 @@ inline constexpr std::string_view PinLoads = "pin-loads";
 inline constexpr std::string_view AsyncWgmma = "async-wgmma";
 inline constexpr std::string_view Tma = "tma";
 inline constexpr std::string_view Raise = "raise";
+inline constexpr std::string_view Persist = "persist";
+inline constexpr std::string_view Hoist = "hoist-wgmma";
+inline constexpr std::string_view PingPong = "ping-pong";
 inline constexpr std::string_view Guards = "guards";
 } // namespace fastpath
 
+/// What a kernel has had to give up to fit in shared memory.
+struct Frugality {
+  unsigned stageLimit = ~0U;
+  bool mayPersist = true;
+};
+
 struct Context {
-  explicit Context(const Options &options)
-      : options(options), target{options.arch},
+  explicit Context(const Options &options, Frugality frugality = {})
+      : options(options), frugality(frugality), target{options.arch},
         guards(!options.general && allows(fastpath::Guards)) {}
 
   bool allows(std::string_view path) const { return !options.disabled.contains(path); }
@@ -38,15 +47,15 @@ struct Context {
   unsigned stagesFor(mlir::Operation *loop) {
     auto wish = loop->getAttrOfType<mlir::IntegerAttr>(tile::NumStagesAttr);
     auto stages = wish ? unsigned(std::max<int64_t>(wish.getInt(), 1)) : options.numStages;
-    return std::min(stages, stageLimit);
+    return std::min(stages, frugality.stageLimit);
   }
 
   const Options &options;
+  Frugality frugality;
   Target target;
   tile::GuardBuilder guards;
   LaunchRecipe recipe;
   std::vector<Remark> remarks;
-  unsigned stageLimit = ~0U;
   /// The registers that each thread starts with; 0 leaves that to the assembler.
   unsigned maxRegisters = options.maxRegisters;
 };

@@ -75,6 +75,9 @@ private:
       Accesses before = pending, flowing = pending;
       for (Region &region : loop->getRegions()) {
         visit(region, flowing);
+        // Nothing orders one program's global accesses with another's.
+        if (loop->hasAttr(ProgramsAttr))
+          flowing = {flowing.shared};
         pending.merge(flowing);
       }
       changed = pending != before;

@@ -8,17 +8,21 @@ namespace despina::gpu {
 using Pass = void(mlir::func::FuncOp kernel, Context &context);
 
 Pass legalizeDots;
-/// Returns whether it changed the kernel; if not, the kernel may have been left half raised.
-bool specializeWarps(mlir::func::FuncOp kernel, Context &context);
+/// Returns whether it succeeded. If not, the kernel and the guards are in no state to go on with.
+bool planTensorMaps(mlir::func::FuncOp kernel, Context &context);
+Pass persistPrograms;
+Pass specializeWarps;
 Pass pipelineLoops;
 Pass lowerDots;
 Pass assignLayouts;
 Pass prefetchLoads;
 Pass sinkToUses;
 Pass pinLoads;
+Pass hoistProducts;
 Pass scheduleWaits;
 Pass allocateShared;
 Pass insertBarriers;
+Pass alternateWarpgroups;
 Pass budgetRegisters;
 
 /// Checks what `assignLayouts` promises to emission. Throws CompilerBug.

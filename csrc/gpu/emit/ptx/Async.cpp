@@ -79,6 +79,16 @@ Value *electLane(IRBuilder<> &ir) {
 
 void syncAllThreads(IRBuilder<> &ir) { collective(ir, "bar.sync 0;"); }
 
+void waitForWarpgroup(IRBuilder<> &ir, Value *barrier, Value *condition) {
+  Inline ptx(ir, Inline::Kind::Collective);
+  ptx.emit(ptx.guard(condition) + "bar.sync " + ptx.input(barrier) + ", 256;");
+}
+
+void signalWarpgroup(IRBuilder<> &ir, Value *barrier, Value *condition) {
+  Inline ptx(ir, Inline::Kind::Collective);
+  ptx.emit(ptx.guard(condition) + "bar.arrive " + ptx.input(barrier) + ", 256;");
+}
+
 void growRegisters(IRBuilder<> &ir, unsigned count) {
   collective(ir, "setmaxnreg.inc.sync.aligned.u32 " + std::to_string(count) + ";");
 }

@@ -27,6 +27,9 @@ void prefetchTensorMap(llvm::IRBuilder<> &ir, llvm::Value *tensorMap);
 llvm::Value *electLane(llvm::IRBuilder<> &ir);
 /// Waits for every thread of the program, the producer's too.
 void syncAllThreads(llvm::IRBuilder<> &ir);
+/// A named barrier between two warpgroups: one waits at it, and the other only arrives.
+void waitForWarpgroup(llvm::IRBuilder<> &ir, llvm::Value *barrier, llvm::Value *condition);
+void signalWarpgroup(llvm::IRBuilder<> &ir, llvm::Value *barrier, llvm::Value *condition);
 /// Changes the warpgroup's registers per thread.
 void growRegisters(llvm::IRBuilder<> &ir, unsigned count);
 void shrinkRegisters(llvm::IRBuilder<> &ir, unsigned count);

@@ -1,0 +1,65 @@
+// HoistProducts: start a product that depends on nothing computed together with the one before it.
+//
+//   s = wgmma(q, k)                s = wgmma(q, k)
+//   p = exp2(s)           ==>      d = wgmma(dout, v)
+//   d = wgmma(dout, v)             p = exp2(s)
+//
+// The tensor cores then work on the second while the first's result is processed. It costs the
+// second accumulator's registers for that time, so it stops where they would run out.
+//
+// Requires: layouts assigned; waits not yet scheduled.
+#include "gpu/passes/Passes.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+/// Of a thread's 240 or so, leaving room for operands, addresses and temporaries.
+static constexpr unsigned AccumulatorRegisters = 192;
+
+/// Collects what must move for `op` to come after `anchor`, operands first. Fails if any of that
+/// is more than a constant or a way to name a stage.
+static bool collectMovable(Operation *op, Operation *anchor, SetVector<Operation *> &moving) {
+  for (Value operand : op->getOperands()) {
+    Operation *source = operand.getDefiningOp();
+    if (!source || source->getBlock() != anchor->getBlock() || source->isBeforeInBlock(anchor))
+      continue;
+    bool isCheap = isa<arith::ConstantOp, StageOp, ViewOp, SignalWaitOp>(source);
+    if (!isCheap || !collectMovable(source, anchor, moving))
+      return false;
+  }
+  moving.insert(op);
+  return true;
+}
+
+static void hoistIn(Block &body) {
+  SmallVector<WgmmaOp> products(body.getOps<WgmmaOp>());
+  unsigned registers = 0;
+  for (WgmmaOp product : products)
+    registers += layoutOf(product).numRegisters();
+  if (products.size() < 2 || registers > AccumulatorRegisters)
+    return;
+
+  auto readsSettledTiles = [&](WgmmaOp product) {
+    return llvm::all_of(product->getOperands().take_front(2), [&](Value operand) {
+      AllocOp ring = allocationOf(operand);
+      return ring && (ring.getScheduled() || ring->getBlock() != &body);
+    });
+  };
+  Operation *anchor = products.front();
+  for (WgmmaOp product : llvm::drop_begin(products)) {
+    SetVector<Operation *> moving;
+    if (!product.getAcc().getDefiningOp<arith::ConstantOp>() || !readsSettledTiles(product) ||
+        !collectMovable(product, anchor, moving))
+      continue;
+    for (Operation *op : moving)
+      op->moveAfter(std::exchange(anchor, op));
+  }
+}
+
+void hoistProducts(func::FuncOp kernel, Context &context) {
+  if (context.allows(fastpath::Hoist) && context.allows(fastpath::AsyncWgmma))
+    kernel.walk([](scf::ForOp loop) { hoistIn(*loop.getBody()); });
+}
+
+} // namespace despina::gpu

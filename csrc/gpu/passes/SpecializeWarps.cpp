@@ -1,0 +1,64 @@
+// SpecializeWarps: hand every `gpu.tma_read` to a producer warp.
+//
+// The producer is the slice of the kernel that the reads need: its loops, conditions and scalar
+// arithmetic. It runs as far ahead as the rings allow, across nested and successive loops alike,
+// and the other warps never meet at a barrier for a load.
+//
+// Requires: no layouts assigned.
+#include "gpu/passes/Channels.h"
+#include "gpu/passes/Passes.h"
+#include "gpu/passes/Rewriting.h"
+#include "gpu/passes/Slice.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+/// In an outer loop, one stage ahead is a whole inner loop ahead.
+static unsigned stagesFor(TmaReadOp read, Context &context) {
+  auto loop = read->getParentOfType<scf::ForOp>();
+  if (!loop)
+    return 1;
+  return hasInnerLoop(loop) ? 2 : std::max(context.stagesFor(loop), 2U);
+}
+
+/// Moves `ops` to a producer, with a copy of all that they depend on.
+static void splitOffProducer(func::FuncOp kernel, ArrayRef<Operation *> ops) {
+  Slice slice(kernel.getBody());
+  for (Operation *op : ops)
+    slice.add(op);
+  OpBuilder builder = OpBuilder::atBlockBegin(&kernel.front());
+  auto specialize = SpecializeOp::create(builder, kernel.getLoc(), 0, 0);
+  builder.createBlock(&specialize.getProducer());
+  IRMapping copies;
+  slice.clone(builder, copies);
+
+  // Both sides use the same channels.
+  for (Operation &op : llvm::make_early_inc_range(kernel.front())) {
+    if (!isa<AllocOp, SignalsOp>(op))
+      continue;
+    op.moveBefore(specialize);
+    Operation *copy = copies.lookup(&op);
+    copy->replaceAllUsesWith(&op);
+    copy->erase();
+  }
+  for (Operation *op : ops)
+    op->erase();
+}
+
+void specializeWarps(func::FuncOp kernel, Context &context) {
+  SmallVector<TmaRead> reads;
+  kernel.walk([&](TmaReadOp read) {
+    unsigned stages = stagesFor(read, context);
+    reads.push_back(
+        {read, sharedTypeFor(read.getType(), TmaReadOp::orderOf(read.getAxes())), stages});
+    context.remark(read, fastpath::Tma,
+                   "loaded by a producer warp with TMA, through " + Twine(stages) + " stages");
+  });
+  if (reads.empty())
+    return;
+  splitOffProducer(kernel, buildChannels(kernel, reads, context.options.numWarps));
+  eraseDeadCode(kernel);
+}
+
+} // namespace despina::gpu
