@@ -46,6 +46,14 @@ struct Variable {
     return unset;
   }
 
+  uint64_t number() const {
+    uint64_t value = 0;
+    const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (!text.empty() && (error != std::errc() || *rest))
+      reject("a whole number");
+    return value;
+  }
+
   uint64_t bytes(uint64_t unset) const {
     if (text.empty())
       return unset;
@@ -114,6 +122,7 @@ void readCompilationSettings(Reader &reader, Settings &settings) {
   settings.ptxasPath = reader.shared("PTXAS_PATH").text;
   const std::string driver = reader.own("LIBCUDA").text;
   settings.driverLibrary = driver.empty() ? "libcuda.so.1" : driver;
+  settings.simulatorSeed = reader.own("SIM_SEED").number();
   settings.compilationId = reader.identify();
 }
 

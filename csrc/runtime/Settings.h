@@ -25,6 +25,7 @@ struct Settings {
   AssemblerKind assembler = AssemblerKind::Any;
   std::string ptxasPath;
   std::string driverLibrary;
+  uint64_t simulatorSeed = 0;
   /// Equal, within a process, exactly when all the settings above are.
   uint32_t compilationId = 0;
 

@@ -122,8 +122,8 @@ std::vector<uint64_t> runInlinePtx(std::string_view snippet, std::string_view co
                       .threads = threads,
                       .parameters = parameters,
                       .allocations = {{"inputs", values[0], inputs.size_bytes()},
-                                      {"outputs", values[1], 8 * outputs.size()}}};
-  // Pointers among the inputs are loaded from memory, which lets the snippet follow them.
+                                      {"outputs", values[1], 8 * outputs.size()}},
+                      .anyMappedMemory = true};
   Grid(module, launch).run();
   return outputs;
 }

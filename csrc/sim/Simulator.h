@@ -64,6 +64,8 @@ struct Launch {
   /// unused.
   std::span<const void *const> parameters;
   std::vector<Allocation> allocations;
+  /// For a kernel that follows pointers to unknown places: allows all that the process has mapped.
+  bool anyMappedMemory = false;
   unsigned arch = 90; ///< 80, 86, 89 or 90
   uint64_t seed = 0;  ///< decides how warps interleave
   /// Called every few milliseconds on the calling thread. It may throw to stop the run.

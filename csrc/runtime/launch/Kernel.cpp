@@ -81,10 +81,11 @@ const Function &PtxKernel::load(bool general, DeviceIndex device, void *stream, 
   std::scoped_lock lock(mutex);
   std::unique_ptr<Function> &function = variants[general].loaded[device];
   if (!function) [[unlikely]]
-    function = device == hostDevice
-                   ? loadInSimulator(code, compilation.target.arch,
-                                     effects.readsUnknown || effects.writesUnknown)
-                   : loadOnCard(code, cuda::Card::get(device, *compilation.settings), stream);
+    function =
+        device == hostDevice
+            ? loadInSimulator(code, compilation.target.arch, compilation.settings->simulatorSeed,
+                              effects.readsUnknown || effects.writesUnknown)
+            : loadOnCard(code, cuda::Card::get(device, *compilation.settings), stream);
   return *function;
 }
 

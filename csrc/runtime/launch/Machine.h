@@ -57,6 +57,7 @@ public:
 std::unique_ptr<Function> loadOnCard(const Binary &binary, cuda::Card &card, void *stream);
 
 /// `roams` says that the kernel makes pointers of its own, and so may touch any mapped memory.
-std::unique_ptr<Function> loadInSimulator(const Binary &binary, unsigned arch, bool roams);
+std::unique_ptr<Function> loadInSimulator(const Binary &binary, unsigned arch, uint64_t seed,
+                                          bool roams);
 
 } // namespace despina::runtime

@@ -3,7 +3,7 @@
 #include "runtime/launch/Machine.h"
 #include "sim/Simulator.h"
 
-#include <fstream>
+#include <algorithm>
 
 namespace despina::runtime {
 
@@ -18,26 +18,22 @@ TensorMap encode(const TensorMapArguments &map) {
                                 {map.box.begin(), map.box.begin() + map.rank}})};
 }
 
-std::vector<sim::Allocation> writableMappings() {
-  std::vector<sim::Allocation> mappings;
-  std::ifstream table("/proc/self/maps");
-  uint64_t begin = 0, end = 0;
-  char dash = 0;
-  for (std::string rest; table >> std::hex >> begin >> dash >> end && std::getline(table, rest);) {
-    if (!rest.starts_with(" rw"))
-      continue;
-    if (!mappings.empty() && mappings.back().address + mappings.back().bytes == begin)
-      mappings.back().bytes += end - begin;
-    else
-      mappings.push_back({"mapped memory", begin, end - begin});
-  }
-  return mappings;
+std::vector<sim::Allocation> allocations(const Launch &launch) {
+  std::vector<sim::Allocation> tensors;
+  for (size_t index = 0; index < launch.storage.size(); ++index)
+    if (const auto [begin, end] = launch.storage[index]; begin < end && end != anyMemory.end)
+      tensors.push_back({launch.names[index], begin, end - begin});
+  return tensors;
+}
+
+bool hasBarePointer(const Launch &launch) {
+  return std::ranges::count(launch.storage, anyMemory.end, &MemoryRange::end) > 0;
 }
 
 class SimulatedFunction : public Function {
 public:
-  SimulatedFunction(const gpu::Kernel &kernel, unsigned arch, bool roams)
-      : program(kernel.ptx), recipe(kernel.recipe), arch(arch), roams(roams) {
+  SimulatedFunction(const gpu::Kernel &kernel, unsigned arch, uint64_t seed, bool roams)
+      : program(kernel.ptx), recipe(kernel.recipe), arch(arch), seed(seed), roams(roams) {
     processors = 2; // few, so that a persistent kernel goes round its loop
   }
 
@@ -55,36 +51,26 @@ public:
                  .dynamicSharedBytes = recipe.sharedBytes,
                  .parameters = values,
                  .allocations = allocations(launch),
+                 .anyMappedMemory = roams || hasBarePointer(launch),
                  .arch = arch,
+                 .seed = seed,
                  .poll = launch.poll,
                  .print = launch.print});
   }
 
 private:
-  std::vector<sim::Allocation> allocations(const Launch &launch) const {
-    if (roams)
-      return writableMappings();
-    std::vector<sim::Allocation> tensors;
-    for (size_t index = 0; index < launch.storage.size(); ++index) {
-      const auto [begin, end] = launch.storage[index];
-      if (end == anyMemory.end)
-        return writableMappings();
-      if (begin < end)
-        tensors.push_back({launch.names[index], begin, end - begin});
-    }
-    return tensors;
-  }
-
   sim::Program program;
   LaunchRecipe recipe;
   unsigned arch;
+  uint64_t seed;
   bool roams;
 };
 
 } // namespace
 
-std::unique_ptr<Function> loadInSimulator(const Binary &binary, unsigned arch, bool roams) {
-  return std::make_unique<SimulatedFunction>(binary.kernel, arch, roams);
+std::unique_ptr<Function> loadInSimulator(const Binary &binary, unsigned arch, uint64_t seed,
+                                          bool roams) {
+  return std::make_unique<SimulatedFunction>(binary.kernel, arch, seed, roams);
 }
 
 } // namespace despina::runtime

@@ -22,7 +22,6 @@ void fill(Block &block, const Piece &piece) {
   std::byte *destination = block.shared.locate(piece.shared, piece.bytes);
   std::fill(std::copy_n(piece.global, piece.validBytes, destination), destination + piece.bytes,
             std::byte{0});
-  block.grid.memory.notice(destination, piece.validBytes);
 }
 
 void requireAligned(const char *what, uint64_t address, unsigned alignment) {

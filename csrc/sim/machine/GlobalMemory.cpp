@@ -1,47 +1,38 @@
 #include "sim/machine/GlobalMemory.h"
 
 #include <algorithm>
-#include <cinttypes>
-#include <cstdio>
 #include <cstring>
+#include <fstream>
 
 namespace despina::sim {
 
-GlobalMemory::Mapping *GlobalMemory::mappingAt(uint64_t address) {
-  if (mappings.empty()) {
-    const std::unique_ptr<FILE, int (*)(FILE *)> table(std::fopen("/proc/self/maps", "re"),
-                                                       std::fclose);
-    uint64_t start, end;
-    char rights[5];
-    while (table && std::fscanf(table.get(), "%" SCNx64 "-%" SCNx64 " %4s%*[^\n]", &start, &end,
-                                rights) == 3) {
-      const bool writable = rights[1] == 'w';
-      if (rights[0] != 'r')
-        continue;
-      // The system may list one allocation in pieces.
-      if (!mappings.empty() && mappings.back().end == start && mappings.back().writable == writable)
-        mappings.back().end = end;
-      else
-        mappings.push_back({start, end, writable});
-    }
+GlobalMemory::GlobalMemory(const Launch &launch)
+    : allocations(launch.allocations), anyMappedMemory(launch.anyMappedMemory) {}
+
+std::vector<GlobalMemory::Mapping> GlobalMemory::readMappings() {
+  std::vector<Mapping> all;
+  std::ifstream table("/proc/self/maps");
+  uint64_t start = 0, end = 0;
+  char dash = 0;
+  for (std::string rest; table >> std::hex >> start >> dash >> end && std::getline(table, rest);) {
+    if (!rest.starts_with(" r"))
+      continue;
+    const bool writable = rest.starts_with(" rw");
+    // The system may list one allocation in pieces.
+    if (!all.empty() && all.back().end == start && all.back().writable == writable)
+      all.back().end = end;
+    else
+      all.push_back({start, end, writable});
   }
-  const auto after = std::ranges::upper_bound(mappings, address, {}, &Mapping::end);
-  return after != mappings.end() && after->start <= address ? &*after : nullptr;
+  return all;
 }
 
-void GlobalMemory::notice(const std::byte *data, size_t bytes) {
-  constexpr uint64_t leastPointer = 1 << 20, pointerLimit = uint64_t{1} << 48;
-  for (size_t at = 0; at + sizeof(uint64_t) <= bytes; at += sizeof(uint64_t)) {
-    uint64_t word;
-    std::memcpy(&word, data + at, sizeof word);
-    if (word < leastPointer || word >= pointerLimit ||
-        std::ranges::any_of(
-            allocations,
-            [&](const Allocation &known) { return word - known.address <= known.bytes; }))
-      continue;
-    if (Mapping *mapping = mappingAt(word))
-      mapping->allowed = true;
-  }
+bool GlobalMemory::isMapped(uint64_t address, unsigned bytes, bool writes) {
+  if (mappings.empty())
+    mappings = readMappings();
+  const auto mapping = std::ranges::upper_bound(mappings, address, {}, &Mapping::end);
+  return mapping != mappings.end() && mapping->start <= address &&
+         bytes <= mapping->end - address && (mapping->writable || !writes);
 }
 
 std::string GlobalMemory::describePlace(uint64_t address) const {
@@ -64,9 +55,7 @@ void GlobalMemory::search(uint64_t address, unsigned bytes, bool writes) {
       return;
     }
   }
-  const Mapping *mapping = mappingAt(address);
-  if (!mapping || !mapping->allowed || bytes > mapping->end - address ||
-      (writes && !mapping->writable))
+  if (!anyMappedMemory || !isMapped(address, bytes, writes))
     violate(Check::OutOfBounds, writes ? "a store of " : "a load of ", bytes, " bytes at ",
             describePlace(address));
 }

@@ -1,7 +1,4 @@
 // Global memory: the host's own, fenced in by the tensors that the launch names.
-//
-// A kernel may also follow a pointer that it loaded, or was given as an integer. Its target is
-// unknown, so once such a value is seen, the whole host mapping that it points into is allowed.
 #pragma once
 
 #include "sim/Module.h"
@@ -20,8 +17,7 @@ public:
     std::array<std::byte, 16> operand{}; ///< what was stored, or given to an atomic
   };
 
-  explicit GlobalMemory(std::vector<Allocation> allocations)
-      : allocations(std::move(allocations)) {}
+  explicit GlobalMemory(const Launch &launch);
 
   void add(Allocation allocation) { allocations.push_back(std::move(allocation)); }
 
@@ -31,9 +27,6 @@ public:
       search(address, bytes, writes);
     return reinterpret_cast<std::byte *>(address);
   }
-
-  /// Looks for pointers among bytes that the kernel has received.
-  void notice(const std::byte *data, size_t bytes);
 
   /// Writes `value`, which an instruction derived from `operand`, to a located place.
   void store(Store store, const void *value, const void *operand);
@@ -47,17 +40,18 @@ private:
   struct Mapping {
     uint64_t start, end;
     bool writable;
-    bool allowed = false;
   };
 
+  static std::vector<Mapping> readMappings();
   void search(uint64_t address, unsigned bytes, bool writes);
-  Mapping *mappingAt(uint64_t address);
+  bool isMapped(uint64_t address, unsigned bytes, bool writes);
   std::string describePlace(uint64_t address) const;
 
   std::vector<Allocation> allocations;
   struct {
     uint64_t address = 0, bytes = 0;
   } recent;
+  bool anyMappedMemory;
   std::vector<Mapping> mappings; ///< read from the system when first needed
 };
 

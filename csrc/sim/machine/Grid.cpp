@@ -49,13 +49,11 @@ private:
 
 Grid::Grid(const Module &module, const Launch &launch)
     : module(module), launch(launch), kernel(kernelNamed(module, launch.entry)),
-      chip(chipOf(launch.arch)), memory(launch.allocations), parameters(kernel.parameterBytes) {
+      chip(chipOf(launch.arch)), memory(launch), parameters(kernel.parameterBytes) {
   checkLimits();
   for (size_t index = 0; index < kernel.parameters.size(); ++index) {
     const auto [offset, bytes] = kernel.parameters[index];
     std::memcpy(parameters.data() + offset, launch.parameters[index], bytes);
-    if (bytes == sizeof(void *))
-      memory.notice(parameters.data() + offset, bytes);
   }
   if (const size_t bytes = module.globalVariables.size()) {
     constexpr uint64_t alignment = 256;

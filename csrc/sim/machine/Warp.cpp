@@ -270,10 +270,7 @@ std::byte *Warp::locate(Place place, unsigned bytes, SharedAccess::Kind kind, co
 }
 
 void Warp::load(Place place, unsigned bytes, void *value) {
-  const std::byte *location = locate(place, bytes, SharedAccess::Read, nullptr);
-  std::memcpy(value, location, bytes);
-  if (place.space == Space::Global)
-    block.grid.memory.notice(location, bytes);
+  std::memcpy(value, locate(place, bytes, SharedAccess::Read, nullptr), bytes);
 }
 
 void Warp::write(Place place, std::byte *location, unsigned bytes, const void *value,

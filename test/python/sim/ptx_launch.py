@@ -27,6 +27,7 @@ class Launch:
     grid: tuple[int, int, int] = (1, 1, 1)
     threads: int = 32
     shared_bytes: int = 0
+    any_mapped_memory: bool = False
 
     @property
     def entry(self):
@@ -108,6 +109,7 @@ def simulate(launch, arch=90, seed=0):
             (f"tensor{index}", address, storage.nbytes())
             for index, (address, storage) in enumerate(launch.storages().items())
         ],
+        any_mapped_memory=launch.any_mapped_memory,
         arch=arch,
         seed=seed,
     )

@@ -72,7 +72,8 @@ def test_the_seed_decides_the_order_of_warps():
     assert len(set(orders)) > 2
 
 
-GRID_BARRIER = """setp.eq.u32 %p0, %t, 0; mov.u32 %r1, %nctaid.x; @%p0 red.global.add.u32 [%out], 1;
+GRID_BARRIER = """setp.eq.u32 %p0, %t, 0; mov.u32 %r1, %nctaid.x;
+    @%p0 red.global.add.u32 [%out], 1;
     spin: @%p0 atom.global.add.u32 %r0, [%out], 0;
     @%p0 st.shared.b32 [%s], %r0; bar.sync 0;
     ld.shared.b32 %r0, [%s]; bar.sync 0; setp.lt.u32 %p1, %r0, %r1; @%p1 bra spin;"""
@@ -87,7 +88,8 @@ def test_a_grid_barrier_that_no_card_could_hold_is_a_deadlock():
 
 
 def test_a_program_may_poll_several_flags_in_turn():
-    body = """mov.u32 %r0, %ctaid.x; mad.wide.u32 %d1, %r0, 4, %out; st.volatile.global.b32 [%d1], 1;
+    body = """mov.u32 %r0, %ctaid.x; mad.wide.u32 %d1, %r0, 4, %out;
+    st.volatile.global.b32 [%d1], 1;
     again: mov.b32 %r1, 0; mov.b32 %r2, 0;
     next: mad.wide.u32 %d1, %r1, 4, %out; ld.volatile.global.b32 %r3, [%d1]; add.u32 %r2, %r2, %r3;
     add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 5; @%p0 bra next;
@@ -139,10 +141,10 @@ def test_a_loaded_pointer_may_reach_any_mapped_memory():
     hidden, out = torch.tensor([41], dtype=torch.int32), torch.zeros(1, dtype=torch.int32)
     body = "ld.global.b64 %d0, [%table]; ld.global.b32 %r0, [%d0]; st.global.b32 [%out], %r0;"
     ptx = kernel(body, ("table", "out"))
-    simulate(Launch(ptx, [torch.tensor([hidden.data_ptr()]), out]))
+    simulate(Launch(ptx, [torch.tensor([hidden.data_ptr()]), out], any_mapped_memory=True))
     assert out.item() == 41
     with pytest.raises(sim.Fault, match="out-of-bounds"):
-        simulate(Launch(ptx, [torch.tensor([4096]), out]))
+        simulate(Launch(ptx, [torch.tensor([4096]), out], any_mapped_memory=True))
 
 
 def test_a_report_names_the_line_its_callers_the_program_and_the_thread():
