@@ -52,8 +52,8 @@ std::pair<py::object, const NativeKernel *>
 findOrCompile(py::handle function, const Call &call, Specializer &arguments, DeviceIndex device) {
   const uint64_t settings = currentSettings()->compilationId * 2 + (device == hostDevice);
   const py::object key = arguments.key(uint64_t{sourceEdition} << 32 | settings);
-  const py::object caches = attribute<"device_caches">(function)[py::int_(std::max(device, 0))];
-  const py::dict kernels = py::tuple(caches)[0];
+  const py::tuple caches = attribute<"device_caches">(function)[py::int_(std::max(device, 0))];
+  const py::dict kernels = caches[0];
   const auto withNative = [](const py::object &compiled) {
     return std::pair(compiled, attribute<"_native">(compiled).cast<const NativeKernel *>());
   };

@@ -84,15 +84,34 @@ py::dict describeBinary(const NativeKernel &self, bool general, bool withListing
   return describe(*binary);
 }
 
-NativeKernel create(frontend::Lowered &lowered, const Compilation &recipe, bool cooperative) {
-  NativeKernel self{nullptr, std::move(lowered.globals), cooperative};
-  tile::Module module = std::move(lowered.module);
-  Compilation compilation = recipe;
+// The forms in which Python holds ParameterEffects and GlobalRead.
+using Effects = std::tuple<std::vector<unsigned>, std::vector<unsigned>, bool, bool>;
+using Read = std::tuple<py::object, py::object, py::object>;
+
+Effects asTuple(const tile::ParameterEffects &effects) {
+  return {effects.read, effects.written, effects.readsUnknown, effects.writesUnknown};
+}
+
+py::tuple summarize(const frontend::Lowered &lowered) {
+  std::vector<Read> reads;
+  reads.reserve(lowered.globals.size());
+  for (const auto &[scope, name, value] : lowered.globals)
+    reads.emplace_back(scope, name, value);
+  return py::make_tuple(lowered.module.print(/*withLocations=*/true),
+                        asTuple(tile::parameterEffects(lowered.module)), reads);
+}
+
+NativeKernel create(Compilation compilation, std::string text, const Effects &effects,
+                    const std::vector<Read> &reads, bool cooperative) {
+  NativeKernel self{.cooperative = cooperative};
+  for (const auto &[scope, name, value] : reads)
+    self.globals.push_back({scope, name, value});
+  compilation.tileText = std::move(text);
+  const auto &[read, written, readsUnknown, writesUnknown] = effects;
   {
     const py::gil_scoped_release released;
-    compilation.tileText = module.print(/*withLocations=*/true);
-    tile::ParameterEffects effects = tile::parameterEffects(module);
-    self.kernel = Kernel::create(std::move(compilation), std::move(effects), std::move(module));
+    self.kernel =
+        Kernel::create(std::move(compilation), {read, written, readsUnknown, writesUnknown});
   }
   return self;
 }
@@ -158,16 +177,12 @@ void NativeKernel::launch(const Specializer &arguments, const Grid &grid, Device
 void bindNativeKernel(py::module_ &module) {
   using Self = const NativeKernel &;
   const auto withoutLock = py::call_guard<py::gil_scoped_release>();
+  module.def("summarize", summarize);
   py::class_<NativeKernel>(module, "Kernel", py::custom_type_setup(makeCollectable))
-      .def(py::init(&create), "lowered"_a, "compilation"_a, "cooperative"_a)
+      .def(py::init(&create))
       .def_property_readonly("key", [](Self self) { return self.kernel->compilation.key(); })
       .def_property_readonly("tile", [](Self self) { return self.kernel->compilation.tileText; })
-      .def_property_readonly("effects",
-                             [](Self self) {
-                               const tile::ParameterEffects &effects = self.kernel->effects;
-                               return std::tuple(effects.read, effects.written,
-                                                 effects.readsUnknown, effects.writesUnknown);
-                             })
+      .def_property_readonly("effects", [](Self self) { return asTuple(self.kernel->effects); })
       .def_property_readonly("general_launches",
                              [](Self self) { return asPtx(self).generalLaunches(); })
       .def(

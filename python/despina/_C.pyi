@@ -100,11 +100,22 @@ class Kernel:
     #: The parameters read and written, then whether unknown memory is read, and written.
     effects: tuple[list[int], list[int], bool, bool]
     general_launches: int
-    def __init__(self, lowered: Lowered, compilation: Compilation, cooperative: bool) -> None: ...
+    def __init__(
+        self,
+        compilation: Compilation,
+        text: str,
+        effects: Sequence[Any],
+        reads: Sequence[tuple[Any, str, Any]],
+        cooperative: bool,
+        /,
+    ) -> None: ...
     def wait(self) -> None: ...
     def binary(self, general: bool, listings: bool) -> dict[str, Any]: ...
     def load(self, general: bool, device: int, stream: int, /) -> tuple[int, ...]:
         """The module, the function, its registers, its local bytes and its most threads."""
+
+def summarize(lowered: Lowered, /) -> tuple[str, Sequence[Any], list[tuple[Any, str, Any]]]:
+    """The IR's text, its effects, and the variables that were read."""
 
 def assemble(ptx: str, target: str) -> tuple[bytes, str]:
     """The cubin and the assembler's log."""

@@ -76,11 +76,11 @@ std::optional<Binary> loadCached(const Compilation &compilation, const std::stri
   return binary;
 }
 
-gpu::Kernel generatePtx(const Compilation &compilation, std::optional<tile::Module> &module) {
+gpu::Kernel generatePtx(const Compilation &compilation) {
   try {
-    if (!module)
-      module.emplace().parse(compilation.tileText);
-    return gpu::compile(*module, compilation.options);
+    tile::Module module;
+    module.parse(compilation.tileText);
+    return gpu::compile(module, compilation.options);
   } catch (const KernelError &error) {
     throw RejectedKernel(error);
   } catch (const OutOfResources &) {
@@ -102,14 +102,13 @@ Assembly assemble(const Compilation &compilation, const gpu::Kernel &kernel) {
   }
 }
 
-Binary compileOnce(const Compilation &compilation, const std::string &key,
-                   std::optional<tile::Module> &module) {
+Binary compileOnce(const Compilation &compilation, const std::string &key) {
   const DiskCache cache(*compilation.settings);
   const DiskCache::Claim claim(cache, key);
   if (std::optional<Binary> madeElsewhere = loadCached(compilation, key))
     return std::move(*madeElsewhere);
 
-  Binary binary{generatePtx(compilation, module)};
+  Binary binary{generatePtx(compilation)};
   dumpKernel(compilation, binary.kernel);
   if (compilation.target.backend == Backend::Cuda)
     binary.assembly = assemble(compilation, binary.kernel);
@@ -125,7 +124,7 @@ std::string Compilation::key() const {
   return digest({"binary", buildId(), describe(target, options), toolchain.identity, tileText});
 }
 
-PendingBinary startCompiling(const Compilation &compilation, std::optional<tile::Module> module) {
+PendingBinary startCompiling(const Compilation &compilation) {
   dump(compilation, "input", withOptions(compilation));
   const std::string key = compilation.key();
   if (std::optional<Binary> cached = loadCached(compilation, key)) {
@@ -133,11 +132,7 @@ PendingBinary startCompiling(const Compilation &compilation, std::optional<tile:
     ready.set_value(std::move(*cached));
     return ready.get_future();
   }
-  return runInBackground([compilation, key, module = std::move(module)]() mutable {
-    // The job lives as long as its result does, and the module must not.
-    std::optional<tile::Module> consumed = std::exchange(module, std::nullopt);
-    return compileOnce(compilation, key, consumed);
-  });
+  return runInBackground([compilation, key] { return compileOnce(compilation, key); });
 }
 
 void reportBug(const Compilation &compilation, const std::exception &fault) {

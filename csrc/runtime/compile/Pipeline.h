@@ -1,7 +1,7 @@
 // Pipeline: from tile IR to a binary, through the disk cache.
 //
 // An entry's key is the digest of the IR's text, locations included, with the options, the target,
-// this build and the assemblers. That is all that compilation reads.
+// this build and the assemblers. That is all that compilation reads: it starts from that very text.
 #pragma once
 
 #include "runtime/compile/Binary.h"
@@ -24,11 +24,9 @@ struct Compilation {
 
 using PendingBinary = std::shared_future<Binary>;
 
-/// Finds the binary in the cache, or starts a worker on it. `module` is `tileText` already parsed,
-/// if that is at hand. The result throws RejectedKernel, OutOfResources, AssemblerError or
-/// ReportedBug.
-PendingBinary startCompiling(const Compilation &compilation,
-                             std::optional<tile::Module> module = std::nullopt);
+/// Finds the binary in the cache, or starts a worker on it. The result throws RejectedKernel,
+/// OutOfResources, AssemblerError or ReportedBug.
+PendingBinary startCompiling(const Compilation &compilation);
 
 /// Writes a file that reproduces a fault in Despina, and throws ReportedBug.
 [[noreturn]] void reportBug(const Compilation &compilation, const std::exception &fault);

@@ -12,9 +12,8 @@ namespace {
 /// A kernel that the reference evaluator runs.
 class ReferenceKernel : public Kernel {
 public:
-  ReferenceKernel(Compilation source, tile::ParameterEffects effects,
-                  std::optional<tile::Module> module)
-      : Kernel(std::move(source), std::move(effects)), evaluator(prepare(module)) {}
+  ReferenceKernel(Compilation source, tile::ParameterEffects effects)
+      : Kernel(std::move(source), std::move(effects)), evaluator(prepare()) {}
 
   void wait(Poll) override {}
 
@@ -27,11 +26,11 @@ public:
   }
 
 private:
-  eval::Evaluator prepare(std::optional<tile::Module> &module) const {
+  eval::Evaluator prepare() const {
     try {
-      if (!module)
-        module.emplace().parse(compilation.tileText);
-      return eval::Evaluator(*module, {compilation.settings->verify, sim::runInlinePtx});
+      tile::Module module;
+      module.parse(compilation.tileText);
+      return eval::Evaluator(module, {compilation.settings->verify, sim::runInlinePtx});
     } catch (const KernelError &error) {
       throw RejectedKernel(error);
     } catch (const CompilerBug &fault) {
@@ -44,18 +43,15 @@ private:
 
 } // namespace
 
-std::unique_ptr<Kernel> Kernel::create(Compilation compilation, tile::ParameterEffects effects,
-                                       std::optional<tile::Module> module) {
+std::unique_ptr<Kernel> Kernel::create(Compilation compilation, tile::ParameterEffects effects) {
   if (compilation.target.backend == Backend::Reference)
-    return std::make_unique<ReferenceKernel>(std::move(compilation), std::move(effects),
-                                             std::move(module));
-  return std::make_unique<PtxKernel>(std::move(compilation), std::move(effects), std::move(module));
+    return std::make_unique<ReferenceKernel>(std::move(compilation), std::move(effects));
+  return std::make_unique<PtxKernel>(std::move(compilation), std::move(effects));
 }
 
-PtxKernel::PtxKernel(Compilation source, tile::ParameterEffects effects,
-                     std::optional<tile::Module> module)
+PtxKernel::PtxKernel(Compilation source, tile::ParameterEffects effects)
     : Kernel(std::move(source), std::move(effects)) {
-  variants[0].pending = startCompiling(compilation, std::move(module));
+  variants[0].pending = startCompiling(compilation);
 }
 
 const Binary &PtxKernel::binary(bool general, Poll poll) {

@@ -14,10 +14,8 @@ class Kernel {
 public:
   virtual ~Kernel() = default;
 
-  /// Starts compiling, and may return before that is done. `module` is the compilation's text
-  /// already parsed, if that is at hand.
-  static std::unique_ptr<Kernel> create(Compilation compilation, tile::ParameterEffects effects,
-                                        std::optional<tile::Module> module);
+  /// Starts compiling, and may return before that is done.
+  static std::unique_ptr<Kernel> create(Compilation compilation, tile::ParameterEffects effects);
 
   /// Waits until it is compiled. Throws whatever compiling threw.
   virtual void wait(Poll poll) = 0;
@@ -37,8 +35,7 @@ protected:
 /// nothing, and is compiled when a launch first fails those checks.
 class PtxKernel : public Kernel {
 public:
-  PtxKernel(Compilation compilation, tile::ParameterEffects effects,
-            std::optional<tile::Module> module);
+  PtxKernel(Compilation compilation, tile::ParameterEffects effects);
 
   void wait(Poll poll) override { binary(false, poll); }
   void launch(const Launch &launch) override;

@@ -1,1 +1,15 @@
-"""Descriptions of the machines that kernels are compiled for."""
+"""The machines that kernels are compiled for."""
+
+from __future__ import annotations
+
+import importlib
+from types import SimpleNamespace
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    """`backends`, which PyTorch reads. It is made on demand because a driver imports this."""
+    if name == "backends":
+        drivers = importlib.import_module("despina.runtime.driver")
+        return {"nvidia": SimpleNamespace(driver=drivers.CudaDriver)}
+    raise AttributeError(f"module 'despina.backends' has no attribute {name!r}")

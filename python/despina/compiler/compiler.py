@@ -10,6 +10,7 @@ from despina import _C
 from despina.backends.compiler import GPUTarget
 from despina.compiler import _options
 from despina.compiler._kernel import CompiledKernel, LazyDict
+from despina.compiler._lowering import lower
 from despina.compiler._source import ASTSource
 from despina.runtime import _tensors
 
@@ -52,12 +53,7 @@ def _start_compiling(
 ) -> CompiledKernel:
     """Runs the frontend, and leaves the rest to a worker thread."""
     options = _options.parse(keywords, src.name, src.fn.debug)
-    visible = _C.FrontendOptions(
-        debug=options.debug,
-        num_warps=options.num_warps,
-        capability=target.arch,
-        default_dot_precision=options.default_dot_input_precision,
-    )
+    program = lower(src, options, target)
     compilation = _C.Compilation(
         name=src.name,
         target=target,
@@ -66,6 +62,5 @@ def _start_compiling(
         max_registers=options.maxnreg or 0,
         fuse_multiply_add=options.enable_fp_fusion,
     )
-    lowered = _C.lower(src.fn, src._frontend_arguments(), visible)
-    native = _C.Kernel(lowered, compilation, options.launch_cooperative_grid)
+    native = _C.Kernel(compilation, *program, options.launch_cooperative_grid)
     return CompiledKernel(src, options, target, native, device)

@@ -6,12 +6,13 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any, Generic, TypeVar, overload
 
 from despina import _C
 from despina._source import SourceFunction
 from despina.compiler import _options
+from despina.compiler._fingerprint import names_in
 from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling
 from despina.language import constexpr, dtype
 from despina.language._functions import ConstexprFunction, constexpr_function
@@ -169,7 +170,7 @@ def _dependencies(function: SourceFunction, seen: set[int]) -> Iterator[str]:
         return
     seen.add(id(function))
     yield function.src
-    names = sorted(set(_names_in(function._code)))
+    names = sorted(set(names_in(function._code)))
     values = [function.__globals__[name] for name in names if name in function.__globals__]
     values += [cell.cell_contents for cell in function._cells.values()]
     for module in [value for value in values if isinstance(value, ModuleType)]:
@@ -181,13 +182,6 @@ def _dependencies(function: SourceFunction, seen: set[int]) -> Iterator[str]:
             yield from _dependencies(value, seen)
         elif isinstance(value, (constexpr, dtype, int, float, str, tuple)):
             yield repr(value)
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
 
 
 def mangle_type(arg: Any, specialize: bool = False) -> Any:

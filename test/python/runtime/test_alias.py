@@ -38,7 +38,9 @@ def test_run_gives_a_program_and_its_children_despina(write, python, monkeypatch
 
 def test_run_explains_a_bad_command(python):
     assert "usage" in python("-m", "despina", "run", status=2).stderr
-    assert "no such script: absent.py" in python("-m", "despina", "run", "absent.py", status=2).stderr
+    assert (
+        "no such script: absent.py" in python("-m", "despina", "run", "absent.py", status=2).stderr
+    )
 
 
 def test_the_alias_refuses_to_replace_an_imported_triton(python):

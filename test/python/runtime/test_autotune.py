@@ -200,7 +200,9 @@ def test_a_choice_is_remembered_on_disk(cache, monkeypatch, capsys):
     assert tune(16, 16, 32, 128) == (16, True)
 
 
-@hypothesis.given(st.lists(st.floats(1, 3), min_size=1, max_size=20), st.floats(0.01, 3), st.integers())
+@hypothesis.given(
+    st.lists(st.floats(1, 3), min_size=1, max_size=20), st.floats(0.01, 3), st.integers()
+)
 def test_the_search_sees_through_noise_stalls_and_drift(factors, scale, seed):
     noise = random.Random(seed)
     runs = []

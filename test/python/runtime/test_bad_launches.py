@@ -25,7 +25,11 @@ MISTAKES = [
     (lambda x: fill[(1,)](x), TypeError, "'value' of kernel 'fill' is missing"),
     (lambda x: fill[(1,)](x, 2, 3, 4, 5), TypeError, "takes 4 arguments, got 5"),
     (lambda x: fill[(1,)](x, 2, value=3), TypeError, "two values for 'value': 2 and 3"),
-    (lambda x: fill[(1,)](x, 2, block=4), KeyError, "no parameter .* 'block'. Did you mean 'BLOCK'"),
+    (
+        lambda x: fill[(1,)](x, 2, block=4),
+        KeyError,
+        "no parameter .* 'block'. Did you mean 'BLOCK'",
+    ),
     (lambda x: fill[(1,)](x, 2, numwarps=4), TypeError, "Did you mean 'num_warps'"),
     (lambda x: fill[(1,)](x, 2, num_warps=3), ValueError, "num_warps .* power of two, got 3"),
     (lambda x: fill[(1,)](x, 2, num_stages="2"), ValueError, "num_stages .* integer .* got '2'"),

@@ -140,7 +140,9 @@ def test_tuples_are_flattened(device):
     @despina.jit
     def kernel(out, source, rest):
         i = tl.arange(0, 4)
-        tl.store(out + i, tl.load(source.data + i * source.strides[0] + source.strides[1]) + rest[1])
+        tl.store(
+            out + i, tl.load(source.data + i * source.strides[0] + source.strides[1]) + rest[1]
+        )
 
     x = torch.randn(4, 3, device=device)
     out = torch.zeros(4, device=device)
