@@ -47,9 +47,10 @@ void start(py::handle compiled, const NativeKernel &kernel, const Call &call,
   finish();
 }
 
-/// The CompiledKernel for these arguments, and its native half.
-std::pair<py::object, const NativeKernel *>
-findOrCompile(py::handle function, const Call &call, Specializer &arguments, DeviceIndex device) {
+/// The CompiledKernel for these arguments, and its native half. None if a hook declines it.
+std::pair<py::object, const NativeKernel *> findOrCompile(py::handle function, const Call &call,
+                                                          Specializer &arguments,
+                                                          DeviceIndex device, bool warmup) {
   const uint64_t settings = currentSettings()->compilationId * 2 + (device == hostDevice);
   const py::object key = arguments.key(uint64_t{sourceEdition} << 32 | settings);
   const py::tuple caches = attribute<"device_caches">(function)[py::int_(std::max(device, 0))];
@@ -65,11 +66,10 @@ findOrCompile(py::handle function, const Call &call, Specializer &arguments, Dev
   } else if (PyErr_Occurred()) {
     throw py::error_already_set();
   }
-  const py::object compiled = function.attr("_compile")(
-      call.everythingByName(), Specializer(call, /*describes=*/true).descriptions, device);
-  kernels[key] = compiled;
-  compiled.attr("_finish")();
-  return withNative(compiled);
+  const py::object descriptions = Specializer(call, /*describes=*/true).descriptions;
+  const py::object compiled =
+      function.attr("_compile")(key, call.everythingByName(), descriptions, device, warmup);
+  return compiled.is_none() ? std::pair(compiled, nullptr) : withNative(compiled);
 }
 
 py::object runFunction(py::handle function, Call &call, py::handle grid, bool warmup) {
@@ -78,7 +78,9 @@ py::object runFunction(py::handle function, Call &call, py::handle grid, bool wa
   call.complete();
   Specializer arguments(call);
   const DeviceIndex device = deviceOrDefault(arguments);
-  auto [compiled, kernel] = findOrCompile(function, call, arguments, device);
+  auto [compiled, kernel] = findOrCompile(function, call, arguments, device, warmup);
+  if (!kernel)
+    return compiled;
   if (warmup) {
     compiled.attr("_finish")();
     return compiled;

@@ -179,6 +179,7 @@ void bindRuntime(py::module_ &module) {
            "max_registers"_a, "fuse_multiply_add"_a)
       .def_property_readonly("key", &Compilation::key);
   module.def("assemble", assemble, "ptx"_a, "target"_a);
+  module.def("ptxas_path", [] { return currentToolchain().ptxas; });
   module.def("take_warnings", takeWarnings);
   module.def("card_properties", describeCard);
   module.def("card_identity", [](DeviceIndex device) {

@@ -117,6 +117,7 @@ class Kernel:
 def summarize(lowered: Lowered, /) -> tuple[str, Sequence[Any], list[tuple[Any, str, Any]]]:
     """The IR's text, its effects, and the variables that were read."""
 
+def ptxas_path() -> str: ...
 def assemble(ptx: str, target: str) -> tuple[bytes, str]:
     """The cubin and the assembler's log."""
 

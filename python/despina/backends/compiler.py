@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class GPUTarget(NamedTuple):
-    """`GPUTarget("cuda", 90, 32)` is a card of compute capability 9.0. The CPU's backend is "cpu"."""
+    """`GPUTarget("cuda", 90, 32)` has compute capability 9.0. The CPU's backend is "cpu"."""
 
     backend: str
     arch: int | str

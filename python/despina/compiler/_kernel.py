@@ -136,7 +136,7 @@ class CompiledKernel:
 
     @property
     def asm(self) -> Mapping[str, Any]:
-        """ "tile", and for a GPU target "gpu", "llvm", "ptx" and "cubin"."""
+        """Its keys are "tile", and for a GPU target "gpu", "llvm", "ptx" and "cubin"."""
         makers: dict[str, Callable[[], Any]] = {"tile": lambda: self._native.tile}
         if self._target.chip:
             makers["gpu"] = lambda: self._listings["gpu"]
@@ -215,6 +215,9 @@ class CompiledKernel:
         if not _is_deferring.get():
             self._native.wait()
             show_warnings()
+            hooks = knobs.runtime.kernel_load_start_hook or knobs.runtime.kernel_load_end_hook
+            if hooks and self._device is not None:  # otherwise the first launch loads it, unseen
+                self._init_handles()
 
     def _announce(
         self, grid: Sequence[int], stream: int, named: Mapping[str, Any]
@@ -239,13 +242,16 @@ class CompiledKernel:
 
     def _touched(self, named: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
         """The tensors among a call's arguments that the kernel may read, and may write."""
-        args = [named.get(parameter.name, parameter.default) for parameter in self.src.fn.params]
+        args = [named.get(name) for name in self.src.fn.arg_names]
         # The numbers count kernel parameters, and a descriptor makes several.
         owners = [leaf for leaf in self._leaves for _ in leaf.divisors]
         read, written, reads_unknown, writes_unknown = self._native.effects
 
         def tensors(numbers: list[int], is_unknown: bool) -> list[Any]:
-            values = args if is_unknown else [_follow(args, owners[n].path) for n in numbers]
+            paths = [owners[number].path for number in numbers]
+            # A tensor that a heuristic supplies may be a view of any other.
+            is_unknown = is_unknown or any(args[path[0]] is None for path in paths)
+            values = args if is_unknown else [_follow(args, path) for path in paths]
             return list(_tensors.tensors_in(values))
 
         return tensors(read, reads_unknown), tensors(written, writes_unknown)
@@ -280,10 +286,15 @@ class CompiledKernel:
 
     @cached_property
     def _handles(self) -> tuple[int, ...]:
-        if not self._target.is_card:
-            return (0,) * 5
-        device = driver.active.get_current_device() if self._device is None else self._device
-        return self._native.load(self._is_general, device, _tensors.current_stream(device))
+        if starting := knobs.runtime.kernel_load_start_hook:
+            starting(None, None, self.name, {}, self.hash)
+        handles: tuple[int, ...] = (0,) * 5
+        if self._target.is_card:
+            device = driver.active.get_current_device() if self._device is None else self._device
+            handles = self._native.load(self._is_general, device, _tensors.current_stream(device))
+        if ending := knobs.runtime.kernel_load_end_hook:
+            ending(handles[0], handles[1], self.name, {}, self.hash)
+        return handles
 
 
 def show_warnings() -> None:

@@ -38,7 +38,7 @@ class ASTSource:
 
     def __init__(
         self,
-        fn: JITFunction,
+        fn: JITFunction[Any],
         signature: Mapping[str, Any],
         constexprs: Mapping[Any, Any] | None = None,
         attrs: Mapping[Path, Sequence[Sequence[Any]]] | None = None,
@@ -57,7 +57,7 @@ class ASTSource:
 
     @classmethod
     def _from_call(
-        cls, fn: JITFunction, named: Mapping[str, Any], descriptions: Sequence[Any]
+        cls, fn: JITFunction[Any], named: Mapping[str, Any], descriptions: Sequence[Any]
     ) -> ASTSource:
         """The source that the launcher's descriptions of a call's arguments ask for."""
         source = cls(fn, {})

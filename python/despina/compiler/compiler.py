@@ -30,7 +30,8 @@ def compile(
     if not isinstance(src, ASTSource):
         raise TypeError(f"compile() takes an ASTSource, got {src!r}")
     _options.require_known(options or {}, src.name, [])
-    kernel = _start_compiling(src, _resolve(target), options or {}, None)
+    parsed = _options.parse(options or {}, src.name, src.fn.debug)
+    kernel = _start_compiling(src, _resolve(target), parsed, None)
     kernel._finish()
     return kernel
 
@@ -49,10 +50,9 @@ def _resolve(target: GPUTarget | str | None) -> _C.Target:
 
 
 def _start_compiling(
-    src: ASTSource, target: _C.Target, keywords: Mapping[str, Any], device: int | None
+    src: ASTSource, target: _C.Target, options: _options.Options, device: int | None
 ) -> CompiledKernel:
     """Runs the frontend, and leaves the rest to a worker thread."""
-    options = _options.parse(keywords, src.name, src.fn.debug)
     program = lower(src, options, target)
     compilation = _C.Compilation(
         name=src.name,

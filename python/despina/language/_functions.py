@@ -29,6 +29,12 @@ def primitive(fn: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Resu
     return call
 
 
+def _plain_primitive(fn: _Function) -> _Function:
+    """A primitive with no wrapper, for the functions that a grid calls at every launch."""
+    vars(fn).update(_is_primitive=True)
+    return fn
+
+
 def builtin(fn: _Function) -> _Function:
     """Makes `fn` callable in kernels. It runs as Python while its caller is compiled.
 
@@ -67,13 +73,13 @@ def must_use_result(x: Any, s: bool | str = True) -> Any:
     return x
 
 
-@constexpr_function
+@_plain_primitive
 def cdiv(x: int, y: int) -> int:
     """`x / y`, rounded up."""
     return (x + (y - 1)) // y
 
 
-@constexpr_function
+@_plain_primitive
 def next_power_of_2(n: int) -> int:
     """The least power of two that is at least `n`; 0 if `n` is not positive."""
     return 1 << (int(n) - 1).bit_length() if n > 0 else 0

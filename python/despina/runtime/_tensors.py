@@ -20,7 +20,7 @@ NO_DEVICE = -2
 _ANY_MEMORY = (0, 2**64 - 1)
 
 # Each type as a signature spells it, its size, and its names in PyTorch and in the language.
-_TYPES = [
+_TYPES: list[tuple[Any, ...]] = [
     ("u1", 1, "bool", "int1"),
     *((f"i{bits}", bits // 8, f"int{bits}") for bits in (8, 16, 32, 64)),
     *((f"u{bits}", bits // 8, f"uint{bits}") for bits in (8, 16, 32, 64)),
@@ -32,7 +32,7 @@ _TYPES = [
     ("fp8e5b16", 1, "float8_e5m2fnuz", "float8e5b16"),
     ("fp8e4b15", 1, "float8_e4b15", "float8e4b15"),
 ]
-_BY_NAME: dict[str, Any] = {name: row for row in _TYPES for name in (row[0], *row[2:])}
+_BY_NAME = {name: row for row in _TYPES for name in (row[0], *row[2:])}
 type_canonicalisation_dict: dict[str, str] = {name: row[0] for name, row in _BY_NAME.items()}
 
 

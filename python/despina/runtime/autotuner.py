@@ -12,6 +12,7 @@ from despina import _C
 from despina.runtime._messages import at_caller
 from despina.runtime.errors import AutotunerError, OutOfResources, PTXASError
 from despina.runtime.jit import JITFunction, KernelInterface, MockTensor
+from despina.tools.tensor_descriptor import TensorDescriptor
 
 __all__ = [
     "Autotuner",
@@ -164,8 +165,10 @@ class Autotuner(KernelInterface[Any]):
         if self.early_config_prune:
             configs = list(self.early_config_prune(configs, self.nargs, **kwargs) or ())
             if not configs:
-                problem = f"early_config_prune left kernel '{self.base_fn.__name__}' no config"
-                raise AutotunerError(at_caller(problem))
+                raise AutotunerError(
+                    "No valid autotuner configs after pruning. "
+                    "`early_config_prune` should return at least one config."
+                )
         if not self.perf_model:
             return configs
         count = self.configs_top_k
@@ -198,7 +201,10 @@ class Autotuner(KernelInterface[Any]):
             problem = f"kernel '{name}' is given {', '.join(conflicts)}, which its autotuner sets"
             raise ValueError(at_caller(problem))
         if config.pre_hook is not None:
-            config.pre_hook(self._named(config, args, kwargs))
+            named = self._named(config, args, kwargs)
+            # A hook may write to tensors, so merely compiling calls it only for the block shapes.
+            if not warmup or any(isinstance(value, TensorDescriptor) for value in named.values()):
+                config.pre_hook(named)
         return self.fn.run(*args, grid=grid, warmup=warmup, **kwargs, **chosen)
 
 
@@ -288,7 +294,7 @@ def autotune(
 
 
 def heuristics(values: dict[str, Callable[[Any], Any]]) -> Callable[[Any], Heuristics]:
-    """Sets each argument named in `values` by calling its function on a dictionary of the others."""
+    """Sets each argument named in `values` to what its function makes of the others' values."""
     return lambda fn: Heuristics(fn, _parameter_names(fn, "heuristics"), values)
 
 

@@ -48,13 +48,16 @@ class PTXASError(_ExplainedError):
 class AutotunerError(_ExplainedError):
     """The autotuner has nothing to choose from."""
 
+    def __str__(self) -> str:
+        return f"Autotuner error: {super().__str__()}"
+
 
 class DriverError(_ExplainedError, RuntimeError):
     """The CUDA driver is missing, or one of its calls failed."""
 
 
 class CompilerBug(_ExplainedError, RuntimeError):
-    """A fault in Despina itself. `reproducer` is a file with the kernel's IR and options, or None."""
+    """A fault in Despina. `reproducer` is a file with the kernel's IR and options, or None."""
 
     def __init__(self, error_message: str | None = None, reproducer: str | None = None) -> None:
         super().__init__(error_message)
@@ -76,6 +79,6 @@ class OutOfResources(TritonError):
 
     def __str__(self) -> str:
         return (
-            f"out of resource: {self.name}: the kernel needs {self.required} and the hardware has "
+            f"out of resource: {self.name}, Required: {self.required}, Hardware limit: "
             f"{self.limit}. Try smaller blocks, or another num_warps."
         )

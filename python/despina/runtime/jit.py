@@ -6,10 +6,10 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, Generic, TypeVar, overload
 
-from despina import _C
+from despina import _C, knobs
 from despina._source import SourceFunction
 from despina.compiler import _options
 from despina.compiler._fingerprint import names_in
@@ -157,12 +157,33 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
         return _C.Signature(self.__name__, [parameter._native() for parameter in self.params])
 
     def _compile(
-        self, named: dict[str, Any], descriptions: list[Any], device: int
-    ) -> CompiledKernel:
+        self, key: object, named: dict[str, Any], descriptions: list[Any], device: int, warmup: bool
+    ) -> CompiledKernel | None:
         """Called by the launcher for arguments that no compiled kernel serves."""
         _options.require_known(named, self.__name__, self.arg_names)
         source = ASTSource._from_call(self, named, descriptions)
-        return _start_compiling(source, _C.target_for(device), named, device)
+        options = _options.parse(named, self.__name__, self.debug)
+
+        def notify(hook: Callable[..., Any] | None) -> Any:
+            if hook is None:
+                return None
+            facts = {"signature": source.signature, "constants": source.constants, "key": key}
+            return hook(
+                key=key,
+                repr=f"{self.__name__}({source.signature})",
+                fn=SimpleNamespace(module=self.__module__, name=self.__name__, jit_function=self),
+                compile={**facts, "device": device, "configs": [source.attrs], **options._asdict()},
+                is_manual_warmup=warmup,
+                already_compiled=False,
+            )
+
+        if notify(knobs.runtime.jit_cache_hook):
+            return None
+        kernel = _start_compiling(source, _C.target_for(device), options, device)
+        self.device_caches[max(device, 0)][0][key] = kernel
+        kernel._finish()
+        notify(knobs.runtime.jit_post_compile_hook)
+        return kernel
 
 
 def _dependencies(function: SourceFunction, seen: set[int]) -> Iterator[str]:

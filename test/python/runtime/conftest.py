@@ -5,8 +5,9 @@ import subprocess
 import sys
 import textwrap
 
-import mock_driver
 import pytest
+
+import mock_driver
 
 
 @pytest.fixture(scope="session")

@@ -141,7 +141,7 @@ def test_pruning():
     assert bench.blocks == [16, 32]
 
     kernel = despina.autotune(configs(), ["n"], {"early_config_prune": lambda *_, **__: []})
-    with pytest.raises(AutotunerError, match="left kernel 'accumulate' no config"):
+    with pytest.raises(AutotunerError, match="No valid autotuner configs"):
         kernel(accumulate)[bench.grid](*tensors(), 64)
 
 
@@ -221,3 +221,24 @@ def test_the_search_sees_through_noise_stalls_and_drift(factors, scale, seed):
     assert factors[ranking[0][0]] <= min(factors) * 1.02
     slow = [candidate for candidate, factor in enumerate(factors) if factor > 1.5 * min(factors)]
     assert all(runs.count(candidate) <= 5 for candidate in slow)
+
+
+def test_hooks_hear_of_a_config_that_does_not_fit():
+    bench, events = Bench(), []
+    kernel = despina.autotune(
+        [*configs(16, num_warps=64), *configs(32)],
+        ["n"],
+        pre_hook=lambda named, reset_only=False: events.append((named["BLOCK"], reset_only)),
+        post_hook=lambda named, exception: events.append(type(exception).__name__),
+        do_bench=bench,
+    )(accumulate)
+    kernel[bench.grid](*tensors(), 64)
+    trial = [(32, False), "NoneType"]
+    assert events == [*trial, *trial, (16, False), "OutOfResources", (32, True)]
+
+
+def test_warmup_calls_no_hook_that_could_write():
+    arguments = tensors()
+    clearing = configs(pre_hook=lambda named: named["total"].zero_())
+    despina.autotune(clearing, ["n"])(accumulate).warmup(*arguments, 64, grid=None)
+    assert arguments[1].item() == 100

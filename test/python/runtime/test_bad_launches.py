@@ -72,7 +72,7 @@ def test_a_list_that_holds_itself_is_an_error():
 
 
 def test_too_many_warps_is_a_lack_of_resources():
-    with pytest.raises(despina.OutOfResources, match=r"threads.* 2048 .* 1024"):
+    with pytest.raises(despina.OutOfResources, match=r"threads.* 2048, .* 1024"):
         fill[(1,)](torch.zeros(4), 2, num_warps=64)
 
 

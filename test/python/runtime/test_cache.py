@@ -11,11 +11,11 @@ import warnings
 from pathlib import Path
 
 import pytest
-from host_array import HostArray
 
 import despina
 import despina.language as tl
 from despina import _C
+from host_array import HostArray
 
 PRELUDE = f"""
 import sys
@@ -155,7 +155,8 @@ def test_what_a_killed_writer_leaves_blocks_nobody_and_is_swept(cache):
     claim, partial = entry.with_suffix(".claim"), entry.with_suffix(".123.partial")
     claim.touch()
     entry.rename(partial)
-    os.utime(partial, (0, 0))
+    for path in (claim, partial):
+        os.utime(path, (0, 0))
     check()
     assert {path for path in cache.rglob("*") if path.is_file()} == {entry, *others}
 
@@ -280,3 +281,100 @@ assert os.waitpid(child, 0)[1] == 0
 """
     python(write("main.py", PRELUDE + program))
     assert len(entries(cache)) >= 12
+
+
+@pytest.fixture
+def lowerings(cache, monkeypatch):
+    """The functions that the frontend has been run on."""
+    functions, lower = [], _C.lower
+    monkeypatch.setattr(_C, "lower", lambda *given: functions.append(given[0]) or lower(*given))
+    return functions
+
+
+# The file never changes, so only the values that lowering read can tell one run from the next.
+READS = """
+    import enum, os, types
+    import despina
+    import despina.language as tl
+
+    N = int(os.environ["N"])
+    STEP = tl.constexpr(N)
+    PAIR = (0, tl.constexpr(N))
+    KIND = (tl.int8, tl.int16)[N - 1]
+    other = types.ModuleType("other")
+    other.STEP = STEP
+    chosen = (tl.minimum, tl.maximum)[N - 1]
+    if N == 2:
+        min = tl.maximum
+
+    class Box:
+        STEP = STEP
+
+    class Choice(enum.Enum):
+        STEP = N
+
+    @despina.constexpr_function
+    def computed():
+        return N
+
+    @despina.jit
+    def nested():
+        return STEP
+
+    @despina.jit
+    def defaulted(x=N):
+        return x
+
+    defaulted.STEP = STEP
+
+    def make(captured):
+        @despina.jit
+        def kernel(out):
+            tl.store(out, {})
+        return kernel
+
+    kernel = make(STEP)
+"""
+
+
+@pytest.mark.parametrize(
+    ("expression", "is_kept"),
+    [
+        ("STEP", True),
+        ("captured", True),
+        ("PAIR[1]", True),
+        ("KIND.primitive_bitwidth // 8", True),
+        ("other.STEP", True),
+        ("nested()", True),
+        ("defaulted()", True),
+        ("chosen(1, 2)", True),
+        ("min(1, 2)", True),
+        ("tl.patched(1, 2)", True),
+        ("defaulted.STEP", False),
+        ("Box.STEP", False),
+        ("Choice.STEP.value", False),
+        ("computed()", False),
+    ],
+)
+def test_the_frontend_is_skipped_only_if_nothing_it_read_has_changed(
+    lowerings, load, monkeypatch, expression, is_kept
+):
+    for n in (1, 1, 2, 2):
+        monkeypatch.setenv("N", str(n))
+        monkeypatch.setattr(tl, "patched", (tl.minimum, tl.maximum)[n - 1], raising=False)
+        out = HostArray(1)
+        load(READS.format(expression)).kernel[(1,)](out)
+        assert out[0] == n
+    assert len(lowerings) == (2 if is_kept else 4)
+
+
+def test_a_recalled_kernel_still_notices_a_rebound_global(lowerings, load, monkeypatch):
+    monkeypatch.setenv("N", "1")
+    out = HostArray(1)
+    for _ in range(2):
+        module = load(READS.format("nested()"))
+        module.kernel[(1,)](out)
+    assert len(lowerings) == 1
+    module.STEP = tl.constexpr(9)
+    module.kernel[(1,)](out)
+    assert out[0] == 9

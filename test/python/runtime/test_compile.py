@@ -1,5 +1,7 @@
 """Compiling without a launch or a card, and what a compiled kernel shows of itself."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -8,7 +10,7 @@ import despina.language as tl
 from despina import _C
 from despina.backends.compiler import GPUTarget
 from despina.compiler import ASTSource
-from despina.runtime.errors import PTXASError
+from despina.runtime.errors import CompilerBug, PTXASError
 
 ELF = b"\x7fELF"
 SPLITS_REGISTERS = """
@@ -116,3 +118,18 @@ def test_a_bad_source_or_target_is_explained():
         despina.compile(source(constexprs={}), "sm_80")
     with pytest.raises(ValueError, match="got 'gfx942'"):
         despina.compile(source(), "gfx942")
+
+
+def test_a_fault_in_the_compiler_leaves_a_reproducer(cache, monkeypatch):
+    summarize = _C.summarize
+
+    def spoil(lowered):
+        text, *rest = summarize(lowered)
+        return text.replace("tile.load", "tile.unheard_of"), *rest
+
+    monkeypatch.setattr(_C, "summarize", spoil)
+    with pytest.raises(CompilerBug, match=r"(?s)kernel 'double'.*a fault in Despina") as caught:
+        despina.compile(source(), "sm_80", {"num_warps": 2})
+    options, text = Path(caught.value.reproducer).read_text().split("\n", 1)
+    assert "arch=80 warps=2" in options
+    assert "tile.unheard_of" in text

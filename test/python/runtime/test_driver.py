@@ -5,13 +5,13 @@ import threading
 
 import pytest
 import torch
-from mock_driver import OnCard
 
 import despina
 import despina.language as tl
 from despina.runtime import _services
 from despina.runtime.errors import DriverError
 from despina.tools.tensor_descriptor import TensorDescriptor
+from mock_driver import OnCard
 
 ILLEGAL_ADDRESS = 700
 
@@ -93,9 +93,9 @@ def test_large_shared_memory_is_asked_for(card):
 def test_a_kernel_that_does_not_fit_the_card_is_out_of_resources(card):
     card.controls.shared_bytes = 1000
     card.controls.max_threads = 128
-    with pytest.raises(despina.OutOfResources, match=r"shared memory.* has 1000"):
+    with pytest.raises(despina.OutOfResources, match=r"shared memory.* limit: 1000"):
         matmul[(1,)](*matmul_arguments())
-    with pytest.raises(despina.OutOfResources, match=r"threads.* 256 .* 128"):
+    with pytest.raises(despina.OutOfResources, match=r"threads.* 256, .* 128"):
         copy[(1,)](*pair(), num_warps=8)
 
 

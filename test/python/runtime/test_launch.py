@@ -321,3 +321,26 @@ def test_a_launch_keeps_no_argument_and_a_dropped_kernel_is_freed(device, load):
     del module
     gc.collect()
     assert watched[0]() is None
+
+
+def test_hooks_see_each_compilation_and_may_decline_it(device):
+    kernel, events = despina.jit(put.fn), []
+    out = torch.zeros(1, device=device)
+    with despina.knobs.runtime.scope():
+        hooks = despina.knobs.runtime
+        hooks.jit_cache_hook = lambda compile, **_: compile["num_warps"] == 8
+        hooks.jit_post_compile_hook = lambda fn, compile, **_: events.append(compile["num_warps"])
+        hooks.kernel_load_end_hook = lambda module, function, name, files, key: events.append(name)
+        kernel[(1,)](out, 2, num_warps=2)
+        kernel[(1,)](out, 3, num_warps=2)
+        assert kernel[(1,)](out, 4, num_warps=8) is None
+    assert (events, out.item()) == (["put", 2], 3)
+    assert despina.knobs.runtime.jit_cache_hook is None
+
+
+def test_a_knob_is_a_setting(tmp_path):
+    before = despina.knobs.cache.dir
+    with despina.knobs.cache.scope():
+        despina.knobs.cache.dir = tmp_path
+        assert despina._C.settings().cache_directory == str(tmp_path)
+    assert despina.knobs.cache.dir == before

@@ -89,6 +89,8 @@ class _Session:
         self.kwargs = kwargs
         self.named = {**dict(zip(tuner.arg_names, args, strict=False)), **kwargs}
         self.skipped: list[tuple[Config, Exception]] = []
+        #: The errors that the post-hook has been given.
+        self.told: list[Exception] = []
         self.snapshot = Snapshot()
         self.started = time.monotonic()
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
@@ -121,7 +123,7 @@ class _Session:
         """A config for a call that cannot be timed. It is not kept."""
         if warn:
             warnings.warn(
-                f"kernel '{self.name}' cannot be tuned while a CUDA graph is captured, so the graph "
+                f"kernel '{self.name}' cannot be tuned while a CUDA graph is captured, so it "
                 "gets its first config that fits. Launch it once before capturing.",
                 RuntimeWarning,
                 stacklevel=2,
@@ -188,11 +190,20 @@ class _Session:
             self.snapshot.save(named_by_user)
             self.snapshot.keep_fresh(named_by_user, named_by_user)
             ranking = self.time_with_do_bench() if tuner._do_bench else self.time_on(device)
+            self.tell_hooks_of_skips()
         finally:
             self.snapshot.restore_all()
             self.show_progress(None)
         self.require_any(ranking)
         return ranking
+
+    def tell_hooks_of_skips(self) -> None:
+        """To the user's hooks, a config that does not fit is a trial that failed."""
+        for config, error in self.skipped:
+            if not any(error is told for told in self.told):
+                named = self.tuner._named(config, self.args, self.kwargs)
+                self.tuner.pre_hook(named)
+                self.tuner.post_hook(named, exception=error)
 
     def protected_candidates(self) -> Iterator[_Candidate]:
         for candidate in self.candidates():
@@ -244,6 +255,7 @@ class _Session:
             try:
                 tuner.fn.run(*self.args, **keywords)
             except Exception as error:
+                self.told.append(error)
                 tuner.post_hook(named, exception=error)
                 raise
 
@@ -264,7 +276,7 @@ class _Session:
     # Remembering
 
     def disk_key(self, key: tuple[Any, ...], device: int) -> str:
-        """Goes beyond the user's key, since a choice kept for good must not be one for other work."""
+        """Goes beyond the user's key: a choice that is kept for good must be for like work."""
         function = _innermost(self.tuner)
         constants = [self.named.get(p.name) for p in function.params if p.is_constexpr]
         spans = map(_tensors.span, _tensors.tensors_in(self.named.values()))
