@@ -1,6 +1,6 @@
 // cp.async, and the bulk and tensor copies of the TMA unit (ISA 9.7.9.25, 5.5).
 //
-// A copy is checked, and claims its shared memory, when it is issued. Its data moves later.
+// A copy is checked, and claims its shared memory, when it is issued. It completes later.
 #include "sim/instructions/Decoder.h"
 #include "sim/machine/Grid.h"
 #include "sim/machine/TensorMap.h"
@@ -18,10 +18,21 @@ struct Piece {
   unsigned validBytes;
 };
 
-void fill(Block &block, const Piece &piece) {
-  std::byte *destination = block.shared.locate(piece.shared, piece.bytes);
-  std::fill(std::copy_n(piece.global, piece.validBytes, destination), destination + piece.bytes,
-            std::byte{0});
+void fill(Block &block, const std::vector<Piece> &pieces) {
+  for (const Piece &piece : pieces) {
+    std::byte *destination = block.shared.locate(piece.shared, piece.bytes);
+    std::fill(std::copy_n(piece.global, piece.validBytes, destination), destination + piece.bytes,
+              std::byte{0});
+  }
+}
+
+/// A load may read its source at any time until it completes. Half of them do so at once, so that
+/// a store which a prefetch has overtaken shows as surely as one which overtakes a load.
+bool fillsEarly(Block &block, const std::vector<Piece> &pieces) {
+  const bool early = block.random(2);
+  if (early)
+    fill(block, pieces);
+  return early;
 }
 
 void requireAligned(const char *what, uint64_t address, unsigned alignment) {
@@ -60,10 +71,9 @@ Action copy(Decoder &decoder) {
                         warp.copies.issued() + 1, 1u << lane);
       pieces.push_back(piece);
     });
-    warp.copies.issue([&block = warp.block, pieces = std::move(pieces)] {
-      for (const Piece &piece : pieces)
-        fill(block, piece);
-    });
+    if (fillsEarly(warp.block, pieces))
+      pieces.clear();
+    warp.copies.issue([&block = warp.block, pieces = std::move(pieces)] { fill(block, pieces); });
   };
 }
 
@@ -186,15 +196,15 @@ Plan planTensor(Decoder &decoder, Address shared, size_t position, bool stores) 
 void issueBulkLoad(Warp &warp, std::vector<Piece> pieces, Mbarrier &mbarrier) {
   for (const Piece &piece : pieces)
     warp.accessShared(piece.shared, chunkBytes, SharedAccess::Write, Stream::BulkLoad, never, 0);
-  warp.block.signals.push_back({&mbarrier, warp.current, warp.thread(), true,
-                                [&block = warp.block, &mbarrier, pieces = std::move(pieces)] {
-                                  for (const Piece &piece : pieces) {
-                                    fill(block, piece);
-                                    block.shared.finishBulkLoad(piece.shared, mbarrier.id,
-                                                                mbarrier.time);
-                                  }
-                                  mbarrier.expectBytes(-int64_t(pieces.size() * chunkBytes));
-                                }});
+  const bool filled = fillsEarly(warp.block, pieces);
+  auto finish = [&block = warp.block, &mbarrier, filled, pieces = std::move(pieces)] {
+    if (!filled)
+      fill(block, pieces);
+    for (const Piece &piece : pieces)
+      block.shared.finishBulkLoad(piece.shared, mbarrier.id, mbarrier.time);
+    mbarrier.expectBytes(-int64_t(pieces.size() * chunkBytes));
+  };
+  warp.block.signals.push_back({&mbarrier, warp.current, warp.thread(), true, std::move(finish)});
 }
 
 void issueBulkStore(Warp &warp, const std::vector<Piece> &pieces) {

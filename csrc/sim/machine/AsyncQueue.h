@@ -8,7 +8,7 @@
 
 namespace despina::sim {
 
-/// A copy moves its data only when something waits for it, which is as late as is legal.
+/// A copy completes only when something waits for it, which is as late as is legal.
 class AsyncQueue {
 public:
   /// Copies count from 1.

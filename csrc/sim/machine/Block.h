@@ -40,6 +40,8 @@ public:
   /// Tells sleeping warps that what they wait for may have happened.
   void wake();
   void noteSpin(const Warp &warp);
+  /// A seeded number below `limit`.
+  uint64_t random(uint64_t limit);
 
   Fault faultAt(const Violation &violation, const Instruction &instruction, unsigned thread) const;
   /// The report for a program that spins for ever.
@@ -55,7 +57,6 @@ public:
   int64_t freeRegisters = 0;             ///< per lane, in the pool that setmaxnreg draws on
 
 private:
-  uint64_t random(uint64_t limit);
   Warp *chooseWarp();
   void takeTurn(Warp &warp);
   void releaseBarriers();

@@ -204,6 +204,12 @@ def test_check(body, options, check):
     assert fault_of(body, **options).check == check
 
 
+def test_a_copy_in_flight_may_or_may_not_see_a_store_to_its_source():
+    body = """cp.async.ca.shared.global [%r9], [%d0], 4; st.global.b32 [%d0], 5;
+    cp.async.wait_all; ld.shared.b32 %r0, [%r9]; st.global.b32 [%d0], %r0;"""
+    assert {run(body, seed=seed)[0] for seed in range(8)} == {0, 5}
+
+
 def test_a_bulk_store_is_not_visible_until_it_is_waited_for():
     body = """st.shared.v4.b32 [%s], {5, 6, 7, 8}; fence.proxy.async;
     cp.async.bulk.global.shared::cta.bulk_group [%out], [%s], 16; cp.async.bulk.commit_group;
