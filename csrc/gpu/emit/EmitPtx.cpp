@@ -71,6 +71,29 @@ std::unique_ptr<TargetMachine> makeMachine(const Target &target) {
       triple, target.name(), PtxVersion, TargetOptions(), {}, {}, CodeGenOptLevel::Less));
 }
 
+/// NVPTX's code generator, less the passes whose work the emitter or ptxas does. Of these only
+/// loop strength reduction changed the assembled kernels, and mostly for the worse.
+class LeanGenerator : public legacy::PassManager {
+public:
+  void add(Pass *pass) override {
+    static const auto needless = to_vector(split(
+        "branch-folder canon-freeze consthoist early-cse early-tailduplication expand-memcmp "
+        "expand-reductions livedebugvalues load-store-vectorizer loop-reduce machine-scheduler "
+        "mergeicmps nary-reassociate objc-arc-contract partially-inline-libcalls "
+        "replace-with-veclib scalarize-masked-mem-intrin separate-const-offset-from-gep slsr "
+        "speculative-execution sroa stack-slot-coloring",
+        " "));
+    const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
+    if (info && is_contained(needless, info->getPassArgument()))
+      dropped.emplace_back(pass); // Whoever added it may still look at it.
+    else
+      PassManager::add(pass);
+  }
+
+private:
+  std::vector<std::unique_ptr<Pass>> dropped;
+};
+
 /// Everything that LLVM holds for one kernel.
 class Compilation {
 public:
@@ -138,7 +161,7 @@ private:
   std::unique_ptr<TargetMachine> machine;
   Module module;
   legacy::PassManager optimizer;
-  legacy::PassManager generator;
+  LeanGenerator generator;
 };
 
 } // namespace
