@@ -62,9 +62,7 @@ bool supportsAtomic(std::string_view kind, DType element) {
     return kind == "xchg";
   if (element.isInteger())
     return element.bits() >= 32;
-  if (element.bits() == 16)
-    return kind == "add";
-  return element.bits() >= 32 && kind != "and" && kind != "or" && kind != "xor";
+  return element.bits() >= 16 && kind != "and" && kind != "or" && kind != "xor";
 }
 
 Builder::Values scalarsAs(const std::vector<Value> &values, DType dtype) {
