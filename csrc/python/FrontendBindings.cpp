@@ -103,7 +103,11 @@ void bindWalker(py::module_ &module) {
     Walker &walker = Walker::current();
     return walker.elementwise([&] { return walker.call(callee, arguments, py::dict()); });
   });
+  module.def("stack", [] { return Walker::current().stack(); });
   module.def("normalize", &normalize);
+  module.def("map_leaves", [](py::handle object, py::handle replace) {
+    return mapLeaves(object, [&](py::handle leaf) { return replace(leaf); });
+  });
 }
 
 void bindConversions(py::module_ &module) {

@@ -136,6 +136,7 @@ void bindSettings(py::module_ &module) {
       .def_readonly("chip", &Target::chip);
   module.def("target_for",
              [](DeviceIndex device) { return targetFor(device, *currentSettings()); });
+  module.def("reference_target", [] { return Target(); });
   module.def("card_target", [](unsigned chip) { return cardTarget(chip, *currentSettings()); });
 }
 

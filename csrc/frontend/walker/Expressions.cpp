@@ -90,9 +90,12 @@ py::object Walker::evaluateExpression(Node node) {
     return value;
   }
   case Syntax::JoinedStr:
-    return py::str("").attr("join")(evaluateAll(field<"values">(node)));
-  case Syntax::FormattedValue:
-    return evaluateFormat(node);
+    return hook<"join_text">()(evaluateAll(field<"values">(node)));
+  case Syntax::FormattedValue: {
+    py::object value = evaluate(field<"value">(node)), format = field<"format_spec">(node);
+    return hook<"format_value">()(value, field<"conversion">(node),
+                                  format.is_none() ? py::str() : py::str(evaluate(format)));
+  }
   case Syntax::ListComp:
   case Syntax::GeneratorExp: {
     py::list results;
@@ -213,14 +216,6 @@ py::object Walker::evaluateCall(Node node, bool isResultUsed) {
     keywords[field<"arg">(keyword)] = evaluate(field<"value">(keyword));
   }
   return call(callee, arguments, keywords);
-}
-
-py::object Walker::evaluateFormat(Node node) {
-  py::object value = evaluate(field<"value">(node));
-  if (auto conversion = field<"conversion">(node).cast<int>(); conversion > 0)
-    value = conversion == 's' ? py::str(value) : py::repr(value);
-  py::object format = field<"format_spec">(node);
-  return checked(PyObject_Format(value.ptr(), format.is_none() ? nullptr : evaluate(format).ptr()));
 }
 
 void Walker::comprehend(Node node, size_t clause, py::list &results) {

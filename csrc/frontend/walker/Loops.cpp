@@ -235,7 +235,7 @@ void Walker::executeRange(Node node, py::handle range) {
   }
   {
     Builder::Inside inside(builder, loop.body.block);
-    loop.body.yields.insert(loop.body.yields.begin(), add(counter, bounds.step).handle);
+    loop.body.yields.insert(loop.body.yields.begin(), bounds.after(counter).handle);
   }
   initial.insert(initial.begin(), bounds.lower.handle);
   Builder::Values results = builder.whileLoop(initial, test, continues.handle, loop.body);

@@ -46,6 +46,12 @@ Range::Range(const Value &start, const Value &stop, const Value &stride) {
   step = integerConstant(1, counterType);
 }
 
+Value Range::after(const Value &counter) const {
+  DType natural = DType::integer(counter.dtype.bits(), /*isSigned=*/false);
+  Value stride = minimum(cast(subtract(upper, counter), natural), step, /*propagateNaN=*/false);
+  return add(counter, cast(stride, counter.dtype));
+}
+
 Value Range::indexAt(const Value &counter) const {
   return cast(origin ? add(origin->first, multiply(counter, origin->second)) : counter, indexType);
 }

@@ -15,6 +15,8 @@ public:
 
   /// The user's index, when the loop's own is `counter`.
   Value indexAt(const Value &counter) const;
+  /// The counter's next value, or `upper` if that is less. Unlike a plain sum, it cannot wrap.
+  Value after(const Value &counter) const;
 
   /// Of one type, `int32` or `int64`. The step is positive.
   Value lower, upper, step;

@@ -18,6 +18,8 @@ void Walker::executeAll(const py::list &statements, size_t first) {
 }
 
 void Walker::executeStatement(Node node) {
+  if (observesStatements && !branchesOnTiles)
+    call(hook<"observe_statement">(), py::tuple(), py::dict());
   switch (syntaxOf(node)) {
   case Syntax::Expr: {
     py::object value = field<"value">(node);
@@ -63,6 +65,9 @@ void Walker::executeStatement(Node node) {
     return deviceAssert(toValue(toOperand(isTensor(condition) ? condition : py::bool_(condition))),
                         text);
   }
+  case Syntax::Import:
+    scope().variables.attr("update")(hook<"import_modules">()(node));
+    return;
   case Syntax::Pass:
     return;
   default:

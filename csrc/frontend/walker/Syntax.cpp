@@ -10,8 +10,8 @@ namespace {
 /// In the order of `Syntax`.
 // clang-format off
 constexpr std::array<std::string_view, static_cast<size_t>(Syntax::Other)> ClassNames{
-  "AnnAssign", "Assert", "Assign", "AugAssign", "Break", "Continue", "Expr", "For", "If", "Pass",
-  "Return", "While",
+  "AnnAssign", "Assert", "Assign", "AugAssign", "Break", "Continue", "Expr", "For", "If", "Import",
+  "Pass", "Return", "While",
   "Attribute", "BinOp", "BoolOp", "Call", "Compare", "Constant", "FormattedValue", "GeneratorExp",
   "IfExp", "JoinedStr", "List", "ListComp", "Name", "NamedExpr", "Slice", "Starred", "Subscript",
   "Tuple", "UnaryOp",

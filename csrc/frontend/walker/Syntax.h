@@ -11,7 +11,7 @@ using Node = py::handle;
 /// The classes that the walker knows, under their names in `ast`.
 // clang-format off
 enum class Syntax {
-  AnnAssign, Assert, Assign, AugAssign, Break, Continue, Expr, For, If, Pass, Return, While,
+  AnnAssign, Assert, Assign, AugAssign, Break, Continue, Expr, For, If, Import, Pass, Return, While,
   Attribute, BinOp, BoolOp, Call, Compare, Constant, FormattedValue, GeneratorExp, IfExp, JoinedStr,
   List, ListComp, Name, NamedExpr, Slice, Starred, Subscript, Tuple, UnaryOp,
   Add, BitAnd, BitOr, BitXor, Div, FloorDiv, LShift, MatMult, Mod, Mult, Pow, RShift, Sub,

@@ -7,6 +7,7 @@ namespace despina::frontend {
 static constexpr unsigned MaxCallDepth = 128;
 
 void Walker::walkKernel(py::handle function, const std::function<py::dict()> &bindArguments) {
+  observesStatements = hook<"observes_statements">()().cast<bool>();
   inlineFunction(function, bindArguments);
   builder.finishKernel();
 }
@@ -63,6 +64,13 @@ Builder::Location Walker::locate() {
   return location;
 }
 
+py::list Walker::stack() const {
+  py::list frames;
+  for (const Frame *active = frame; active; active = active->caller)
+    frames.append(py::make_tuple(active->function, active->node, active->scope.variables));
+  return frames;
+}
+
 void Walker::report() {
   py::object cause;
   bool isUnsupported = false;
@@ -81,10 +89,7 @@ void Walker::report() {
     if (error.trace())
       PyException_SetTraceback(cause.ptr(), error.trace().ptr());
   }
-  py::list stack;
-  for (const Frame *active = frame; active; active = active->caller)
-    stack.append(py::make_tuple(active->function, active->node, active->scope.variables));
-  py::object error = hook<"report">()(cause, stack, isUnsupported);
+  py::object error = hook<"report">()(cause, stack(), isUnsupported);
   PyErr_SetObject(py::type::handle_of(error).ptr(), error.ptr());
   throw py::error_already_set();
 }

@@ -30,6 +30,9 @@ public:
   /// Runs `work`, during which an `if` on a tile chooses element by element.
   py::object elementwise(const std::function<py::object()> &work);
 
+  /// The calls being inlined, innermost first, each as `(function, node, variables)`.
+  py::list stack() const;
+
   std::vector<GlobalRead> globals;
 
 private:
@@ -70,7 +73,6 @@ private:
   py::object evaluateComparison(Node node);
   py::object evaluateBoolean(Node node);
   py::object evaluateCall(Node node, bool isResultUsed);
-  py::object evaluateFormat(Node node);
   void comprehend(Node node, size_t clause, py::list &results);
 
   // Statements.cpp
@@ -107,6 +109,8 @@ private:
   Frame *frame = nullptr;
   unsigned callDepth = 0;
   bool branchesOnTiles = false;
+  /// Whether a debugger may want to stop before any statement.
+  bool observesStatements = false;
 };
 
 /// Gives `variable` another value for as long as it lives.

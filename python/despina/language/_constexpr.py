@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+# In a kernel a constexpr is its value, so type checkers should accept it anywhere.
+if TYPE_CHECKING:
+    _AnyValue = Any
+else:
+    _AnyValue = object
 
 
 class constexpr_type(NamedTuple):
@@ -13,7 +19,7 @@ class constexpr_type(NamedTuple):
     value: Any
 
 
-class constexpr:
+class constexpr(_AnyValue):  # type: ignore[misc]
     """A value that is known when the kernel is compiled.
 
     As an annotation it marks a parameter or a variable as such. As a wrapper it marks a global

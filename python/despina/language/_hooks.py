@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import builtins
-
 import enum
+import importlib
 import inspect
+import numbers
 import os
 from ast import AST, Store
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,18 +23,33 @@ from despina.language._blocks import make_tensor_descriptor
 from despina.language._constexpr import constexpr, constexpr_type
 from despina.language._elementwise import builtin_max, builtin_min
 from despina.language._loops import range
-from despina.language._program import device_print, static_assert
+from despina.language._observers import (
+    builtin_breakpoint,
+    builtin_print,
+    observe_statement,
+    observes_statements,
+)
+from despina.language._program import static_assert
 from despina.language._tensor import tensor, to_tensor
+from despina.language._text import format_value, join_text
 from despina.language._types import dtype
 
 __all__ = [
-    "AST", "Aggregate", "SourceFunction", "Store", "constexpr", "dtype", "make_tensor_descriptor",
-    "range", "static_assert", "tensor",
+    "AST", "Aggregate", "SourceFunction", "Store", "constexpr", "dtype", "format_value",
+    "join_text", "make_tensor_descriptor", "observe_statement", "observes_statements", "range",
+    "static_assert", "tensor",
 ]  # fmt: skip
 
-BUILTINS = dict(vars(builtins), min=builtin_min, max=builtin_max, print=device_print, range=range)
+BUILTINS = dict(
+    vars(builtins),
+    min=builtin_min,
+    max=builtin_max,
+    print=builtin_print,
+    breakpoint=builtin_breakpoint,
+    range=range,
+)
 
-_IMMUTABLE = (constexpr, dtype, ModuleType, enum.Enum, int, float, str, tuple, type(None))
+_IMMUTABLE = (constexpr, dtype, ModuleType, enum.Enum, numbers.Number, str, tuple, type(None))
 _MOST_NOTED_VARIABLES = 4
 _PACKAGE = os.path.dirname(_diagnostics.__file__) + os.sep
 
@@ -72,6 +88,17 @@ def unknown_name(name: str, function: SourceFunction, variables: dict[str, Any])
     raise NameError(f"name '{name}' is not defined{_suggestion(name, known)}")
 
 
+def import_modules(node: ast.Import) -> dict[str, ModuleType]:
+    """The variables that an `import` statement defines."""
+    for alias in node.names:
+        importlib.import_module(alias.name)
+    modules = {alias.asname or alias.name.partition(".")[0]: alias for alias in node.names}
+    return {
+        name: importlib.import_module(alias.name if alias.asname else name)
+        for name, alias in modules.items()
+    }
+
+
 def missing_attribute(owner: Any, name: str) -> Any:
     """The attributes that compile-time values have only inside a kernel."""
     if not isinstance(owner, tensor | Aggregate | ModuleType):
@@ -89,7 +116,7 @@ def missing_attribute(owner: Any, name: str) -> Any:
 
 
 def _suggestion(name: str, known: Iterable[str]) -> str:
-    import difflib  # noqa: PLC0415 (only a mistake needs it)
+    import difflib
 
     close = difflib.get_close_matches(name, [each for each in known if each[:1] != "_"], n=1)
     return f"\nhelp: did you mean '{close[0]}'?" if close else ""
@@ -125,6 +152,8 @@ def call_foreign(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     """Calls something that is neither a `@jit` function nor one of the language's own."""
     if hasattr(callee, "__triton_builtin__"):
         return _call_builtin(callee, args, kwargs)
+    if getattr(callee, "__name__", None) == "set_trace":  # of pdb, or a debugger like it
+        return builtin_breakpoint()
     if function := _wrapped_function(callee):
         return _semantics.call(function, args, kwargs)
     if isinstance(callee, FunctionType) and any(
@@ -171,7 +200,7 @@ def explain_unsupported(node: AST) -> str:
         ast.FunctionDef: "a nested function\nhelp: define a @jit function outside the kernel",
         ast.Dict: "a dictionary\nhelp: use a named tuple",
         ast.Delete: "'del'",
-        ast.ImportFrom: "'import'",
+        ast.ImportFrom: "'from ... import'",
     }
     return f"a kernel cannot use {constructs.get(type(node), repr(type(node).__name__.lower()))}"
 
@@ -187,13 +216,14 @@ def report(cause: Exception, stack: Sequence[Any], is_unsupported: bool) -> Comp
     """The error for `cause`, raised by the first of `stack`'s frames."""
     frames = [_Frame(*frame) for frame in stack]
     kind = UnsupportedLanguageConstruct if is_unsupported else CompilationError
-    reason = str(cause) or type(cause).__name__
+    is_foreign = _passes_through_user_code(cause)
+    reason = f"{type(cause).__name__}: {cause}" if is_foreign or not str(cause) else str(cause)
     error = (type(cause) if isinstance(cause, CompilationError) else kind)(
         frames[0].function.src, frames[0].node, reason
     )
     places = [frame.function._place(frame.node) for frame in frames]
     error.message = _diagnostics.render(reason, places, _describe_variables(frames[0]))
-    error.__cause__ = cause if _passes_through_user_code(cause) else cause.with_traceback(None)
+    error.__cause__ = cause if is_foreign else cause.with_traceback(None)
     return error
 
 

@@ -10,6 +10,7 @@ from despina.language._constexpr import static_int, static_ints
 from despina.language._functions import primitive
 from despina.language._shapes import Integers
 from despina.language._tensor import Operand, tensor, to_tensor
+from despina.language._text import pieces_of
 
 
 @primitive
@@ -96,11 +97,11 @@ def device_assert(cond: Operand, msg: str = "", mask: Operand | None = None) -> 
 
 @primitive
 def device_print(prefix: str, *args: Any, hex: bool = False) -> None:
-    """Prints at run time, a line for each element. Python's `print` means this in a kernel."""
-    items = (prefix, *args)
+    """Prints at run time, a line for each element."""
+    items = [piece for item in (prefix, *args) for piece in pieces_of(item)]
     values = [item for item in items if isinstance(item, tensor | int | float)]
     words = [str(item) for item in items if not isinstance(item, tensor | int | float)]
-    label = " ".join(words).strip()
+    label = " ".join(word.strip() for word in words).strip()
     if label and values:
         label = label.removesuffix(":") + ":"
     _semantics.device_print(f" {label} " if values else f" {label}", values, bool(hex))

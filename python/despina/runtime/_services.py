@@ -12,6 +12,7 @@ from despina._diagnostics import render
 from despina._source import SourceFunction
 from despina.compiler.errors import CompilationError
 from despina.language import constexpr, dtype
+from despina.language._observers import deliver
 from despina.runtime._messages import at_caller, quote
 from despina.runtime._tensors import (
     current_stream,
@@ -82,7 +83,8 @@ def execution_error(
 
 
 def print_output(text: bytes) -> None:
-    print(text.decode(errors="replace"), end="")
+    if not deliver(text):
+        print(text.decode(errors="replace"), end="")
 
 
 def package_roots() -> list[str]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -179,11 +181,14 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
 
         if notify(knobs.runtime.jit_cache_hook):
             return None
-        kernel = _start_compiling(source, _C.target_for(device), options, device)
+        kernel = self._start(source, options, device)
         self.device_caches[max(device, 0)][0][key] = kernel
         kernel._finish()
         notify(knobs.runtime.jit_post_compile_hook)
         return kernel
+
+    def _start(self, source: ASTSource, options: _options.Options, device: int) -> CompiledKernel:
+        return _start_compiling(source, _C.target_for(device), options, device)
 
 
 def _dependencies(function: SourceFunction, seen: set[int]) -> Iterator[str]:
@@ -251,7 +256,10 @@ def jit(
     """
 
     def decorate(function: Callable[..., Any]) -> JITFunction[Any]:
-        return JITFunction(
+        kind: type[JITFunction[Any]] = JITFunction
+        if os.environ.get("DESPINA_INTERPRET", os.environ.get("TRITON_INTERPRET")) == "1":
+            kind = importlib.import_module("despina.runtime.interpreter").InterpretedFunction
+        return kind(
             function,
             version,
             do_not_specialize,

@@ -15,7 +15,7 @@ _numbers = itertools.count()
 
 
 def define(source, **names):
-    """Runs `source` as a module with `despina`, `tl` and `names` in scope, and gives its globals."""
+    """Runs `source` as a module with `despina`, `tl` and `names` in scope; gives its globals."""
     file = f"<kernel {next(_numbers)}>"
     source = textwrap.dedent(source).lstrip("\n")
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
@@ -41,7 +41,7 @@ def _positions(shape: tl.constexpr, count: tl.constexpr):
 
 
 def expect(device, expression, want, *, rtol=0.0, atol=0.0, names=None, **inputs):
-    """Checks `expression`, on tiles with the values of `inputs`, against the tensor or tuple `want`.
+    """Checks `expression`, on tiles that hold `inputs`, against the tensor or tuple `want`.
 
     The shapes must match too. Floats are compared after being stored in the type of `want`.
     """
@@ -54,7 +54,9 @@ def expect(device, expression, want, *, rtol=0.0, atol=0.0, names=None, **inputs
     for index, value in enumerate(wants):
         shape = tuple(value.shape)
         lines.append(f"tl.static_assert(results[{index}].shape == {shape})")
-        lines.append(f"tl.store(out{index} + positions({shape}, {value.numel()}), results[{index}])")
+        lines.append(
+            f"tl.store(out{index} + positions({shape}, {value.numel()}), results[{index}])"
+        )
     parameters = [f"{name}_ptr" for name in inputs] + [f"out{i}" for i in range(len(wants))]
     kernel = kernel_of(", ".join(parameters), "\n".join(lines), positions=_positions, **names or {})
 

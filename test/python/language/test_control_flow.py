@@ -4,10 +4,10 @@ import hypothesis
 import hypothesis.strategies as st
 import pytest
 import torch
-from kernels import define, kernel_of, lower
 
 import despina
 import despina.language as tl
+from kernels import define, kernel_of, lower
 
 LAUNCHER = """
 @despina.jit

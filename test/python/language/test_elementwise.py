@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from kernels import expect, whole
 
 import despina
+from kernels import expect, whole
 
 NAN = float("nan")
 
@@ -109,7 +109,9 @@ def test_float8e4b15_is_float16_without_some_bits(device):
     exponent, mantissa = bits >> 3 & 15, bits & 7
     size = torch.where(exponent > 0, (8 + mantissa) * 2.0 ** (exponent - 18), mantissa * 2.0**-17)
     value = torch.where(bits >= 128, -size, size)
-    expression = "b.to(tl.float8e4b15, bitcast=True).to(tl.float32), v.to(tl.float8e4b15).to(v.dtype)"
+    expression = (
+        "b.to(tl.float8e4b15, bitcast=True).to(tl.float32), v.to(tl.float8e4b15).to(v.dtype)"
+    )
     expect(device, expression, (value, value.clamp(-1.75, 1.75)), b=bits.byte(), v=value)
 
 
@@ -121,7 +123,7 @@ def test_operands_broadcast_as_in_numpy(device):
 def test_inline_ptx(device):
     x, y = whole(2, 64, dtype=torch.int32)
     expression = """tl.inline_asm_elementwise(
-        "add.s32 $0, $2, $3; sub.s32 $1, $2, $3;", "=&r,=r,r,r", [x, y], (tl.int32, tl.int32), True, 1
+        "add.s32 $0, $2, $3; sub.s32 $1, $2, $3;", "=&r,=r,r,r", [x, y], [tl.int32] * 2, True, 1
     )"""
     expect(device, expression, (x + y, x - y), x=x, y=y)
 

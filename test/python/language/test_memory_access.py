@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from kernels import kernel_of, whole
 
 from despina.tools.tensor_descriptor import TensorDescriptor
+from kernels import kernel_of, whole
 
 
 def launch(device, body, **tensors):
@@ -36,7 +36,13 @@ def test_offsets_keep_their_value(device):
     tl.store(out + 4, tl.load(middle + (small > 0)))
     """
     x, out = torch.arange(-256, 256), torch.zeros(5, dtype=torch.int64)
-    assert launch(device, body, x=x, n=torch.tensor(200), out=out)[2].tolist() == [200, -200, -56, -200, 1]
+    assert launch(device, body, x=x, n=torch.tensor(200), out=out)[2].tolist() == [
+        200,
+        -200,
+        -56,
+        -200,
+        1,
+    ]
 
 
 def test_booleans_are_bytes_that_compare_with_zero(device):

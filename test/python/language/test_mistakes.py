@@ -4,12 +4,12 @@ import pickle
 import re
 
 import pytest
-from kernels import define, kernel_of, lower
 
 import despina
 import despina.language as tl
 from despina import _C
 from despina.compiler.errors import CompileTimeAssertionFailure, UnsupportedLanguageConstruct
+from kernels import define, kernel_of, lower
 
 PRELUDE = """\
 i = tl.arange(0, 8)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
-from kernels import kernel_of, lower
 
 import despina
 import despina.language as tl
 from despina.runtime.errors import ExecutionError
+from kernels import kernel_of, lower
 
 SCALE = tl.constexpr(3)
 PLAIN = 5
@@ -76,7 +76,9 @@ class Doubled:
 
 @tl.core.builtin
 def rounded_up(n, _semantic=None):
-    return tl.full((), despina.next_power_of_2(n.value), tl.constexpr(tl.int32), _semantic=_semantic)
+    return tl.full(
+        (), despina.next_power_of_2(n.value), tl.constexpr(tl.int32), _semantic=_semantic
+    )
 
 
 # Each runs with `x` holding 4 at run time.

@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+
 from kernels import expect
 
 MASK = 2**32 - 1

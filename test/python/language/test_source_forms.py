@@ -13,7 +13,9 @@ import despina
 from despina import _C
 
 HEADER = "import despina\nimport despina.language as tl\n"
-PLAIN = HEADER + "@despina.jit\ndef kernel(p, BAD):\n    tl.store(p, 7)\n    if BAD:\n        oops\n"
+PLAIN = (
+    HEADER + "@despina.jit\ndef kernel(p, BAD):\n    tl.store(p, 7)\n    if BAD:\n        oops\n"
+)
 
 FORMS = {
     "CRLF": PLAIN.replace("\n", "\r\n").encode(),

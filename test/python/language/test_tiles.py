@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from kernels import expect, whole
 
 import despina
+from kernels import expect, whole
 
 
 def check(device, cases, **options):
@@ -146,7 +146,9 @@ def test_dot_takes_any_batch_and_any_small_extent(device):
     expect(device, "tl.dot(a, b)", a @ b, a=a, b=b)
 
 
-@pytest.mark.parametrize("option", ["input_precision='ieee'", "input_precision='tf32x3'", "allow_tf32=False"])
+@pytest.mark.parametrize(
+    "option", ["input_precision='ieee'", "input_precision='tf32x3'", "allow_tf32=False"]
+)
 def test_dot_can_keep_all_of_float32(device, option):
     a = torch.full((16, 16), 1 + 2.0**-18)
     expect(device, f"tl.dot(a, b, {option})", a, a=a, b=torch.eye(16))

@@ -1,9 +1,9 @@
 """The type that each expression gets. These are Triton's rules, and results depend on them."""
 
 import pytest
-from kernels import lower
 
 import despina.language as tl
+from kernels import lower
 
 VARIABLES = {
     "b": "u1",

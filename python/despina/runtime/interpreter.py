@@ -1,0 +1,77 @@
+"""Interpreter mode: kernels run on the reference evaluator, where `print` and `pdb` see values."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from functools import cached_property
+from typing import Any, TypeVar
+
+from despina import _C, _debugger
+from despina.compiler._options import Options
+from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling
+from despina.language import _observers
+from despina.runtime._tensors import TensorWrapper
+from despina.runtime.jit import JITFunction
+from despina.tools.tensor_descriptor import TensorDescriptor
+
+__all__ = ["InterpretedFunction"]
+
+_T = TypeVar("_T")
+
+
+class InterpretedFunction(JITFunction[_T]):
+    """What `@jit` makes under `DESPINA_INTERPRET=1`. Tensors on a card are copied to the host."""
+
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
+        copies = _HostCopies()
+        host_kwargs = {name: copies.of(value) for name, value in kwargs.items()}
+        try:
+            return super().run(*copies.of(args), grid=grid, warmup=warmup, **host_kwargs)
+        finally:
+            _debugger.stop_stepping()
+            copies.write_back()
+
+    @cached_property
+    def _recordings(self) -> list[_observers.Recording]:
+        return []
+
+    def _start(self, source: ASTSource, options: Options, device: int) -> CompiledKernel:
+        # Reporting before every statement is slow, so only a kernel with a breakpoint does.
+        for observes_statements in (False, True):
+            with _observers.record(observes_statements) as recording:
+                kernel = _start_compiling(source, _C.reference_target(), options, device)
+            if not recording.has_breakpoint:
+                break
+        self._recordings.append(recording)
+        return kernel
+
+
+class _HostCopies:
+    """Copies whole storages, each once, so that views of one tensor still overlap."""
+
+    def __init__(self) -> None:
+        self._storages: dict[int, tuple[Any, Any]] = {}
+
+    def of(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return getattr(value, "_make", tuple)([self.of(part) for part in value])
+        if isinstance(value, TensorWrapper):
+            return TensorWrapper(self.of(value.base), value.dtype)
+        if isinstance(value, TensorDescriptor):
+            moved = copy.copy(value)
+            moved.base = self.of(value.base)
+            return moved
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(value, torch.Tensor) or not value.is_cuda:
+            return value
+        storage = value.untyped_storage()
+        if storage.data_ptr() not in self._storages:
+            self._storages[storage.data_ptr()] = storage, storage.cpu()
+        host = self._storages[storage.data_ptr()][1]
+        view = torch.empty(0, dtype=value.dtype, device="cpu")
+        return view.set_(host, value.storage_offset(), value.shape, value.stride())
+
+    def write_back(self) -> None:
+        for storage, host in self._storages.values():
+            storage.copy_(host)
