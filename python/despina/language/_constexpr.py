@@ -27,7 +27,7 @@ class constexpr(_AnyValue):  # type: ignore[misc]
     """
 
     def __init__(self, value: Any) -> None:
-        self.value = unwrap(value)
+        self.value: Any = unwrap(value)
 
     @property
     def type(self) -> constexpr_type:
@@ -58,7 +58,7 @@ class constexpr(_AnyValue):  # type: ignore[misc]
         return float(self.value)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.value)
+        yield from self.value
 
     def __getitem__(self, index: Any) -> Any:
         return self.value[unwrap(index)]

@@ -14,7 +14,8 @@ class _Bounds:
     def __init__(
         self, arg1: Operand, arg2: Operand | None = None, step: Operand | None = None
     ) -> None:
-        self.start, self.end = (0, arg1) if arg2 is None else (arg1, arg2)
+        self.start: Operand = 0 if arg2 is None else arg1
+        self.end: Operand = arg1 if arg2 is None else arg2
         self.step = 1 if step is None else step
 
     def __iter__(self) -> Iterator[int]:

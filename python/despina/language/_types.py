@@ -10,7 +10,7 @@ from typing import ClassVar
 from despina.language._constexpr import static_ints, unwrap
 
 # Per float type: its attribute in `tl`, its mantissa's bits, and its exponent's bias.
-_FLOATS = {
+_FLOATS: dict[str, tuple[str, int, int]] = {
     "fp8e4b15": ("float8e4b15", 3, 15),
     "fp8e4nv": ("float8e4nv", 3, 7),
     "fp8e4b8": ("float8e4b8", 3, 8),
