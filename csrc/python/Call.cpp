@@ -29,7 +29,7 @@ void Signature::reject(PyObject *type, const Parameter &parameter,
 
 Call::Call(const Signature &signature, std::span<PyObject *const> positional, Arena &arena)
     : signature(signature), positional(positional), keywords(&arena),
-      values(signature.parameters.size(), &arena), arena(arena) {
+      values(signature.parameters.size(), &arena), views(&arena), arena(arena) {
   if (positional.size() > values.size())
     raiseAtCaller(PyExc_TypeError, "kernel '" + signature.kernelName + "' takes " +
                                        std::to_string(values.size()) + " arguments, got " +

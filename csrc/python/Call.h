@@ -1,8 +1,7 @@
 // Call: the arguments of one launch, bound to a kernel's parameters.
 #pragma once
 
-#include "python/Package.h"
-#include "python/ScalarType.h"
+#include "python/Tensors.h"
 
 #include <memory_resource>
 
@@ -78,6 +77,9 @@ public:
   std::pmr::vector<Keyword> keywords;
   /// One for each parameter. Null where it has no value yet.
   std::pmr::vector<PyObject *> values;
+  /// For each parameter, its tensor's view if an autotuner has taken it. Whoever calls the user's
+  /// code must clear this, since that may change a tensor.
+  std::pmr::vector<std::optional<TensorView>> views;
   Arena &arena;
 };
 

@@ -73,8 +73,12 @@ std::pair<py::object, const NativeKernel *> findOrCompile(py::handle function, c
 }
 
 py::object runFunction(py::handle function, Call &call, py::handle grid, bool warmup) {
-  for (const py::handle hook : attribute<"pre_run_hooks">(function))
-    hook(*tupleOf(call.positional), **call.keywordsByName());
+  const py::object hooks = attribute<"pre_run_hooks">(function);
+  if (check(PyObject_IsTrue(hooks.ptr()))) [[unlikely]] {
+    call.views.clear();
+    for (const py::handle hook : hooks)
+      hook(*tupleOf(call.positional), **call.keywordsByName());
+  }
   call.complete();
   Specializer arguments(call);
   const DeviceIndex device = deviceOrDefault(arguments);
@@ -95,6 +99,7 @@ py::object runFunction(py::handle function, Call &call, py::handle grid, bool wa
 
 void applyHeuristics(py::handle heuristics, Call &call) {
   const py::dict named = call.everythingByName();
+  call.views.clear();
   for (const auto &[name, rule] : py::dict(attribute<"values">(heuristics))) {
     const py::object value = own(PyObject_CallOneArg(rule.ptr(), named.ptr()));
     call.assign(name.ptr(), value.ptr());
@@ -102,21 +107,39 @@ void applyHeuristics(py::handle heuristics, Call &call) {
   }
 }
 
-/// Returns false, having changed nothing, if the autotuner has yet to choose for these arguments.
-bool applyTunedConfig(py::handle autotuner, Call &call) {
+/// None if the autotuner has yet to choose for these arguments.
+py::object chosenConfig(py::handle autotuner, Call &call) {
   const py::object configs = attribute<"configs">(autotuner);
-  const py::object config =
-      py::len(configs) == 1
-          ? configs[py::int_(0)]
-          : own(PyObject_CallMethodOneArg(attribute<"cache">(autotuner).ptr(), interned<"get">(),
-                                          tuningKey(attribute<"keys">(autotuner), call).ptr()));
-  if (config.is_none())
-    return false;
-  check(PyObject_SetAttr(autotuner.ptr(), interned<"best_config">(), config.ptr()));
-  call.addAll(own(PyObject_CallMethodNoArgs(config.ptr(), interned<"all_kwargs">())));
-  if (const py::object hook = attribute<"pre_hook">(config); !hook.is_none())
+  if (py::len(configs) == 1)
+    return configs[py::int_(0)];
+  const py::object cache = attribute<"cache">(autotuner);
+  const py::tuple key = tuningKey(attribute<"keys">(autotuner), call).key;
+  return own(PyObject_CallMethodOneArg(cache.ptr(), interned<"get">(), key.ptr()));
+}
+
+/// Does what Config.all_kwargs does, without making a dictionary.
+template <Literal... names>
+void addFields(py::handle config, Call &call) {
+  const py::dict kwargs = attribute<"kwargs">(config);
+  call.addAll(kwargs);
+  const auto isShadowed = [&](PyObject *name) {
+    return check(PyDict_Contains(kwargs.ptr(), name));
+  };
+  for (PyObject *name : {interned<names>()...})
+    if (const py::object value = own(PyObject_GetAttr(config.ptr(), name)); !value.is_none())
+      isShadowed(name) ? call.assign(name, value.ptr()) : call.add(name, value.ptr());
+}
+
+void applyConfig(py::handle config, Call &call) {
+  if (Py_TYPE(config.ptr()) == serviceType<"Config">()) [[likely]] {
+    addFields<"num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override">(config, call);
+  } else {
+    call.addAll(config.attr("all_kwargs")());
+  }
+  if (const py::object hook = attribute<"pre_hook">(config); !hook.is_none()) {
+    call.views.clear();
     hook(call.everythingByName());
-  return true;
+  }
 }
 
 Layer layerOf(py::handle kernel) {
@@ -157,10 +180,15 @@ py::object launch(py::handle kernel, py::handle grid, std::span<PyObject *const>
   Call call(signature.cast<const Signature &>(), positional, arena);
   forEachKeyword([&](PyObject *name, PyObject *value) { call.add(name, value); });
   for (const auto &[wrapper, layer] : wrappers) {
-    if (layer == Layer::Heuristics)
+    if (layer == Layer::Heuristics) {
       applyHeuristics(wrapper, call);
-    else if (!applyTunedConfig(wrapper, call))
+      continue;
+    }
+    const py::object config = chosenConfig(wrapper, call);
+    if (config.is_none())
       return runInPython(wrapper, grid, tupleOf(positional), call.keywordsByName());
+    check(PyObject_SetAttr(wrapper.ptr(), interned<"best_config">(), config.ptr()));
+    applyConfig(config, call);
   }
   return runFunction(function, call, grid, /*warmup=*/false);
 }
@@ -307,7 +335,8 @@ void bindLauncher(py::module_ &module) {
         Arena arena;
         Call call(signature, itemsOf(positional.ptr()), arena);
         call.addAll(keywords);
-        return py::make_tuple(tuningKey(keys, call), deviceOf(call));
+        const auto [key, device] = tuningKey(keys, call);
+        return py::make_tuple(key, device);
       });
 
   module.attr("GridCall") = GridCall::makeType();

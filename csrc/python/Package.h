@@ -57,6 +57,20 @@ inline py::tuple tupleOf(std::span<PyObject *const> items) {
 /// A name from `despina.runtime._services`, which lists all that the extension calls back.
 py::object service(const char *name);
 
+/// One of the classes among those names.
+template <Literal name>
+PyTypeObject *serviceType() {
+  static py::handle type;
+  if (!type) [[unlikely]]
+    type = service(name.text.data()).release();
+  return reinterpret_cast<PyTypeObject *>(type.ptr());
+}
+
+template <Literal name>
+bool isInstance(PyObject *value) {
+  return PyObject_TypeCheck(value, serviceType<name>());
+}
+
 /// Raises `type` with a message that leads with the user's line.
 [[noreturn]] void raiseAtCaller(PyObject *type, const std::string &message);
 

@@ -25,15 +25,6 @@ namespace {
 
 constexpr unsigned alignment = 16;
 
-/// Tests for one of Despina's classes, which it finds once.
-template <Literal name>
-bool isInstance(PyObject *value) {
-  static py::handle type;
-  if (!type)
-    type = service(name.text.data()).release();
-  return PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject *>(type.ptr()));
-}
-
 /// Turns a list that contains itself into a RecursionError.
 struct RecursionGuard {
   RecursionGuard() {
@@ -61,8 +52,6 @@ std::string deviceName(DeviceIndex device) {
 
 } // namespace
 
-bool isDescriptor(PyObject *value) { return isInstance<"TensorDescriptor">(value); }
-
 Specializer::Specializer(const Call &call, bool describes)
     : parameters(&call.arena), spans(&call.arena), origins(&call.arena), signature(call.signature),
       describes(describes), keyBytes(&call.arena), keyObjects(&call.arena), kept(&call.arena) {
@@ -76,7 +65,10 @@ Specializer::Specializer(const Call &call, bool describes)
   for (size_t index = 0; index < call.values.size(); ++index) {
     parameter = &signature.parameters[index];
     PyObject *value = call.values[index];
-    const py::object description = parameter->isConstexpr ? addConstant(value) : add(value);
+    const bool isViewed = !call.views.empty() && call.views[index] && !parameter->type;
+    const py::object description = parameter->isConstexpr ? addConstant(value)
+                                   : isViewed             ? addTensor(value, *call.views[index])
+                                                          : add(value);
     if (describes)
       check(PyList_Append(descriptions.ptr(), description.ptr()));
   }
@@ -141,7 +133,7 @@ py::object Specializer::add(PyObject *value) {
     return addInteger(value);
   if (PyFloat_CheckExact(value) && !parameter->isPointer)
     return addFloat(PyFloat_AS_DOUBLE(value), ScalarType::Fp32);
-  if (isDescriptor(value))
+  if (isInstance<"TensorDescriptor">(value))
     return addDescriptor(value);
   if (const std::optional<TensorView> view = inspectTensor(value))
     return addTensor(value, *view);

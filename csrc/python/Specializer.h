@@ -78,7 +78,4 @@ private:
   std::pmr::vector<py::object> kept;
 };
 
-/// Whether `value` is a TensorDescriptor.
-bool isDescriptor(PyObject *value);
-
 } // namespace despina::python

@@ -1,6 +1,5 @@
 #include "python/TuningKey.h"
 
-#include "python/Specializer.h"
 #include "runtime/Settings.h"
 
 namespace despina::python {
@@ -9,32 +8,23 @@ using namespace runtime;
 
 namespace {
 
-/// Calls `visit` with the view of each tensor in `value`.
-void visitTensors(PyObject *value, auto &visit) {
+/// Calls `visit` with the view of each tensor in `value`. Returns its own, if it is one.
+std::optional<TensorView> visitTensors(PyObject *value, auto &visit) {
+  std::optional<TensorView> view;
   if (!value || value == Py_None || PyLong_Check(value) || PyFloat_CheckExact(value) ||
       PyUnicode_Check(value))
-    return;
+    return view;
   if (PyTuple_Check(value)) {
     for (PyObject *element : itemsOf(value))
       visitTensors(element, visit);
-  } else if (isDescriptor(value)) {
+  } else if (isInstance<"TensorDescriptor">(value)) {
     visitTensors(attribute<"base">(value).ptr(), visit);
-  } else if (const std::optional<TensorView> view = inspectTensor(value)) {
-    visit(*view);
+  } else {
+    view = inspectTensor(value);
   }
-}
-
-/// Visits the call's tensors, and returns where it will run.
-DeviceIndex surveyTensors(const Call &call, auto visit) {
-  DeviceIndex device = noDevice;
-  auto note = [&](const TensorView &view) {
-    device = std::max(device, view.device);
-    visit(view);
-  };
-  for (size_t index = 0; index < call.values.size(); ++index)
-    if (!call.signature.parameters[index].isConstexpr)
-      visitTensors(call.values[index], note);
-  return device == noDevice ? service("default_device")().cast<DeviceIndex>() : device;
+  if (view)
+    visit(*view);
+  return view;
 }
 
 /// PyTorch's name for a type, made once.
@@ -56,24 +46,32 @@ PyObject *valueOf(PyObject *name, const Call &call) {
 
 } // namespace
 
-py::object tuningKey(py::handle keys, const Call &call) {
+TuningKey tuningKey(py::handle names, Call &call) {
   std::pmr::vector<PyObject *> parts(&call.arena);
   parts.reserve(call.values.size() + 1);
-  for (const py::handle name : keys)
-    if (PyObject *value = valueOf(name.ptr(), call))
+  const py::object list = own(PySequence_Fast(names.ptr(), "an autotuner's keys must be a list"));
+  for (PyObject *name : itemsOf(list.ptr()))
+    if (PyObject *value = valueOf(name, call))
       parts.push_back(value);
-  const DeviceIndex device =
-      surveyTensors(call, [&](const TensorView &view) { parts.push_back(dtypeText(view.type)); });
+
+  DeviceIndex device = noDevice;
+  const auto note = [&](const TensorView &view) {
+    device = std::max(device, view.device);
+    parts.push_back(dtypeText(view.type));
+  };
+  call.views.resize(call.values.size());
+  for (size_t index = 0; index < call.values.size(); ++index)
+    if (!call.signature.parameters[index].isConstexpr)
+      call.views[index] = visitTensors(call.values[index], note);
+  if (device == noDevice)
+    device = service("default_device")().cast<DeviceIndex>();
+
   py::object backend;
   if (device == hostDevice) {
     backend = py::str(currentSettings()->hostTarget.name());
     parts.push_back(backend.ptr());
   }
-  return tupleOf(parts);
-}
-
-DeviceIndex deviceOf(const Call &call) {
-  return surveyTensors(call, [](const TensorView &) {});
+  return {tupleOf(parts), device};
 }
 
 } // namespace despina::python

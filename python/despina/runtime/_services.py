@@ -24,6 +24,7 @@ from despina.runtime._tensors import (
     require_memory,
     storage_range,
 )
+from despina.runtime.autotuner import Config
 from despina.runtime.errors import (
     CompilerBug,
     DriverError,
@@ -36,6 +37,7 @@ from despina.tools.tensor_descriptor import TensorDescriptor
 
 __all__ = [
     "CompilerBug",
+    "Config",
     "DriverError",
     "OutOfResources",
     "PTXASError",

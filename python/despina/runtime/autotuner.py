@@ -25,6 +25,7 @@ __all__ = [
 ]
 
 _Hook = Callable[..., object]
+_CONFIG_OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
 
 
 class Config:
@@ -53,19 +54,8 @@ class Config:
 
     def all_kwargs(self) -> dict[str, Any]:
         """The keywords that it adds to a launch."""
-        # Every tuned launch calls this, and a loop over the names takes twice as long.
-        keywords = dict(self.kwargs)
-        if self.num_warps is not None:
-            keywords["num_warps"] = self.num_warps
-        if self.num_ctas is not None:
-            keywords["num_ctas"] = self.num_ctas
-        if self.num_stages is not None:
-            keywords["num_stages"] = self.num_stages
-        if self.maxnreg is not None:
-            keywords["maxnreg"] = self.maxnreg
-        if self.ir_override is not None:
-            keywords["ir_override"] = self.ir_override
-        return keywords
+        options = {name: getattr(self, name) for name in _CONFIG_OPTIONS}
+        return {**self.kwargs, **{name: v for name, v in options.items() if v is not None}}
 
     def __str__(self) -> str:
         return ", ".join(f"{name}: {value}" for name, value in self.all_kwargs().items())

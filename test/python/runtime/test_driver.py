@@ -14,6 +14,7 @@ from despina.tools.tensor_descriptor import TensorDescriptor
 from mock_driver import OnCard
 
 ILLEGAL_ADDRESS = 700
+PROCESSORS = 1016
 
 
 @despina.jit
@@ -101,14 +102,26 @@ def test_a_kernel_that_does_not_fit_the_card_is_out_of_resources(card):
 
 def test_tensor_maps_follow_the_parameters_and_are_encoded_once(card):
     first, second = matmul_arguments(), matmul_arguments(rows=100)
-    maps = len(matmul.warmup(*first, grid=None).recipe["tensor_maps"])
+    recipe = matmul.warmup(*first, grid=None).recipe
+    maps = len(recipe["tensor_maps"])
     assert maps >= 2
-    card.layout = [*"Qiiq", *"Qiiq", *"Qi", *["3Q"] * maps]
+    card.layout = [*"Qiiq", *"Qiiq", *"Qi", *"III" * bool(recipe["resident_programs"])]
+    card.layout += ["3Q"] * maps
     for arguments, rows in ((first, 128), (first, 128), (second, 100)):
         matmul[(1,)](*arguments)
         for descriptor in arguments[:2]:
-            assert (descriptor.base.data_ptr(), 256, rows) in card.launches[-1].parameters[10:]
+            assert (descriptor.base.data_ptr(), 256, rows) in card.launches[-1].parameters[-maps:]
     assert card.controls.encodings == 2 * maps
+
+
+def test_a_persistent_kernel_gets_its_grid_as_parameters(card):
+    card.layout = [*"Qiiq", *"Qiiq", *"Qi", *"III"]
+    resident = matmul[5000, 3, 2](*matmul_arguments()).recipe["resident_programs"]
+    matmul[5, 3](*matmul_arguments())
+    assert [(launch.grid, launch.parameters[-3:]) for launch in card.launches] == [
+        ((PROCESSORS * resident, 1, 1), [5000, 3, 2]),
+        ((15, 1, 1), [5, 3, 1]),
+    ]
 
 
 def test_a_tensor_that_no_map_can_describe_takes_the_general_variant(card):
@@ -186,4 +199,4 @@ def test_dropped_kernels_are_unloaded_unless_a_graph_holds_them(card, monkeypatc
 def test_device_properties_come_from_the_driver(card):
     properties = despina.runtime.driver._cuda.utils.get_device_properties(0)
     assert properties["max_shared_mem"] == 227 << 10
-    assert properties["multiprocessor_count"] == 1016
+    assert properties["multiprocessor_count"] == PROCESSORS

@@ -45,6 +45,7 @@ class Timer:
         """The milliseconds that each run takes."""
         if self._device == HOST:
             return [_time_on_host(run) for run in runs]
+        self._lead = max(self._lead - 1, 0)  # the host may be less busy by now
         with self._torch.cuda.device(self._device):
             while True:
                 times, late = self._time_on_card(runs)
