@@ -25,22 +25,22 @@ static bool mayWaitForAll(Operation &op) {
 }
 
 static bool alternate(scf::ForOp loop, Context &context) {
-  // The products before the first result is read, and those after the last.
-  Operation *lastLeading = nullptr, *firstTrailing = nullptr;
+  // The last product before any result is read, and the last after all have been.
+  Operation *lastLeading = nullptr, *lastTrailing = nullptr;
   bool hasReadResult = false;
   for (Operation &op : loop.getOps()) {
     if (auto wait = dyn_cast<WgmmaWaitOp>(op);
         wait && llvm::any_of(wait.getValues(),
                              [](Value value) { return value.getDefiningOp() != nullptr; })) {
       hasReadResult = true;
-      firstTrailing = nullptr;
+      lastTrailing = nullptr;
     } else if (isa<WgmmaOp>(op) && !hasReadResult) {
       lastLeading = &op;
     } else if (isa<WgmmaOp>(op)) {
-      firstTrailing = firstTrailing ? firstTrailing : &op;
+      lastTrailing = &op;
     }
   }
-  if (!lastLeading || !firstTrailing || llvm::any_of(loop.getOps(), mayWaitForAll))
+  if (!lastLeading || !lastTrailing || llvm::any_of(loop.getOps(), mayWaitForAll))
     return false;
 
   OpBuilder builder(loop);
@@ -48,7 +48,7 @@ static bool alternate(scf::ForOp loop, Context &context) {
   step(TurnStep::Take);
   builder.setInsertionPointAfter(lastLeading);
   step(TurnStep::Pass);
-  builder.setInsertionPoint(firstTrailing);
+  builder.setInsertionPoint(lastTrailing);
   step(TurnStep::Take);
   builder.setInsertionPointAfter(loop);
   step(TurnStep::Pass);

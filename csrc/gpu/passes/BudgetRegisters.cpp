@@ -18,7 +18,9 @@ static constexpr unsigned SharedPerProcessor = 228 * 1024;
 static constexpr unsigned SharedReservedPerProgram = 1024;
 static constexpr unsigned RegisterStep = 8;
 static constexpr unsigned MostRegisters = 240;
-static constexpr unsigned ProducerRegisters = 24;
+// A producer with many channels spills a little on the fewest registers that it may have.
+static constexpr unsigned LeanProducer = 24;
+static constexpr unsigned RoomyProducer = 40;
 
 /// The accumulators of the busiest block, a quarter more for operands made from them, and room
 /// for addresses and row statistics.
@@ -32,7 +34,7 @@ static unsigned estimateRegisters(func::FuncOp kernel) {
           std::max(most, accumulators[op->getBlock()] += layoutOf(op->getResult(0)).numRegisters());
   });
   // Without a dot there is nothing to go by, so assume the worst.
-  return most ? most + most / 4 + 24 : MostRegisters;
+  return most ? most + most / 4 + 32 : MostRegisters;
 }
 
 void budgetRegisters(func::FuncOp kernel, Context &context) {
@@ -49,21 +51,22 @@ void budgetRegisters(func::FuncOp kernel, Context &context) {
         llvm::alignDown(RegistersPerProcessor / programs / (consumers + 1), RegisterStep),
         MostRegisters);
   };
-  auto perConsumer = [&](unsigned programs) {
-    unsigned spare = atStart(programs) * (consumers + 1) - ProducerRegisters;
+  auto perConsumer = [&](unsigned programs, unsigned producer) {
+    unsigned spare = atStart(programs) * (consumers + 1) - producer;
     return std::min<unsigned>(llvm::alignDown(spare / consumers, RegisterStep), MostRegisters);
   };
   unsigned fitting = SharedPerProcessor / (context.recipe.sharedBytes + SharedReservedPerProgram);
   unsigned needed = estimateRegisters(kernel), programs = 1;
-  while (programs < std::min(fitting, 4U) && perConsumer(programs + 1) >= needed)
+  while (programs < std::min(fitting, 4U) && perConsumer(programs + 1, LeanProducer) >= needed)
     ++programs;
 
   if (context.recipe.residentPrograms)
     context.recipe.residentPrograms = programs;
   context.maxRegisters = atStart(programs);
-  if (perConsumer(programs) > atStart(programs)) {
-    specialize.setProducerRegisters(ProducerRegisters);
-    specialize.setConsumerRegisters(perConsumer(programs));
+  unsigned producer = perConsumer(programs, RoomyProducer) >= needed ? RoomyProducer : LeanProducer;
+  if (perConsumer(programs, producer) > atStart(programs)) {
+    specialize.setProducerRegisters(producer);
+    specialize.setConsumerRegisters(perConsumer(programs, producer));
   }
 }
 

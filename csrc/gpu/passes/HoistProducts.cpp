@@ -14,8 +14,8 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-/// Of a thread's 240 or so, leaving room for operands, addresses and temporaries.
-static constexpr unsigned AccumulatorRegisters = 192;
+/// Of a thread's 240 or so, leaving room for addresses and temporaries.
+static constexpr unsigned ProductRegisters = 200;
 
 /// Collects what must move for `op` to come after `anchor`, operands first. Fails if any of that
 /// is more than a constant or a way to name a stage.
@@ -36,8 +36,10 @@ static void hoistIn(Block &body) {
   SmallVector<WgmmaOp> products(body.getOps<WgmmaOp>());
   unsigned registers = 0;
   for (WgmmaOp product : products)
-    registers += layoutOf(product).numRegisters();
-  if (products.size() < 2 || registers > AccumulatorRegisters)
+    for (Value tile : {product.getA(), Value(product)})
+      if (isTile(tile))
+        registers += layoutOf(tile).numRegisters() * tile::elementBytes(tile.getType()) / 4;
+  if (products.size() < 2 || registers > ProductRegisters)
     return;
 
   auto readsSettledTiles = [&](WgmmaOp product) {

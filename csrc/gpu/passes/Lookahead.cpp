@@ -9,7 +9,8 @@ namespace despina::gpu {
 
 const char *whyNotAhead(tile::LoadOp load, scf::ForOp loop, tile::GuardBuilder &guards) {
   tile::Effects effects = tile::effectsOf(loop);
-  if (effects.synchronizes)
+  // A loop that has been pipelined had no barrier but the pipeline's own.
+  if (effects.synchronizes && loop.getOps<AsyncCopyOp>().empty())
     return "the loop synchronises with other threads or programs";
   Slice slice(loop.getRegion());
   slice.add(load.getOperation());

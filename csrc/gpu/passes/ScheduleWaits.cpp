@@ -9,6 +9,9 @@
 //     release(i)                            wait(pending = 1); release(i - 1)
 //                                         wait(pending = 0); release(n - 1)
 //
+// ptxas serialises every product (C7513, C7514) if a loop that reads results crosses its back edge
+// on partial waits alone. Such a loop therefore drains once, before its trailing products.
+//
 // Requires: layouts assigned; each `gpu.signal_arrive` at the end of its block.
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
@@ -84,8 +87,12 @@ bool operandsOutliveIteration(WgmmaOp product, scf::ForOp loop) {
   Value left = product.getA();
   if (!isTile(left) || outside(left))
     return true;
+  // The wait for the first product's result retires the previous iteration's too.
   WgmmaOp first = *loop.getOps<WgmmaOp>().begin();
-  return left.getDefiningOp() && first->isBeforeInBlock(left.getDefiningOp());
+  return left.getDefiningOp() && llvm::any_of(first->getUses(), [&](OpOperand &use) {
+           Operation *reader = loop.getBody()->findAncestorOpInBlock(*use.getOwner());
+           return !isChained(use) && !left.getDefiningOp()->isBeforeInBlock(reader);
+         });
 }
 
 /// The products at the body's end that nothing in their own iteration waits for.
@@ -103,6 +110,9 @@ SmallVector<WgmmaOp> findTrailing(scf::ForOp loop) {
     if (!unread || !operandsOutliveIteration(product, loop))
       break;
     trailing.insert(trailing.begin(), product);
+    // ptxas also objects to a left operand that is written while a trailing product runs.
+    if (isTile(product.getA()) && !loop.isDefinedOutsideOfLoop(product.getA()))
+      break;
   }
   return trailing;
 }
@@ -120,7 +130,8 @@ public:
 
 private:
   void visit(Operation *op) {
-    retireBefore(op, drainsAll(op) ? queue.size() : countNeededBy(op));
+    bool refills = isa<AsyncCopyOp>(op) && inherited > 0;
+    retireBefore(op, drainsAll(op) || op == drainPoint || refills ? queue.size() : countNeededBy(op));
     if (auto product = dyn_cast<WgmmaOp>(op))
       return start(product);
     if (auto release = dyn_cast<SignalArriveOp>(op))
@@ -150,7 +161,8 @@ private:
         earlier.result = nullptr;
     queue.push_back({op, op.getResult(), {}});
     // With this product queued, waiting for the previous iteration's costs nothing.
-    retireBefore(op->getNextNode(), overlap ? inherited : queue.size());
+    if (!drainPoint)
+      retireBefore(op->getNextNode(), overlap ? inherited : queue.size());
   }
 
   void postpone(SignalArriveOp release) {
@@ -217,6 +229,8 @@ private:
     Schedule body(overlap);
     body.queue = inFlight(loop.getRegionIterArgs());
     body.inherited = trailing.size();
+    if (!trailing.empty() && trailing.front() != *loop.getOps<WgmmaOp>().begin())
+      body.drainPoint = trailing.front();
     body.run(*loop.getBody(), trailing.size());
 
     // The barrier at the body's top came too early to show that those products are done everywhere.
@@ -242,6 +256,7 @@ private:
   std::deque<Product> queue;
   /// How many of those the previous iteration started.
   size_t inherited = 0;
+  Operation *drainPoint = nullptr;
 };
 
 } // namespace
