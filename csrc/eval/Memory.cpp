@@ -113,10 +113,17 @@ struct Box {
   Box(BoxOp op, Planner &planner)
       : base(planner[op.getBase()]), offsets(planner[op.getOffsets()]),
         extents(planner[op.getExtents()]), strides(planner[op.getStrides()]),
-        checked(op.getChecked()) {}
+        checked(op.getChecked()), isPromisedAligned(op.getAligned()) {}
 
   /// Calls `visit` with the number and the address of each element that is in bounds.
   void forEach(Frame &frame, const Site &site, auto visit) const {
+    // On a GPU this is a fault, so a kernel that is tested here must not get away with it.
+    int64_t start = Integer(32).asSigned(frame[offsets.back()][0]);
+    if (isPromisedAligned && start * site.bytes % 16 != 0)
+      throw KernelError(llvm::formatv("a descriptor's last offset must be a multiple of 16 bytes, "
+                                      "which is {0} elements, but is {1} in program {2}",
+                                      16 / site.bytes, start, frame.programName()),
+                        site.where);
     forEach(frame, site, visit, 0, 0, frame[base][0]);
   }
 
@@ -141,6 +148,7 @@ struct Box {
   std::vector<Slot> extents;
   std::vector<Slot> strides;
   SmallVector<bool> checked;
+  bool isPromisedAligned;
 };
 
 } // namespace

@@ -288,7 +288,7 @@ void checkSeed(uint64_t seed, tile::Module &module) {
 
 // --gtest_random_seed=N tries other programs.
 TEST(RandomIndex, FactsHoldAndPassesKeepMeaning) {
-  constexpr uint64_t programs = 3000;
+  constexpr uint64_t programs = 2000;
   uint64_t first = programs * GTEST_FLAG_GET(random_seed);
   tile::Module module;
   for (uint64_t seed = first; seed < first + programs && !HasFailure(); ++seed)

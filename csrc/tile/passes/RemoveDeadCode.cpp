@@ -21,6 +21,7 @@ public:
       if (!isStructure && !wouldOpBeTriviallyDead(op))
         keep(op);
     });
+    keepTerminators(kernel);
     // A work list, since chains of dependence can be deeper than the stack.
     for (size_t next = 0; next < values.size(); ++next)
       keepSourcesOf(values[next]);

@@ -65,6 +65,8 @@ public:
     bool result = false;
     if (std::optional<Advance> advance = advanceOf(tile)) {
       result = follows(advance->from);
+    } else if (auto hint = tile.getDefiningOp<HintOp>()) {
+      result = follows(hint.getSource());
     } else if (auto branch = tile.getDefiningOp<scf::IfOp>()) {
       unsigned number = cast<OpResult>(tile).getResultNumber();
       result = follows(branch.thenYield().getOperand(number)) &&
@@ -79,6 +81,8 @@ public:
     if (use.get() == carried)
       return carriedDistance;
     auto result = cast<OpResult>(use.get());
+    if (auto hint = dyn_cast<HintOp>(result.getOwner()))
+      return distanceOf(hint.getSourceMutable(), carriedDistance);
     return isa<scf::IfOp>(result.getOwner()) ? throughBranch(result, carriedDistance)
                                              : throughAdvance(result, carriedDistance);
   }

@@ -128,3 +128,24 @@ func.func @combiner(%p: !tile.ptr<i32>) {
   tile.store %p, %r : i32
   return
 }
+// -----
+
+// Folding must agree with running: `maximum` ignores a NaN, `%` keeps the dividend's sign, and a
+// conversion that would saturate is left to the back end.
+// CHECK-LABEL: @folds(
+// CHECK-DAG:     arith.constant 3.0{{.*}} : f32
+// CHECK-DAG:     arith.maxnumf
+// CHECK-DAG:     tile.convert
+// CHECK-DAG:     arith.fptosi
+func.func @folds(%x: f32) {
+  %least = arith.constant 0xFF800000 : f32
+  %seven = arith.constant 7.0 : f32
+  %four = arith.constant 4.0 : f32
+  %large = arith.constant 1.0e20 : f32
+  %max = arith.maxnumf %x, %least : f32
+  %rest = arith.remf %seven, %four : f32
+  %narrow = tile.convert %large : f32 -> f8E5M2
+  %integer = arith.fptosi %large : f32 to i32
+  tile.print "" {isSigned = array<i1: true, true, true, true>} %max, %rest, %narrow, %integer : f32, f32, f8E5M2, i32
+  return
+}
