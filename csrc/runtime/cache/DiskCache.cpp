@@ -96,11 +96,17 @@ std::optional<std::string> DiskCache::load(const std::string &key) const {
 
 void DiskCache::store(const std::string &key, std::string_view contents) const {
   const std::string stem = shardOf(key) + "/" + key;
-  const std::string partial = stem + "." + std::to_string(std::random_device()()) + ".partial";
+  std::random_device device;
+  const auto random = std::uniform_int_distribution<uint64_t>()(device);
+  const std::string partial = stem + "." + std::to_string(random) + ".partial";
   const File file = create(key, partial, O_EXCL);
   if (file && file.write(headerFor(key, contents)) && file.write(contents) &&
-      rename(partial.c_str(), (stem + ".entry").c_str()) == 0)
-    return trim(shardOf(key));
+      rename(partial.c_str(), (stem + ".entry").c_str()) == 0) {
+    // Listing a full shard takes milliseconds, so do it about once for each 1% that is written.
+    if (random % (limit / shardNames.size() + 1) < contents.size() * 100)
+      trim(shardOf(key));
+    return;
+  }
 
   const std::string reason = directory.empty()
                                  ? "there is no home directory"

@@ -11,6 +11,7 @@ import despina
 import despina.language as tl
 from despina.runtime._tuning.search import find_fastest
 from despina.runtime.errors import AutotunerError
+from host_array import HostArray
 
 
 @despina.jit
@@ -94,6 +95,14 @@ def test_an_interrupt_leaves_the_tensors_intact():
         kernel[bench.grid](*arguments, 64)
     assert all(map(torch.equal, arguments, tensors()))
     assert not kernel.cache
+
+
+def test_a_tensor_that_cannot_be_restored_gets_no_trial():
+    bench, x = Bench(), HostArray(64)
+    kernel = despina.autotune(configs(), ["n"], do_bench=bench)(accumulate)
+    with pytest.warns(RuntimeWarning, match="could not restore a HostArray"):
+        kernel[bench.grid](x, HostArray(1), HostArray(4), 64)
+    assert (list(x), bench.blocks) == ([1] * 64, [])
 
 
 def test_a_choice_is_made_once_for_each_key_and_type():

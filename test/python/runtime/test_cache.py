@@ -149,7 +149,8 @@ def test_a_missing_home_costs_one_warning(cache, write, python):
     assert result.stderr.count("there is no home directory") == 1
 
 
-def test_what_a_killed_writer_leaves_blocks_nobody_and_is_swept(cache):
+def test_what_a_killed_writer_leaves_blocks_nobody_and_is_swept(cache, monkeypatch):
+    monkeypatch.setenv("DESPINA_CACHE_SIZE", "256K")  # so small that every store sweeps
     check()
     entry, *others = entries(cache)
     claim, partial = entry.with_suffix(".claim"), entry.with_suffix(".123.partial")

@@ -20,7 +20,7 @@ from despina.compiler.errors import CompileTimeAssertionFailure
 from despina.runtime import _tensors
 from despina.runtime._messages import at_caller
 from despina.runtime._tuning.search import find_fastest
-from despina.runtime._tuning.snapshot import Snapshot
+from despina.runtime._tuning.snapshot import Snapshot, Unrestorable
 from despina.runtime._tuning.timer import Run, Timer
 from despina.runtime.autotuner import Autotuner, Config, _innermost
 from despina.runtime.errors import OutOfResources, PTXASError
@@ -55,7 +55,8 @@ def tune(
             return tuner.cache[key]
         session = _Session(tuner, grid, args, kwargs)
         if len(session.configs) > 1 and (warmup or _is_capturing(device)):
-            return session.recall(key, device) or session.stand_in(warn=not warmup)
+            excuse = None if warmup else "while a CUDA graph is captured"
+            return session.recall(key, device) or session.stand_in(excuse)
         config = tuner.cache[key] = session.choose(key, device)
         if not warmup:
             named = tuner._named(config, args, kwargs)
@@ -109,7 +110,10 @@ class _Session:
             self.report(key, config, "remembered from an earlier run", [])
             return config
 
-        ranking = self.search(device)
+        try:
+            ranking = self.search(device)
+        except Unrestorable as kind:
+            return self.stand_in(f"because trials could not restore a {kind}")
         self.tuner.bench_time = time.monotonic() - self.started
         with contextlib.suppress(TypeError):  # a config holds something unhashable
             unfit = {config: math.inf for config, _ in self.skipped}
@@ -119,15 +123,11 @@ class _Session:
         self.remember(key, device, config)
         return config
 
-    def stand_in(self, warn: bool) -> Config:
-        """A config for a call that cannot be timed. It is not kept."""
-        if warn:
-            warnings.warn(
-                f"kernel '{self.name}' cannot be tuned while a CUDA graph is captured, so it "
-                "gets its first config that fits. Launch it once before capturing.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+    def stand_in(self, excuse: str | None) -> Config:
+        """A config for a call that cannot be timed."""
+        if excuse:
+            problem = f"kernel '{self.name}' cannot be tuned {excuse}"
+            warnings.warn(f"{problem}, so it gets its first config", RuntimeWarning, stacklevel=2)
         return self.first_that_fits()
 
     def first_that_fits(self) -> Config:

@@ -11,6 +11,10 @@ from despina.runtime import _tensors
 _Span = tuple[int, int]
 
 
+class Unrestorable(Exception):
+    """A tensor is not PyTorch's, so there is no way to copy it. The argument names its type."""
+
+
 class Snapshot:
     """Copies of tensors, each made before the first trial that may change it."""
 
@@ -22,8 +26,10 @@ class Snapshot:
         """Copies the tensors among `values`, to the host if the card is full."""
         for tensor in _tensors.tensors_in(values):
             span = _tensors.span(tensor)
-            if span in self._saved or span[0] == span[1] or not hasattr(tensor, "untyped_storage"):
+            if span in self._saved or span[0] == span[1]:
                 continue
+            if not hasattr(tensor, "untyped_storage"):
+                raise Unrestorable(type(tensor).__name__)
             torch: Any = importlib.import_module("torch")
             # Raw bytes serve for any strides and dtype, and autograd does not see them change.
             storage = tensor.untyped_storage()
