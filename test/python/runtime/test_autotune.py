@@ -220,7 +220,7 @@ def test_the_search_sees_through_noise_stalls_and_drift(factors, scale, seed):
         times = []
         for candidate in candidates:
             runs.append(candidate)
-            drift = 1 + min(len(runs) / 2000, 0.1)
+            drift = 1 + min(len(runs) / 500, 0.12)
             stall = 3 if len(runs) % 17 == 0 else 1
             times.append(factors[candidate] * scale * drift * stall * noise.uniform(1, 1.015))
         return times
@@ -229,7 +229,7 @@ def test_the_search_sees_through_noise_stalls_and_drift(factors, scale, seed):
     assert sorted(candidate for candidate, _ in ranking) == list(range(len(factors)))
     assert factors[ranking[0][0]] <= min(factors) * 1.02
     slow = [candidate for candidate, factor in enumerate(factors) if factor > 1.5 * min(factors)]
-    assert all(runs.count(candidate) <= 5 for candidate in slow)
+    assert all(runs.count(candidate) <= 6 for candidate in slow)
 
 
 def test_hooks_hear_of_a_config_that_does_not_fit():

@@ -223,8 +223,7 @@ class _Session:
                 return timer.time([self.trial(config) for config in configs])
             return [math.inf] * len(configs)
 
-        ranking = find_fastest((c.config for c in self.protected_candidates()), measure)
-        return [(config, taken) for config, taken in ranking if taken < math.inf]
+        return find_fastest((config for config, _ in self.protected_candidates()), measure)
 
     def time_with_do_bench(self) -> list[tuple[Config, Any]]:
         def perform(trial: Run) -> None:
