@@ -106,7 +106,7 @@ std::optional<TensorView> viewThrough(const ExchangeApi &api, PyObject *object) 
   }
   const std::optional<ScalarType> type = typeOf(tensor);
   const bool onHost = tensor.deviceType == Cpu || tensor.deviceType == PinnedCpu;
-  if (!type || !tensor.data || (!onHost && tensor.deviceType != Cuda))
+  if (!type || (!onHost && tensor.deviceType != Cuda))
     return std::nullopt;
   const uint64_t address = reinterpret_cast<uint64_t>(tensor.data) + tensor.byteOffset;
   return TensorView{

@@ -15,6 +15,11 @@ from despina._source import SourceFunction
 from despina.language import constexpr, dtype
 
 _PLAIN = (type(None), bool, int, float, str)
+#: Through these a kernel may read or do things that lowering does not report.
+_UNTRACKED = {
+    *("getattr", "hasattr", "vars", "dir", "globals", "__dict__", "__import__"),
+    *("eval", "exec", "open", "input", "id", "hash", "static_print"),
+}
 
 
 class Opaque(Exception):
@@ -60,12 +65,11 @@ class Fingerprint:
             members = vars(module)
             for name in sorted(self._names & members.keys()):
                 self.add(members[name])
+        if self._names & _UNTRACKED:
+            raise Opaque
         if any(self._names & vars(function).keys() for function in self._functions):
             raise Opaque  # it may read an attribute that was set on a function
         return _C.digest("\0".join([_library_version(), *self._parts]))
-
-    def mentions(self, name: str) -> bool:
-        return name in self._names
 
     def _add_module(self, module: ModuleType) -> None:
         self._parts.append(f"module {module.__name__}")

@@ -75,9 +75,8 @@ def _keep(key: str, fingerprint: Fingerprint, program: TileProgram) -> None:
             return
         places.append((number, name))
         fingerprint.add(value)
-    if not fingerprint.mentions("static_print"):  # it must print in every run
-        header = json.dumps([places, fingerprint.digest(), program.effects])
-        _C.cache_store(key, f"{header}\n{program.text}".encode())
+    header = json.dumps([places, fingerprint.digest(), program.effects])
+    _C.cache_store(key, f"{header}\n{program.text}".encode())
 
 
 def _recall(key: str, fingerprint: Fingerprint) -> TileProgram | None:

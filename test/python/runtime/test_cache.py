@@ -352,6 +352,7 @@ READS = """
         ("min(1, 2)", True),
         ("tl.patched(1, 2)", True),
         ("defaulted.STEP", False),
+        ("getattr(other, 'STEP')", False),
         ("Box.STEP", False),
         ("Choice.STEP.value", False),
         ("computed()", False),
