@@ -1,5 +1,7 @@
 #include "sim/instructions/TensorCore.h"
 
+#include <cmath>
+
 namespace despina::sim {
 
 Action wholeWarp(Decoder &decoder, std::function<void(Warp &)> body) {
@@ -74,11 +76,20 @@ void TensorCore::multiply(double scale) {
     }
 }
 
+/// Tensor cores round a sum toward zero, as an H100 shows; the ISA leaves it open.
+static uint32_t truncatedSum(double sum) {
+  const float nearest = sum;
+  if (std::isnan(nearest))
+    return INT32_MAX;
+  return std::bit_cast<uint32_t>(nearest) -
+         (std::isfinite(nearest) && std::fabs(nearest) > std::fabs(sum));
+}
+
 void TensorCore::storeAccumulator(Warp &warp, std::span<const Slot> fragment, Type type,
                                   bool saturates) const {
   const auto bitsOf = [&](double sum) -> uint64_t {
     if (type == f32)
-      return sum == sum ? std::bit_cast<uint32_t>(float(sum)) : INT32_MAX;
+      return truncatedSum(sum);
     if (type.isFloat())
       return fromDouble(sum, type);
     return int64_t(saturates ? std::clamp<double>(sum, INT32_MIN, INT32_MAX) : sum);

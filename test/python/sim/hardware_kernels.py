@@ -1,6 +1,7 @@
 """Small kernels that show how tensor cores and copy engines lay data out.
 
-Their inputs are small integers, so every result is exact and a card must give the same bits.
+Their inputs are small integers, so every sum is exact until its last step and a card must give
+the same bits.
 """
 
 import itertools

@@ -1,7 +1,7 @@
 """The same PTX must give the same bits on a Hopper card and in the simulator.
 
 Each test reports all of its disagreements at once. Every one that is found and fixed becomes a
-row of `test_instructions.py`, which needs no card.
+test in `test_instructions.py`, which needs no card.
 """
 
 import pytest

@@ -7,7 +7,7 @@ import hypothesis.strategies as st
 import pytest
 import torch
 from despina._C import sim
-from hardware_kernels import hardware_launches
+from hardware_kernels import hardware_launches, wgmma
 from hypothesis import given, settings
 from ptx_launch import simulate
 from sweeps import FLOATS, sweep_launches, width
@@ -142,6 +142,13 @@ def test_every_half_converts_to_and_from_eight_bits(kind):
     same(as_floats(narrowed, kind), as_floats(halves, "f16").clamp(-limit, limit).to(FLOATS[kind]))
     widened = execute(f"cvt.rn.f16x2.{kind}x2", "rh", *zip(range(256)))
     same(as_floats(widened, "f16"), as_floats(range(256), kind))
+
+
+def test_tensor_cores_truncate_their_sums():
+    """The expected bits come from an H100. Rounding to nearest would end in 4."""
+    launch = wgmma("tf32", "tf32", "f32", 48, 128, mn_major=False, a_in_registers=False)
+    simulate(launch)
+    assert launch.arguments[-1].view(torch.uint32)[2423].item() == 0xC2822A03
 
 
 def test_inline_ptx_ties_operands_and_follows_pointers():
