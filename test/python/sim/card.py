@@ -4,6 +4,7 @@ import ctypes
 
 import torch
 from cuda.bindings import driver
+
 from ptx_launch import TensorMap
 
 

@@ -7,6 +7,7 @@ the same bits.
 import itertools
 
 import torch
+
 from pipeline_kernel import pipeline_launch, wait
 from ptx_launch import Launch, TensorMap, kernel, registers
 from sweeps import FLOATS, width

@@ -1,6 +1,7 @@
 """A warp-specialised matmul written in PTX: one producer feeds a ring, one warpgroup drains it."""
 
 import torch
+
 from ptx_launch import Launch, TensorMap, kernel, registers
 
 STEPS = 6

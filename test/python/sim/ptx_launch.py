@@ -6,6 +6,7 @@ import re
 import struct
 
 import torch
+
 from despina._C import sim
 
 

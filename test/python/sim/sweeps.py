@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import torch
+
 from ptx_launch import Launch, kernel
 
 ROWS = 2048

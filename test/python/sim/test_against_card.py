@@ -6,13 +6,13 @@ test in `test_instructions.py`, which needs no card.
 
 import pytest
 import torch
+
+import verify
 from hardware_kernels import hardware_launches
+from harness.case import Rng
 from ptx_launch import simulate
 from sweeps import differing_rows, sweep_launches
 from triton_ptx import benchmark_cases, launching_with
-
-import verify
-from harness.case import Rng
 
 pytestmark = [pytest.mark.gpu, pytest.mark.run_last]
 

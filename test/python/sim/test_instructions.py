@@ -6,9 +6,10 @@ from fractions import Fraction
 import hypothesis.strategies as st
 import pytest
 import torch
+from hypothesis import given, settings
+
 from despina._C import sim
 from hardware_kernels import hardware_launches, wgmma
-from hypothesis import given, settings
 from ptx_launch import simulate
 from sweeps import FLOATS, sweep_launches, width
 

@@ -5,6 +5,7 @@ import struct
 
 import pytest
 import torch
+
 from despina._C import sim
 from ptx_launch import Launch, TensorMap, encode, kernel, simulate
 

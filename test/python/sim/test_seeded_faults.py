@@ -5,12 +5,12 @@ import re
 
 import pytest
 import torch
+
+import verify
 from despina._C import sim
 from pipeline_kernel import pipeline_launch
 from ptx_launch import simulate
 from triton_ptx import benchmark_cases, launching_with
-
-import verify
 
 WRONG = "a wrong result"
 LOOP = r"(?s)(\.mma_async.*?)"  # what follows is the first match after a wgmma

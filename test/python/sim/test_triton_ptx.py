@@ -1,10 +1,10 @@
 """The simulator must agree with PTX that another compiler wrote, and find nothing to report."""
 
 import pytest
-from ptx_launch import simulate
-from triton_ptx import benchmark_cases, launching_with
 
 import verify
+from ptx_launch import simulate
+from triton_ptx import benchmark_cases, launching_with
 
 # Each case, with instructions that it is here to cover.
 CASES = {

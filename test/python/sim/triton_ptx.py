@@ -10,12 +10,12 @@ from pathlib import Path
 from unittest import mock
 
 import triton
-from ptx_launch import Launch, TensorMap
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
 
 import verify
 from harness import catalog, loader
+from ptx_launch import Launch, TensorMap
 
 SCALAR_FORMATS = {"i1": "?", "u1": "?", "i32": "i", "u32": "I", "i64": "q", "u64": "Q", "fp32": "f"}
 NULL = bytes(8)
