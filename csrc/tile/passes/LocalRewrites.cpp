@@ -95,6 +95,27 @@ static Replacement dropIdleHint(HintOp op) {
   return constantInteger(op.getSource()) ? with(op.getSource()) : std::nullopt;
 }
 
+//   x - 3        ==>  x + -3
+//   (x + 3) + 4  ==>  x + 7
+static Replacement gatherConstants(Operation *op, ImplicitLocOpBuilder &builder) {
+  std::optional<uint64_t> amount = constantInteger(op->getOperand(1));
+  if (!amount)
+    return std::nullopt;
+  Value rest = op->getOperand(0);
+  if (isa<arith::SubIOp>(op)) {
+    amount = -*amount;
+  } else if (auto inner = rest.getDefiningOp<arith::AddIOp>();
+             inner && constantInteger(inner.getRhs())) {
+    *amount += *constantInteger(inner.getRhs());
+    rest = inner.getLhs();
+  } else {
+    return std::nullopt;
+  }
+  Value constant =
+      integerConstant(builder, static_cast<int64_t>(*amount), elementBits(rest.getType()));
+  return with(arith::AddIOp::create(builder, rest, constant).getResult());
+}
+
 Replacement rewriteOp(Operation *op, ImplicitLocOpBuilder &builder) {
   auto eraseIf = [](bool idle) { return idle ? with({}) : std::nullopt; };
   if (op->hasTrait<OpTrait::Elementwise>() && !isa<HintOp, InlineAsmOp>(op) &&
@@ -103,12 +124,16 @@ Replacement rewriteOp(Operation *op, ImplicitLocOpBuilder &builder) {
   return TypeSwitch<Operation *, Replacement>(op)
       .Case<BroadcastOp, ReshapeOp, PermuteOp, JoinOp>(
           [&](auto) { return rearrangeUniform(op, builder); })
+      .Case<arith::AddIOp, arith::SubIOp>([&](auto) { return gatherConstants(op, builder); })
       .Case([&](SplitOp split) { return splitJoined(split, builder); })
       .Case([&](ConvertOp convert) { return convertConstant(convert, builder); })
       .Case([&](HintOp hint) { return dropIdleHint(hint); })
       .Case([&](LoadOp load) { return simplifyLoad(load, builder); })
       .Case([&](StoreOp store) { return eraseIf(simplifyMask(store)); })
-      .Case([&](AtomicOp atomic) { return simplifyMask(atomic), Replacement(); })
+      .Case([&](AtomicOp atomic) {
+        simplifyMask(atomic);
+        return std::nullopt;
+      })
       .Case<AssumeOp, AssertOp>([&](auto check) {
         return eraseIf(constantInteger(check.getCondition()).value_or(0) != 0);
       })
@@ -152,8 +177,23 @@ static bool forward(Value from, Value to) {
   return used;
 }
 
+/// A counter that keeps pace with the loop's index is that index plus a constant distance. Saying
+/// so lets expressions of the two be merged.
+static bool forwardCounter(scf::ForOp loop, Value carried) {
+  std::optional<Recurrence> counter = recurrenceOf(carried);
+  if (!counter || counter->increments.size() != 1 ||
+      carried.getType() != loop.getStep().getType() ||
+      counter->increments[0].amount != loop.getStep() || counter->increments[0].subtracted)
+    return false;
+  auto builder = ImplicitLocOpBuilder::atBlockBegin(loop.getLoc(), loop.getBody());
+  Value distance = arith::SubIOp::create(builder, counter->initial, loop.getLowerBound());
+  return forward(carried, arith::AddIOp::create(builder, loop.getInductionVar(), distance));
+}
+
 static bool forwardUnchanged(scf::ForOp loop) {
   bool changed = false;
+  for (Value carried : loop.getRegionIterArgs())
+    changed |= forwardCounter(loop, carried);
   for (auto [initial, carried, next, result] :
        llvm::zip_equal(loop.getInitArgs(), loop.getRegionIterArgs(), loop.getYieldedValues(),
                        loop.getResults()))

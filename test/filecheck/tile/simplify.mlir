@@ -149,3 +149,20 @@ func.func @folds(%x: f32) {
   tile.print "" {isSigned = array<i1: true, true, true, true>} %max, %rest, %narrow, %integer : f32, f32, f8E5M2, i32
   return
 }
+// -----
+
+// A persistent kernel may count tiles twice. Its loads and stores must be seen to share a tile.
+// CHECK-LABEL: @second_counter(
+// CHECK:         scf.for %[[TILE:[^ ]+]] =
+// CHECK-NEXT:      tile.store %{{.+}}, %[[TILE]]
+func.func @second_counter(%p: !tile.ptr<i32>, %n: i32) {
+  %step = arith.constant 132 : i32
+  %pid = tile.program_id 0
+  %before = arith.subi %pid, %step : i32
+  %r = scf.for %tile = %pid to %n step %step iter_args(%previous = %before) -> i32 : i32 {
+    %same = arith.addi %previous, %step : i32
+    tile.store %p, %same : i32
+    scf.yield %same : i32
+  }
+  return
+}

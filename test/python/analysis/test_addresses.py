@@ -13,6 +13,10 @@ def small_integers(*shape, device):
     return torch.randint(-3, 4, shape, device=device).to(torch.float16)
 
 
+def uses_tma(kernel):
+    return "cp.async.bulk.tensor" in kernel.asm["ptx"]
+
+
 @despina.jit
 def read_wrapped(source, out, start, n, BLOCK: tl.constexpr):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -54,14 +58,16 @@ def matmul(a, b, c, M, N, K, EDGE: tl.constexpr, BLOCK: tl.constexpr):
 
 
 @pytest.mark.parametrize("edge", ["remainder", "where", "minimum", "tiled"])
-def test_wrapped_rows_are_dropped_only_if_nothing_stores_them(device, edge):
+def test_wrapped_rows_are_dropped_only_if_nothing_stores_them(device, backend, edge):
     m, n, k = 75, 80, 208
     a, b = small_integers(m, k, device=device), small_integers(k, n, device=device)
     c = torch.zeros(2 * BLOCK, n, device=device)
-    matmul[(2, 2)](a, b, c, m, n, k, edge, BLOCK)
+    kernel = matmul[(2, 2)](a, b, c, m, n, k, edge, BLOCK)
     product = a.float() @ b.float()
     past = product[: 2 * BLOCK - m] if edge == "tiled" else torch.zeros_like(c[m:])
     assert torch.equal(c, torch.cat([product, past]))
+    if backend == "sim:sm_90":
+        assert uses_tma(kernel) == (edge != "tiled")
 
 
 @despina.jit
@@ -79,7 +85,7 @@ def multiply_chosen(x, weights, choices, out, first, K, BLOCK: tl.constexpr):
 
 
 @pytest.mark.parametrize("first", [0, -32])
-def test_pointers_may_reach_before_their_tensor_in_its_storage(device, first):
+def test_pointers_may_reach_before_their_tensor_in_its_storage(device, backend, first):
     k, choices = 144, [1, -2, 0]
     x, weights = (
         small_integers(BLOCK + 1, k, device=device),
@@ -87,7 +93,9 @@ def test_pointers_may_reach_before_their_tensor_in_its_storage(device, first):
     )
     out = torch.empty(len(choices), BLOCK, BLOCK, device=device)
     table = torch.tensor(choices, device=device)
-    multiply_chosen[(len(choices),)](x[1:], weights[3 * k :], table, out, first, k, BLOCK)
+    kernel = multiply_chosen[(len(choices),)](x[1:], weights[3 * k :], table, out, first, k, BLOCK)
+    if backend == "sim:sm_90" and first == 0:
+        assert uses_tma(kernel)
     left = x.as_strided((BLOCK, k - first), (k, 1), k + first).float()
     for result, choice in zip(out, choices, strict=True):
         assert torch.equal(
