@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import io
 import linecache
 import os
 import sys
@@ -43,7 +44,7 @@ class SourceFunction:
         self._file = self._code.co_filename
         self._encoded_file = os.fsencode(self._file)
         self._lines = _read_lines(self._file, self.__globals__)
-        self._is_recent = _was_written_lately(self._file)
+        self._may_be_edited = _may_be_edited(self._file, self.__globals__)
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -80,7 +81,7 @@ class SourceFunction:
         self.__dict__.update(
             src=new_src,
             _definition=ast.parse(text).body[0],
-            _definition_lines=text.splitlines(keepends=True),
+            _definition_lines=_split_lines(text),
         )
 
     @cached_property
@@ -116,7 +117,7 @@ class SourceFunction:
         if self._code.co_name == "<lambda>":
             raise self._error("is a lambda, and a kernel must be made by 'def'")
         node = _parse_definition(self._file_lines, self._code)
-        if node is None or (self._is_recent and not _compiles_to(self._file_lines, self._code)):
+        if node is None or (self._may_be_edited and not _compiles_to(self._file_lines, self._code)):
             raise self._error("has changed since the file was imported. Import it again")
         return node
 
@@ -138,11 +139,18 @@ def _command_line_program() -> list[str]:
     """The text after `python -c`."""
     if sys.argv[:1] != ["-c"]:
         return []
-    return sys.orig_argv[-len(sys.argv)].removeprefix("-c").splitlines(keepends=True)
+    return _split_lines(sys.orig_argv[-len(sys.argv)].removeprefix("-c"))
 
 
-def _was_written_lately(file: str) -> bool:
-    """Whether `file` may have been edited between its import and now."""
+def _split_lines(text: str) -> list[str]:
+    """As Python counts lines: `str.splitlines` would also split at a form feed."""
+    return io.StringIO(text, newline=None).readlines()
+
+
+def _may_be_edited(file: str, module_globals: dict[str, Any]) -> bool:
+    """Whether `file` may have changed between its import and now. Making sure takes 10 ms."""
+    if getattr(module_globals.get("__spec__"), "_initializing", False):
+        return False
     try:
         return os.stat(file).st_mtime >= _IMPORT_TIME
     except (OSError, ValueError):
@@ -154,7 +162,7 @@ def _parse_definition(lines: list[str], code: CodeType) -> ast.FunctionDef | Non
     start = code.co_firstlineno - 1
     if start >= len(lines):
         return None
-    indent = _indentation(lines[start])
+    indent = _indentation(lines[start].lstrip("\f"))
     # An indented function becomes the body of an `if`, which keeps its columns and its strings.
     prefix = "\n" * (start - 1) + "if 1:\n" if indent else "\n" * start
     for end in _possible_ends(lines, start, indent):
@@ -180,7 +188,7 @@ def _possible_ends(lines: list[str], start: int, indent: int) -> Iterator[int]:
 
 
 def _indentation(line: str) -> int:
-    return len(line) - len(line.lstrip(" \t"))
+    return len(line) - len(line.lstrip(" \t\f"))
 
 
 def _compiles_to(lines: list[str], code: CodeType) -> bool:

@@ -61,7 +61,7 @@ void Walker::unlessSkipped(const Action &work) {
   };
   auto skip = [&] {
     exits().skips = py::bool_(true);
-    if (frame->loopDepth == 0)
+    if (!scope().isInLoop())
       exits().returned = py::bool_(true);
   };
   if (const bool *known = std::get_if<bool>(&skips))

@@ -120,7 +120,7 @@ Walker::Loop Walker::walkLoopBody(Node node, const std::function<void(Builder::B
   {
     Builder::Inside inside(builder, loop.body.block);
     Temporarily<Scope> forked(scope(), scope().fork());
-    Temporarily<unsigned> deeper(frame->loopDepth, frame->loopDepth + 1);
+    scope().atLoopEntry = scope().fork().variables;
     bindIndex(loop.body.block);
     for (const py::object &name : loop.names)
       scope().variables[name] = asArgumentsOf(loop.body.block, scope().variables[name]);
@@ -174,7 +174,7 @@ void Walker::leaveLoop(const Loop &loop, const Builder::Values &results) {
 
 void Walker::resumeAfterLoop() {
   exits().skips = exits().returned;
-  exits().stops = frame->loopDepth > 0 ? exits().returned : py::bool_(false);
+  exits().stops = scope().isInLoop() ? exits().returned : py::bool_(false);
 }
 
 void Walker::executeFor(Node node) {
@@ -186,18 +186,18 @@ void Walker::executeFor(Node node) {
 }
 
 void Walker::unroll(Node node, py::handle items) {
-  {
-    Temporarily<unsigned> deeper(frame->loopDepth, frame->loopDepth + 1);
-    for (py::handle item : items) {
-      if (isTrue(exits().stops))
-        break;
-      exits().skips = exits().stops;
-      unlessSkipped([&] {
-        assign(field<"target">(node), normalize(item));
-        executeAll(field<"body">(node));
-      });
-    }
+  py::object outerLoop = scope().atLoopEntry;
+  for (py::handle item : items) {
+    if (isTrue(exits().stops))
+      break;
+    exits().skips = exits().stops;
+    scope().atLoopEntry = scope().fork().variables;
+    unlessSkipped([&] {
+      assign(field<"target">(node), normalize(item));
+      executeAll(field<"body">(node));
+    });
   }
+  scope().atLoopEntry = outerLoop;
   resumeAfterLoop();
 }
 

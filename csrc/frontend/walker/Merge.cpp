@@ -6,6 +6,14 @@
 
 namespace despina::frontend {
 
+/// Whether nothing after a branch can read what an arm that ends in `scope` left in `name`.
+static bool isDead(py::handle name, const Scope &scope) {
+  if (isTrue(scope.exits.returned))
+    return true;
+  return isTrue(scope.exits.skips) && scope.isInLoop() &&
+         !isAvailable(find(scope.atLoopEntry, name)) && !isAvailable(find(scope.variables, name));
+}
+
 py::object Merge::join(py::handle whenTrue, py::handle whenFalse) {
   if (whenTrue.is(whenFalse))
     return py::reinterpret_borrow<py::object>(whenTrue);
@@ -57,9 +65,7 @@ py::object Merge::joinVariable(py::handle name) {
   if (values[0].is(values[1]))
     return values[0];
   for (size_t live : {0, 1}) {
-    const Exits &other = arms[1 - live].scope.exits;
-    // After `break` or `continue`, only variables from before the loop's body are read.
-    if (isTrue(other.returned) || (isTrue(other.skips) && !isAvailable(values[1 - live])))
+    if (isDead(name, arms[1 - live].scope))
       return isAvailable(values[live]) ? joinWithPlaceholder(values[live], live) : values[live];
   }
   for (const py::object &value : values)
@@ -102,7 +108,7 @@ void Merge::selectElements() {
 
 Scope Merge::finish() {
   const Exits &first = arms[0].scope.exits, &second = arms[1].scope.exits;
-  Scope after;
+  Scope after{.atLoopEntry = arms[0].scope.atLoopEntry};
   after.exits = {join(first.skips, second.skips), join(first.stops, second.stops),
                  join(first.returned, second.returned), joinResults()};
   if (!isTrue(after.exits.returned)) {

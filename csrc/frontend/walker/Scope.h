@@ -23,9 +23,12 @@ inline bool isFalse(py::handle flag) { return flag.ptr() == Py_False; }
 struct Scope {
   py::dict variables;
   Exits exits;
+  /// The variables as the innermost loop's iteration began; null outside a loop.
+  py::object atLoopEntry;
 
   /// A scope that can change without changing this one.
-  Scope fork() const { return {field<"copy">(variables)(), exits}; }
+  Scope fork() const { return {field<"copy">(variables)(), exits, atLoopEntry}; }
+  bool isInLoop() const { return static_cast<bool>(atLoopEntry); }
 };
 
 /// Stands for a variable that has no one value here. Only reading it is a mistake.

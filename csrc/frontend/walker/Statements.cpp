@@ -107,7 +107,7 @@ void Walker::exitLoop(bool stops) {
 }
 
 void Walker::returnValue(const py::object &result) {
-  exitLoop(/*stops=*/frame->loopDepth > 0);
+  exitLoop(/*stops=*/scope().isInLoop());
   exits().returned = py::bool_(true);
   exits().result = result;
 }

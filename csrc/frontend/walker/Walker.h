@@ -49,7 +49,6 @@ private:
     Scope scope;
     /// What is being evaluated.
     Node node;
-    unsigned loopDepth = 0;
   };
 
   // Walker.cpp: frames, places and errors.

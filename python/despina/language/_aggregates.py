@@ -68,7 +68,8 @@ def aggregate(cls: type) -> type:
         if name not in fields:
             raise AttributeError(f"{cls.__name__} has no field '{name}'")
         value = _semantics.normalize(value)
-        vars(self)[name] = to_tensor(value) if fields[name] is tensor else value
+        is_tensor = fields[name] is tensor or str(fields[name]).rpartition(".")[2] == "tensor"
+        vars(self)[name] = to_tensor(value) if is_tensor else value
 
     members: dict[str, Any] = {
         name: _as_method(member)

@@ -43,7 +43,7 @@ class dtype:
 
     def __init__(self, name: str) -> None:
         self.name: str = unwrap(name)
-        self._spelling = self.name
+        self._spelling: str = self.name
         if self.is_int():
             self.primitive_bitwidth = self.int_bitwidth = int(self.name.partition("int")[2])
             self.int_signedness = dtype.SIGNEDNESS(int(self.is_int_unsigned()))

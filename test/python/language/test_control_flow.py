@@ -83,6 +83,22 @@ PROGRAMS = {
             return -1
         return c + 100
     """,
+    "defined in the arm that does not continue": """
+    def function(a, b):
+        for i in range(b):
+            if i % 2:
+                continue
+            else:
+                c = i * i
+            a += c
+        for j in tl.static_range(3):
+            if a % 3 == j:
+                break
+            else:
+                d = a + j
+            a += d
+        return a
+    """,
     "endless loop": """
     def function(a, b):
         while True:

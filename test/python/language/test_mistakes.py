@@ -235,6 +235,10 @@ TABLE = [1, 2]
         ("Pair(n)", "Pair was made without its field 'second'"),
         ("Pair(n, n, third=n)", "Pair has no field 'third'"),
         ("tl.map_elementwise(reads, tl.arange(0, 4))", "each element of int1[4] may only compute"),
+        (
+            "for k in range(n):\n  n += 1\n  if k:\n    for n in range(2): pass\n    continue",
+            "'n' has no value after the loop on line 6",
+        ),
         ("for k in range(n):\n    pass\nelse:\n    pass", "cannot have an 'else'"),
     ],
 )

@@ -49,7 +49,7 @@ def bits_for(count):
 
 @despina.aggregate
 class Counter:
-    count: tl.tensor
+    count: "tl.tensor"
     step: tl.constexpr = 2
 
     @despina.jit
@@ -100,7 +100,7 @@ SNIPPETS = {
     "assigned constant as extent": ("n = SCALE + 1\nr = tl.sum(tl.full((n * 2,), x, x.dtype))", 32),
     "annotated local": ("r: tl.int32 = x\nW: tl.constexpr = 2\nr += tl.arange(0, W).numel", 6),
     "aggregate": (
-        "c = Counter(x)\nfor i in range(x):\n    if i != 1:\n        c = c.bumped()\n"
+        "c = Counter(4)\nfor i in range(x):\n    if i != 1:\n        c = c.bumped()\n"
         "r = (c + c.bumped(times=2)).count + c.stride()",
         44,
     ),

@@ -23,7 +23,7 @@ FORMS = {
     "BOM": b"\xef\xbb\xbf" + PLAIN.encode(),
     "no final newline": PLAIN.rstrip().encode(),
     "latin-1": ("# coding: latin-1\n" + PLAIN.replace("7)", "7)  # café")).encode("latin-1"),
-    "form feed": PLAIN.replace("@despina", "\f\n@despina").encode(),
+    "form feed": PLAIN.replace("    if", "\f    if").replace("@despina", "\f@despina").encode(),
     "non-ASCII names": PLAIN.replace("tl.store(p, 7)", "größe = 7; tl.store(p, größe)")
     .replace("oops", "'日本語', oops")
     .encode(),

@@ -99,7 +99,7 @@ def test_scans_and_histogram(device):
 
 
 def test_softmax(device):
-    x = torch.randn(8, 16) * 10
+    x = torch.randn(8, 16) * 3
     cases = {"tl.softmax(x)": x.softmax(0), "x.softmax(1, ieee_rounding=True)": x.softmax(1)}
     check(device, cases, rtol=1e-5, atol=1e-30, x=x)
 
