@@ -71,7 +71,9 @@ def test_random_dot(device, seed):
     result_type = {"int8": torch.int32, "fp64": torch.float64}.get(name, torch.float32)
     out = torch.full((*lead, m, n), 77, dtype=result_type, device=device)
     precision = name if dtype == torch.float32 else None
-    product[(1,)](a, b, out, a.stride(), b.stride(), batch, m, n, k, precision, negate, num_warps=warps)
+    product[(1,)](
+        a, b, out, a.stride(), b.stride(), batch, m, n, k, precision, negate, num_warps=warps
+    )
     expected = a.cpu().double() @ b.cpu().double() * (-1 if negate else 1)
     assert torch.equal(out.cpu().double(), expected), random_case(seed)
 
