@@ -91,7 +91,7 @@ private:
     kernel.recipe.entry = entryNameFor(module.kernel().getName());
     kernel.recipe.guards = context->guards.finish(kernel.recipe.tensorMaps);
     EmitOptions emitOptions{context->target, options.numWarps, context->maxRegisters,
-                            options.fuseMultiplyAdd};
+                            options.fuseMultiplyAdd, options.flushDenormals};
     kernel.ptx = emitPtx(module.kernel(), kernel.recipe, emitOptions,
                          options.keepListings ? &kernel.listings["llvm"] : nullptr);
     return std::move(kernel);

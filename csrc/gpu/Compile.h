@@ -18,6 +18,8 @@ struct Options {
   unsigned maxRegisters = 0;
   /// Whether a multiply and an add may become one instruction.
   bool fuseMultiplyAdd = true;
+  /// Whether `exp2`, `sqrt`, `rsqrt` and libdevice may treat `f32` denormals as zero.
+  bool flushDenormals = true;
   /// Compile the general variant, which has no launch guards and no tensor maps.
   bool general = false;
   /// Verify the IR after every pass.

@@ -76,7 +76,7 @@ Toolchain currentToolchain() {
 }
 
 Compilation makeCompilation(std::string name, const Target &target, unsigned warps, unsigned stages,
-                            unsigned maxRegisters, bool fuseMultiplyAdd) {
+                            unsigned maxRegisters, bool fuseMultiplyAdd, bool flushDenormals) {
   Toolchain toolchain = target.backend == Backend::Cuda ? currentToolchain() : Toolchain();
   const std::shared_ptr<const Settings> &settings = currentSettings();
   return {.name = std::move(name),
@@ -86,6 +86,7 @@ Compilation makeCompilation(std::string name, const Target &target, unsigned war
                       .numStages = stages,
                       .maxRegisters = maxRegisters,
                       .fuseMultiplyAdd = fuseMultiplyAdd,
+                      .flushDenormals = flushDenormals,
                       .verifyEach = settings->verify,
                       .keepListings = !settings->dumpDirectory.empty(),
                       .disabled = settings->disabled},
@@ -177,7 +178,7 @@ void bindRuntime(py::module_ &module) {
 
   py::class_<Compilation>(module, "Compilation")
       .def(py::init(&makeCompilation), "name"_a, "target"_a, "num_warps"_a, "num_stages"_a,
-           "max_registers"_a, "fuse_multiply_add"_a)
+           "max_registers"_a, "fuse_multiply_add"_a, "flush_denormals"_a)
       .def_property_readonly("key", &Compilation::key);
   module.def("assemble", assemble, "ptx"_a, "target"_a);
   module.def("ptxas_path", [] { return currentToolchain().ptxas; });

@@ -93,6 +93,7 @@ class Compilation:
         num_stages: int,
         max_registers: int,
         fuse_multiply_add: bool,
+        flush_denormals: bool,
     ) -> None: ...
 
 class Kernel:

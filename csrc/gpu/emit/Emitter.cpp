@@ -81,7 +81,7 @@ Emitter::~Emitter() = default;
 void Emitter::finish() {
   ir.CreateRetVoid();
   lines->finish();
-  library->inlineInto(*function);
+  library->inlineInto(*function, options.flushDenormals);
 }
 
 void Emitter::emitBlock(mlir::Block &block) {

@@ -26,6 +26,7 @@ struct EmitOptions {
   unsigned numWarps = 4;
   unsigned maxRegisters = 0;
   bool fuseMultiplyAdd = true;
+  bool flushDenormals = true;
 };
 
 class Emitter {

@@ -88,17 +88,22 @@ private:
 } // namespace
 
 /// One `f32` function that the hardware approximates, or null.
-static Value *approximate(IRBuilder<> &ir, mlir::Operation *op, Value *x) {
+static Value *approximate(Emitter &emitter, mlir::Operation *op, Value *x) {
+  IRBuilder<> &ir = emitter.ir;
+  bool flush = emitter.options.flushDenormals;
   if (isa<math::Exp2Op>(op))
-    return ir.CreateUnaryIntrinsic(Intrinsic::nvvm_ex2_approx_ftz, x);
+    return ir.CreateUnaryIntrinsic(
+        flush ? Intrinsic::nvvm_ex2_approx_ftz : Intrinsic::nvvm_ex2_approx, x);
   if (isa<math::ExpOp>(op))
     return ir.CreateUnaryIntrinsic(
         Intrinsic::nvvm_ex2_approx,
         ir.CreateFMul(x, ConstantFP::get(x->getType(), std::numbers::log2e)));
   if (isa<math::SqrtOp>(op))
-    return ir.CreateIntrinsic(Intrinsic::nvvm_sqrt_approx_ftz_f, x);
+    return ir.CreateIntrinsic(
+        flush ? Intrinsic::nvvm_sqrt_approx_ftz_f : Intrinsic::nvvm_sqrt_approx_f, x);
   if (isa<math::RsqrtOp>(op))
-    return ir.CreateIntrinsic(Intrinsic::nvvm_rsqrt_approx_ftz_f, x);
+    return ir.CreateIntrinsic(
+        flush ? Intrinsic::nvvm_rsqrt_approx_ftz_f : Intrinsic::nvvm_rsqrt_approx_f, x);
   return nullptr;
 }
 
@@ -153,7 +158,7 @@ Registers emitFloatMath(Emitter &emitter, mlir::Operation *op) {
     return {};
   return mapWidened(emitter, op, [&](Operands x) {
     Type *type = x[0]->getType();
-    if (Value *result = type->isFloatTy() ? approximate(ir, op, x[0]) : nullptr)
+    if (Value *result = type->isFloatTy() ? approximate(emitter, op, x[0]) : nullptr)
       return result;
     std::string symbol = ("__nv_" + name + (type->isFloatTy() ? "f" : "")).str();
     return emitter.libdevice().call(ir, symbol, type, x, op->getLoc());

@@ -61,8 +61,8 @@ Value *Libdevice::call(IRBuilder<> &ir, StringRef symbol, Type *result, ArrayRef
   return call;
 }
 
-/// Answers the library's questions as Triton does: denormals are flushed, `sqrt` is approximate.
-static void answerQueries(Module &module) {
+/// Answers the library's questions as Triton does, which leaves `sqrt` approximate.
+static void answerQueries(Module &module, bool flushDenormals) {
   constexpr unsigned OldestArch = 800;
   Function *reflect = module.getFunction("__nvvm_reflect");
   if (!reflect)
@@ -71,7 +71,7 @@ static void answerQueries(Module &module) {
     auto *call = cast<CallInst>(user);
     StringRef query;
     getConstantStringInfo(call->getArgOperand(0), query);
-    unsigned answer = query == "__CUDA_ARCH" ? OldestArch : query == "__CUDA_FTZ";
+    unsigned answer = query == "__CUDA_ARCH" ? OldestArch : query == "__CUDA_FTZ" && flushDenormals;
     call->replaceAllUsesWith(ConstantInt::get(call->getType(), answer));
     call->eraseFromParent();
   }
@@ -93,12 +93,12 @@ static bool inlineCalls(Function &caller) {
   return !calls.empty();
 }
 
-void Libdevice::inlineInto(Function &kernel) {
+void Libdevice::inlineInto(Function &kernel, bool flushDenormals) {
   if (!library)
     return;
   require(!Linker::linkModules(module, std::move(library), Linker::LinkOnlyNeeded),
           "libdevice links");
-  answerQueries(module);
+  answerQueries(module, flushDenormals);
 
   // Each function is simplified once, before it is copied for every register.
   legacy::FunctionPassManager simplify(&module);

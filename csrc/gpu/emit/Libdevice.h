@@ -16,7 +16,7 @@ public:
                     llvm::ArrayRef<llvm::Value *> arguments, mlir::Location location);
 
   /// Replaces every call by the function's body: ptxas serialises `wgmma` in a kernel with calls.
-  void inlineInto(llvm::Function &kernel);
+  void inlineInto(llvm::Function &kernel, bool flushDenormals);
 
 private:
   llvm::Module &module;

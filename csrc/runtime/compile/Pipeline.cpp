@@ -13,11 +13,12 @@ namespace {
 
 std::string describe(const Target &target, const gpu::Options &options) {
   // The bindings fail to compile if an option is left out of the cache's key.
-  const auto &[arch, warps, stages, registers, fuse, general, verify, listings, disabled] = options;
+  const auto &[arch, warps, stages, registers, fuse, flush, general, verify, listings, disabled] =
+      options;
   std::ostringstream text;
   text << "target=" << target.name() << " chip=" << target.chip << " arch=" << arch
        << " warps=" << warps << " stages=" << stages << " max-registers=" << registers
-       << " fuse=" << fuse << " general=" << general << " verify=" << verify
+       << " fuse=" << fuse << " flush=" << flush << " general=" << general << " verify=" << verify
        << " listings=" << listings << " disable=";
   for (const std::string &name : disabled)
     text << name << ",";

@@ -17,7 +17,6 @@ _ACCEPTED = (
     "arch",
     "backend_name",
     "cluster_dims",
-    "enable_reflect_ftz",
     "extern_libs",
     "instrumentation_mode",
     "launch_pdl",
@@ -36,6 +35,7 @@ class Options(NamedTuple):
     maxnreg: int | None
     debug: bool
     enable_fp_fusion: bool
+    enable_reflect_ftz: bool
     default_dot_input_precision: str
     launch_cooperative_grid: bool
 
@@ -79,6 +79,7 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
         maxnreg=count("maxnreg", 0, 0) or None,
         debug=bool(get("debug", debug)) or settings.debug,
         enable_fp_fusion=bool(get("enable_fp_fusion", settings.fuse_multiply_add)),
+        enable_reflect_ftz=bool(get("enable_reflect_ftz", True)),
         default_dot_input_precision=settings.dot_precision
         or get("default_dot_input_precision", ""),
         launch_cooperative_grid=bool(get("launch_cooperative_grid", False)),

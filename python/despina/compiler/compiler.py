@@ -61,6 +61,7 @@ def _start_compiling(
         num_stages=max(options.num_stages, 1),
         max_registers=options.maxnreg or 0,
         fuse_multiply_add=options.enable_fp_fusion,
+        flush_denormals=options.enable_reflect_ftz,
     )
     native = _C.Kernel(compilation, *program, options.launch_cooperative_grid)
     return CompiledKernel(src, options, target, native, device)

@@ -77,6 +77,18 @@ def test_fusion_can_be_switched_off(device):
 
 
 @despina.jit
+def tiny_kernel(x_ptr):
+    tl.store(x_ptr, tl.exp2(tl.load(x_ptr)))
+    tl.store(x_ptr + 1, tl.sqrt(tl.load(x_ptr + 1)))
+
+
+def test_denormals_can_be_kept(device):
+    x = torch.tensor([-130, 2.0**-140], device=device)
+    tiny_kernel[(1,)](x, enable_reflect_ftz=False)
+    torch.testing.assert_close(x.cpu(), torch.tensor([2.0**-130, 2.0**-70]), rtol=1e-5, atol=0)
+
+
+@despina.jit
 def wrap_kernel(out_ptr, start, BLOCK: tl.constexpr):
     index = tl.arange(0, BLOCK)
     tl.store(out_ptr + index, ((start + index) * 3 + 7).to(tl.int64))

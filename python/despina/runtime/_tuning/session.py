@@ -281,7 +281,7 @@ class _Session:
         spans = map(_tensors.span, _tensors.tensors_in(self.named.values()))
         magnitudes = [(end - begin).bit_length() for begin, end in spans]
         card = _C.card_identity(device) if device != _tensors.HOST else None
-        compilation = _C.Compilation(self.name, _C.target_for(device), 0, 0, 0, True).key
+        compilation = _C.Compilation(self.name, _C.target_for(device), 0, 0, 0, True, True).key
         facts = (function.cache_key, key, constants, magnitudes, self.configs, card, compilation)
         return _C.digest(f"tuning {_FORMAT} {facts!r}")
 
