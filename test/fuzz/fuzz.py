@@ -77,7 +77,7 @@ def survey(args):
         if outcome.failed or outcome.detail:
             summary = outcome.detail.partition("\n")[0]
             print(f"seed {seed}: {outcome.kind}: {summary}", flush=True)
-    print("kernels with each op:", ", ".join(f"{op} {n}" for op, n in sorted(reached.items())))
+    print("kernels that use:", ", ".join(f"{op} {n}" for op, n in sorted(reached.items())))
     print(", ".join(f"{count} {kind}" for kind, count in kinds.most_common()))
     return int(failures > 0)
 

@@ -50,7 +50,7 @@ class Generator(Scope):
         options = {"num_warps": warps, "num_stages": self.pick(1, 2, 2, 3, 3, 4)}
         disabled = tuple(path for path in FAST_PATHS if self.chance(0.04))
         top = self.blocks[0]
-        return Program(tuple(top.lines), self.arguments, top.counter.count, options, disabled)
+        return Program(tuple(top.lines), self.arguments, top.counter.count, options, disabled, self.stand_ins)
 
     def shape(self):
         rows = self.extents[0] if self.chance(0.8) else self.pick(*self.extents)

@@ -20,6 +20,11 @@ TORCH_TYPES = {
         for name in ("float16", "bfloat16", "float32", "float64", "int8", "int32", "int64")
     },
 }
+# Instructions that show which paths a kernel took.
+LANDMARKS = (
+    *("wgmma.mma_async", "mma.sync", "ldmatrix", "stmatrix", "cp.async.commit_group"),
+    *("cp.async.bulk.tensor", "setmaxnreg", "bar.arrive", "redux.sync", "red.relaxed", "pmevent"),
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,6 +51,7 @@ class Program:
     programs: int
     options: dict
     disabled: tuple
+    stand_ins: dict  # from a variable to a constant of its shape and type
 
     def used_arguments(self):
         words = set(re.findall(r"\w+", " ".join(self.lines)))
@@ -123,7 +129,7 @@ def check(program, backend, assemble=False):
         if wrong:
             first = f"[{wrong[0]}] is {values[wrong[0]]}, not {expected[name][wrong[0]]}"
             return Outcome("mismatch", f"{len(wrong)} elements of {name} differ; {first}")
-    reached = frozenset(re.findall(r"\b(?:gpu|tile|scf)\.\w+(?=[ (])(?! =)", compiled.asm["gpu"]))
+    reached = frozenset(name for name in LANDMARKS if name in compiled.asm["ptx"])
     notes = re.findall(r"\(C75\d\d\).*", log)
     return Outcome("slow code" if notes else "passed", notes[0] if notes else "", reached)
 
@@ -133,7 +139,7 @@ def target_of(compiled):
 
 
 def shrink(program, still_fails):
-    """Drop statements, with the blocks under them, for as long as the failure stays."""
+    """Drop blocks and statements, or make tiles constant, for as long as the failure stays."""
 
     def depth(line):
         return len(line) - len(line.lstrip())
@@ -145,8 +151,10 @@ def shrink(program, still_fails):
         if lines[first].lstrip().startswith("turn"):  # a while loop would never end
             return
         yield lines[:first] + lines[end:]
-        if end == first + 1 and lines[first].strip() != "pass":
-            yield (*lines[:first], " " * depth(lines[first]) + "pass", *lines[end:])
+        name = lines[first].split()[0]
+        simple = f"{name} = {program.stand_ins[name]}" if name in program.stand_ins else "pass"
+        if lines[first].strip() != simple:
+            yield (*lines[:first], " " * depth(lines[first]) + simple, *lines[end:])
 
     length = None
     while length != len(program.lines):

@@ -59,6 +59,7 @@ class Scope:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.arguments = {}
+        self.stand_ins = {}
         self.blocks = [
             Block(Counter("pid", self.pick(1, 1, 2, 3)), lines=["pid = tl.program_id(0)"])
         ]
@@ -98,6 +99,7 @@ class Scope:
         assert bound <= EXACT[dtype], expression
         tile = Tile(self.assign("v", expression), tuple(shape), dtype, bound)
         self.blocks[-1].tiles.append(tile)
+        self.stand_ins[tile.name] = f"tl.full({tile.shape}, {min(bound, 1)}, tl.{dtype})"
         return tile
 
     @contextlib.contextmanager

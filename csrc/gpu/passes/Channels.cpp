@@ -145,6 +145,8 @@ private:
     Location loc = delivery.front()->op.getLoc();
     Value stage = position[0], parity = position[1], one = constantIndex(builder, loc, 1);
     Value flipped = arith::XOrIOp::create(builder, loc, parity, one);
+    // The release may move up as far as the wait.
+    Value always = constantFlag(builder, loc, true);
     // On the first lap, the phase before the first counts as having ended.
     if (channel.empty)
       producerOps.push_back(SignalWaitOp::create(builder, loc, TypeRange(), channel.empty, stage,
@@ -168,7 +170,6 @@ private:
         arith::SelectOp::create(builder, loc, lapEnds, constantIndex(builder, loc, 0), following),
         arith::SelectOp::create(builder, loc, lapEnds, flipped, parity)};
     if (channel.empty) {
-      Value always = constantFlag(builder, loc, true);
       builder.setInsertionPoint(builder.getBlock()->getTerminator());
       SignalArriveOp::create(builder, loc, channel.empty, stage, always, wait.getResults());
     }
