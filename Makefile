@@ -5,6 +5,8 @@ VENV ?= .venv
 PYTHON ?=
 JOBS ?= $(shell nproc)
 PYTEST_ARGS ?=
+SEED ?= 0
+COUNT ?= 1000
 
 PACKAGES := ca-certificates ccache clang-22 cmake git libgtest-dev libmlir-22-dev libzstd-dev \
             lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-dev python3-venv \
@@ -19,7 +21,7 @@ cxx_files = $(shell find csrc test -name '*.cpp' -o -name '*.h')
 
 export PYTHONPATH := $(CURDIR)/python
 
-.PHONY: build demo test test-full lint format wheel sanitize clean setup always
+.PHONY: build demo test test-full fuzz lint format wheel sanitize clean setup always
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -36,6 +38,9 @@ test: build
 test-full: build wheel
 	$(pytest) --slow
 	$(pytest) --slow test/cases
+
+fuzz: build
+	$(python) test/fuzz/fuzz.py --seed $(SEED) --count $(COUNT) --jobs $(JOBS) --assemble 20
 
 # clang-tidy reads the generated and precompiled headers.
 lint: build

@@ -32,6 +32,8 @@ class Generator(Scope):
         if self.odd(0.5):
             self.extents[self.pick(0, 0, 1, 2)] = self.pick(1, 2, 4, 8, 16, 32)
         self.operand_type = self.weighted(OPERAND_TYPES)
+        self.attends = self.chance(0.3)
+        self.pending = None  # a tile that the next expression of its shape should be
         self.workspace = memory.Workspace(self, MOST_ELEMENTS) if self.odd(0.3) else None
 
     def program(self):
@@ -46,11 +48,13 @@ class Generator(Scope):
         for tile in self.accumulators():
             memory.store(self, self.derived(tile) if self.chance(0.3) else tile)
 
-        warps = self.pick(1, 2, 4, 8, 16) if self.odd(0.6) else self.pick(4, 4, 8)
+        warps = self.pick(1, 2, 4, 8, 16) if self.odd(0.6) else self.pick(4, 8)
         options = {"num_warps": warps, "num_stages": self.pick(1, 2, 2, 3, 3, 4)}
         disabled = tuple(path for path in FAST_PATHS if self.chance(0.04))
         top = self.blocks[0]
-        return Program(tuple(top.lines), self.arguments, top.counter.count, options, disabled, self.stand_ins)
+        return Program(
+            tuple(top.lines), self.arguments, top.counter.count, options, disabled, self.stand_ins
+        )
 
     def shape(self):
         rows = self.extents[0] if self.chance(0.8) else self.pick(*self.extents)
@@ -140,6 +144,8 @@ class Generator(Scope):
             signs = self.fit(self.tile((*total.shape[:-1], 1), 2), total.dtype, 1)
             before = f"{total} * {signs}"
         depth = self.pick(*self.extents[1:])
+        if self.attends and self.chance(0.8):
+            self.scores((*total.shape[:-1], depth))
         if self.chance(0.85) and allowance >= 4 * depth:
             left, right, bound = self.operands(total.shape, depth, allowance, self.pick(0, 0, 1, 2))
             forms = [self.dot(left, right, before), f"{before} + {self.dot(left, right)}"]
@@ -149,6 +155,19 @@ class Generator(Scope):
             self.write(f"{total} = {before} + {term}")
             bound = term.bound
         total.room -= bound * self.repeats()
+
+    def scores(self, shape):
+        """As in attention: a product with a tile from outside the loop, to be the next operand."""
+        inner = self.pick(*self.extents[1:])
+        with self.outside():
+            queries = memory.load(self, (*shape[:-1], inner), self.operand_type)
+        keys = memory.load(self, (*shape[:-2], inner, shape[-1]), self.operand_type)
+        dtype, bound = accumulator_type(self.operand_type), inner * queries.bound * keys.bound
+        scores = self.define(self.dot(queries, keys), shape, dtype, bound)
+        if self.chance(0.5):
+            peak = self.reduction(scores, len(shape) - 1, keep=True)
+            scores = self.define(f"{scores} - {peak}", shape, dtype, bound + peak.bound)
+        self.pending = scores
 
     def overwrite(self):
         """Assign to a tile of an outer block, which a loop must then carry."""
@@ -162,6 +181,9 @@ class Generator(Scope):
     def tile(self, shape, depth):
         """Any tile of this shape, from an expression about `depth` deep."""
         known = [tile for tile in self.tiles() if tile.shape == shape]
+        if self.pending in known:
+            tile, self.pending = self.pending, None
+            return tile
         if known and self.chance(0.3):
             return self.pick(*known)
         if depth > 0:
@@ -185,10 +207,11 @@ class Generator(Scope):
         dtype = self.operand_type
         if dtype.startswith("float8"):
             largest_sum = min(largest_sum, FLOAT8_SUMS)
+        left = self.tile((*shape[:-1], inner), depth)
         right = self.tile((*shape[:-2], inner, shape[-1]), depth * self.chance(0.2))
         right = self.fit(right, dtype, min(math.isqrt(largest_sum // inner), TF32_OPERANDS))
         most = min(largest_sum // inner // max(right.bound, 1), TF32_OPERANDS)
-        left = self.fit(self.tile((*shape[:-1], inner), depth), dtype, most)
+        left = self.fit(left, dtype, most)
         return left, right, inner * left.bound * right.bound
 
     def dot(self, left, right, onto=None):

@@ -61,7 +61,7 @@ class Scope:
         self.arguments = {}
         self.stand_ins = {}
         self.blocks = [
-            Block(Counter("pid", self.pick(1, 1, 2, 3)), lines=["pid = tl.program_id(0)"])
+            Block(Counter("pid", self.pick(1, 1, 2, 3, 5)), lines=["pid = tl.program_id(0)"])
         ]
         # Any one oddity switches a whole fast path off, so half of the kernels have none.
         self.tidy = self.chance(0.5)
@@ -109,6 +109,13 @@ class Scope:
         block = self.blocks.pop()
         body = [f"    {line}" for line in block.lines + block.after or ["pass"]]
         self.blocks[-1].lines += [*block.before, header, *body]
+
+    @contextlib.contextmanager
+    def outside(self):
+        """Write ahead of the innermost block, if that is a loop."""
+        innermost = self.blocks.pop() if len(self.blocks) > 1 and self.blocks[-1].counter else None
+        yield
+        self.blocks += [innermost] if innermost else []
 
     def tiles(self):
         return [tile for block in self.blocks for tile in block.tiles]

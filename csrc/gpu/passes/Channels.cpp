@@ -145,8 +145,6 @@ private:
     Location loc = delivery.front()->op.getLoc();
     Value stage = position[0], parity = position[1], one = constantIndex(builder, loc, 1);
     Value flipped = arith::XOrIOp::create(builder, loc, parity, one);
-    // The release may move up as far as the wait.
-    Value always = constantFlag(builder, loc, true);
     // On the first lap, the phase before the first counts as having ended.
     if (channel.empty)
       producerOps.push_back(SignalWaitOp::create(builder, loc, TypeRange(), channel.empty, stage,
@@ -170,7 +168,10 @@ private:
         arith::SelectOp::create(builder, loc, lapEnds, constantIndex(builder, loc, 0), following),
         arith::SelectOp::create(builder, loc, lapEnds, flipped, parity)};
     if (channel.empty) {
-      builder.setInsertionPoint(builder.getBlock()->getTerminator());
+      // The release follows its product wherever that moves, so its flag is made first of all.
+      builder.setInsertionPointAfterValue(channel.empty);
+      Value always = constantFlag(builder, loc, true);
+      builder.setInsertionPoint(wait->getBlock()->getTerminator());
       SignalArriveOp::create(builder, loc, channel.empty, stage, always, wait.getResults());
     }
     return next;
