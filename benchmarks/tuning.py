@@ -43,8 +43,8 @@ def tuned_launches(case: Case, device: str, size: str) -> list[Launch]:
     return launches
 
 
-def time_every_config(launch: Launch, timer: Timer) -> dict[str, float]:
-    """Return the seconds of each config that fits, by the benchmark's own timer."""
+def every_config(launch: Launch) -> dict[str, Call]:
+    """Return the launch under each config that fits."""
     calls: dict[str, Call] = {}
     for config in launch.tuner.configs:
         alone = despina.autotune([config], key=[])(launch.tuner.fn)
@@ -54,7 +54,7 @@ def time_every_config(launch: Launch, timer: Timer) -> dict[str, float]:
         except despina.OutOfResources:
             continue
         calls[str(config)] = call
-    return {name: timing.seconds for name, timing in timer.compare(calls).items()}
+    return calls
 
 
 def main() -> int:
@@ -73,7 +73,8 @@ def main() -> int:
         loader.stage(Path(root), "despina")
         for entry in discover(Path(root), ["despina"], args.only.split(",")):
             for launch in tuned_launches(entry.cases["despina"], args.device, args.size):
-                seconds = time_every_config(launch, timer)
+                timings = timer.compare(every_config(launch))
+                seconds = {config: timing.seconds for config, timing in timings.items()}
                 chosen, best = seconds[str(launch.chosen)], min(seconds.values())
                 losses.append(chosen / best - 1)
                 names = f"{entry.name:<24}{launch.tuner.base_fn.__name__:<20}"

@@ -70,10 +70,8 @@ public:
       groupStart = ir.CreateAdd(ir.CreateLShr(emitter.scalar(value), 4),
                                 emitter.apply(groups, emitter.warp()));
     }
-    auto low = uint32_t(matrix->bits) + units(elementFor(resultElement, step));
-    llvm::Value *address =
-        ir.CreateZExt(ir.CreateAdd(groupStart, ir.getInt32(low)), ir.getInt64Ty());
-    return {{ir.CreateOr(address, matrix->bits >> 32 << 32)}, matrix->transposed};
+    return {
+        {}, groupStart, matrix->bits + units(elementFor(resultElement, step)), matrix->transposed};
   }
 
 private:
@@ -120,12 +118,13 @@ llvm::SmallVector<Block> accumulatorBlocks(mlir::Value result, uint32_t columns)
   return blocks;
 }
 
-void update(Registers &acc, const Block &block,
-            llvm::function_ref<ptx::Words(llvm::ArrayRef<llvm::Value *>)> instruction) {
-  ptx::Words results =
-      instruction(llvm::map_to_vector(block.registers, [&](unsigned index) { return acc[index]; }));
-  for (auto [index, result] : llvm::zip(block.registers, results))
-    acc[index] = result;
+ptx::Words gather(const Registers &acc, const Block &block) {
+  return llvm::map_to_vector<8>(block.registers, [&](unsigned index) { return acc[index]; });
+}
+
+void scatter(Registers &acc, const Block &block, const ptx::Words &values) {
+  for (auto [index, value] : llvm::zip(block.registers, values))
+    acc[index] = value;
 }
 
 } // namespace
@@ -137,48 +136,28 @@ void emitMma(Emitter &emitter, MmaOp op) {
   llvm::SmallVector<Block> blocks = accumulatorBlocks(op, FragmentColumns);
   for (unsigned step = 0; step < a.steps(); ++step)
     for (const Block &block : blocks)
-      update(acc, block, [&](llvm::ArrayRef<llvm::Value *> old) {
-        return ptx::mma(emitter.ir, types, a.fragment(block.firstElement, step),
-                        b.fragment(block.firstElement, step), old);
-      });
+      scatter(acc, block,
+              ptx::mma(emitter.ir, types, a.fragment(block.firstElement, step),
+                       b.fragment(block.firstElement, step), gather(acc, block)));
   emitter.set(op, acc);
 }
 
 void emitWgmma(Emitter &emitter, WgmmaOp op) {
-  constexpr uint32_t WidestInstruction = 256;
   Operand a(emitter, op, Side::Left), b(emitter, op, Side::Right);
-  llvm::SmallVector<Block> blocks = accumulatorBlocks(op, WidestInstruction);
-  llvm::SmallVector<std::pair<ptx::WgmmaOperand, ptx::WgmmaOperand>> operands;
-  for (unsigned step = 0; step < a.steps(); ++step)
-    for (const Block &block : blocks)
-      operands.emplace_back(a.forWgmma(layoutOf(op), block.firstElement, step),
-                            b.forWgmma(layoutOf(op), block.firstElement, step));
-
-  // Every register that the products read must be written before the fence.
+  Registers acc = emitter.get(op.getAcc());
+  llvm::SmallVector<Block> blocks = accumulatorBlocks(op, WarpgroupColumns);
+  llvm::SmallVector<ptx::WgmmaBlock, 2> products;
+  for (const Block &block : blocks) {
+    ptx::WgmmaBlock &product = products.emplace_back(ptx::WgmmaBlock{gather(acc, block), {}});
+    for (unsigned step = 0; step < a.steps(); ++step)
+      product.steps.emplace_back(a.forWgmma(layoutOf(op), block.firstElement, step),
+                                 b.forWgmma(layoutOf(op), block.firstElement, step));
+  }
   bool fromZero = mlir::matchPattern(op.getAcc(), mlir::m_PosZeroFloat()) ||
                   mlir::matchPattern(op.getAcc(), mlir::m_Zero());
-  Registers acc = emitter.get(op.getAcc());
-  llvm::SmallVector<llvm::Value **> fenced;
-  if (!fromZero)
-    llvm::append_range(fenced, llvm::make_pointer_range(acc));
-  // Words from outside the block are long since written, and passing them would copy them.
-  if (isTile(op.getA()) && op.getA().getParentBlock() == op->getBlock())
-    for (auto &[left, right] : operands)
-      llvm::append_range(fenced, llvm::make_pointer_range(left.values));
-  ptx::Words passed = ptx::wgmmaFence(
-      emitter.ir, llvm::map_to_vector(fenced, [](llvm::Value **slot) { return *slot; }));
-  for (auto [slot, value] : llvm::zip(fenced, passed))
-    *slot = value;
-
-  ptx::MatrixTypes types{matrixTypeOf(op.getA()), matrixTypeOf(op.getB())};
-  for (auto [index, pair] : llvm::enumerate(operands)) {
-    bool accumulates = !fromZero || index >= blocks.size();
-    update(acc, blocks[index % blocks.size()],
-           [&, &pair = pair](llvm::ArrayRef<llvm::Value *> old) {
-             return ptx::wgmma(emitter.ir, types, pair.first, pair.second, old, accumulates);
-           });
-  }
-  ptx::wgmmaCommit(emitter.ir);
+  ptx::wgmma(emitter.ir, {matrixTypeOf(op.getA()), matrixTypeOf(op.getB())}, products, !fromZero);
+  for (auto [block, product] : llvm::zip(blocks, products))
+    scatter(acc, block, product.acc);
   emitter.set(op, acc);
 }
 

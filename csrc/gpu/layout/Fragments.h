@@ -14,6 +14,8 @@ inline constexpr unsigned FragmentRows = 16;
 inline constexpr unsigned FragmentColumns = 8;
 inline constexpr unsigned WarpsPerGroup = 4;
 inline constexpr unsigned WarpgroupRows = WarpsPerGroup * FragmentRows;
+/// The most that one `wgmma` takes.
+inline constexpr unsigned WarpgroupColumns = 256;
 
 /// Warps go down the rows first, which keeps each row, and so a softmax, within one warp.
 Layout accumulatorByRows(const Axes &result, unsigned numWarps);

@@ -37,6 +37,16 @@ static unsigned estimateRegisters(func::FuncOp kernel) {
   return most ? most + most / 4 + 32 : MostRegisters;
 }
 
+/// ptxas refuses (C7602) a `wgmma` that would not fit in the registers that a thread starts with,
+/// whatever it has by then.
+static unsigned fewestAtStart(func::FuncOp kernel) {
+  unsigned widest = 0;
+  kernel.walk([&](WgmmaOp product) {
+    widest = std::max(widest, std::min(axesOf(product).extent(1), WarpgroupColumns) / 2);
+  });
+  return widest + 32;
+}
+
 void budgetRegisters(func::FuncOp kernel, Context &context) {
   context.recipe.threads = context.options.numWarps * WarpSize;
   auto specializations = kernel.getOps<SpecializeOp>();
@@ -57,7 +67,10 @@ void budgetRegisters(func::FuncOp kernel, Context &context) {
   };
   unsigned fitting = SharedPerProcessor / (context.recipe.sharedBytes + SharedReservedPerProgram);
   unsigned needed = estimateRegisters(kernel), programs = 1;
-  while (programs < std::min(fitting, 4U) && perConsumer(programs + 1, LeanProducer) >= needed)
+  // The last few registers are worth less than a second program.
+  unsigned enough = std::min(needed, MostRegisters - RegisterStep);
+  while (programs < std::min(fitting, 4U) && atStart(programs + 1) >= fewestAtStart(kernel) &&
+         perConsumer(programs + 1, LeanProducer) >= enough)
     ++programs;
 
   if (context.recipe.residentPrograms)

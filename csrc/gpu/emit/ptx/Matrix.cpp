@@ -2,6 +2,8 @@
 
 #include "gpu/emit/ptx/Inline.h"
 
+#include <llvm/Support/FormatVariadic.h>
+
 using namespace llvm;
 
 namespace despina::gpu::ptx {
@@ -28,41 +30,57 @@ Words mma(IRBuilder<> &ir, MatrixTypes types, ArrayRef<Value *> a, ArrayRef<Valu
                   braced(ptx.inputs(b)) + ", " + braced(ptx.inputs(acc)) + ";");
 }
 
-Words wgmma(IRBuilder<> &ir, MatrixTypes types, const WgmmaOperand &a, const WgmmaOperand &b,
-            ArrayRef<Value *> acc, bool accumulates) {
+/// Names an operand. For a descriptor, appends the code that builds it in the register `name`.
+static std::string prepare(Inline &ptx, const WgmmaOperand &operand, const std::string &name,
+                           std::string &text) {
+  if (!operand.start)
+    return braced(ptx.inputs(operand.fragment));
+  text += "add.u32 low, " + ptx.input(operand.start) + ", " +
+          std::to_string(uint32_t(operand.descriptor)) + ";\nmov.b64 " + name + ", {low, " +
+          std::to_string(operand.descriptor >> 32) + "};\n";
+  return name;
+}
+
+static std::string wgmmaOptions(MatrixType type, const WgmmaOperand &a, const WgmmaOperand &b) {
+  std::string scales = type == MatrixType::S8 ? "" : ", 1, 1";
+  if (type != MatrixType::F16 && type != MatrixType::BF16)
+    return scales;
+  auto flag = [](bool set) { return set ? ", 1" : ", 0"; };
+  return scales + (a.start ? flag(a.transposed) : "") + flag(b.transposed);
+}
+
+void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> blocks,
+           bool accumulates) {
   Inline ptx(ir, Inline::Kind::Collective);
-  bool leftInRegisters = a.values.size() > 1;
-  std::string text = "wgmma.mma_async.sync.aligned.m64n" + std::to_string(2 * acc.size()) +
-                     depthOf(types.a) + accumulatorOf(types.a) + nameOf(types.a) + nameOf(types.b);
-  text +=
-      " " + braced(accumulates ? ptx.updated(acc) : ptx.output(acc.front()->getType(), acc.size()));
-  text += ", " + (leftInRegisters ? braced(ptx.inputs(a.values)) : ptx.inputs(a.values));
-  text += ", " + ptx.inputs(b.values) + (accumulates ? ", 1" : ", 0");
-  if (types.a != MatrixType::S8)
-    text += ", 1, 1";
-  if (types.a == MatrixType::F16 || types.a == MatrixType::BF16) {
-    if (!leftInRegisters)
-      text += a.transposed ? ", 1" : ", 0";
-    text += b.transposed ? ", 1" : ", 0";
+  SmallVector<std::string> accumulators;
+  for (const WgmmaBlock &block : blocks)
+    accumulators.push_back(braced(accumulates
+                                      ? ptx.updated(block.acc)
+                                      : ptx.output(block.acc[0]->getType(), block.acc.size())));
+  std::string opcode = "wgmma.mma_async.sync.aligned.m64n" +
+                       std::to_string(2 * blocks.front().acc.size()) + depthOf(types.a) +
+                       accumulatorOf(types.a) + nameOf(types.a) + nameOf(types.b);
+
+  std::string text = "{\n.reg .b32 low;\n.reg .b64 left, right;\nwgmma.fence.sync.aligned;\n";
+  for (size_t step = 0; step < blocks.front().steps.size(); ++step) {
+    for (auto [block, accumulator] : zip(blocks, accumulators)) {
+      const auto &[a, b] = block.steps[step];
+      std::string left = prepare(ptx, a, "left", text), right = prepare(ptx, b, "right", text);
+      text += formatv("{0} {1}, {2}, {3}, {4}{5};\n", opcode, accumulator, left, right,
+                      int(accumulates || step > 0), wgmmaOptions(types.a, a, b));
+    }
   }
-  return ptx.emit(text + ";");
-}
-
-static Words passingThrough(IRBuilder<> &ir, ArrayRef<Value *> registers, const std::string &text) {
-  Inline ptx(ir, Inline::Kind::Collective);
-  ptx.updated(registers);
-  return ptx.emit(text);
-}
-
-Words wgmmaFence(IRBuilder<> &ir, ArrayRef<Value *> registers) {
-  return passingThrough(ir, registers, "wgmma.fence.sync.aligned;");
+  Words results = ptx.emit(text + "wgmma.commit_group.sync.aligned;\n}");
+  Value **next = results.begin();
+  for (WgmmaBlock &block : blocks)
+    for (Value *&value : block.acc)
+      value = *next++;
 }
 
 Words wgmmaWait(IRBuilder<> &ir, ArrayRef<Value *> registers, unsigned pending) {
-  return passingThrough(ir, registers,
-                        "wgmma.wait_group.sync.aligned " + std::to_string(pending) + ";");
+  Inline ptx(ir, Inline::Kind::Collective);
+  ptx.updated(registers);
+  return ptx.emit("wgmma.wait_group.sync.aligned " + std::to_string(pending) + ";");
 }
-
-void wgmmaCommit(IRBuilder<> &ir) { passingThrough(ir, {}, "wgmma.commit_group.sync.aligned;"); }
 
 } // namespace despina::gpu::ptx

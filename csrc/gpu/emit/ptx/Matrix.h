@@ -16,20 +16,28 @@ Words mma(llvm::IRBuilder<> &ir, MatrixTypes types, llvm::ArrayRef<llvm::Value *
           llvm::ArrayRef<llvm::Value *> b, llvm::ArrayRef<llvm::Value *> acc);
 
 struct WgmmaOperand {
-  /// One `i64` descriptor or, for the left operand, four words.
-  Words values;
+  /// Four words of a left operand. Otherwise it is in shared memory, and its descriptor is
+  /// `descriptor` plus the `i32` `start`.
+  Words fragment;
+  llvm::Value *start = nullptr;
+  uint64_t descriptor = 0;
   bool transposed = false;
 };
 
-/// Starts `a @ b + acc` on 64 rows, twice as many columns as `acc` has values, and 32 bytes of K.
-/// Unless it `accumulates`, only the number and type of the values in `acc` matter.
-Words wgmma(llvm::IRBuilder<> &ir, MatrixTypes types, const WgmmaOperand &a, const WgmmaOperand &b,
-            llvm::ArrayRef<llvm::Value *> acc, bool accumulates);
+/// 64 rows of a product, and twice as many columns as `acc` has values.
+struct WgmmaBlock {
+  Words acc;
+  /// The operands for each 32 bytes of K.
+  llvm::SmallVector<std::pair<WgmmaOperand, WgmmaOperand>> steps;
+};
 
-/// The fence and the wait pass `registers` through, because nothing else would stop LLVM from
-/// moving their definitions below the one, or their uses above the other.
-Words wgmmaFence(llvm::IRBuilder<> &ir, llvm::ArrayRef<llvm::Value *> registers);
+/// Fences, starts every block and commits them as one group; then updates each `acc`. Unless it
+/// `accumulates`, only their number and type matter. It is one statement, so that LLVM cannot
+/// define an operand after the fence.
+void wgmma(llvm::IRBuilder<> &ir, MatrixTypes types, llvm::MutableArrayRef<WgmmaBlock> blocks,
+           bool accumulates);
+
+/// Passes `registers` through, because nothing else would keep their uses below the wait.
 Words wgmmaWait(llvm::IRBuilder<> &ir, llvm::ArrayRef<llvm::Value *> registers, unsigned pending);
-void wgmmaCommit(llvm::IRBuilder<> &ir);
 
 } // namespace despina::gpu::ptx
