@@ -73,6 +73,7 @@ class CompiledKernel:
     def __init__(
         self,
         src: ASTSource,
+        name: str,
         options: Options,
         target: _C.Target,
         native: _C.Kernel,
@@ -80,7 +81,7 @@ class CompiledKernel:
         is_general: bool = False,
     ) -> None:
         self.src = src
-        self.name = src.name
+        self.name = name
         self._options = options
         self._target = target
         self._native = native
@@ -164,7 +165,13 @@ class CompiledKernel:
     def general(self) -> CompiledKernel:
         """The variant that runs when a launch guard fails, to inspect. Reading it compiles it."""
         return CompiledKernel(
-            self.src, self._options, self._target, self._native, self._device, is_general=True
+            self.src,
+            self.name,
+            self._options,
+            self._target,
+            self._native,
+            self._device,
+            is_general=True,
         )
 
     @property

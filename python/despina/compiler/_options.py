@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -14,7 +15,6 @@ _MAX_WARPS = 32
 
 # Triton's other options. None changes what a kernel computes here.
 _ACCEPTED = (
-    "arch",
     "backend_name",
     "cluster_dims",
     "extern_libs",
@@ -28,6 +28,10 @@ _ACCEPTED = (
 )
 
 
+class _InvalidOption(ValueError, AssertionError):
+    """Triton asserts its options, so code written for it may catch either."""
+
+
 class Options(NamedTuple):
     num_warps: int
     num_stages: int
@@ -38,6 +42,8 @@ class Options(NamedTuple):
     enable_reflect_ftz: bool
     default_dot_input_precision: str
     launch_cooperative_grid: bool
+    #: The chip to compile for in place of the card's, or 0.
+    arch: int
 
 
 def require_known(keywords: Mapping[str, Any], kernel: str, parameters: list[str]) -> None:
@@ -58,7 +64,7 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
 
     def invalid(name: str, rule: str) -> ValueError:
         got = quote(keywords[name])
-        return ValueError(at_caller(f"{name} of kernel '{kernel}' must be {rule}, got {got}"))
+        return _InvalidOption(at_caller(f"{name} of kernel '{kernel}' must be {rule}, got {got}"))
 
     def count(name: str, default: int, least: int) -> int:
         value = get(name, default)
@@ -68,9 +74,12 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
 
     warps = count("num_warps", 4, 1)
     if warps & (warps - 1):
-        raise invalid("num_warps", "a power of two")
+        raise invalid("num_warps", "a power of 2")
     if warps > _MAX_WARPS:
         raise OutOfResources(32 * warps, 32 * _MAX_WARPS, "threads")
+    chip = re.fullmatch(r"(?:sm_?)?(\d+)a?", str(get("arch", 0)))
+    if not chip:
+        raise invalid("arch", 'such as "sm80"')
     settings = _C.settings()
     return Options(
         num_warps=warps,
@@ -83,4 +92,5 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
         default_dot_input_precision=settings.dot_precision
         or get("default_dot_input_precision", ""),
         launch_cooperative_grid=bool(get("launch_cooperative_grid", False)),
+        arch=int(chip[1]),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from despina import _C
@@ -78,6 +79,15 @@ class ASTSource:
         elif detail > 1:
             self.attrs[path] = [[_DIVISIBILITY, detail]]
         return spelling
+
+    def _compiled_name(self) -> str:
+        """What profilers show: the function's name, unless `@jit` was given a `repr`."""
+        names = self.fn.arg_names
+        constants = {
+            names[path[0]] if len(path) == 1 else path: value
+            for path, value in self.constants.items()
+        }
+        return self.fn.repr(SimpleNamespace(signature=self.signature, constants=constants))
 
     def _frontend_arguments(self) -> list[Any]:
         return [

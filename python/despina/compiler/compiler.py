@@ -13,6 +13,7 @@ from despina.compiler._kernel import CompiledKernel, LazyDict
 from despina.compiler._lowering import lower
 from despina.compiler._source import ASTSource
 from despina.runtime import _tensors
+from despina.runtime._messages import at_caller
 
 __all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile"]
 
@@ -53,9 +54,17 @@ def _start_compiling(
     src: ASTSource, target: _C.Target, options: _options.Options, device: int | None
 ) -> CompiledKernel:
     """Runs the frontend, and leaves the rest to a worker thread."""
+    if options.num_ctas > 1 and 0 < (options.arch or target.chip) < 90:
+        raise ValueError(at_caller("num_ctas > 1 requires NVIDIA SM90+ (Hopper)"))
+    if options.arch and target.is_card:
+        target = _C.card_target(options.arch)
     program = lower(src, options, target)
+    name = src._compiled_name()
+    if name != src.name:
+        name = re.sub(r"\W", "_", name, flags=re.ASCII)
+        program = program._replace(text=re.sub(r"@[^(]+", f'@"{name}"', program.text, count=1))
     compilation = _C.Compilation(
-        name=src.name,
+        name=name,
         target=target,
         num_warps=options.num_warps,
         num_stages=max(options.num_stages, 1),
@@ -64,4 +73,4 @@ def _start_compiling(
         flush_denormals=options.enable_reflect_ftz,
     )
     native = _C.Kernel(compilation, *program, options.launch_cooperative_grid)
-    return CompiledKernel(src, options, target, native, device)
+    return CompiledKernel(src, name, options, target, native, device)

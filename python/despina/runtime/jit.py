@@ -13,9 +13,9 @@ from typing import Any, Generic, TypeVar, overload
 
 from despina import _C, knobs
 from despina._source import SourceFunction
-from despina.compiler import _options
+from despina.compiler import _options, _specialization
 from despina.compiler._fingerprint import names_in
-from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling
+from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling, compile
 from despina.language import constexpr, dtype
 from despina.language._functions import ConstexprFunction, constexpr_function
 from despina.runtime._messages import at_caller
@@ -102,6 +102,11 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
             raise TypeError(f"a hook must be callable, got {hook!r}")
         self.pre_run_hooks.append(hook)
 
+    def preload(self, specialization_data: str) -> CompiledKernel:
+        """Compiles, into the disk cache, the specialisation that a compile hook was told of."""
+        source, options = _specialization.loads(self, specialization_data)
+        return compile(source, options=options)
+
     def repr(self, specialization: object = None) -> str:
         return self._repr(specialization) if self._repr else self.__name__
 
@@ -170,6 +175,7 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
             if hook is None:
                 return None
             facts = {"signature": source.signature, "constants": source.constants, "key": key}
+            facts["specialization_data"] = _specialization.dumps(source, options)
             return hook(
                 key=key,
                 repr=f"{self.__name__}({source.signature})",
@@ -251,6 +257,7 @@ def jit(
     A kernel is compiled apart for an integer argument of 1, and for an integer or an address that
     16 divides. `do_not_specialize` names parameters, or gives their numbers, for which neither
     happens; `do_not_specialize_on_alignment` stops only the second. `debug` keeps assertions.
+    `repr(specialization)` names the compiled kernel, from its `signature` and `constants`.
     `launch_metadata(grid, metadata, arguments)` adds to what launch hooks get. Calls are always
     inlined, whatever `noinline` says.
     """

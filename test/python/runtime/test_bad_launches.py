@@ -31,7 +31,7 @@ MISTAKES = [
         "no parameter .* 'block'. Did you mean 'BLOCK'",
     ),
     (lambda x: fill[(1,)](x, 2, numwarps=4), TypeError, "Did you mean 'num_warps'"),
-    (lambda x: fill[(1,)](x, 2, num_warps=3), ValueError, "num_warps .* power of two, got 3"),
+    (lambda x: fill[(1,)](x, 2, num_warps=3), ValueError, "num_warps .* power of 2, got 3"),
     (lambda x: fill[(1,)](x, 2, num_stages="2"), ValueError, "num_stages .* integer .* got '2'"),
     (lambda x: fill[(1,)](x, {"a": 1}), TypeError, "'value' .* must be a tensor.* Got {'a': 1}"),
     (lambda x: fill[(1,)](x.numpy(), 2), TypeError, "'out' .* must be a tensor.*ndarray"),

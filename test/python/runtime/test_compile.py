@@ -133,3 +133,34 @@ def test_a_fault_in_the_compiler_leaves_a_reproducer(cache, monkeypatch):
     options, text = Path(caught.value.reproducer).read_text().split("\n", 1)
     assert "arch=80 warps=2" in options
     assert "tile.unheard_of" in text
+
+
+def test_repr_names_the_compiled_kernel(device):
+    def name(specialization):
+        return f"double<{specialization.signature['x'][1:]}>{specialization.constants['BLOCK']}"
+
+    x = torch.ones(4, device=device)
+    compiled = despina.jit(double.fn, repr=name)[(1,)](x, 3, 4)
+    assert (compiled.name, x.tolist()) == ("double_fp32_4", [2, 2, 2, 1])
+    assert "double_fp32_4" in compiled.asm.get("ptx", compiled.asm["tile"])
+
+
+def test_preload_compiles_what_a_hook_was_told_of(device, monkeypatch):
+    @despina.jit
+    def kernel(out, pair, KIND: tl.constexpr):
+        tl.store(out, tl.full((), pair[0] + pair[1][0], KIND))
+
+    told = {}
+    monkeypatch.setattr(
+        despina.knobs.runtime, "jit_cache_hook", lambda compile, **_: told.update(compile)
+    )
+    compiled = kernel[(1,)](torch.ones(1, device=device), (32, (1,)), tl.float16, num_warps=2)
+    assert kernel.preload(told["specialization_data"]).hash == compiled.hash
+    with pytest.raises(ValueError, match="Got that of 'kernel'"):
+        double.preload(told["specialization_data"])
+
+
+def test_clusters_need_hopper():
+    assert ".target sm_80" in despina.compile(source(), "sm_90", {"arch": "sm80"}).asm["ptx"]
+    with pytest.raises(ValueError, match="num_ctas > 1 requires"):
+        despina.compile(source(), "sm_80", {"num_ctas": 2})

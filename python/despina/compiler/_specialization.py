@@ -1,0 +1,58 @@
+"""A kernel's specialisation as JSON, so that another process can compile it ahead of its launch."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from despina.compiler._options import Options
+from despina.compiler._source import ASTSource
+from despina.language import constexpr, dtype, str_to_ty
+
+if TYPE_CHECKING:
+    from despina.runtime.jit import JITFunction
+
+_FORMAT = 1
+
+
+def dumps(src: ASTSource, options: Options) -> str | None:
+    """None if an argument, such as a function or a named tuple, has no form in JSON."""
+    try:
+        tables = [
+            _encode(list(table.items())) for table in (src.signature, src.constants, src.attrs)
+        ]
+    except TypeError:
+        return None
+    record = {"format": _FORMAT, "name": src.name, "tables": tables, "options": options._asdict()}
+    return json.dumps(record)
+
+
+def loads(fn: JITFunction[Any], text: str) -> tuple[ASTSource, dict[str, Any]]:
+    record = json.loads(text)
+    if record.get("format") != _FORMAT or record["name"] != fn.__name__:
+        raise ValueError(
+            f"kernel '{fn.__name__}' needs its own specialization data, of format {_FORMAT}. "
+            f"Got that of '{record.get('name')}', of format {record.get('format')}"
+        )
+    return ASTSource(fn, *(dict(_decode(table)) for table in record["tables"])), record["options"]
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, constexpr):
+        return _encode(value.value)
+    if type(value) in (tuple, list):
+        items = [_encode(item) for item in value]
+        return {"tuple": items} if type(value) is tuple else items
+    if type(value) is dtype:
+        return {"dtype": value.mangle()}
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise TypeError(value)
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_decode(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return tuple(_decode(value["tuple"])) if "tuple" in value else str_to_ty(value["dtype"])
