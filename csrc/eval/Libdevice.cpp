@@ -289,10 +289,16 @@ struct NumberType {
 
 } // namespace
 
-static CellFunction mathFunction(StringRef name, tile::LibraryCallOp op) {
+/// `realBits` is the width of the floats that this form of the function works on.
+static CellFunction mathFunction(StringRef name, unsigned realBits, tile::LibraryCallOp op) {
   UnaryFunction unary = unaryFunction(name);
   NumericFunction numeric = numericFunction(name);
-  if (!unary && !numeric)
+  auto isReal = [](Type type) { return isa<FloatType>(getElementTypeOrSelf(type)); };
+  auto hasWrongWidth = [&](Type type) {
+    return isReal(type) && tile::elementBits(type) != realBits;
+  };
+  if ((!unary && !numeric) || llvm::none_of(op->getOperandTypes(), isReal) ||
+      llvm::any_of(op->getOperandTypes(), hasWrongWidth) || hasWrongWidth(op.getType()))
     return nullptr;
   auto operands = llvm::map_to_vector(op->getOperandTypes(), [](Type t) { return NumberType(t); });
   return [=, result = NumberType(op.getType())](Cells cells) {
@@ -303,28 +309,53 @@ static CellFunction mathFunction(StringRef name, tile::LibraryCallOp op) {
   };
 }
 
+/// How many operands a function takes, going by how its name begins.
+static unsigned arityOf(StringRef name) {
+  auto isAmong = [&](std::initializer_list<StringRef> starts) {
+    return llvm::any_of(starts, [&](StringRef start) { return name.starts_with(start); });
+  };
+  if (isAmong({"norm4d", "rnorm4d"}))
+    return 4;
+  if (isAmong({"norm3d", "rnorm3d", "byte_perm", "sad", "usad", "fma_", "fmaf"}) || name == "fma")
+    return 3;
+  return isAmong({"atan2",  "copysign", "dadd",      "ddiv",    "dmul",      "dsub",
+                  "fadd",   "fdim",     "fdiv",      "fmax",    "fmin",      "fmod",
+                  "fmul",   "fsub",     "hadd",      "hiloint", "hypot",     "jn",
+                  "ldexp",  "mul",      "nextafter", "pow",     "remainder", "rhadd",
+                  "rhypot", "scalbn",   "uhadd",     "umul",    "urhadd",    "yn"})
+             ? 2
+             : 1;
+}
+
 static CellFunction findFunction(tile::LibraryCallOp op) {
   StringRef name = op.getSymbol();
-  if (!name.consume_front("__nv_") || name.empty() || op->getNumOperands() == 0 ||
-      op->getNumOperands() > Cells().size())
+  if (!name.consume_front("__nv_"))
     return nullptr;
   name.consume_front("fast_");
+  if (op->getNumOperands() != arityOf(name))
+    return nullptr;
   if (BitFunction function = bitFunction(name))
     return function;
-  if (CellFunction function = mathFunction(name, op))
+  if (CellFunction function = mathFunction(name, 64, op))
     return function;
   if (name.ends_with("f") || name.ends_with("d"))
-    if (CellFunction function = mathFunction(name.drop_back(), op))
+    if (CellFunction function = mathFunction(name.drop_back(), name.ends_with("f") ? 32 : 64, op))
       return function;
   return roundedFunction(name, Integer(op->getOperand(0).getType()), Integer(op.getType()));
 }
 
 Step planLibraryCall(tile::LibraryCallOp op, Planner &planner) {
   CellFunction function = findFunction(op);
-  if (!function)
-    throw KernelError("'" + op.getSymbol().str() +
-                          "' is not a libdevice function that can run on a CPU",
+  if (!function) {
+    std::string call;
+    llvm::raw_string_ostream out(call);
+    llvm::interleaveComma(op->getOperandTypes(), out,
+                          [&](Type type) { out << getElementTypeOrSelf(type); });
+    out << ") -> " << getElementTypeOrSelf(op.getType());
+    throw KernelError("libdevice has no function " + op.getSymbol().str() + "(" + call +
+                          " that can run on a CPU",
                       tile::sourceStack(op.getLoc()));
+  }
   return [function, operands = planner[op.getArguments()], result = planner[op.getResult()],
           type = Integer(op.getType())](Frame &frame) {
     for (auto [element, out] : llvm::enumerate(frame[result])) {

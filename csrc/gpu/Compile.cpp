@@ -17,6 +17,7 @@ public:
 
   Kernel compile() {
     run("the frontend", [](func::FuncOp) {});
+    run("attach-hints", tile::attachHints);
     run("simplify", tile::simplify);
     run("scalarize-induction", tile::scalarizeInduction);
     run("fuse-accumulators", tile::fuseAccumulators);
@@ -62,8 +63,9 @@ private:
     }
     run("expand-boxes", tile::expandBoxes);
     run("simplify", tile::simplify);
-    run("annotate-accesses",
-        [&](func::FuncOp kernel) { tile::annotateAccesses(kernel, context->guards); });
+    run("annotate-accesses", [&](func::FuncOp kernel) {
+      tile::annotateAccesses(kernel, context->guards, context->allows(fastpath::PartialVectors));
+    });
     run("mark-exact-offsets",
         [&](func::FuncOp kernel) { tile::markExactOffsets(kernel, context->guards); });
     run("persist-programs", persistPrograms);

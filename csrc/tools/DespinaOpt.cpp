@@ -25,13 +25,15 @@ Pass tilePass(void (*pass)(FuncOp)) {
 
 const std::map<llvm::StringRef, Pass> &passes() {
   static const std::map<llvm::StringRef, Pass> table{
+      {"attach-hints", tilePass(tile::attachHints)},
       {"simplify", tilePass(tile::simplify)},
       {"scalarize-induction", tilePass(tile::scalarizeInduction)},
       {"fuse-accumulators", tilePass(tile::fuseAccumulators)},
       {"expand-boxes", tilePass(tile::expandBoxes)},
       {"annotate-accesses",
        [](FuncOp kernel, gpu::Context &context) {
-         tile::annotateAccesses(kernel, context.guards);
+         tile::annotateAccesses(kernel, context.guards,
+                                context.allows(gpu::fastpath::PartialVectors));
        }},
       {"mark-exact-offsets",
        [](FuncOp kernel, gpu::Context &context) {

@@ -9,7 +9,7 @@ from fuzz_scope import EXACT, Counter, Scope, along
 MOST_ELEMENTS = 128 * 128
 FAST_PATHS = (
     *("wgmma", "mma", "pipeline", "prefetch", "pin-loads", "async-wgmma"),
-    *("tma", "raise", "persist", "hoist-wgmma", "ping-pong", "guards"),
+    *("tma", "raise", "persist", "hoist-wgmma", "ping-pong", "partial-vectors", "guards"),
 )
 OPERAND_TYPES = {
     **{"float16": 8, "bfloat16": 4, "float32": 2, "int8": 2},

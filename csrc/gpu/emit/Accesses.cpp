@@ -11,17 +11,17 @@ using namespace llvm;
 
 namespace despina::gpu {
 
-SmallVector<RegisterGroup> vectorsOf(mlir::Operation *access, mlir::Value values,
-                                     unsigned maxBytes) {
+AccessVectors vectorsOf(mlir::Operation *access, mlir::Value values, unsigned maxBytes) {
   if (!isTile(values))
-    return {RegisterGroup{0}};
+    return {{RegisterGroup{0}}};
   const Layout &layout = layoutOf(values);
   Axes axes = axesOf(values);
   unsigned bytes = tile::elementBytes(values.getType());
-  VectorShape vector =
-      longestVector(layout, axes, tile::accessShapeOf(access, axes.rank()).vector, bytes);
+  tile::AccessShape shape = tile::accessShapeOf(access, axes.rank());
+  VectorShape vector = longestVector(layout, axes, shape.vector, bytes);
   vector.length = std::clamp(maxBytes / bytes, 1U, vector.length);
-  return groupRegisters(layout, axes, vector);
+  return {groupRegisters(layout, axes, vector),
+          std::min<unsigned>(vector.length, shape.piece[vector.axis])};
 }
 
 ptx::Access accessAt(Value *address, unsigned bytes, Value *enabled) {
@@ -69,23 +69,119 @@ void shareResult(Emitter &emitter, mlir::Operation *op, Registers seen) {
   setTuples(emitter, result, scratch.load(slots));
 }
 
+namespace {
+
+/// The instructions of one load or store. A vector is accessed whole if its last piece is enabled.
+/// One that the mask ends within is accessed piece by piece, in a branch that few threads take.
+class MaskedAccess {
+public:
+  using Visitor = function_ref<void(const ptx::Access &, ArrayRef<unsigned> registers)>;
+
+  /// Only the threads where `takesPart` holds access memory.
+  template <typename AccessOp>
+  MaskedAccess(Emitter &emitter, AccessOp op, mlir::Value values, Value *takesPart)
+      : vectors(vectorsOf(op, values)), emitter(emitter), pointers(emitter.get(op.getPointers())),
+        masks(op.getMask() ? &emitter.get(op.getMask()) : nullptr), takesPart(takesPart),
+        elementBytes(tile::elementBytes(values.getType())) {}
+
+  ptx::Access whole(const RegisterGroup &group) const {
+    return accessAt(pointers[group[0]], group.size() * elementBytes,
+                    emitter.both(takesPart, lastMask(group)));
+  }
+
+  /// Whether this thread has a partial vector; null if none can.
+  Value *anyIsPartial() const {
+    Value *any = nullptr;
+    for (const RegisterGroup &group : vectors.groups)
+      if (masks && vectors.piece < group.size())
+        any = any ? emitter.ir.CreateOr(any, isPartialAt(group, 0)) : isPartialAt(group, 0);
+    return any ? emitter.both(takesPart, any) : nullptr;
+  }
+
+  void forEachPiece(Visitor visit) const {
+    for (const RegisterGroup &group : vectors.groups)
+      for (unsigned start = 0; start + vectors.piece < group.size(); start += vectors.piece) {
+        Value *address = displace(emitter.ir, pointers[group[0]], start * elementBytes, false);
+        visit(accessAt(address, vectors.piece * elementBytes, isPartialAt(group, start)),
+              ArrayRef(group).slice(start, vectors.piece));
+      }
+  }
+
+  AccessVectors vectors;
+
+private:
+  Value *lastMask(const RegisterGroup &group) const {
+    return masks ? (*masks)[group[group.size() - vectors.piece]] : nullptr;
+  }
+
+  /// Whether the piece at `start` is enabled, though the whole vector is not.
+  Value *isPartialAt(const RegisterGroup &group, unsigned start) const {
+    return emitter.ir.CreateAnd((*masks)[group[start]], emitter.ir.CreateNot(lastMask(group)));
+  }
+
+  Emitter &emitter;
+  const Registers &pointers;
+  const Registers *masks;
+  Value *takesPart;
+  unsigned elementBytes;
+};
+
+} // namespace
+
+static Registers load(Emitter &emitter, tile::LoadOp op, const ptx::Access &access,
+                      const ptx::Words &otherwise) {
+  ptx::Words words = ptx::load(emitter.ir, access, otherwise,
+                               {op.getCache(), op.getEviction(), op.getIsVolatile()});
+  return fromWords(emitter, words, emitter.typeOf(op.getType()),
+                   access.bytes / tile::elementBytes(op.getType()));
+}
+
+/// Per vector, the words that it keeps unless it is loaded whole: `fill`, under any pieces that are
+/// enabled. The pieces come first so that the branch does not wait for the whole vectors.
+static SmallVector<ptx::Words> loadPartialVectors(Emitter &emitter, tile::LoadOp op,
+                                                  const MaskedAccess &access, Registers fill) {
+  auto wordsOfVectors = [&] {
+    return map_to_vector(access.vectors.groups, [&](const RegisterGroup &group) {
+      return toWords(emitter, pick(fill, group));
+    });
+  };
+  SmallVector<ptx::Words> untouched = wordsOfVectors(), patched;
+  Value *anyIsPartial = access.anyIsPartial();
+  if (!anyIsPartial)
+    return untouched;
+
+  IRBuilder<> &ir = emitter.ir;
+  BasicBlock *before = ir.GetInsertBlock(), *branch = nullptr;
+  emitter.emitIf(anyIsPartial, [&] {
+    access.forEachPiece([&](const ptx::Access &piece, ArrayRef<unsigned> registers) {
+      place(fill, registers, load(emitter, op, piece, toWords(emitter, pick(fill, registers))));
+    });
+    patched = wordsOfVectors();
+    branch = ir.GetInsertBlock();
+  });
+  if (branch == before) // The condition was a constant.
+    return patched;
+  for (auto [words, originals] : zip_equal(patched, untouched))
+    for (auto [word, original] : zip_equal(words, originals)) {
+      PHINode *merged = ir.CreatePHI(word->getType(), 2);
+      merged->addIncoming(original, before);
+      merged->addIncoming(word, branch);
+      word = merged;
+    }
+  return patched;
+}
+
 void emit(Emitter &emitter, tile::LoadOp op) {
   // Memory that changes must still look the same to all that hold a copy: a spin loop's threads
   // would otherwise part ways.
-  Value *reads = op.getIsVolatile() ? emitter.isOwner(op.getResult()) : nullptr;
-  Type *type = emitter.typeOf(op.getType());
-  const Registers &pointers = emitter.get(op.getPointers());
+  MaskedAccess access(emitter, op, op,
+                      op.getIsVolatile() ? emitter.isOwner(op.getResult()) : nullptr);
+  Constant *zero = Constant::getNullValue(emitter.typeOf(op.getType()));
   Registers result = op.getOther() ? emitter.get(op.getOther())
-                                   : Registers(pointers.size(), Constant::getNullValue(type));
-  for (const RegisterGroup &group : vectorsOf(op, op)) {
-    Value *mask = op.getMask() ? emitter.get(op.getMask())[group[0]] : nullptr;
-    ptx::Access access =
-        accessAt(pointers[group[0]], group.size() * tile::elementBytes(op.getType()),
-                 emitter.both(reads, mask));
-    ptx::Words words = ptx::load(emitter.ir, access, toWords(emitter, pick(result, group)),
-                                 {op.getCache(), op.getEviction(), op.getIsVolatile()});
-    place(result, group, fromWords(emitter, words, type, group.size()));
-  }
+                                   : Registers(emitter.get(op.getPointers()).size(), zero);
+  SmallVector<ptx::Words> otherwise = loadPartialVectors(emitter, op, access, result);
+  for (auto [group, words] : zip_equal(access.vectors.groups, otherwise))
+    place(result, group, load(emitter, op, access.whole(group), words));
   if (op->hasAttr(PinnedAttr))
     ptx::schedulingFence(emitter.ir);
   if (op.getIsVolatile())
@@ -94,16 +190,15 @@ void emit(Emitter &emitter, tile::LoadOp op) {
 }
 
 void emit(Emitter &emitter, tile::StoreOp op) {
-  mlir::Value value = op.getValue();
-  Value *isOwner = emitter.isOwner(value);
-  for (const RegisterGroup &group : vectorsOf(op, value)) {
-    Value *mask = op.getMask() ? emitter.get(op.getMask())[group[0]] : nullptr;
-    ptx::Access access =
-        accessAt(emitter.get(op.getPointers())[group[0]],
-                 group.size() * tile::elementBytes(value.getType()), emitter.both(isOwner, mask));
-    ptx::store(emitter.ir, access, toWords(emitter, pick(emitter.get(value), group)),
+  MaskedAccess access(emitter, op, op.getValue(), emitter.isOwner(op.getValue()));
+  auto store = [&](const ptx::Access &place, ArrayRef<unsigned> registers) {
+    ptx::store(emitter.ir, place, toWords(emitter, pick(emitter.get(op.getValue()), registers)),
                {op.getCache(), op.getEviction()});
-  }
+  };
+  for (const RegisterGroup &group : access.vectors.groups)
+    store(access.whole(group), group);
+  if (Value *anyIsPartial = access.anyIsPartial())
+    emitter.emitIf(anyIsPartial, [&] { access.forEachPiece(store); });
 }
 
 } // namespace despina::gpu

@@ -8,9 +8,15 @@ namespace despina::gpu {
 
 using RegisterGroup = llvm::SmallVector<unsigned, 8>;
 
-/// The registers of `values` that each instruction of `access` covers, in memory order.
-llvm::SmallVector<RegisterGroup> vectorsOf(mlir::Operation *access, mlir::Value values,
-                                           unsigned maxBytes = VectorBytes);
+struct AccessVectors {
+  /// The registers that each instruction covers, in memory order.
+  llvm::SmallVector<RegisterGroup> groups;
+  /// How many registers of a group share a mask value. No enabled piece follows a disabled one.
+  unsigned piece = 1;
+};
+
+AccessVectors vectorsOf(mlir::Operation *access, mlir::Value values,
+                        unsigned maxBytes = VectorBytes);
 
 /// An access to `address`, with as much of that as possible moved into the constant offset.
 ptx::Access accessAt(llvm::Value *address, unsigned bytes, llvm::Value *enabled);

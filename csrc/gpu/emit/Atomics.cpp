@@ -121,7 +121,7 @@ void emit(Emitter &emitter, tile::AtomicOp op) {
   Value *isOwner = emitter.isOwner(op.getValue());
   const Registers &values = emitter.get(op.getValue());
   Registers old(values.size());
-  for (const RegisterGroup &group : vectorsOf(op, op.getValue(), native)) {
+  for (const RegisterGroup &group : vectorsOf(op, op.getValue(), native).groups) {
     Value *pointer = emitter.get(op.getPointers())[group[0]];
     Value *enabled =
         emitter.both(isOwner, op.getMask() ? emitter.get(op.getMask())[group[0]] : nullptr);

@@ -8,6 +8,30 @@
 
 namespace despina::gpu {
 
+/// The bytes in the pieces of a vector whose masks are true. Those pieces come first.
+static llvm::Value *bytesEnabled(llvm::IRBuilder<> &ir, llvm::ArrayRef<llvm::Value *> masks,
+                                 unsigned pieceBytes) {
+  // Setting a row's condition aside leaves a count that all rows of a column share.
+  for (unsigned side : {0, 1}) {
+    auto operand = [](llvm::Value *mask, unsigned number) {
+      auto *both = llvm::dyn_cast<llvm::BinaryOperator>(mask);
+      return both && both->getOpcode() == llvm::Instruction::And ? both->getOperand(number)
+                                                                 : nullptr;
+    };
+    llvm::Value *common = operand(masks.front(), side);
+    if (masks.size() == 1 || !common ||
+        llvm::any_of(masks, [&](llvm::Value *mask) { return operand(mask, side) != common; }))
+      continue;
+    auto rest =
+        llvm::map_to_vector(masks, [&](llvm::Value *mask) { return operand(mask, 1 - side); });
+    return ir.CreateSelect(common, bytesEnabled(ir, rest, pieceBytes), ir.getInt32(0));
+  }
+  llvm::Value *bytes = ir.getInt32(0);
+  for (auto [piece, mask] : llvm::enumerate(masks))
+    bytes = ir.CreateSelect(mask, ir.getInt32((piece + 1) * pieceBytes), bytes);
+  return bytes;
+}
+
 void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
   const Layout &layout = layoutOf(op.getPointers());
   Axes axes = axesOf(op.getPointers());
@@ -18,6 +42,8 @@ void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
     shape.vector[axis] = 1;
   VectorShape vector = longestVector(layout, axes, shape.vector, elementBytes);
 
+  auto piece = std::min<unsigned>(vector.length, shape.piece[vector.axis]);
+
   llvm::Value *enabled = emitter.scalar(op.getEnabled());
   if (layout.hasCopies())
     enabled = emitter.ir.CreateAnd(enabled, emitter.isOwner(layout));
@@ -25,9 +51,12 @@ void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
   SharedTile::Addresses addresses(destination, layout.threads());
   for (const auto &group : groupRegisters(layout, axes, vector)) {
     unsigned first = group.front();
+    Registers masks;
+    for (unsigned start = 0; op.getMask() && start < vector.length; start += piece)
+      masks.push_back(emitter.get(op.getMask())[group[start]]);
     ptx::copyAsync(emitter.ir, addresses.of(layout.registers()(first)),
                    emitter.get(op.getPointers())[first], vector.length * elementBytes, enabled,
-                   op.getMask() ? emitter.get(op.getMask())[first] : nullptr);
+                   op.getMask() ? bytesEnabled(emitter.ir, masks, piece * elementBytes) : nullptr);
   }
 }
 

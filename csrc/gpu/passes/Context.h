@@ -21,6 +21,7 @@ inline constexpr std::string_view Raise = "raise";
 inline constexpr std::string_view Persist = "persist";
 inline constexpr std::string_view Hoist = "hoist-wgmma";
 inline constexpr std::string_view PingPong = "ping-pong";
+inline constexpr std::string_view PartialVectors = "partial-vectors";
 inline constexpr std::string_view Guards = "guards";
 } // namespace fastpath
 

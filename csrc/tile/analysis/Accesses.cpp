@@ -2,6 +2,7 @@
 
 #include "tile/analysis/FactAnalysis.h"
 #include "tile/analysis/Guards.h"
+#include "tile/analysis/Prefixes.h"
 #include "tile/analysis/Values.h"
 
 using namespace mlir;
@@ -9,6 +10,7 @@ using namespace mlir;
 namespace despina::tile {
 
 static constexpr StringLiteral VectorAttr = "tile.vector";
+static constexpr StringLiteral PieceAttr = "tile.piece";
 static constexpr StringLiteral OrderAttr = "tile.order";
 
 /// The most that one thread's instruction moves.
@@ -20,16 +22,21 @@ struct Access {
   Operation *op;
   Value pointers;
   Value mask;
+  /// Whether the mask may end inside a vector.
+  bool mayBePartial = false;
 };
 
 } // namespace
 
-static SmallVector<Access> tileAccesses(func::FuncOp kernel) {
+static SmallVector<Access> tileAccesses(func::FuncOp kernel, bool partialVectors) {
   SmallVector<Access> accesses;
   kernel.walk([&](Operation *op) {
     TypeSwitch<Operation *>(op)
-        .Case<LoadOp, StoreOp, AtomicOp>(
-            [&](auto access) { accesses.push_back({op, access.getPointers(), access.getMask()}); })
+        .Case<LoadOp, StoreOp, AtomicOp>([&](auto access) {
+          bool isPlain = isa<StoreOp>(op) || (isa<LoadOp>(op) && !cast<LoadOp>(op).getIsVolatile());
+          accesses.push_back(
+              {op, access.getPointers(), access.getMask(), partialVectors && isPlain});
+        })
         .Case(
             [&](CompareExchangeOp access) { accesses.push_back({op, access.getPointers(), {}}); });
   });
@@ -43,8 +50,9 @@ static int64_t vectorAlong(unsigned axis, const Access &access, const FactAnalys
   Facts pointers = facts.of(access.pointers);
   int64_t length = std::min({pointers.contiguity(shape, axis, bytes), widestAccessBytes / bytes,
                              shape[axis] & -shape[axis]});
-  if (access.mask)
-    length = std::min(length, facts.of(access.mask).constancy(shape, axis));
+  if (access.mask && length > 1)
+    length = std::min(length, access.mayBePartial ? prefixRun(access.mask, axis, facts)
+                                                  : facts.of(access.mask).constancy(shape, axis));
   while (length > 1 && pointers.divisibility(shape, axis, length) < length * bytes)
     length /= 2;
   return length;
@@ -63,7 +71,10 @@ static AccessShape shapeOfAccess(const Access &access, const FactAnalysis &facts
   Shape shape = shapeOf(access.pointers.getType());
   AccessShape result;
   for (unsigned axis = 0; axis < shape.size(); ++axis) {
-    result.vector.push_back(vectorAlong(axis, access, facts));
+    int64_t vector = vectorAlong(axis, access, facts);
+    result.vector.push_back(vector);
+    result.piece.push_back(
+        access.mask ? std::min(vector, facts.of(access.mask).constancy(shape, axis)) : vector);
     result.order.push_back(static_cast<int32_t>(axis));
   }
   Facts pointers = facts.of(access.pointers);
@@ -85,7 +96,9 @@ static SmallVector<Value> neededAssumptions(func::FuncOp kernel, ArrayRef<Access
                                             ArrayRef<AccessShape> wanted, ArrayRef<Value> all) {
   auto suffices = [&](ArrayRef<Value> kept) {
     FactAnalysis facts(kernel, [&](Value value) { return llvm::is_contained(kept, value); });
-    auto asWide = [](const AccessShape &a, const AccessShape &b) { return a.vector == b.vector; };
+    auto asWide = [](const AccessShape &a, const AccessShape &b) {
+      return a.vector == b.vector && a.piece == b.piece;
+    };
     return std::ranges::equal(shapesOf(accesses, facts), wanted, asWide);
   };
   if (all.empty() || suffices({}))
@@ -103,8 +116,8 @@ static SmallVector<Value> neededAssumptions(func::FuncOp kernel, ArrayRef<Access
   return needed;
 }
 
-void annotateAccesses(func::FuncOp kernel, GuardBuilder &guards) {
-  SmallVector<Access> accesses = tileAccesses(kernel);
+void annotateAccesses(func::FuncOp kernel, GuardBuilder &guards, bool partialVectors) {
+  SmallVector<Access> accesses = tileAccesses(kernel, partialVectors);
   FactAnalysis hopeful(kernel, [&](Value value) { return guards.bound(value).has_value(); });
   SmallVector<AccessShape> shapes = shapesOf(accesses, hopeful);
   for (Value value : neededAssumptions(kernel, accesses, shapes, hopeful.assumptions()))
@@ -125,11 +138,16 @@ AccessShape accessShapeOf(Operation *access, unsigned rank) {
     shape.vector.assign(rank, 1);
     llvm::append_range(shape.order, llvm::reverse(llvm::seq(static_cast<int32_t>(rank))));
   }
+  auto piece = access->getAttrOfType<DenseI64ArrayAttr>(PieceAttr);
+  llvm::append_range(shape.piece, piece ? piece.asArrayRef() : ArrayRef(shape.vector));
   return shape;
 }
 
 void setAccessShape(Operation *access, const AccessShape &shape) {
   access->setAttr(VectorAttr, DenseI64ArrayAttr::get(access->getContext(), shape.vector));
+  access->removeAttr(PieceAttr);
+  if (shape.piece != shape.vector)
+    access->setAttr(PieceAttr, DenseI64ArrayAttr::get(access->getContext(), shape.piece));
   access->setAttr(OrderAttr, DenseI32ArrayAttr::get(access->getContext(), shape.order));
 }
 

@@ -1,5 +1,7 @@
 #include "tile/analysis/Observers.h"
 
+#include "tile/analysis/Values.h"
+
 using namespace mlir;
 
 namespace despina::tile {
@@ -86,15 +88,10 @@ private:
         });
   }
 
-  /// The axis must survive whole.
   bool followReshape(ReshapeOp reshape, unsigned axis) {
-    ArrayRef<int64_t> from = shapeOf(reshape.getSource().getType()),
-                      to = shapeOf(reshape.getType());
-    for (unsigned candidate = 0; candidate < to.size(); ++candidate)
-      if (to[candidate] == from[axis] &&
-          llvm::product_of(to.drop_front(candidate)) == llvm::product_of(from.drop_front(axis)))
-        return spoil(reshape.getResult(), candidate);
-    return false;
+    std::optional<unsigned> kept =
+        sameAxis(shapeOf(reshape.getSource().getType()), axis, shapeOf(reshape.getType()));
+    return kept && spoil(reshape.getResult(), *kept);
   }
 
   /// On another trip, a limit that the loop computes would be another limit.

@@ -24,6 +24,14 @@ bool isAllZeroBits(Value value) {
   return constantInteger(value) == 0 || matchPattern(withoutSplat(value), m_PosZeroFloat());
 }
 
+std::optional<unsigned> sameAxis(ArrayRef<int64_t> from, unsigned axis, ArrayRef<int64_t> to) {
+  for (unsigned candidate = 0; candidate < to.size(); ++candidate)
+    if (to[candidate] == from[axis] &&
+        llvm::product_of(to.drop_front(candidate)) == llvm::product_of(from.drop_front(axis)))
+      return candidate;
+  return std::nullopt;
+}
+
 std::optional<unsigned> parameterNumber(Value value) {
   auto argument = dyn_cast<BlockArgument>(value);
   if (!argument || !isa<func::FuncOp>(argument.getOwner()->getParentOp()))
@@ -59,6 +67,10 @@ std::optional<Recurrence> recurrenceOf(Value carried) {
   Recurrence recurrence{loop, loop.getTiedLoopInit(argument)->get(), {}};
   for (Value next = loop.getTiedLoopYieldedValue(argument)->get(); next != carried;) {
     Operation *op = next.getDefiningOp();
+    if (auto hint = dyn_cast_if_present<HintOp>(op)) {
+      next = hint.getSource();
+      continue;
+    }
     if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp, OffsetOp>(op))
       return std::nullopt;
     Value amount = op->getOperand(1);

@@ -24,6 +24,10 @@ std::optional<int64_t> constantInteger(mlir::Value value);
 /// Whether `value` is a constant with no bit set.
 bool isAllZeroBits(mlir::Value value);
 
+/// The axis of shape `to` that is `axis` of shape `from`, if a reshape between them keeps it whole.
+std::optional<unsigned> sameAxis(llvm::ArrayRef<int64_t> from, unsigned axis,
+                                 llvm::ArrayRef<int64_t> to);
+
 /// The parameter's number, if `value` is a parameter of the kernel.
 std::optional<unsigned> parameterNumber(mlir::Value value);
 

@@ -7,6 +7,9 @@ namespace despina::tile {
 
 class GuardBuilder;
 
+/// Makes the later uses of a value see a hint whose result the kernel discards.
+void attachHints(mlir::func::FuncOp kernel);
+
 /// Folds, merges equal values, drops dead ones, and hoists loop invariants.
 void simplify(mlir::func::FuncOp kernel);
 

@@ -1,12 +1,15 @@
 // RUN: despina-opt %s --annotate-accesses | FileCheck %s --check-prefixes=CHECK,GUARDED
 // RUN: despina-opt %s --general --annotate-accesses | FileCheck %s --check-prefixes=CHECK,GENERAL
 
-// A vector is as wide as the base, the start and the mask all allow.
+// A vector is as wide as the base and the start allow. A bound may end it early, at a multiple of
+// what divides the bound; any other mask must be the same all through it.
 // CHECK-LABEL: @limits(
-// CHECK:         tile.load {{.*}}vector = array<i64: 8>
-// CHECK:         tile.load {{.*}}vector = array<i64: 4>
-// CHECK:         tile.load {{.*}}vector = array<i64: 1>
-// CHECK:         tile.load {{.*}}vector = array<i64: 2>
+// CHECK:         tile.load {{.*}}0>, tile.vector = array<i64: 8>
+// CHECK:         tile.load {{.*}}piece = array<i64: 4>, tile.vector = array<i64: 8>
+// CHECK:         tile.load {{.*}}piece = array<i64: 1>, tile.vector = array<i64: 8>
+// CHECK:         tile.load {{.*}}0>, tile.vector = array<i64: 4>
+// CHECK:         tile.load {{.*}}0>, tile.vector = array<i64: 2>
+// CHECK:         tile.atomic {{.*}}0>, tile.vector = array<i64: 4>
 !I = tensor<64xi32>
 !P = tensor<64x!tile.ptr<f16>>
 func.func @limits(%p: !tile.ptr<f16> {tile.divisibility = 16}, %n: i32 {tile.divisibility = 4},
@@ -20,9 +23,12 @@ func.func @limits(%p: !tile.ptr<f16> {tile.divisibility = 16}, %n: i32 {tile.div
   %a = tile.load %pointers mask %below : tensor<64xf16>
   %upTo = arith.cmpi sle, %i, %ns : !I
   %b = tile.load %pointers mask %upTo : tensor<64xf16>
+  %from = arith.cmpi sge, %i, %ns : !I
+  %rest = tile.load %pointers mask %from : tensor<64xf16>
   %shifts = tile.splat %shift : !I
   %shifted = tile.offset %pointers, %shifts : !P, !I
   %c = tile.load %shifted : tensor<64xf16>
+  %old = tile.atomic add relaxed gpu %pointers, %c mask %below : tensor<64xf16>
   return
 }
 // -----

@@ -116,3 +116,18 @@ def test_a_false_hint_is_not_blamed_on_the_compiler(device):
     out = torch.zeros(4, dtype=torch.int32)
     lie[(1,)](out, 3)
     assert out.tolist() == [3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("symbol", ["__nv_powf", "__nv_sin", "__nv_nothing"])
+def test_a_library_call_must_match_a_function(device, symbol):
+    @tl.core.extern
+    def function(x, _semantic=None):
+        forms = {(tl.float32,): (symbol, tl.float32)}
+        return tl.core.extern_elementwise("", "", [x], forms, True, _semantic=_semantic)
+
+    @despina.jit
+    def call(x):
+        tl.store(x, function(tl.load(x)))
+
+    with pytest.raises(Exception, match=rf"no function {symbol}\(f32\) -> f32"):
+        call[(1,)](torch.ones(1))

@@ -15,14 +15,14 @@ static void collective(IRBuilder<> &ir, const std::string &text) {
 }
 
 void copyAsync(IRBuilder<> &ir, SharedAddress destination, Value *source, unsigned bytes,
-               Value *condition, Value *mask) {
+               Value *condition, Value *bytesRead) {
   Inline ptx(ir);
   // Only a 16-byte copy may bypass L1.
   std::string text = ptx.guard(condition) + (bytes == 16 ? "cp.async.cg" : "cp.async.ca") +
                      ".shared.global " + operand(ptx, destination) + ", " + ptx.address(source) +
                      ", " + std::to_string(bytes);
-  if (mask)
-    text += ", " + ptx.input(ir.CreateSelect(mask, ir.getInt32(bytes), ir.getInt32(0)));
+  if (bytesRead)
+    text += ", " + ptx.input(bytesRead);
   ptx.emit(text + ";");
 }
 

@@ -5,10 +5,10 @@
 
 namespace despina::gpu::ptx {
 
-/// If `condition` holds, starts copying 4, 8 or 16 bytes; or zeros, where `mask` is false. A null
-/// `mask` is true.
+/// If `condition` holds, starts copying 4, 8 or 16 bytes. Those past the first `bytesRead`, an
+/// `i32`, are not read and arrive as zeros. If it is null, all are read.
 void copyAsync(llvm::IRBuilder<> &ir, SharedAddress destination, llvm::Value *source,
-               unsigned bytes, llvm::Value *condition, llvm::Value *mask);
+               unsigned bytes, llvm::Value *condition, llvm::Value *bytesRead);
 void commitCopies(llvm::IRBuilder<> &ir);
 void waitForCopies(llvm::IRBuilder<> &ir, unsigned pending);
 void fenceAsyncProxy(llvm::IRBuilder<> &ir);
