@@ -66,6 +66,7 @@ void translate(std::exception_ptr thrown) { // NOLINT(performance-unnecessary-va
 Toolchain currentToolchain() {
   static std::weak_ptr<const Settings> searchedWith;
   static Toolchain toolchain;
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): Python code runs below.
   const std::shared_ptr<const Settings> settings = currentSettings();
   if (searchedWith.lock() != settings) {
     toolchain =

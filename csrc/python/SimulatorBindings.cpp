@@ -63,8 +63,8 @@ void bindSimulator(py::module_ &parent) {
                   uint32_t threads, uint32_t sharedBytes,
                   const std::vector<std::string> &parameters, const std::vector<Storage> &storages,
                   bool anyMappedMemory, unsigned arch, uint64_t seed) {
-            sim::Launch launch{entry,           grid, threads, sharedBytes, {}, {},
-                               anyMappedMemory, arch, seed};
+            sim::Launch launch{std::move(entry), grid, threads, sharedBytes, {}, {},
+                               anyMappedMemory,  arch, seed};
             for (const auto &[name, address, bytes] : storages)
               launch.allocations.push_back({name, address, bytes});
             return reportingFaults(fault, [&] { return run(program, launch, parameters); });

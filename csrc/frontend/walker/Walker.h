@@ -116,7 +116,8 @@ private:
 template <typename T>
 class Temporarily {
 public:
-  Temporarily(T &variable, T value) : variable(variable), saved(std::exchange(variable, value)) {}
+  Temporarily(T &variable, T value)
+      : variable(variable), saved(std::exchange(variable, std::move(value))) {}
   Temporarily(const Temporarily &) = delete;
   ~Temporarily() { variable = saved; }
 

@@ -9,7 +9,8 @@ namespace {
 /// Runs `action` for each group of lanes that the member mask at `position` names.
 Action amongMembers(Decoder &decoder, size_t position, Action action) {
   decoder.expect({"sync"});
-  return [action, members = decoder.source(position, u32)](Warp &warp, LaneMask active) {
+  return [action = std::move(action), members = decoder.source(position, u32)](Warp &warp,
+                                                                               LaneMask active) {
     LaneMask needed = 0;
     warp.forLanes(active, [&](unsigned lane) {
       const LaneMask named = warp.read(members, lane);

@@ -76,6 +76,7 @@ void Decoder::expect(Names required) {
 std::array<unsigned, 3> Decoder::shape() {
   unsigned m, n, k;
   for (const std::string_view modifier : modifiers)
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): three digits always fit.
     if (std::sscanf(std::string(modifier).c_str(), "m%3un%3uk%3u", &m, &n, &k) == 3 &&
         has(modifier))
       return {m, n, k};

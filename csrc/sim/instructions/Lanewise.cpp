@@ -68,7 +68,7 @@ Action integerAction(Decoder &decoder, Type type, std::vector<Type> types,
   std::vector<Source> sources;
   for (const Type &operand : types)
     sources.push_back(decoder.source(sources.size() + 1, operand));
-  return [=](Warp &warp, LaneMask active) {
+  return [=, types = std::move(types), compute = std::move(compute)](Warp &warp, LaneMask active) {
     Lanes operands[maxArity], values, packed{};
     for (unsigned part = 0; part < type.count; ++part) {
       for (size_t index = 0; index < sources.size(); ++index)
@@ -91,7 +91,7 @@ Action floatAction(Decoder &decoder, Type type, unsigned arity, FloatOptions opt
     sources.push_back(decoder.source(sources.size() + 1, type));
   const int hostRounding =
       std::array{FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD}[size_t(options.rounding)];
-  return [=](Warp &warp, LaneMask active) {
+  return [=, compute = std::move(compute)](Warp &warp, LaneMask active) {
     FloatLanes operands[maxArity], values;
     Lanes packed{};
     for (unsigned part = 0; part < type.count; ++part) {

@@ -6,7 +6,7 @@ namespace despina::sim {
 
 Action wholeWarp(Decoder &decoder, std::function<void(Warp &)> body) {
   decoder.expect({"sync", "aligned"});
-  return [body](Warp &warp, LaneMask active) {
+  return [body = std::move(body)](Warp &warp, LaneMask active) {
     if (!warp.converge(active))
       return;
     if (active != allLanes)

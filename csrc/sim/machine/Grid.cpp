@@ -3,6 +3,7 @@
 #include <cfenv>
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
 namespace despina::sim {
 namespace {
@@ -118,7 +119,7 @@ void Grid::run() {
         if (!spare)
           spare = std::make_unique<Block>(*this);
         if (!runFresh(*spare, started++))
-          waiting.push_back(std::move(spare));
+          waiting.push_back(std::exchange(spare, nullptr));
       }
     for (std::unique_ptr<Block> &block : waiting)
       if (block->run())

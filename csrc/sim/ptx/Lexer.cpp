@@ -97,7 +97,9 @@ std::string Lexer::string() {
   const std::string_view quoted = next();
   std::string text;
   for (size_t at = 1; at + 1 < quoted.size(); ++at) {
-    if (quoted[at] == '\\' && isDigit(quoted[++at])) {
+    const bool escaped = quoted[at] == '\\';
+    at += escaped;
+    if (escaped && isDigit(quoted[at])) {
       const std::string_view octal = quoted.substr(at, 3);
       unsigned code = 0;
       std::from_chars(octal.begin(), octal.end(), code, 8);
