@@ -33,11 +33,11 @@ demo: build/build.ninja
 
 test: build
 	$(pytest)
-	$(pytest) test/cases
+	$(pytest) test/cases test/python/torch
 
 test-full: build wheel
 	$(pytest) --slow
-	$(pytest) --slow test/cases
+	$(pytest) --slow test/cases test/python/torch
 
 fuzz: build
 	$(python) test/fuzz/fuzz.py --seed $(SEED) --count $(COUNT) --jobs $(JOBS) --assemble 20
@@ -75,7 +75,7 @@ sanitize: build-sanitize/build.ninja
 	ninja -C build-sanitize -j $(JOBS)
 	cd python && find despina -name '*.py' | xargs cp --parents -t ../build-sanitize/python
 	$(sanitized) $(pytest) --capture=sys --build-dir build-sanitize
-	$(sanitized) $(pytest) --capture=sys test/cases
+	$(sanitized) $(pytest) --capture=sys test/cases test/python/torch
 
 clean:
 	rm -rf build build-sanitize build-wheel dist python/despina/*.so

@@ -12,7 +12,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 _PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
 
@@ -20,13 +20,16 @@ _PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
 def install_as_triton() -> None:
     """Makes `import triton` give Despina, in this process and in those that it starts.
 
-    Call it before anything imports Triton. Calling it again does nothing.
+    Call it before anything imports Triton or PyTorch's compiler. Calling it again does nothing.
     """
     present = sys.modules.get("triton")
-    if present is not None and not getattr(present, "_is_despina", False):
+    # PyTorch's compiler looks for Triton once, and remembers if it found none.
+    too_early = [name for name in ("triton", "torch._dynamo") if sys.modules.get(name)]
+    if too_early and not getattr(present, "_is_despina", False):
         raise RuntimeError(
-            "Triton is already imported. Call despina.install_as_triton() before importing "
-            "anything that uses it, or start the program with 'python -m despina run'"
+            f"it is too late for Despina to stand in for Triton: '{too_early[-1]}' is already "
+            "imported. Call despina.install_as_triton() before importing anything that uses Triton "
+            "or torch.compile, or start the program with 'python -m despina run'"
         )
     sys.path[:] = [_PATH, *(entry for entry in sys.path if entry != _PATH)]
     inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
@@ -59,6 +62,22 @@ class _Redirector:
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = importlib.import_module(_original(module.__name__))
+
+
+def _rename_language() -> None:
+    """Has the language's functions say that they come from `triton`.
+
+    Inductor defines a user's kernel again from its source. Of the names that were imported for it,
+    as in `from triton.language.extra.libdevice import tanh`, it keeps only those that say so.
+    """
+    from despina import language
+
+    extra = language.extra
+    for module in (language, language.math, language.core, extra.cuda, extra.libdevice):
+        for value in (getattr(module, name) for name in module.__all__):
+            home = getattr(value, "__module__", "")
+            if isinstance(value, FunctionType | type) and home.startswith("despina.language"):
+                value.__module__ = "triton" + home.removeprefix("despina")
 
 
 def _redirect_submodules() -> None:

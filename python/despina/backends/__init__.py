@@ -8,8 +8,13 @@ from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    """`backends`, which PyTorch reads. It is made on demand because a driver imports this."""
+    """What PyTorch reads. It is made on demand because a driver imports this."""
     if name == "backends":
         drivers = importlib.import_module("despina.runtime.driver")
-        return {"nvidia": SimpleNamespace(driver=drivers.CudaDriver)}
+        return {
+            "nvidia": SimpleNamespace(driver=drivers.CudaDriver),
+            "cpu": SimpleNamespace(driver=drivers.CpuDriver),
+        }
+    if name == "BaseBackend":
+        return importlib.import_module("despina._torch.backend").BaseBackend
     raise AttributeError(f"module 'despina.backends' has no attribute {name!r}")

@@ -116,9 +116,11 @@ def names_in(code: CodeType) -> Iterator[str]:
 def _library_name(value: Any) -> str:
     """The full name of one of the language's own functions or classes."""
     home, name = str(getattr(value, "__module__", "")), getattr(value, "__name__", "")
+    if home.startswith("triton.language"):  # as it is under the alias
+        home = home.replace("triton", "despina", 1)
     if (
         not home.startswith("despina.language")
-        or getattr(sys.modules[home], name, None) is not value
+        or getattr(sys.modules.get(home), name, None) is not value
     ):
         raise Opaque
     return f"{home}.{name}"

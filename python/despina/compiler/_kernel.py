@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -18,6 +19,7 @@ from despina.compiler._source import ASTSource, Leaf
 from despina.runtime import _tensors
 from despina.runtime.driver import driver
 
+_IGNORED_BY_RUN = 5
 _is_deferring: ContextVar[bool] = ContextVar("despina_is_deferring", default=False)
 
 
@@ -99,21 +101,13 @@ class CompiledKernel:
 
         return launch
 
-    def run(
-        self,
-        grid_x: int,
-        grid_y: int,
-        grid_z: int,
-        stream: int | None,
-        function: object,
-        packed_metadata: object,
-        launch_metadata: object,
-        enter_hook: object,
-        exit_hook: object,
-        *args: Any,
-    ) -> None:
-        """Launches as Triton's low-level launcher does. It finds its own handles and hooks."""
-        self._launch((grid_x, grid_y, grid_z), stream, args)
+    @property
+    def run(self) -> Callable[..., None]:
+        """Triton's low-level launcher. It finds its own handles and hooks, and ignores these:
+
+        `run(x, y, z, stream, function, packed_metadata, launch_metadata, enter, exit, *args)`
+        """
+        return self._run  # as a property, it survives PyTorch's clearing of it for pickling
 
     @cached_property
     def hash(self) -> str:
@@ -237,6 +231,9 @@ class CompiledKernel:
             enter(metadata)
         return lambda: leave and leave(metadata)
 
+    def _run(self, x: int, y: int, z: int, stream: int | None, *rest: Any) -> None:
+        self._launch((x, y, z), stream, rest[_IGNORED_BY_RUN:])
+
     def _launch(self, grid: Sequence[int], stream: int | None, args: tuple[Any, ...]) -> None:
         names = self.src.fn.arg_names
         if len(args) != len(names):
@@ -244,8 +241,8 @@ class CompiledKernel:
                 f"compiled kernel '{self.name}' takes {len(names)} arguments, the constexprs "
                 f"included, got {len(args)}"
             )
-        values = tuple([_follow(args, leaf.path) for leaf in self._leaves])
-        _C.run_compiled(self, *self._expectations, grid, stream, values)
+        signature, divisors = self._expectations
+        _C.run_compiled(self, signature, divisors, grid, stream, self._select(args))
 
     def _touched(self, named: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
         """The tensors among a call's arguments that the kernel may read, and may write."""
@@ -266,6 +263,14 @@ class CompiledKernel:
     @cached_property
     def _leaves(self) -> list[Leaf]:
         return list(self.src._leaves())
+
+    @cached_property
+    def _select(self) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+        """Takes the values that are not constants from a launch's arguments."""
+        paths = [leaf.path for leaf in self._leaves]
+        if len(paths) > 1 and all(len(path) == 1 for path in paths):
+            return operator.itemgetter(*(path[0] for path in paths))
+        return lambda args: tuple([_follow(args, path) for path in paths])
 
     @cached_property
     def _expectations(self) -> tuple[_C.Signature, list[int]]:

@@ -56,6 +56,15 @@ class ASTSource:
             for key, value in (constexprs or {}).items()
         }
 
+    def make_ir(
+        self, target: Any, options: object, codegen_fns: object, module_map: object, context: object
+    ) -> Any:
+        """For PyTorch: a summary, in the shape of Triton's IR, of what is read and written."""
+        from despina._torch.summary import Summary
+        from despina.compiler.compiler import _resolve
+
+        return Summary(self, _resolve(target))
+
     @classmethod
     def _from_call(
         cls, fn: JITFunction[Any], named: Mapping[str, Any], descriptions: Sequence[Any]

@@ -7,15 +7,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from despina import _C
+from despina._torch import standalone
+from despina._torch.backend import make_backend
 from despina.backends.compiler import GPUTarget
 from despina.compiler import _options
 from despina.compiler._kernel import CompiledKernel, LazyDict
 from despina.compiler._lowering import lower
+from despina.compiler._native import NativeKernel
 from despina.compiler._source import ASTSource
 from despina.runtime import _tensors
 from despina.runtime._messages import at_caller
 
-__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile"]
+__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile", "make_backend"]
 
 
 def compile(
@@ -33,6 +36,8 @@ def compile(
     _options.require_known(options or {}, src.name, [])
     parsed = _options.parse(options or {}, src.name, src.fn.debug)
     kernel = _start_compiling(src, _resolve(target), parsed, None)
+    if kernel._target.is_card and standalone.wants_binary(src.fn):
+        kernel = standalone.with_plain_convention(kernel)
     kernel._finish()
     return kernel
 
@@ -63,14 +68,5 @@ def _start_compiling(
     if name != src.name:
         name = re.sub(r"\W", "_", name, flags=re.ASCII)
         program = program._replace(text=re.sub(r"@[^(]+", f'@"{name}"', program.text, count=1))
-    compilation = _C.Compilation(
-        name=name,
-        target=target,
-        num_warps=options.num_warps,
-        num_stages=max(options.num_stages, 1),
-        max_registers=options.maxnreg or 0,
-        fuse_multiply_add=options.enable_fp_fusion,
-        flush_denormals=options.enable_reflect_ftz,
-    )
-    native = _C.Kernel(compilation, *program, options.launch_cooperative_grid)
+    native = NativeKernel(name, target, options, program)
     return CompiledKernel(src, name, options, target, native, device)

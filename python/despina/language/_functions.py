@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, ParamSpec, TypeVar
 
+from despina._source import SourceFunction
 from despina.language import _semantics
 from despina.language._constexpr import unwrap
 
@@ -55,6 +56,11 @@ class ConstexprFunction:
 
     def __call__(self, *args: Any, _semantic: Any = None, **kwargs: Any) -> Any:
         return self.fn(*map(unwrap, args), **{name: unwrap(each) for name, each in kwargs.items()})
+
+    @property
+    def src(self) -> str:
+        """The function's text from `def` onward, from which Inductor defines it again."""
+        return SourceFunction(self.fn).src
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)

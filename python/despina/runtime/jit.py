@@ -13,6 +13,8 @@ from typing import Any, Generic, TypeVar, overload
 
 from despina import _C, knobs
 from despina._source import SourceFunction
+from despina._torch.backend import native_specialize_impl
+from despina._torch.detached import reduce_detached
 from despina.compiler import _options, _specialization
 from despina.compiler._fingerprint import names_in
 from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling, compile
@@ -37,6 +39,7 @@ __all__ = [
     "constexpr_function",
     "jit",
     "mangle_type",
+    "native_specialize_impl",
     "reinterpret",
     "type_canonicalisation_dict",
 ]
@@ -68,6 +71,9 @@ def _new_device_cache() -> tuple[dict[object, CompiledKernel]]:
 
 class JITFunction(SourceFunction, KernelInterface[_T]):
     """What `@jit` makes: a kernel to launch, or a function for kernels to call."""
+
+    #: PyTorch saves and restores this. Here each compiled kernel records the globals that it read.
+    used_global_vals = None
 
     def __init__(
         self,
@@ -146,9 +152,9 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
     def __repr__(self) -> str:
         return f"JITFunction({self.__module__}:{self.__qualname__})"
 
-    def __reduce__(self) -> str:
+    def __reduce__(self) -> str | tuple[Any, ...]:
         """Like a plain function, it is pickled by name and a copy of it is itself."""
-        return self.__qualname__
+        return reduce_detached(self) if self.fn is None else self.__qualname__
 
     def _unsafe_update_src(self, new_src: str) -> None:
         """Replaces the function's text. Every kernel that may have inlined it is recompiled."""

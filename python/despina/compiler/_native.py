@@ -1,0 +1,44 @@
+"""The extension's half of a compiled kernel, in a form that can pass between processes.
+
+Inductor compiles in workers and pickles the result. What travels is the tile IR: the process that
+receives it finds the binary in the cache, or else compiles it again.
+"""
+
+from __future__ import annotations
+
+import copyreg
+from typing import Any
+
+from despina import _C
+from despina.compiler._lowering import TileProgram
+from despina.compiler._options import Options
+from despina.runtime._tensors import HOST
+
+
+class NativeKernel(_C.Kernel):
+    """Making one starts its compilation on a worker thread."""
+
+    def __init__(
+        self, name: str, target: _C.Target, options: Options, program: TileProgram
+    ) -> None:
+        compilation = _C.Compilation(
+            name=name,
+            target=target,
+            num_warps=options.num_warps,
+            num_stages=max(options.num_stages, 1),
+            max_registers=options.maxnreg or 0,
+            fuse_multiply_add=options.enable_fp_fusion,
+            flush_denormals=options.enable_reflect_ftz,
+        )
+        super().__init__(compilation, *program, options.launch_cooperative_grid)
+        self._request = name, target, options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NativeKernel, (*self._request, TileProgram(self.tile, self.effects, []))
+
+
+def _target_here(chip: int) -> _C.Target:
+    return _C.card_target(chip) if chip else _C.target_for(HOST)
+
+
+copyreg.pickle(_C.Target, lambda target: (_target_here, (target.chip if target.is_card else 0,)))
