@@ -36,6 +36,8 @@ struct Parameter {
 struct Signature {
   std::string kernelName;
   std::vector<Parameter> parameters;
+  /// The bytes of the latest launch's key. The next is likely the same, and these are hashed.
+  mutable py::object latestKey;
 
   /// `name` is a string.
   std::optional<size_t> find(PyObject *name) const;

@@ -23,6 +23,17 @@ bool launchesAreObserved = false;
 /// Rises when a function's source is edited, which any kernel may have inlined.
 uint32_t sourceEdition = 0;
 
+/// `object.cast<T &>()`, without pybind11's search for T's class.
+template <typename T>
+const T &unwrap(py::handle object) {
+  static const py::handle type = py::type::handle_of<T>();
+  auto *instance = reinterpret_cast<py::detail::instance *>(object.ptr());
+  if (py::type::handle_of(object).is(type) && instance->simple_layout &&
+      instance->simple_holder_constructed) [[likely]]
+    return *static_cast<const T *>(instance->simple_value_holder[0]);
+  return object.cast<const T &>();
+}
+
 DeviceIndex deviceOrDefault(const Specializer &arguments) {
   const DeviceIndex device = arguments.device();
   return device == noDevice ? service("default_device")().cast<DeviceIndex>() : device;
@@ -53,10 +64,10 @@ std::pair<py::object, const NativeKernel *> findOrCompile(py::handle function, c
                                                           DeviceIndex device, bool warmup) {
   const uint64_t settings = currentSettings()->compilationId * 2 + (device == hostDevice);
   const py::object key = arguments.key(uint64_t{sourceEdition} << 32 | settings);
-  const py::tuple caches = attribute<"device_caches">(function)[py::int_(std::max(device, 0))];
-  const py::dict kernels = caches[0];
+  const py::object caches = attribute<"device_caches">(function)[py::int_(std::max(device, 0))];
+  const py::object kernels = own(PySequence_GetItem(caches.ptr(), 0));
   const auto withNative = [](const py::object &compiled) {
-    return std::pair(compiled, attribute<"_native">(compiled).cast<const NativeKernel *>());
+    return std::pair(compiled, &unwrap<NativeKernel>(attribute<"_native">(compiled)));
   };
 
   if (PyObject *found = PyDict_GetItemWithError(kernels.ptr(), key.ptr())) [[likely]] {
@@ -177,7 +188,7 @@ py::object launch(py::handle kernel, py::handle grid, std::span<PyObject *const>
   }
 
   const py::object signature = attribute<"_binder">(function);
-  Call call(signature.cast<const Signature &>(), positional, arena);
+  Call call(unwrap<Signature>(signature), positional, arena);
   forEachKeyword([&](PyObject *name, PyObject *value) { call.add(name, value); });
   for (const auto &[wrapper, layer] : wrappers) {
     if (layer == Layer::Heuristics) {
@@ -201,6 +212,8 @@ struct GridCall {
   PyObject *kernel;
   PyObject *grid;
 
+  static inline PyTypeObject *type = nullptr;
+
   static GridCall &from(PyObject *self) { return *reinterpret_cast<GridCall *>(self); }
 
   static PyObject *call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *names) {
@@ -217,10 +230,7 @@ struct GridCall {
     }
   }
 
-  static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *) {
-    PyObject *kernel = nullptr, *grid = nullptr;
-    if (!PyArg_UnpackTuple(arguments, "GridCall", 2, 2, &kernel, &grid))
-      return nullptr;
+  static PyObject *create(PyObject *kernel, PyObject *grid) {
     PyObject *self = type->tp_alloc(type, 0);
     if (self)
       from(self) = {*self, call, Py_NewRef(kernel), Py_NewRef(grid)};
@@ -235,7 +245,6 @@ struct GridCall {
   }
 
   static void destroy(PyObject *self) {
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_DECREF(from(self).kernel);
     Py_DECREF(from(self).grid);
@@ -246,24 +255,32 @@ struct GridCall {
   static py::object makeType() {
     static std::array<PyMemberDef, 2> members{
         {{"__vectorcalloffset__", T_PYSSIZET, offsetof(GridCall, entry), READONLY}}};
-    std::array<PyType_Slot, 6> slots{{{Py_tp_new, reinterpret_cast<void *>(create)},
-                                      {Py_tp_call, reinterpret_cast<void *>(PyVectorcall_Call)},
+    std::array<PyType_Slot, 5> slots{{{Py_tp_call, reinterpret_cast<void *>(PyVectorcall_Call)},
                                       {Py_tp_traverse, reinterpret_cast<void *>(traverse)},
                                       {Py_tp_dealloc, reinterpret_cast<void *>(destroy)},
                                       {Py_tp_members, members.data()}}};
     PyType_Spec spec{"despina._C.GridCall", sizeof(GridCall), 0,
                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
-                         Py_TPFLAGS_IMMUTABLETYPE,
+                         Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                      slots.data()};
     return own(PyType_FromSpec(&spec));
   }
 };
 
+/// The base class that gives a kernel its `[grid]`.
+py::object makeLaunchable() {
+  GridCall::type = reinterpret_cast<PyTypeObject *>(GridCall::makeType().release().ptr());
+  std::array<PyType_Slot, 2> slots{{{Py_mp_subscript, reinterpret_cast<void *>(GridCall::create)}}};
+  PyType_Spec spec{"despina._C.Launchable", sizeof(PyObject), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots.data()};
+  return own(PyType_FromSpec(&spec));
+}
+
 py::object run(py::handle function, py::handle grid, bool warmup, const py::tuple &positional,
                const py::dict &keywords) {
   Arena arena;
   const py::object signature = attribute<"_binder">(function);
-  Call call(signature.cast<const Signature &>(), itemsOf(positional.ptr()), arena);
+  Call call(unwrap<Signature>(signature), itemsOf(positional.ptr()), arena);
   call.addAll(keywords);
   return runFunction(function, call, grid, warmup);
 }
@@ -322,7 +339,9 @@ void bindLauncher(py::module_ &module) {
       .def(py::init(&makeParameter), "name"_a, "default"_a, "annotation"_a, "specializes_one"_a,
            "specializes_alignment"_a);
   py::class_<Signature>(module, "Signature")
-      .def(py::init<std::string, std::vector<Parameter>>())
+      .def(py::init([](std::string name, std::vector<Parameter> parameters) {
+        return Signature{std::move(name), std::move(parameters)};
+      }))
       .def("describe",
            [](const Signature &signature, const py::tuple &positional) {
              Arena arena;
@@ -339,7 +358,7 @@ void bindLauncher(py::module_ &module) {
         return py::make_tuple(key, device);
       });
 
-  module.attr("GridCall") = GridCall::makeType();
+  module.attr("Launchable") = makeLaunchable();
   module.def("run", run);
   module.def("run_compiled", runCompiled);
   module.def("set_stock_runs", [](py::handle function, py::handle heuristics, py::handle tuner) {

@@ -82,12 +82,16 @@ Specializer::Specializer(const Call &call, bool describes)
 
 py::object Specializer::key(uint64_t context) {
   write(context);
-  py::object bytes = own(PyBytes_FromStringAndSize(keyBytes.data(), Py_ssize_t(keyBytes.size())));
+  py::object &bytes = signature.latestKey;
+  if (!bytes || std::string_view(PyBytes_AS_STRING(bytes.ptr()), PyBytes_GET_SIZE(bytes.ptr())) !=
+                    std::string_view(keyBytes.data(), keyBytes.size()))
+    bytes = own(PyBytes_FromStringAndSize(keyBytes.data(), Py_ssize_t(keyBytes.size())));
   keyBytes.resize(keyBytes.size() - sizeof context);
   if (keyObjects.empty())
     return bytes;
+  const py::object first = bytes; // allocating may run code that launches this kernel
   py::tuple key(keyObjects.size() + 1);
-  key[0] = bytes;
+  key[0] = first;
   for (size_t index = 0; index < keyObjects.size(); ++index)
     key[index + 1] = keyObjects[index];
   return std::move(key);
@@ -133,6 +137,8 @@ py::object Specializer::add(PyObject *value) {
     return addInteger(value);
   if (PyFloat_CheckExact(value) && !parameter->isPointer)
     return addFloat(PyFloat_AS_DOUBLE(value), ScalarType::Fp32);
+  if (const std::optional<TensorView> view = viewThroughApi(value)) [[likely]]
+    return addTensor(value, *view);
   if (isInstance<"TensorDescriptor">(value))
     return addDescriptor(value);
   if (const std::optional<TensorView> view = inspectTensor(value))
@@ -167,18 +173,20 @@ py::object Specializer::addTuple(PyObject *tuple) {
 }
 
 py::object Specializer::addTensor(PyObject *tensor, const TensorView &view) {
-  py::object description =
-      addRuntime(Tag::Pointer, parameter->type.value_or(view.type), view.address, true);
-  spans.back() = view.span;
-  origins.back() = {parameter, tensor, view.device};
+  pass(view.address, view.span, tensor, view.device);
   api = view.api ? view.api : api;
-  return description;
+  return keyRuntime(Tag::Pointer, parameter->type.value_or(view.type), view.address, true);
 }
 
 py::object Specializer::addRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment) {
-  const bool isAligned = hasAlignment && parameter->specializesAlignment && bits % alignment == 0;
-  write(std::array{uint8_t(tag), uint8_t(type), uint8_t(isAligned)});
   pass(bits, tag == Tag::Pointer ? runtime::anyMemory : runtime::MemoryRange());
+  return keyRuntime(tag, type, bits, hasAlignment);
+}
+
+py::object Specializer::keyRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment) {
+  const bool isAligned = hasAlignment && parameter->specializesAlignment && bits % alignment == 0;
+  keyBytes.push_back(char(tag));
+  keyBytes.push_back(char(uint8_t(type) * 2 + isAligned));
   if (!describes)
     return {};
   const std::string prefix = tag == Tag::Scalar ? "" : parameter->isConst ? "*k" : "*";

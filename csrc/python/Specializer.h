@@ -57,6 +57,7 @@ private:
   py::object addAnnotatedScalar(PyObject *value, ScalarType type);
   py::object addRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment);
   py::object addConstant(PyObject *value);
+  py::object keyRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment);
   void keyConstant(PyObject *value);
   void keyText(PyObject *string);
   void pass(uint64_t bits, runtime::MemoryRange span = {}, PyObject *tensor = nullptr,

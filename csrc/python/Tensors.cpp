@@ -139,11 +139,14 @@ runtime::MemoryRange spanOf(uint64_t address, unsigned elementBytes, std::span<c
   return span;
 }
 
+std::optional<TensorView> viewThroughApi(PyObject *object) {
+  const ExchangeApi *api = apiOf(Py_TYPE(object));
+  return api ? viewThrough(*api, object) : std::nullopt;
+}
+
 std::optional<TensorView> inspectTensor(PyObject *object) {
-  if (const ExchangeApi *api = apiOf(Py_TYPE(object))) [[likely]]
-    if (const std::optional<TensorView> view = viewThrough(*api, object)) [[likely]]
-      return view;
-  return viewInPython(object);
+  const std::optional<TensorView> view = viewThroughApi(object);
+  return view ? view : viewInPython(object);
 }
 
 void *currentStream(const ExchangeApi *api, runtime::DeviceIndex device) {

@@ -27,6 +27,9 @@ struct TensorView {
 /// Nothing if `object` is not a tensor.
 std::optional<TensorView> inspectTensor(PyObject *object);
 
+/// Nothing unless the exchange API can read it.
+std::optional<TensorView> viewThroughApi(PyObject *object);
+
 /// The bytes from the first element of a strided array to its last.
 runtime::MemoryRange spanOf(uint64_t address, unsigned elementBytes, std::span<const int64_t> shape,
                             const int64_t *strides);

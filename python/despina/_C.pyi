@@ -143,9 +143,8 @@ class Signature:
     ) -> tuple[tuple[Any, ...], int]:
         """The key, and the device that the call will run on."""
 
-class GridCall:
-    def __init__(self, kernel: object, grid: object, /) -> None: ...
-    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+class Launchable:
+    def __getitem__(self, grid: Any, /) -> Callable[..., Any]: ...
 
 def run(
     function: object, grid: object, warmup: bool, args: tuple[Any, ...], kwargs: dict[str, Any], /

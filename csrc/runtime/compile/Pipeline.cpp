@@ -103,17 +103,49 @@ Assembly assemble(const Compilation &compilation, const gpu::Kernel &kernel) {
   }
 }
 
+Binary build(const Compilation &compilation) {
+  Binary binary{generatePtx(compilation)};
+  dumpKernel(compilation, binary.kernel);
+  if (compilation.target.backend == Backend::Cuda)
+    binary.assembly = assemble(compilation, binary.kernel);
+  dumpAssembly(compilation, binary.assembly);
+  return binary;
+}
+
+/// The general variant serves every launch, so it can stand in for one that does not assemble.
+Binary buildOrGeneralize(const Compilation &compilation) {
+  if (compilation.options.general)
+    return build(compilation);
+  std::string complaint;
+  try {
+    Binary binary = build(compilation);
+    // Once the assemblers have refused it, the driver almost surely will.
+    if (!binary.assembly.isFallback || !binary.assembly.cubin.empty())
+      return binary;
+    complaint = binary.assembly.log;
+  } catch (const AssemblerError &error) {
+    complaint = error.what();
+  }
+  Compilation unguarded = compilation;
+  unguarded.options.general = true;
+  Binary binary = build(unguarded);
+  binary.assembly.isFallback = true;
+  if (!binary.assembly.cubin.empty())
+    warnOnce("general " + compilation.key(),
+             "kernel '" + compilation.name +
+                 "' runs its slower, general variant, because the "
+                 "assembler refused the usual one. Please report this:\n" +
+                 complaint);
+  return binary;
+}
+
 Binary compileOnce(const Compilation &compilation, const std::string &key) {
   const DiskCache cache(*compilation.settings);
   const DiskCache::Claim claim(cache, key);
   if (std::optional<Binary> madeElsewhere = loadCached(compilation, key))
     return std::move(*madeElsewhere);
 
-  Binary binary{generatePtx(compilation)};
-  dumpKernel(compilation, binary.kernel);
-  if (compilation.target.backend == Backend::Cuda)
-    binary.assembly = assemble(compilation, binary.kernel);
-  dumpAssembly(compilation, binary.assembly);
+  Binary binary = buildOrGeneralize(compilation);
   if (!binary.assembly.isFallback)
     cache.store(key, serialize(binary));
   return binary;

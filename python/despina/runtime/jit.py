@@ -47,7 +47,7 @@ __all__ = [
 _T = TypeVar("_T")
 
 
-class KernelInterface(Generic[_T]):
+class KernelInterface(_C.Launchable, Generic[_T]):
     """Something that is launched as `kernel[grid](*args, **kwargs)`.
 
     That calls `run(*args, grid=grid, warmup=False, **kwargs)`, which a subclass defines. `grid` is
@@ -60,9 +60,6 @@ class KernelInterface(Generic[_T]):
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
         """Compiles for these arguments without launching. A dtype may stand in for a tensor."""
         return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
-
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return _C.GridCall(self, grid)
 
 
 def _new_device_cache() -> tuple[dict[object, CompiledKernel]]:

@@ -164,3 +164,16 @@ def test_clusters_need_hopper():
     assert ".target sm_80" in despina.compile(source(), "sm_90", {"arch": "sm80"}).asm["ptx"]
     with pytest.raises(ValueError, match="num_ctas > 1 requires"):
         despina.compile(source(), "sm_80", {"num_ctas": 2})
+
+
+def test_the_general_variant_stands_in_for_one_that_does_not_assemble(cache, monkeypatch, write):
+    marker = write("marker", "")
+    script = f'#!/bin/sh\n/bin/rm {marker} && exit 1\nexec {_C.ptxas_path()} "$@"\n'
+    fails_once = write("ptxas", script)
+    fails_once.chmod(0o700)
+    monkeypatch.setenv("DESPINA_ASSEMBLER", "ptxas")
+    monkeypatch.setenv("DESPINA_PTXAS_PATH", str(fails_once))
+    with pytest.warns(RuntimeWarning, match="'double' runs its slower, general variant"):
+        compiled = despina.compile(source(), "sm_90")
+    assert compiled.asm["ptx"] == compiled.general.asm["ptx"]
+    assert compiled.asm["cubin"].startswith(ELF)

@@ -1,5 +1,6 @@
 """Binding, specialising and launching: each argument arrives, and picks the right code."""
 
+import copy
 import gc
 import math
 import threading
@@ -344,3 +345,14 @@ def test_a_knob_is_a_setting(tmp_path):
         despina.knobs.cache.dir = tmp_path
         assert despina._C.settings().cache_directory == str(tmp_path)
     assert despina.knobs.cache.dir == before
+
+
+def test_a_wrapper_can_be_copied_and_subclassed():
+    class Counting(despina.KernelInterface[int]):
+        def run(self, *args, grid, warmup):
+            return len(args), grid, warmup
+
+    assert Counting()[2, 3](4, 5) == (2, (2, 3), False)
+    out = torch.zeros(1)
+    copy.deepcopy(despina.autotune([despina.Config({"value": 6})], [])(put))[(1,)](out)
+    assert out.item() == 6
