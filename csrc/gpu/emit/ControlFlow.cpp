@@ -1,5 +1,4 @@
 // scf.for, scf.if and scf.while, as branches and phis.
-#include "gpu/emit/Displacement.h"
 #include "gpu/emit/TileOps.h"
 
 #include <llvm/IR/Function.h>
@@ -9,73 +8,47 @@ using namespace llvm;
 namespace despina::gpu {
 namespace {
 
-/// How one value crosses from block to block, in as few registers as it can.
+/// How one value crosses from block to block. Narrow elements share registers on the way.
 class Carrier {
 public:
-  Carrier(Emitter &emitter, mlir::Value value) : type(emitter.typeOf(value.getType())) {
-    count = isTile(value) ? layoutOf(value).numRegisters() : 1;
-    packed = count > 1 && (type->is16bitFPTy() || type->isIntegerTy(8));
-    for (unsigned index = 0; index < count; ++index) {
-      carried.push_back(index);
-      sources.emplace_back(index, 0);
-    }
-  }
-
-  /// For a tile whose elements all advance alike: registers that start a constant apart stay so.
-  void keepDistances(const Registers &initial) {
-    if (packed)
-      return;
-    carried.clear();
-    DenseMap<Value *, std::pair<unsigned, uint64_t>> firsts;
-    for (auto [index, value] : enumerate(initial)) {
-      Displacement place = Displacement::of(value);
-      auto [first, isNew] = firsts.try_emplace(place.base, carried.size(), place.delta);
-      if (isNew)
-        carried.push_back(index);
-      sources[index] = {first->second.first, place.delta - first->second.second};
-    }
-  }
-
-  void appendTypes(Emitter &emitter, SmallVectorImpl<Type *> &types) const {
-    types.append(size(), packed ? emitter.ir.getInt32Ty() : type);
-  }
-
-  Registers send(Emitter &emitter, const Registers &registers) const {
-    return packed ? emitter.pack(registers) : pick(registers, carried);
-  }
-
-  Registers receive(Emitter &emitter, ArrayRef<Value *> phis) const {
-    if (packed)
-      return emitter.unpack(phis, type, count);
-    Registers registers;
-    for (auto [phi, delta] : sources)
-      registers.push_back(displace(emitter.ir, phis[phi], delta));
-    return registers;
-  }
+  Carrier(Emitter &emitter, mlir::Value value)
+      : emitter(emitter), type(emitter.typeOf(value.getType())),
+        count(isTile(value) ? layoutOf(value).numRegisters() : 1),
+        packed(count > 1 && (type->is16bitFPTy() || type->isIntegerTy(8))) {}
 
   unsigned size() const {
-    return packed ? divideCeil(count * type->getScalarSizeInBits(), 32) : carried.size();
+    return packed ? divideCeil(count * type->getScalarSizeInBits(), 32) : count;
+  }
+  Type *phiType() const { return packed ? emitter.ir.getInt32Ty() : type; }
+
+  Registers send(const Registers &registers) const {
+    return packed ? emitter.pack(registers) : registers;
+  }
+
+  Registers receive(ArrayRef<Value *> phis) const {
+    return packed ? emitter.unpack(phis, type, count) : Registers(phis);
   }
 
 private:
+  Emitter &emitter;
   Type *type;
   unsigned count;
   bool packed;
-  SmallVector<unsigned> carried;
-  /// Per register, a phi and a distance from it.
-  SmallVector<std::pair<unsigned, int64_t>> sources;
 };
 
 /// A block with phis, for a list of values that arrive there from several places.
 class Junction {
 public:
-  Junction(Emitter &emitter, const Twine &name, SmallVector<Carrier, 4> carriers)
-      : block(emitter.newBlock(name)), emitter(emitter), carriers(std::move(carriers)) {}
+  Junction(Emitter &emitter, const Twine &name, mlir::ValueRange like)
+      : block(emitter.newBlock(name)), emitter(emitter) {
+    for (mlir::Value value : like)
+      carriers.emplace_back(emitter, value);
+  }
 
   Registers send(mlir::ValueRange values) {
     Registers sent;
     for (auto [carrier, value] : zip_equal(carriers, values))
-      sent.append(carrier.send(emitter, emitter.get(value)));
+      sent.append(carrier.send(emitter.get(value)));
     return sent;
   }
 
@@ -91,14 +64,12 @@ public:
   void enter(mlir::ValueRange values) {
     block->moveAfter(&block->getParent()->back());
     emitter.ir.SetInsertPoint(block);
-    SmallVector<Type *> types;
     for (const Carrier &carrier : carriers)
-      carrier.appendTypes(emitter, types);
-    for (Type *type : types)
-      phis.push_back(emitter.ir.CreatePHI(type, 2));
+      for (unsigned index = 0; index < carrier.size(); ++index)
+        phis.push_back(emitter.ir.CreatePHI(carrier.phiType(), 2));
     ArrayRef<Value *> rest = phis;
     for (auto [carrier, value] : zip_equal(carriers, values)) {
-      emitter.set(value, carrier.receive(emitter, rest.take_front(carrier.size())));
+      emitter.set(value, carrier.receive(rest.take_front(carrier.size())));
       rest = rest.drop_front(carrier.size());
     }
   }
@@ -120,30 +91,13 @@ private:
   SmallVector<std::pair<BasicBlock *, Registers>, 2> arrivals;
 };
 
-SmallVector<Carrier, 4> carriersFor(Emitter &emitter, mlir::ValueRange values) {
-  return map_to_vector<4>(values, [&](mlir::Value value) { return Carrier(emitter, value); });
-}
-
-bool advancesUniformly(mlir::Value argument, mlir::Value next) {
-  mlir::Operation *step = next.getDefiningOp();
-  return isTile(argument) && isa_and_present<tile::OffsetOp, mlir::arith::AddIOp>(step) &&
-         step->getOperand(0) == argument &&
-         isa_and_present<tile::SplatOp, mlir::arith::ConstantOp>(
-             step->getOperand(1).getDefiningOp());
-}
-
 } // namespace
 
 // The test is at the bottom, and is `index < end - step` because `index + step` might wrap.
 void emit(Emitter &emitter, mlir::scf::ForOp op) {
   IRBuilder<> &ir = emitter.ir;
-  SmallVector<Carrier, 4> carriers = carriersFor(emitter, op.getResults());
-  for (auto [carrier, initial, argument, next] :
-       zip_equal(carriers, op.getInitArgs(), op.getRegionIterArgs(), op.getYieldedValues()))
-    if (advancesUniformly(argument, next))
-      carrier.keepDistances(emitter.get(initial));
-  Junction body(emitter, "for", carriers);
-  Junction done(emitter, "done", carriers);
+  Junction body(emitter, "for", op.getResults());
+  Junction done(emitter, "done", op.getResults());
 
   Value *begin = emitter.scalar(op.getLowerBound());
   Value *end = emitter.scalar(op.getUpperBound());
@@ -181,7 +135,7 @@ void emit(Emitter &emitter, mlir::scf::ForOp op) {
 }
 
 void emit(Emitter &emitter, mlir::scf::IfOp op) {
-  Junction done(emitter, "done", carriersFor(emitter, op.getResults()));
+  Junction done(emitter, "done", op.getResults());
   BasicBlock *branches[] = {emitter.newBlock("then"), emitter.newBlock("else")};
   emitter.ir.CreateCondBr(emitter.scalar(op.getCondition()), branches[0], branches[1]);
   for (auto [branch, region] : zip_equal(branches, op->getRegions())) {
@@ -199,7 +153,7 @@ void emit(Emitter &emitter, mlir::scf::IfOp op) {
 }
 
 void emit(Emitter &emitter, mlir::scf::WhileOp op) {
-  Junction test(emitter, "while", carriersFor(emitter, op.getInits()));
+  Junction test(emitter, "while", op.getInits());
   test.jump(op.getInits());
   test.enter(op.getBeforeArguments());
   emitter.emitBlock(*op.getBeforeBody());
