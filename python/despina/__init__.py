@@ -7,6 +7,7 @@ from typing import Any
 
 from despina import compiler, knobs, language, runtime, tools
 from despina._alias import install_as_triton
+from despina._torch.watch import watch_for_dynamo as _watch_for_dynamo
 from despina.compiler.compiler import compile
 from despina.compiler.errors import CompilationError
 from despina.errors import TritonError
@@ -54,6 +55,8 @@ __all__ = [
     "set_allocator",
     "tools",
 ]
+
+_watch_for_dynamo()
 
 
 def __getattr__(name: str) -> Any:

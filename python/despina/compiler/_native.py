@@ -1,4 +1,4 @@
-"""The extension's half of a compiled kernel, in a form that can pass between processes.
+"""The extension's half of a compiled kernel, and how it passes between processes.
 
 Inductor compiles in workers and pickles the result. What travels is the tile IR: the process that
 receives it finds the binary in the cache, or else compiles it again.
@@ -15,26 +15,36 @@ from despina.compiler._options import Options
 from despina.runtime._tensors import HOST
 
 
-class NativeKernel(_C.Kernel):
-    """Making one starts its compilation on a worker thread."""
+def start(name: str, target: _C.Target, options: Options, program: TileProgram) -> _C.Kernel:
+    """Starts a compilation on a worker thread."""
+    compilation = _compilation(name, target, options)
+    return _C.Kernel(compilation, *program, options.launch_cooperative_grid)
+
+
+class PortableKernel(_C.Kernel):
+    """Like what `start` gives, but it can be pickled, and a launch takes longer to unwrap it."""
 
     def __init__(
         self, name: str, target: _C.Target, options: Options, program: TileProgram
     ) -> None:
-        compilation = _C.Compilation(
-            name=name,
-            target=target,
-            num_warps=options.num_warps,
-            num_stages=max(options.num_stages, 1),
-            max_registers=options.maxnreg or 0,
-            fuse_multiply_add=options.enable_fp_fusion,
-            flush_denormals=options.enable_reflect_ftz,
-        )
+        compilation = _compilation(name, target, options)
         super().__init__(compilation, *program, options.launch_cooperative_grid)
         self._request = name, target, options
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NativeKernel, (*self._request, TileProgram(self.tile, self.effects, []))
+        return PortableKernel, (*self._request, TileProgram(self.tile, self.effects, []))
+
+
+def _compilation(name: str, target: _C.Target, options: Options) -> _C.Compilation:
+    return _C.Compilation(
+        name=name,
+        target=target,
+        num_warps=options.num_warps,
+        num_stages=max(options.num_stages, 1),
+        max_registers=options.maxnreg or 0,
+        fuse_multiply_add=options.enable_fp_fusion,
+        flush_denormals=options.enable_reflect_ftz,
+    )
 
 
 def _target_here(chip: int) -> _C.Target:

@@ -10,10 +10,9 @@ from despina import _C
 from despina._torch import standalone
 from despina._torch.backend import make_backend
 from despina.backends.compiler import GPUTarget
-from despina.compiler import _options
+from despina.compiler import _native, _options
 from despina.compiler._kernel import CompiledKernel, LazyDict
 from despina.compiler._lowering import lower
-from despina.compiler._native import NativeKernel
 from despina.compiler._source import ASTSource
 from despina.runtime import _tensors
 from despina.runtime._messages import at_caller
@@ -68,5 +67,6 @@ def _start_compiling(
     if name != src.name:
         name = re.sub(r"\W", "_", name, flags=re.ASCII)
         program = program._replace(text=re.sub(r"@[^(]+", f'@"{name}"', program.text, count=1))
-    native = NativeKernel(name, target, options, program)
+    start = _native.PortableKernel if device is None else _native.start
+    native = start(name, target, options, program)
     return CompiledKernel(src, name, options, target, native, device)

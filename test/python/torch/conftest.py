@@ -21,12 +21,12 @@ def fresh_compiler(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton"))
     torch.compiler.reset()
     torch._inductor.utils.clear_caches()
-    # When asking what a kernel writes fails, PyTorch only logs it and assumes the worst.
-    analysis = logging.getLogger("torch._dynamo")
-    analysis.addHandler(caplog.handler)
+    # PyTorch only logs a failure to learn what a kernel writes, or to run one of its configs.
+    for name in ("torch._dynamo", "torch._inductor"):
+        monkeypatch.setattr(logging.getLogger(name), "handlers", [caplog.handler])
     # Naming a vector width spares Inductor from compiling probes for one.
     settings = {"cpu_backend": "triton", "compile_threads": 1, "cpp.vec_isa_ok": False}
     with torch._inductor.config.patch(settings):
         yield
-    analysis.removeHandler(caplog.handler)
-    assert not [r for r in caplog.get_records("call") if "assuming every input" in r.getMessage()]
+    for record in caplog.get_records("call"):
+        assert record.levelno < logging.ERROR and "assuming every input" not in record.getMessage()

@@ -1,0 +1,194 @@
+"""`torch.ops.despina.launch`: a launch as a node of PyTorch's graphs, when Despina is not `triton`.
+
+The operator gets a launch's tensors, integers and grids. All the rest is fixed when the launch is
+traced, and is kept in this process as a plan, which the node names.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from despina import _C
+from despina._torch.effects import effects_of
+from despina.compiler import _options
+from despina.compiler._options import Options
+from despina.compiler._source import ASTSource, Path
+from despina.language import constexpr
+from despina.runtime._tensors import HOST, MockTensor
+from despina.runtime.autotuner import Autotuner, _innermost
+
+#: An argument with holes for what is known only at run time. It is one of ("tensor", number),
+#: ("integer", number), ("tuple", forms), ("constexpr", form), ("constant", value) and
+#: ("object", id).
+Form = tuple[str, Any]
+#: A launch's arguments and options, by name.
+Forms = tuple[tuple[str, Form], ...]
+
+#: Stands for any integer. It is not 1, for which a kernel is compiled apart.
+_ANY_INTEGER = 2
+
+
+class _Plan(NamedTuple):
+    kernel: Any
+    #: The arguments as the caller gave them, of which the first `positional` had no keyword.
+    given: Forms
+    positional: int
+    #: For each of the operator's grids, the parameters that the autotuner sets, with their values.
+    choices: list[dict[str, Any]]
+    is_written: tuple[bool, ...]
+    #: Keeps alive the objects whose ids are in `given`.
+    example: dict[str, Any]
+
+
+_plans: dict[str, _Plan] = {}
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def prepare(function_id: int) -> int:
+    """Has a function work out its parameters, which Dynamo can read but not compute."""
+    return len(_object(function_id).params)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def make_plan(
+    kernel_id: int,
+    given: Forms,
+    positional: int,
+    variants: Sequence[Forms],
+    tuned: Sequence[str],
+    dtypes: Sequence[torch.dtype],
+    device: torch.device,
+) -> tuple[str, tuple[bool, ...]]:
+    """The name of a plan, and whether it may write each tensor. Dynamo calls this as it traces.
+
+    `variants` has the complete arguments under each config, and `tuned` names those that vary.
+    """
+    kernel = _object(kernel_id)
+    function = _innermost(kernel)
+    tensors = [MockTensor(dtype) for dtype in dtypes]
+
+    def example(forms: Forms) -> dict[str, Any]:
+        return {name: _fill(form, tensors, None) for name, form in forms}
+
+    calls = [example(variant) for variant in variants]
+    target = _C.target_for(device.index if device.type == "cuda" else HOST)
+    paths = effects_of((_source(function, call) for call in calls), target).written
+    written = {
+        number
+        for variant in map(dict, variants)
+        for index, name in enumerate(function.arg_names)
+        for path, number in _tensors_in(variant[name], (index,))
+        if path in paths or _tuner_may_write(kernel, name)
+    }
+    choices = [{name: call[name] for name in tuned} for call in calls]
+    is_written = tuple(number in written for number in range(len(tensors)))
+    plan = _Plan(kernel, given, positional, choices, is_written, example(given))
+    return _register(plan), is_written
+
+
+def _object(identity: int) -> Any:
+    """Dynamo passes only constants, but can take an object's id, and then guards and holds it."""
+    return ctypes.cast(identity, ctypes.py_object).value
+
+
+def _fill(form: Form, tensors: Sequence[Any], integers: Sequence[int] | None) -> Any:
+    kind, detail = form
+    if kind == "tensor":
+        return tensors[detail]
+    if kind == "integer":
+        return _ANY_INTEGER if integers is None else integers[detail]
+    if kind == "tuple":
+        return tuple([_fill(part, tensors, integers) for part in detail])
+    if kind == "constexpr":
+        return constexpr(_fill(detail, tensors, integers))
+    return _object(detail) if kind == "object" else detail
+
+
+def _tensors_in(form: Form, path: Path) -> Iterator[tuple[Path, int]]:
+    kind, detail = form
+    if kind == "tensor":
+        yield path, detail
+    elif kind == "tuple":
+        for index, part in enumerate(detail):
+            yield from _tensors_in(part, (*path, index))
+
+
+def _source(function: Any, call: dict[str, Any]) -> tuple[ASTSource, Options]:
+    _options.require_known(call, function.__name__, function.arg_names)
+    descriptions = function._binder.describe(tuple(call[name] for name in function.arg_names))
+    options = _options.parse(call, function.__name__, function.debug)
+    return ASTSource._from_call(function, call, descriptions), options
+
+
+def _tuner_may_write(kernel: Any, name: str) -> bool:
+    """Whether an autotuner zeroes the argument, or has a hook, which might do anything to it."""
+    while kernel is not _innermost(kernel):
+        if isinstance(kernel, Autotuner) and (
+            name in kernel.reset_to_zero
+            or kernel.user_defined_pre_hook
+            or kernel.user_defined_post_hook
+            or any(config.pre_hook for config in kernel.configs)
+        ):
+            return True
+        kernel = kernel.fn
+    return False
+
+
+def _register(plan: _Plan) -> str:
+    """The name enters the keys of PyTorch's caches, so it is the same in each run of a program."""
+    function = _innermost(plan.kernel)
+    numbers = range(sys.maxsize)
+    arguments = [(key, form[0], _fill(form, numbers, numbers)) for key, form in plan.given]
+    text = repr([function.cache_key, arguments, plan.choices, plan.is_written])
+    stem = f"{function.__name__}-{_C.digest(text)[:16]}"
+    for name in (f"{stem}-{number}" for number in itertools.count()):
+        if _plans.setdefault(name, plan)[:-1] == plan[:-1]:
+            break
+    return name
+
+
+def _launch(
+    name: str,
+    read: Sequence[torch.Tensor],
+    written: Sequence[torch.Tensor],
+    integers: Sequence[int],
+    grids: Sequence[int],
+) -> None:
+    if name not in _plans:
+        raise RuntimeError(
+            f"the launch '{name}' was traced in another process. To save a graph that holds "
+            "Despina's kernels, call despina.install_as_triton() before tracing it"
+        )
+    plan = _plans[name]
+    sources = iter(read), iter(written)
+    tensors = [next(sources[is_written]) for is_written in plan.is_written]
+    values = [(key, _fill(form, tensors, integers)) for key, form in plan.given]
+
+    def grid(arguments: dict[str, Any]) -> Sequence[int]:
+        for index, choice in enumerate(plan.choices):
+            if choice.items() <= arguments.items():
+                return grids[3 * index : 3 * index + 3]
+        raise RuntimeError(
+            f"inside torch.compile, the autotuner of '{_innermost(plan.kernel).__name__}' must "
+            "choose one of its own configs, but pruning has made another"
+        )
+
+    args = [value for _, value in values[: plan.positional]]
+    plan.kernel[grid](*args, **dict(values[plan.positional :]))
+
+
+_library: Any = torch.library.Library("despina", "FRAGMENT")  # type: ignore[no-untyped-call]
+_library.define(
+    "launch(str plan, Tensor[] read, Tensor(a!)[] written, SymInt[] ints, SymInt[] grids) -> ()",
+    tags=[torch.Tag.needs_exact_strides],
+)
+_library.impl("launch", _launch, "CompositeExplicitAutograd")
+# As in eager mode, autograd does not see a launch.
+_library.impl("launch", torch.library.fallthrough_kernel, "Autograd")
+torch.library.register_fake("despina::launch", lambda *arguments: None, lib=_library)

@@ -1,0 +1,161 @@
+"""Despina's kernels inside torch.compile, in a process where `triton` is not Despina."""
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend, EagerAndRecordGraphs
+
+import despina
+import despina.language as tl
+
+pytestmark = pytest.mark.backends("reference", "cuda")
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    torch.compiler.reset()
+
+
+@pytest.fixture(params=["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+def compiler(request):
+    with torch._inductor.config.patch(compile_threads=1):
+        yield request.param
+
+
+def whole(device, *shape):
+    return torch.randint(-9, 10, shape).float().to(device)
+
+
+@despina.jit
+def axpy(x, y, out, a, n, BLOCK: tl.constexpr = 64):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, a * tl.load(x + at, at < n) + tl.load(y + at, at < n), at < n)
+
+
+tuned_axpy = despina.autotune([despina.Config({"BLOCK": size}) for size in (32, 256)], ["n"])(axpy)
+
+
+def scaled_sum(x, y, a):
+    out, n = torch.empty_like(x), x.numel()
+    tuned_axpy[lambda meta: (despina.cdiv(n, meta["BLOCK"]),)](x, y, out, a, n=n)
+    return out
+
+
+def test_one_graph_serves_every_size(device, compiler):
+    counter = CompileCounterWithBackend(compiler)
+
+    @torch.compile(backend=counter, fullgraph=True, dynamic=True)
+    def f(x, y):
+        return scaled_sum(scaled_sum(x + 1, y, 3), y, 0.5).relu()
+
+    for n in (1000, 77, 300):
+        x, y = whole(device, n), whole(device, n)
+        assert torch.equal(f(x, y), (0.5 * (3 * (x + 1) + y) + y).relu())
+    assert counter.frame_count == 1
+
+
+def test_a_kernel_updates_a_view_in_place(device, compiler):
+    @torch.compile(backend=compiler, fullgraph=True)
+    def f(x, y):
+        before = y * 1
+        axpy[(1,)](x, y[64:], y[64:], 2, 64, num_warps=2)
+        return before, y.sum()
+
+    x, y = whole(device, 64), whole(device, 128)
+    old, new = y.clone(), torch.cat([y[:64], 2 * x + y[64:]])
+    before, total = f(x, y)
+    assert torch.equal(before, old) and torch.equal(y, new) and total == new.sum()
+
+
+class FiveXPlusY(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, y):
+        return scaled_sum(x, y, 5)
+
+    @staticmethod
+    def backward(ctx, grad):
+        grad = grad.contiguous()
+        return scaled_sum(grad, grad, 4), grad
+
+
+def test_autograd_function(device, compiler):
+    x, y = (whole(device, 70).requires_grad_() for _ in range(2))
+    f = torch.compile(lambda: (FiveXPlusY.apply(x, y) * y).sum(), backend=compiler, fullgraph=True)
+    f().backward()
+    assert torch.equal(x.grad, 5 * y) and torch.equal(y.grad, 5 * x + 2 * y)
+
+
+@despina.jit
+def negated(value):
+    return -value
+
+
+@despina.heuristics({"KEEPS": lambda args: args["kept"] is not None})
+@despina.jit
+def gather(pair, stride, kept, KEEPS: tl.constexpr, KIND: tl.constexpr, APPLY: tl.constexpr):
+    at = tl.arange(0, 8)
+    value = tl.load(pair[0] + at * stride)
+    tl.store(pair[1] + at, APPLY(value).to(KIND))
+    if KEEPS:
+        tl.store(kept + at, value)
+
+
+def test_strides_tuples_heuristics_and_constants(device, compiler):
+    @torch.compile(backend=compiler, fullgraph=True)
+    def f(x):
+        column = (x / 2)[:, 1]
+        first, second, kept = (x.new_empty(8) for _ in range(3))
+        gather[(1,)]((column, first), column.stride(0), None, KIND=tl.int32, APPLY=negated)
+        gather[(1,)]((column, second), column.stride(0), kept, KIND=tl.float16, APPLY=negated)
+        return first, second, kept
+
+    x = whole(device, 8, 3)
+    half = x[:, 1] / 2
+    torch.testing.assert_close(f(x), (-half.trunc(), -half, half), rtol=0, atol=0)
+
+
+@despina.jit
+def switched(a, b, c, TARGET: tl.constexpr):
+    if TARGET == "loaded":
+        tl.store(tl.load(a).to(tl.int64).to(tl.pointer_type(tl.float32)), 1.0, mask=tl.load(b) < 0)
+    else:
+        tl.store(a if TARGET == "a" else c, tl.load(b))
+
+
+@pytest.mark.backends("reference")
+@pytest.mark.parametrize(
+    ("targets", "options", "expected"),
+    [
+        (["c"], {}, "c"),
+        (["a", "c"], {}, "ac"),
+        (["loaded"], {}, "abc"),
+        (["a"], {"reset_to_zero": ["b"]}, "ab"),
+        (["a"], {"pre_hook": lambda arguments, reset_only=False: None}, "abc"),
+    ],
+)
+def test_the_graph_says_exactly_what_is_written(device, targets, options, expected):
+    configs = [despina.Config({"TARGET": target}) for target in targets]
+    kernel = despina.autotune(configs, [], **options)(switched)
+    recorder = EagerAndRecordGraphs()
+
+    @torch.compile(backend=recorder, fullgraph=True)
+    def f(a, b, c):
+        kernel[(1,)](a, b, c)
+
+    f(*(torch.zeros(1) for _ in "abc"))
+    (launch,) = (node for node in recorder.graphs[0].graph.nodes if "launch" in node.name)
+    assert "".join(node.name.split("_")[1] for node in launch.args[2]) == expected
+
+
+@pytest.mark.backends("reference")
+def test_what_cannot_be_traced_breaks_the_graph_and_says_why(device):
+    def f(x, out):
+        axpy[(1,)](despina.reinterpret(x, tl.int32), out, out, 1, 4)
+        return out + 1
+
+    x = torch.arange(4, dtype=torch.int32).view(torch.float32)
+    assert torch.compile(f, backend="eager")(x, torch.ones(4)).tolist() == [2, 3, 4, 5]
+    torch.compiler.reset()
+    with pytest.raises(torch._dynamo.exc.Unsupported, match="Despina traces only"):
+        torch.compile(f, backend="eager", fullgraph=True)(x, torch.ones(4))
