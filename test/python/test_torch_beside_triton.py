@@ -1,5 +1,8 @@
 """Despina's kernels inside torch.compile, in a process where `triton` is not Despina."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend, EagerAndRecordGraphs
@@ -159,3 +162,17 @@ def test_what_cannot_be_traced_breaks_the_graph_and_says_why(device):
     torch.compiler.reset()
     with pytest.raises(torch._dynamo.exc.Unsupported, match="Despina traces only"):
         torch.compile(f, backend="eager", fullgraph=True)(x, torch.ones(4))
+
+
+@pytest.mark.slow
+def test_dynamo_may_be_imported_after_despina(tmp_path):
+    script = tmp_path / "late.py"
+    script.write_text(
+        "import despina, despina.language as tl, torch\n"
+        "@despina.jit\n"
+        "def put(x): tl.store(x, 7)\n"
+        "x = torch.zeros(1)\n"
+        "torch.compile(lambda: put[(1,)](x), backend='eager', fullgraph=True)()\n"
+        "print(x.item())\n"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True) == "7.0\n"

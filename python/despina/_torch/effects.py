@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from despina import _C
 from despina.compiler._lowering import lower
 from despina.compiler._options import Options
-from despina.compiler._source import ASTSource, Path
+from despina.compiler._source import ASTSource, Leaf, Path
 from despina.compiler.errors import CompileTimeAssertionFailure
 
 
@@ -18,25 +18,31 @@ class Effects(NamedTuple):
     read: set[Path]
     written: set[Path]
 
-
-def effects_of(variants: Iterable[tuple[ASTSource, Options]], target: _C.Target) -> Effects:
-    """What any of a kernel's variants may do. An access with an unknown target touches all."""
-    effects = Effects(set(), set())
-    failure: CompileTimeAssertionFailure | None = None
-    is_known = False
-    for source, options in variants:
-        try:
-            read, written, reads_unknown, writes_unknown = lower(source, options, target).effects
-        except CompileTimeAssertionFailure as error:  # an autotuner skips such a variant
-            failure = error
-            continue
-        is_known = True
-        leaves = list(source._leaves())
+    @classmethod
+    def of(cls, leaves: Sequence[Leaf], numbered: Sequence[Any]) -> Effects:
+        """From the extension's form of them. An access with an unknown target touches all."""
+        read, written, reads_unknown, writes_unknown = numbered
         # The numbers count kernel parameters, and a descriptor makes several.
         owners = [leaf.path for leaf in leaves for _ in leaf.divisors]
-        tensors = [leaf.path for leaf in leaves if leaf.type.startswith(("*", "tensordesc"))]
-        effects.read.update(tensors if reads_unknown else (owners[number] for number in read))
-        effects.written.update(tensors if writes_unknown else (owners[n] for n in written))
-    if failure and not is_known:
-        raise failure
-    return effects
+        tensors = {leaf.path for leaf in leaves if leaf.type.startswith(("*", "tensordesc"))}
+        return cls(
+            tensors if reads_unknown else {owners[number] for number in read},
+            tensors if writes_unknown else {owners[number] for number in written},
+        )
+
+
+def effects_of(variants: Iterable[tuple[ASTSource, Options]], target: _C.Target) -> Effects:
+    """What any of a kernel's variants may do."""
+    found: list[Effects] = []
+    failures = []
+    for source, options in variants:
+        try:
+            found.append(Effects.of(list(source._leaves()), lower(source, options, target).effects))
+        except CompileTimeAssertionFailure as error:  # an autotuner skips such a variant
+            failures.append(error)
+    if not found:
+        raise failures[0]
+    return Effects(
+        {path for each in found for path in each.read},
+        {path for each in found for path in each.written},
+    )

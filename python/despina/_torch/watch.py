@@ -1,17 +1,17 @@
-"""Gives kernels a `[grid]` that Dynamo can trace, if and when a program imports Dynamo.
-
-Dynamo cannot see into the extension's `[grid]`, and one written in Python slows every launch a
-little. Under the alias none is needed, because Dynamo then knows the kernels' classes.
-"""
+"""Prepares kernels for Dynamo, if and when a program imports it."""
 
 from __future__ import annotations
 
+import contextlib
+import importlib
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from despina import _C, _alias
-from despina.runtime.jit import KernelInterface
+from despina.runtime.autotuner import Autotuner, Heuristics
+from despina.runtime.jit import JITFunction, KernelInterface
 
 _DYNAMO = "torch._dynamo"
 _subscript = _C.Launchable.__getitem__
@@ -19,7 +19,7 @@ _subscript = _C.Launchable.__getitem__
 
 def watch_for_dynamo() -> None:
     if _DYNAMO in sys.modules:
-        _make_traceable()
+        _prepare()
     else:
         sys.meta_path.insert(0, _Watcher())
 
@@ -29,13 +29,29 @@ class _Watcher:
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == _DYNAMO:
-            _make_traceable()
+            _prepare()
+
+
+def _prepare() -> None:
+    with contextlib.suppress(AttributeError):  # it is PyTorch's private API, and only saves time
+        _hide_launcher()
+    # Under the alias Dynamo knows the kernels' classes. It may be the first to import `triton`.
+    if _alias._PATH not in sys.path:
+        _make_traceable()
+
+
+def _hide_launcher() -> None:
+    """Stops Dynamo from compiling Despina's own Python, when a launch runs between two graphs."""
+    frames = importlib.import_module("torch")._C._dynamo.eval_frame
+    with_callees = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    services = vars(importlib.import_module("despina.runtime._services")).values()
+    methods = [JITFunction.run, JITFunction._compile, Autotuner.run, Heuristics.run]
+    for function in filter(inspect.isfunction, [*methods, *services]):
+        frames.set_code_exec_strategy(function.__code__, with_callees)
 
 
 def _make_traceable() -> None:
-    # In a child process the alias is on the path, but Dynamo may be the first to import it.
-    if _alias._PATH in sys.path:
-        return
+    """Dynamo cannot see into the extension's `[grid]`. This one makes a launch a little slower."""
     from torch.compiler import is_dynamo_compiling
 
     def subscript(kernel: KernelInterface[Any], grid: Any) -> Callable[..., Any]:

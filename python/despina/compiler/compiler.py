@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from despina import _C
-from despina._torch import standalone
+from despina._torch import inductor
 from despina._torch.backend import make_backend
 from despina.backends.compiler import GPUTarget
 from despina.compiler import _native, _options
@@ -34,9 +34,7 @@ def compile(
         raise TypeError(f"compile() takes an ASTSource, got {src!r}")
     _options.require_known(options or {}, src.name, [])
     parsed = _options.parse(options or {}, src.name, src.fn.debug)
-    kernel = _start_compiling(src, _resolve(target), parsed, None)
-    if kernel._target.is_card and standalone.wants_binary(src.fn):
-        kernel = standalone.with_plain_convention(kernel)
+    kernel = inductor.fit(_start_compiling(src, _resolve(target), parsed, None))
     kernel._finish()
     return kernel
 

@@ -61,3 +61,8 @@ def test_pytorch_imports_its_compiler_under_the_alias(python):
         "print(torch.compile(lambda x: x + 1, backend='eager')(torch.ones(1)).item())"
     )
     assert python("-c", program).stdout == "2.0\n"
+
+
+def test_the_alias_refuses_to_follow_pytorchs_compiler(python):
+    program = "import sys, despina; sys.modules['torch._dynamo'] = sys; despina.install_as_triton()"
+    assert "'torch._dynamo' is already imported" in python("-c", program, status=1).stderr

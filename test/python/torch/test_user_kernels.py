@@ -4,6 +4,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from torch._dynamo.testing import CompileCounter
 from torch._inductor.utils import run_and_get_code
 from triton.language import load as fetch
 from triton.language.extra.libdevice import rsqrt
@@ -77,9 +78,7 @@ def test_inductor_can_import_each_function_of_the_language():
                 assert value.__module__.startswith("triton") and scope["found"] is value
 
 
-@triton.autotune(
-    [triton.Config({"BLOCK": size}) for size in (32, 128)], key=[], restore_value=["total"]
-)
+@triton.autotune([triton.Config({"BLOCK": size}) for size in (32, 128)], key=[])
 @triton.jit
 def accumulate(x, total, n, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -94,6 +93,25 @@ def test_tuning_leaves_no_trace_in_an_input(device):
     x, total = whole(device, 300), torch.ones(1, device=device)
     f(x, total)
     assert total == 1 + x.sum()
+
+
+@pytest.mark.backends("sim:sm_90", "cuda")
+def test_a_kernel_that_dynamo_refuses_runs_between_graphs(device, recwarn):
+    def clear(arguments):
+        arguments["total"].zero_()
+
+    configs = [triton.Config({"BLOCK": size}, pre_hook=clear) for size in (256, 512)]
+    hooked = triton.autotune(configs, key=["n"])(triton.jit(accumulate.base_fn))
+    counter = CompileCounter()
+
+    @torch.compile(backend=counter)
+    def f(x, total):
+        hooked[(1,)](x + 1, total, 200)
+        return total * 2
+
+    x = whole(device, 200)
+    assert f(x, torch.ones(1, device=device)) == 2 * (x + 1).sum()
+    assert counter.frame_count <= 2 and not [w for w in recwarn if "Dynamo" in str(w.message)]
 
 
 class TwiceXPlusY(torch.autograd.Function):

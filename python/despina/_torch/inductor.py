@@ -1,0 +1,64 @@
+"""Fits a compiled kernel to the way in which Inductor is going to run it.
+
+Inductor's options to `compile` do not say, but the object that its decorator made does. Usually it
+calls Despina's launcher: its own static launcher needs a cubin in Triton's cache, and finds none.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from despina._torch.effects import Effects
+
+if TYPE_CHECKING:
+    from despina.compiler._kernel import CompiledKernel
+
+
+def fit(kernel: CompiledKernel) -> CompiledKernel:
+    """Returns `kernel` as it is unless Inductor defined its function."""
+    function = kernel.src.fn
+    tuner: Any = function.__globals__.get(function.__name__)
+    if not hasattr(tuner, "inductor_meta"):
+        return kernel
+    if getattr(tuner, "custom_kernel", False):
+        _protect_from_trials(tuner, kernel)
+    keeps_cubin = kernel._target.is_card and tuner.inductor_meta.get("store_cubin")
+    return _with_plain_convention(kernel) if keeps_cubin else kernel
+
+
+def _protect_from_trials(tuner: Any, kernel: CompiledKernel) -> None:
+    """Has Inductor time a user's kernel on copies of the tensors that it both reads and writes.
+
+    A kernel that relies on Despina's own autotuner for that has no `restore_value`.
+    """
+    effects = Effects.of(kernel._leaves, kernel._native.effects)
+    updated = effects.read & effects.written
+    names = [
+        kernel.src.fn.arg_names[leaf.path[0]]
+        for leaf in kernel._leaves
+        if leaf.path in updated and leaf.type.startswith("*")
+    ]
+    known = [*tuner.mutated_arg_names, *tuner.reset_to_zero_arg_names]
+    tuner.mutated_arg_names = [*tuner.mutated_arg_names, *(n for n in names if n not in known)]
+
+
+def _with_plain_convention(kernel: CompiledKernel) -> CompiledKernel:
+    """The variant for AOTInductor and cpp_wrapper, which launch the cubin themselves.
+
+    They check no guard and pass no hidden parameter, so only the general variant will do.
+    """
+    if any(leaf.type.startswith("tensordesc") for leaf in kernel._leaves):
+        raise NotImplementedError(
+            f"kernel '{kernel.name}' takes a tensor descriptor, which AOTInductor and cpp_wrapper "
+            "cannot pass to Despina's kernels. Call tl.make_tensor_descriptor in the kernel instead"
+        )
+    general = kernel.general
+    recipe = general.recipe
+    duties = ("non_negative", "disjoint", "tensor_maps", "resident_programs")
+    if needed := [duty for duty in duties if recipe[duty]]:
+        raise NotImplementedError(
+            f"kernel '{kernel.name}' needs Despina's launcher (for {', '.join(needed)}), so "
+            "AOTInductor and cpp_wrapper cannot launch it"
+        )
+    general.metadata.name = recipe["entry"]
+    return general
