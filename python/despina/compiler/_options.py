@@ -12,6 +12,8 @@ from despina.runtime._messages import at_caller, quote, suggestion
 from despina.runtime.errors import OutOfResources, UnknownArgumentError
 
 _MAX_WARPS = 32
+_REGISTERS_PER_THREAD = 255
+_REGISTERS_PER_PROGRAM = 65536
 
 # Triton's other options. None changes what a kernel computes here.
 _ACCEPTED = (
@@ -80,12 +82,14 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
     chip = re.fullmatch(r"(?:sm_?)?(\d+)a?", str(get("arch", 0)))
     if not chip:
         raise invalid("arch", 'such as "sm80"')
+    # The assembler may take all that `maxnreg` allows, even if the program then cannot start.
+    registers = min(_REGISTERS_PER_THREAD, _REGISTERS_PER_PROGRAM // (32 * warps))
     settings = _C.settings()
     return Options(
         num_warps=warps,
         num_stages=count("num_stages", 3, 0),
         num_ctas=count("num_ctas", 1, 1),
-        maxnreg=count("maxnreg", 0, 0) or None,
+        maxnreg=min(count("maxnreg", 0, 0), registers) or None,
         debug=bool(get("debug", debug)) or settings.debug,
         enable_fp_fusion=bool(get("enable_fp_fusion", settings.fuse_multiply_add)),
         enable_reflect_ftz=bool(get("enable_reflect_ftz", True)),

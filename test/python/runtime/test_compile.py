@@ -177,3 +177,11 @@ def test_the_general_variant_stands_in_for_one_that_does_not_assemble(cache, mon
         compiled = despina.compile(source(), "sm_90")
     assert compiled.asm["ptx"] == compiled.general.asm["ptx"]
     assert compiled.asm["cubin"].startswith(ELF)
+
+
+@pytest.mark.parametrize(
+    ("warps", "asked", "granted"), [(4, 100, 100), (4, 1000, 255), (16, 256, 128), (32, 128, 64)]
+)
+def test_maxnreg_never_allows_more_than_a_program_can_have(warps, asked, granted):
+    compiled = despina.compile(source(), "sm_90", {"num_warps": warps, "maxnreg": asked})
+    assert f".maxnreg {granted}\n" in compiled.asm["ptx"]
