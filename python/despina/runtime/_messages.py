@@ -7,6 +7,9 @@ import reprlib
 import sys
 from collections.abc import Iterable
 from types import FrameType
+from typing import Any
+
+from despina._arrays import as_tensor
 
 _PACKAGE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 
@@ -19,8 +22,9 @@ def at_caller(message: str) -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}: {message}" if frame else message
 
 
-def quote(value: object) -> str:
+def quote(value: Any) -> str:
     """A short text for `value` that never reads a tensor's memory."""
+    value = as_tensor(value)
     if hasattr(value, "data_ptr") and hasattr(value, "dtype") and not isinstance(value, type):
         shape = list(getattr(value, "shape", ()))
         return f"a tensor of {value.dtype} and shape {shape}"

@@ -1,7 +1,7 @@
 """What the launcher needs to know of a tensor, found through its Python attributes.
 
-A tensor is anything with `data_ptr()` and `dtype`. The extension reads PyTorch's own through
-DLPack instead, which is several times faster.
+A tensor is anything with `data_ptr()` and `dtype`, or an array such as NumPy's. The extension reads
+PyTorch's own through DLPack instead, which is several times faster.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from despina._arrays import ArrayTensor, as_tensor
 from despina.runtime._messages import at_caller, quote
 from despina.runtime.driver import driver
 from despina.tools.tensor_descriptor import TensorDescriptor
@@ -116,6 +117,7 @@ def reinterpret(tensor: Any, dtype: Any) -> Any:
     """`tensor`, as a kernel's argument whose elements are of `dtype`."""
     if isinstance(tensor, TensorWrapper):
         return tensor.base if dtype == tensor.base.dtype else TensorWrapper(tensor.base, dtype)
+    tensor = as_tensor(tensor)
     if not is_tensor(tensor):
         raise TypeError(f"reinterpret() takes a tensor, got {quote(tensor)}")
     return TensorWrapper(tensor, dtype)
@@ -132,8 +134,8 @@ def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
             yield from tensors_in(value)
         elif isinstance(value, TensorDescriptor | TensorWrapper):
             yield from tensors_in([value.base])
-        elif is_tensor(value):
-            yield value
+        elif is_tensor(tensor := as_tensor(value)):
+            yield tensor
 
 
 def exchange_api(kind: type) -> object:
@@ -149,13 +151,20 @@ def exchange_api(kind: type) -> object:
 
 def describe_tensor(value: Any) -> tuple[int, str, int, int, int] | None:
     """The address, type, device and span of a tensor. None for anything else."""
+    value = as_tensor(value)
     if not is_tensor(value):
         return None
     element_bytes(value.dtype)
     spelling = type_spelling(value.dtype) or ""
     if _is_stand_in(value):
         return 0, spelling, NO_DEVICE, 0, 0
-    return value.data_ptr(), spelling, _device_of(value), *span(value)
+    (holder,) = tensors_in([value])
+    if not isinstance(holder, ArrayTensor):
+        return value.data_ptr(), spelling, _device_of(value), *span(value)
+    if problem := holder.problem():
+        raise ValueError(at_caller(f"{quote(holder)} {problem}. Give the kernel a copy of it"))
+    card = NO_DEVICE if holder.card is None else holder.card
+    return holder.data_ptr(), spelling, card if holder.is_on_card else HOST, *span(holder)
 
 
 def span(tensor: Any) -> tuple[int, int]:
@@ -174,6 +183,8 @@ def span(tensor: Any) -> tuple[int, int]:
 def storage_range(tensor: Any) -> tuple[int, int]:
     """All the memory that a kernel may reach through a tensor on the host."""
     (holder,) = tensors_in([tensor])
+    if isinstance(holder, ArrayTensor):
+        return span(holder.owner())
     if not hasattr(holder, "untyped_storage"):
         return _ANY_MEMORY
     storage = holder.untyped_storage()
@@ -183,7 +194,8 @@ def storage_range(tensor: Any) -> tuple[int, int]:
 def is_reachable_anywhere(tensor: Any) -> bool:
     """Whether a kernel on another device may be given `tensor`: it is pinned, or has no memory."""
     (holder,) = tensors_in([tensor])
-    return holder.data_ptr() == 0 or (hasattr(holder, "is_pinned") and holder.is_pinned())
+    is_empty = holder.data_ptr() == 0 or 0 in getattr(holder, "shape", ())
+    return is_empty or (hasattr(holder, "is_pinned") and holder.is_pinned())
 
 
 def require_memory(tensor: Any, parameter: str, kernel: str) -> None:
@@ -199,10 +211,14 @@ def default_device() -> int:
 
 
 def current_stream(device: int) -> int:
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.cuda.is_initialized():
-        return 0
-    return int(torch._C._cuda_getCurrentRawStream(device))
+    """For a launch with none of PyTorch's tensors: PyTorch's chosen stream, or else CuPy's."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    stream = 0
+    if torch is not None and torch.cuda.is_initialized():
+        stream = torch._C._cuda_getCurrentRawStream(device)
+    if cupy is not None and not stream:
+        stream = cupy.cuda.get_current_stream(device).ptr
+    return int(stream)
 
 
 def _is_stand_in(tensor: Any) -> bool:

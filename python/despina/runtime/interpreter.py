@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import copy
-import sys
+import importlib
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from despina import _C, _debugger
+from despina._arrays import ArrayTensor, as_tensor
 from despina.compiler._options import Options
 from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling
 from despina.language import _observers
-from despina.runtime._tensors import TensorWrapper
+from despina.runtime._tensors import TensorWrapper, storage_range
 from despina.runtime.jit import JITFunction
 from despina.tools.tensor_descriptor import TensorDescriptor
 
@@ -54,7 +56,7 @@ class _HostCopies:
         self._storages: dict[int, tuple[Any, Any]] = {}
 
     def of(self, value: Any) -> Any:
-        if isinstance(value, tuple):
+        if isinstance(value, tuple | list):
             return getattr(value, "_make", tuple)([self.of(part) for part in value])
         if isinstance(value, TensorWrapper):
             return TensorWrapper(self.of(value.base), value.dtype)
@@ -62,15 +64,28 @@ class _HostCopies:
             moved = copy.copy(value)
             moved.base = self.of(value.base)
             return moved
-        torch = sys.modules.get("torch")
-        if torch is None or not isinstance(value, torch.Tensor) or not value.is_cuda:
-            return value
-        storage = value.untyped_storage()
+        tensor = as_tensor(value)
+        if isinstance(tensor, ArrayTensor) and tensor.is_on_card:
+            torch: Any = importlib.import_module("torch")
+            begin, end = storage_range(tensor)
+            memory = {"data": (begin, False), "shape": (end - begin,), "typestr": "|u1"}
+            whole = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=memory), device="cuda")
+            return self._view(whole.untyped_storage(), tensor, getattr(torch, str(tensor.dtype)))
+        if getattr(value, "is_cuda", False) is True and hasattr(value, "untyped_storage"):
+            return self._view(value.untyped_storage(), value, value.dtype)
+        return value
+
+    def _view(self, storage: Any, tensor: Any, dtype: Any) -> Any:
         if storage.data_ptr() not in self._storages:
             self._storages[storage.data_ptr()] = storage, storage.cpu()
         host = self._storages[storage.data_ptr()][1]
-        view = torch.empty(0, dtype=value.dtype, device="cpu")
-        return view.set_(host, value.storage_offset(), value.shape, value.stride())
+        view = importlib.import_module("torch").empty(0, dtype=dtype, device="cpu")
+        if 0 in tensor.shape:
+            return view
+        offset = (tensor.data_ptr() - storage.data_ptr()) // tensor.element_size()
+        # PyTorch has no negative strides, and a kernel sees only the address.
+        strides = [max(stride, 0) for stride in tensor.stride()]
+        return view.set_(host, offset, tensor.shape, strides)
 
     def write_back(self) -> None:
         for storage, host in self._storages.values():

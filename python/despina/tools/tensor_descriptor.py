@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from despina._arrays import as_tensor
+
 _ALIGNMENT = 16
 _MAX_RANK = 5
 
@@ -25,6 +27,7 @@ class TensorDescriptor:
     padding: str = "zero"
 
     def __post_init__(self) -> None:
+        self.base = as_tensor(self.base)
         rank = len(self.shape)
         if not 1 <= rank <= _MAX_RANK or len(self.strides) != rank or len(self.block_shape) != rank:
             raise self._invalid(f"a shape, strides and block of one rank, from 1 to {_MAX_RANK}")
@@ -49,6 +52,7 @@ class TensorDescriptor:
         tensor: Any, block_shape: Sequence[int], padding: str = "zero"
     ) -> TensorDescriptor:
         """Describes the whole of `tensor`."""
+        tensor = as_tensor(tensor)
         return TensorDescriptor(tensor, tensor.shape, tensor.stride(), block_shape, padding)
 
     def __repr__(self) -> str:

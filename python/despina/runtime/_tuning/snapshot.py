@@ -6,13 +6,14 @@ import importlib
 from collections.abc import Iterable
 from typing import Any
 
+from despina._arrays import ArrayTensor
 from despina.runtime import _tensors
 
 _Span = tuple[int, int]
 
 
 class Unrestorable(Exception):
-    """A tensor is not PyTorch's, so there is no way to copy it. The argument names its type."""
+    """A tensor is neither PyTorch's nor an array, so there is no way to copy it. The argument names its type."""
 
 
 class Snapshot:
@@ -27,6 +28,10 @@ class Snapshot:
         for tensor in _tensors.tensors_in(values):
             span = _tensors.span(tensor)
             if span in self._saved or span[0] == span[1]:
+                continue
+            if isinstance(tensor, ArrayTensor) and hasattr(tensor.array, "copy"):
+                whole = tensor.owner()  # Two views may share a span, but not their elements.
+                self._saved[span] = whole, whole.clone()
                 continue
             if not hasattr(tensor, "untyped_storage"):
                 raise Unrestorable(type(tensor).__name__)
