@@ -37,6 +37,8 @@ struct Options {
   unsigned capability = 0;
   /// `ieee`, `tf32` or `tf32x3`, overriding `tl.dot`'s default; or empty.
   std::string defaultDotPrecision;
+  /// Asserts that the kernel's own `+`, `-` and `*` on narrow integers do not wrap.
+  bool checksOverflow = false;
 };
 
 /// A variable outside the kernel that compilation read. The IR is stale once it is rebound.

@@ -70,12 +70,14 @@ void bindLowering(py::module_ &module) {
       .def_readonly("divisibility", &DescriptorArgument::divisibility)
       .def_readonly("pad_with_nan", &DescriptorArgument::padWithNaN);
   py::class_<Options>(module, "FrontendOptions")
-      .def(py::init<bool, unsigned, unsigned, std::string>(), "debug"_a = false, "num_warps"_a = 4,
-           "capability"_a = 0, "default_dot_precision"_a = "")
+      .def(py::init<bool, unsigned, unsigned, std::string, bool>(), "debug"_a = false,
+           "num_warps"_a = 4, "capability"_a = 0, "default_dot_precision"_a = "",
+           "checks_overflow"_a = false)
       .def_readonly("debug", &Options::debug)
       .def_readonly("num_warps", &Options::numWarps)
       .def_readonly("capability", &Options::capability)
-      .def_readonly("default_dot_precision", &Options::defaultDotPrecision);
+      .def_readonly("default_dot_precision", &Options::defaultDotPrecision)
+      .def_readonly("checks_overflow", &Options::checksOverflow);
   py::class_<Lowered>(module, "Lowered")
       .def(
           "text", [](const Lowered &self, bool locations) { return self.module.print(locations); },
@@ -100,8 +102,7 @@ void bindWalker(py::module_ &module) {
     return Walker::current().call(callee, arguments, keywords);
   });
   module.def("call_elementwise", [](py::handle callee, const py::tuple &arguments) {
-    Walker &walker = Walker::current();
-    return walker.elementwise([&] { return walker.call(callee, arguments, py::dict()); });
+    return Walker::current().callElementwise(callee, arguments);
   });
   module.def("stack", [] { return Walker::current().stack(); });
   module.def("normalize", &normalize);

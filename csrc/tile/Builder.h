@@ -119,8 +119,8 @@ public:
   };
   /// Moves the ops of `block` to where ops are being added.
   void inlineBlock(Block block);
-  /// Whether running `block` needlessly could change nothing and cannot fault.
-  bool isPure(Block block) const;
+  /// Whether `block` has no effect but loads through pointers and assertions, which take masks.
+  bool onlyComputes(Block block) const;
   bool isUsed(Value value) const;
   bool isInCurrentBlock(Value value) const;
   /// Something to yield in place of `value`, which `block` computes, on a path that never reads it.

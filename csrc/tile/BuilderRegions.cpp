@@ -98,11 +98,12 @@ void Builder::inlineBlock(Block block) {
   current->getOperations().splice(current->end(), unwrap(block)->getOperations());
 }
 
-bool Builder::isPure(Block block) const {
+bool Builder::onlyComputes(Block block) const {
   mlir::WalkResult walk = unwrap(block)->walk([](mlir::Operation *op) {
-    bool mayNotEnd = llvm::isa<scf::WhileOp>(op);
-    return mlir::isMemoryEffectFree(op) && !mayNotEnd ? mlir::WalkResult::advance()
-                                                      : mlir::WalkResult::interrupt();
+    // The walk looks inside an op with regions.
+    bool isAllowed =
+        op->getNumRegions() > 0 || llvm::isa<LoadOp, AssertOp>(op) || mlir::isMemoryEffectFree(op);
+    return isAllowed ? mlir::WalkResult::advance() : mlir::WalkResult::interrupt();
   });
   return !walk.wasInterrupted();
 }

@@ -30,6 +30,7 @@ class FrontendOptions:
         num_warps: int = 4,
         capability: int = 0,
         default_dot_precision: str = "",
+        checks_overflow: bool = False,
     ) -> None: ...
 
 class Lowered:

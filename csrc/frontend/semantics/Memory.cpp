@@ -1,5 +1,6 @@
 #include "frontend/semantics/Memory.h"
 
+#include "frontend/semantics/Arithmetic.h"
 #include "frontend/semantics/Conversions.h"
 #include "frontend/semantics/Keywords.h"
 #include "frontend/semantics/Shapes.h"
@@ -84,12 +85,15 @@ Builder::Box operandsOf(const Box &box) {
 
 } // namespace
 
-Value load(const Value &pointers, const OptionalValue &mask, const OptionalValue &other,
+Value load(const Value &pointers, OptionalValue mask, const OptionalValue &other,
            const std::string &cacheModifier, const std::string &evictionPolicy, bool isVolatile) {
   DType element = pointeeOf("tl.load", pointers);
   Builder::CachePolicy policy{choose("cache_modifier", cacheModifier,
                                      {{"", "normal"}, {".ca", "ca"}, {".cg", "cg"}, {".cv", "cv"}}),
                               evictionFor(evictionPolicy)};
+  const OptionalValue &reached = Session::current().activeElements;
+  if (reached && (!mask || mask->dtype == Scalar::Bool))
+    mask = mask ? bitwiseAnd(*mask, *reached) : *reached;
   Shape shape = commonShape({pointers, mask.value_or(pointers), other.value_or(pointers)});
   Builder::Value addresses = broadcastTo(pointers, shape).handle;
   Builder::Value active = maskFor(mask, shape), fill;

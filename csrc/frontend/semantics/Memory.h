@@ -7,7 +7,7 @@ namespace despina::frontend {
 
 using OptionalValue = std::optional<Value>;
 
-Value load(const Value &pointers, const OptionalValue &mask, const OptionalValue &other,
+Value load(const Value &pointers, OptionalValue mask, const OptionalValue &other,
            const std::string &cacheModifier, const std::string &evictionPolicy, bool isVolatile);
 void store(const Value &pointers, const Value &value, const OptionalValue &mask,
            const std::string &cacheModifier, const std::string &evictionPolicy);

@@ -1,5 +1,6 @@
 #include "frontend/semantics/Program.h"
 
+#include "frontend/semantics/Arithmetic.h"
 #include "frontend/semantics/Conversions.h"
 
 #include <algorithm>
@@ -38,8 +39,13 @@ void assume(const Value &condition) {
 }
 
 void deviceAssert(const Value &condition, const std::string &message) {
-  if (Session::current().options.debug)
-    builder().assertThat(cast(condition, Scalar::Bool).handle, message);
+  const Session &session = Session::current();
+  if (!session.options.debug)
+    return;
+  Value holds = cast(condition, Scalar::Bool);
+  if (session.activeElements)
+    holds = bitwiseOr(holds, logicalNot(*session.activeElements));
+  builder().assertThat(holds.handle, message);
 }
 
 void devicePrint(const std::string &prefix, const std::vector<Value> &values, bool hex) {

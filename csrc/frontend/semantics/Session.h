@@ -25,6 +25,9 @@ public:
   const Options &options;
   /// Unique in the process, so that a tensor from another kernel can be refused.
   const uint64_t id;
+  /// Inside `tl.map_elementwise`, which elements have reached this point: a boolean tile, or none
+  /// if all have. Loads and assertions are masked with it.
+  std::optional<Value> activeElements;
 
 private:
   Session *outer;

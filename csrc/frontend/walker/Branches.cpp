@@ -8,10 +8,17 @@
 
 namespace despina::frontend {
 
-/// Runs `work` in a block of its own, on a copy of `scope`.
-static Merge::Arm walkArm(Scope &scope, const std::function<void()> &work) {
+/// Runs `work`, the arm for `condition == when`, in a block of its own and on a copy of `scope`.
+static Merge::Arm walkArm(Scope &scope, const Value &condition, bool when,
+                          const std::function<void()> &work) {
   Builder::Block block = builder().newBlock();
   Builder::Inside inside(builder(), block);
+  std::optional<Value> &active = Session::current().activeElements;
+  Temporarily<std::optional<Value>> narrowed(active, active);
+  if (!condition.isScalar()) {
+    Value takers = when ? condition : logicalNot(condition);
+    active = active ? bitwiseAnd(*active, takers) : takers;
+  }
   Temporarily<Scope> forked(scope, scope.fork());
   work();
   return {block, scope};
@@ -24,7 +31,7 @@ Walker::Truth Walker::truthOf(py::handle condition) {
   Value value = valueIn(condition);
   if (elementCount(value.shape) == 1)
     value = reshape(value, {});
-  else if (!branchesOnTiles)
+  else if (elementShape.empty())
     throw Unsupported("a condition must be a scalar, got ", value,
                       "\nhelp: use tl.where to choose element by element");
   value = cast(value, Scalar::Bool);
@@ -34,7 +41,8 @@ Walker::Truth Walker::truthOf(py::handle condition) {
 }
 
 void Walker::branch(const Value &condition, const Action &whenTrue, const Action &whenFalse) {
-  Merge merge{condition, walkArm(scope(), whenTrue), walkArm(scope(), whenFalse), line()};
+  Merge merge{condition, walkArm(scope(), condition, true, whenTrue),
+              walkArm(scope(), condition, false, whenFalse), line()};
   locate();
   scope() = merge.finish();
 }
@@ -42,8 +50,8 @@ void Walker::branch(const Value &condition, const Action &whenTrue, const Action
 py::object Walker::choose(const Value &condition, const std::function<py::object()> &whenTrue,
                           const std::function<py::object()> &whenFalse) {
   py::object first, second;
-  Merge merge{condition, walkArm(scope(), [&] { first = whenTrue(); }),
-              walkArm(scope(), [&] { second = whenFalse(); }), line()};
+  Merge merge{condition, walkArm(scope(), condition, true, [&] { first = whenTrue(); }),
+              walkArm(scope(), condition, false, [&] { second = whenFalse(); }), line()};
   locate();
   py::object chosen = merge.join(first, second);
   if (!chosen)

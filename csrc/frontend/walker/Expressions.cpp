@@ -60,7 +60,7 @@ py::object Walker::evaluateExpression(Node node) {
     return evaluateCall(node, /*isResultUsed=*/true);
   case Syntax::BinOp: {
     py::object left = evaluate(field<"left">(node));
-    return applyOperator(field<"op">(node), left, evaluate(field<"right">(node)));
+    return applyArithmetic(field<"op">(node), left, evaluate(field<"right">(node)));
   }
   case Syntax::UnaryOp:
     return evaluateUnary(node);
@@ -154,6 +154,13 @@ py::object Walker::applyOperator(Node operation, py::handle left, py::handle rig
   default:
     throw CompilerBug("unknown Python operator");
   }
+}
+
+py::object Walker::applyArithmetic(Node operation, py::handle left, py::handle right) {
+  py::object result = applyOperator(operation, left, right);
+  if (options.checksOverflow && isTensor(result))
+    hook<"check_overflow">()(py::type::handle_of(operation), left, right, result);
+  return result;
 }
 
 py::object Walker::evaluateUnary(Node node) {

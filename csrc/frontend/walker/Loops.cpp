@@ -6,7 +6,8 @@
 
 #include "frontend/semantics/Arithmetic.h"
 #include "frontend/semantics/Conversions.h"
-#include "frontend/walker/Range.h"
+#include "frontend/semantics/Reductions.h"
+#include "frontend/semantics/Shapes.h"
 
 namespace despina::frontend {
 
@@ -56,6 +57,14 @@ bool holdsNumber(py::handle object) {
                                      : isNumber(object);
 }
 
+/// Whether any element of the boolean `tile` is true.
+Value anyOf(const Value &tile) {
+  auto either = [](const std::vector<Value> &pair) {
+    return std::vector{bitwiseOr(pair[0], pair[1])};
+  };
+  return reduce({reshape(tile, {elementCount(tile.shape)})}, 0, either)[0];
+}
+
 void checkNoElse(Node loop) {
   if (py::len(field<"orelse">(loop)) > 0)
     throw Unsupported("a loop in a kernel cannot have an 'else'");
@@ -87,30 +96,53 @@ struct Walker::Loop {
       body.yields.push_back(leaf.handle);
   }
   void carryExits(const Exits &exits);
+  py::object placeholderFor(py::handle result) const;
 };
 
 void Walker::Loop::carryExits(const Exits &exits) {
   hasResult = static_cast<bool>(exits.result);
-  for (const py::object &flag : {exits.stops, exits.returned}) {
-    if (isTensor(flag) && !valueIn(flag).isScalar())
-      throw Unsupported("the elements of a tile cannot leave a loop separately");
-    py::object unset = isFalse(flag) ? flag : decay(py::bool_(false));
-    carry(unset, isFalse(flag) ? flag : decay(flag));
-    asArgumentsOf(body.block, unset);
-  }
   py::object result = hasResult ? exits.result : py::none();
-  py::object placeholder = mapTensors(result, [&](const Value &leaf) {
+  bool perElement = isTensor(exits.returned) && !valueIn(exits.returned).isScalar();
+  py::object returnedBefore;
+  for (const py::object &flag : {exits.stops, exits.returned}) {
+    py::object unset = mapTensors(flag, [](const Value &leaf) {
+      return broadcastTo(integerConstant(0, Scalar::Bool), leaf.shape);
+    });
+    unset = isTrue(flag) ? decay(py::bool_(false)) : unset;
+    py::object next = isFalse(flag) ? flag : decay(flag);
+    returnedBefore = asArgumentsOf(body.block, unset);
+    if (perElement && isTensor(flag)) {
+      Builder::Inside inside(frontend::builder(), body.block);
+      next = makeTensor(bitwiseOr(valueIn(returnedBefore), valueIn(flag)));
+    }
+    carry(unset, next);
+  }
+
+  py::object placeholder = placeholderFor(result), resultBefore = asArgumentsOf(body.block, result);
+  if (perElement) { // The loop goes on after an element has returned, and must keep its result.
+    Builder::Inside inside(frontend::builder(), body.block);
+    result = zipLeaves(resultBefore, result, [&](py::handle before, py::handle now) {
+      return isTensor(now)
+                 ? makeTensor(where(valueIn(returnedBefore), valueIn(before), valueIn(now)))
+                 : py::reinterpret_borrow<py::object>(now);
+    });
+  }
+  carry(placeholder, result);
+}
+
+py::object Walker::Loop::placeholderFor(py::handle result) const {
+  return mapTensors(result, [&](const Value &leaf) {
     return Value{frontend::builder().placeholderFor(leaf.handle, body.block), leaf.dtype,
                  leaf.shape};
   });
-  carry(placeholder, result);
-  asArgumentsOf(body.block, result);
 }
 
-Walker::Loop Walker::walkLoopBody(Node node, const std::function<void(Builder::Block)> &bindIndex) {
+Walker::Loop Walker::walkLoopBody(Node node, const py::dict &assigned,
+                                  const std::function<void(Builder::Block)> &bindIndex,
+                                  const Action &body) {
   Loop loop{{builder.newBlock()}};
   py::object index = py::getattr(node, "target", py::none());
-  py::dict assigned = assignedNames(field<"body">(node)), indices = assignedNames(index);
+  py::dict indices = assignedNames(index);
   for (auto [name, ignored] : assigned) {
     if (isAvailable(find(scope().variables, name)) && !indices.contains(name))
       loop.names.push_back(py::reinterpret_borrow<py::object>(name));
@@ -125,7 +157,7 @@ Walker::Loop Walker::walkLoopBody(Node node, const std::function<void(Builder::B
     for (const py::object &name : loop.names)
       scope().variables[name] = asArgumentsOf(loop.body.block, scope().variables[name]);
     first = scope().fork();
-    executeAll(field<"body">(node));
+    body();
     last = scope();
   }
   locate();
@@ -143,7 +175,7 @@ Walker::Loop Walker::walkLoopBody(Node node, const std::function<void(Builder::B
     }
   }
   if (mustRepeat)
-    return walkLoopBody(node, bindIndex);
+    return walkLoopBody(node, assigned, bindIndex, body);
 
   for (auto [name, value] : last.variables) {
     if (!isAvailable(value))
@@ -206,14 +238,18 @@ void Walker::executeRange(Node node, py::handle range) {
   auto bound = [](const py::object &object) { return toValue(toOperand(object)); };
   Range bounds = at(field<"iter">(node), [&] {
     return Range{bound(field<"start">(range)), bound(field<"end">(range)),
-                 bound(field<"step">(range))};
+                 bound(field<"step">(range)), /*perElement=*/!elementShape.empty()};
   });
+  if (!elementShape.empty())
+    return executeForEachElement(node, &bounds);
   DType counterType = bounds.step.dtype;
   Value counter;
-  Loop loop = walkLoopBody(node, [&](Builder::Block block) {
+  auto bindIndex = [&](Builder::Block block) {
     counter = {builder.addArgument(block, irType(counterType)), counterType, {}};
     assign(field<"target">(node), makeTensor(bounds.indexAt(counter)));
-  });
+  };
+  py::list body = field<"body">(node);
+  Loop loop = walkLoopBody(node, assignedNames(body), bindIndex, [&] { executeAll(body); });
 
   Builder::Values initial = loop.initialHandles();
   if (isFalse(loop.stopsIn(loop.initial))) {
@@ -248,11 +284,14 @@ void Walker::executeWhile(Node node) {
   if (!assignedNames(expression).empty())
     throw Unsupported("the condition of a 'while' cannot assign with ':='");
   locate();
-  Loop loop = walkLoopBody(node, [](Builder::Block) {});
+  if (!elementShape.empty())
+    return executeForEachElement(node, nullptr);
+  py::list body = field<"body">(node);
+  Loop loop =
+      walkLoopBody(node, assignedNames(body), [](Builder::Block) {}, [&] { executeAll(body); });
 
   auto holds = [&] {
     py::object condition = evaluate(expression);
-    Temporarily<bool> onlyScalars(branchesOnTiles, false);
     Truth truth = at(expression, [&] { return truthOf(condition); });
     const bool *known = std::get_if<bool>(&truth);
     return known ? decay(py::bool_(*known)) : makeTensor(std::get<Value>(truth));
@@ -272,6 +311,74 @@ void Walker::executeWhile(Node node) {
   locate();
   leaveLoop(loop,
             builder.whileLoop(loop.initialHandles(), test, valueIn(continues).handle, loop.body));
+}
+
+/// A `for` over `bounds`, or without them a `while`, in which each element makes its own trips:
+///
+///   running = condition
+///   while any(running):
+///     if running: body
+///     running = running and not stopped and condition
+void Walker::executeForEachElement(Node node, const Range *bounds) {
+  auto spread = [&](py::handle object) {
+    return mapTensors(decay(object), [&](const Value &leaf) {
+      return broadcastTo(leaf, commonShape(leaf.shape, elementShape));
+    });
+  };
+  auto makesTrip = [&](const Value &trip) {
+    py::object condition = bounds ? makeTensor(compare(Relation::Less, trip, bounds->upper))
+                                  : evaluate(field<"test">(node));
+    locate();
+    return spread(makeTensor(cast(toValue(toOperand(condition)), Scalar::Bool)));
+  };
+  auto makesNone = [&] { return spread(py::bool_(false)); };
+
+  const py::str running("running elements"); // No variable of the user's has such a name.
+  py::list body = field<"body">(node);
+  py::dict assigned = assignedNames(body);
+  for (auto [name, ignored] : assigned)
+    if (py::object value = find(scope().variables, name); isAvailable(value))
+      scope().variables[name] = spread(value);
+  DType counterType = bounds ? bounds->step.dtype : Scalar::Int32;
+  Value first = integerConstant(0, counterType), trip, next;
+  py::object starts = makesTrip(first);
+  scope().variables[running] =
+      activeElements ? makeTensor(bitwiseAnd(valueIn(starts), *activeElements)) : starts;
+  assigned[running] = py::none();
+
+  auto bindTrip = [&](Builder::Block block) {
+    trip = {builder.addArgument(block, irType(counterType)), counterType, {}};
+  };
+  auto makeTrip = [&] {
+    if (bounds)
+      assign(field<"target">(node), makeTensor(bounds->indexAt(trip)));
+    executeAll(body);
+  };
+  Loop loop = walkLoopBody(node, assigned, bindTrip, [&] {
+    Value runs = valueIn(scope().variables[running]);
+    branch(runs, makeTrip, [] {});
+    Exits taken = std::exchange(exits(), {});
+    runs = bitwiseAnd(runs, logicalNot(toValue(toOperand(taken.stops))));
+    next = add(trip, Literal::ofInteger(1));
+    py::object goesOn = choose(runs, [&] { return makesTrip(next); }, makesNone);
+    scope().variables[running] = goesOn;
+    exits() = {.returned = taken.returned, .result = taken.result};
+  });
+
+  Builder::Block test = builder.newBlock();
+  Value continues;
+  {
+    Builder::Inside inside(builder, test);
+    builder.addArgument(test, irType(counterType));
+    Scope tested;
+    loop.bind(asArgumentsOf(test, loop.initial), tested);
+    continues = anyOf(valueIn(tested.variables[running]));
+  }
+  Builder::Values initial = loop.initialHandles();
+  initial.insert(initial.begin(), first.handle);
+  loop.body.yields.insert(loop.body.yields.begin(), next.handle);
+  Builder::Values results = builder.whileLoop(initial, test, continues.handle, loop.body);
+  leaveLoop(loop, {results.begin() + 1, results.end()});
 }
 
 } // namespace despina::frontend

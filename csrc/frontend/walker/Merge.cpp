@@ -97,9 +97,9 @@ py::object Merge::joinResults() {
 
 void Merge::selectElements() {
   for (const Arm &arm : arms) {
-    if (!builder().isPure(arm.block))
-      throw Mistake("a branch on each element of ", condition, " may only compute\n",
-                    "help: use masks for memory accesses");
+    if (!builder().onlyComputes(arm.block))
+      throw Mistake("a branch on each element of ", condition, " may only compute and load\n",
+                    "help: return the value, and store it outside tl.map_elementwise");
     builder().inlineBlock(arm.block);
   }
   for (size_t index = 0; index < joined.size(); ++index)

@@ -17,7 +17,7 @@ static Value upwardTrips(const Value &start, const Value &stop, const Value &ste
 }
 
 static Value tripCount(const Value &start, const Value &stop, const Value &step) {
-  if (knownValue(step))
+  if (std::optional<Literal> known = knownValue(step); known && known->integer < 0)
     return upwardTrips(stop, start, negate(step));
   // A step of zero is taken to go from `stop` to `stop`, which is no trip at all.
   Value zero = integerConstant(0, step.dtype);
@@ -25,9 +25,9 @@ static Value tripCount(const Value &start, const Value &stop, const Value &step)
   return upwardTrips(where(rises, start, stop), where(falls, start, stop), absolute(step));
 }
 
-Range::Range(const Value &start, const Value &stop, const Value &stride) {
+Range::Range(const Value &start, const Value &stop, const Value &stride, bool perElement) {
   for (const Value &bound : {start, stop, stride})
-    if (!bound.dtype.isInteger() || elementCount(bound.shape) != 1)
+    if (!bound.dtype.isInteger() || (!perElement && elementCount(bound.shape) != 1))
       throw Mistake("range needs integer scalars, got ", bound);
   if (std::optional<Literal> known = knownValue(stride); known && known->integer == 0)
     throw Mistake("the step of a range must not be zero");
@@ -35,10 +35,13 @@ Range::Range(const Value &start, const Value &stop, const Value &stride) {
   indexType = promoteIntegers(promoteIntegers(start.dtype, stop.dtype), stride.dtype);
   bool fitsInt32 = indexType.bits() < 32 || indexType == Scalar::Int32;
   DType counterType = fitsInt32 ? Scalar::Int32 : Scalar::Int64;
-  lower = cast(reshape(start, {}), counterType);
-  upper = cast(reshape(stop, {}), counterType);
-  step = cast(reshape(stride, {}), counterType);
-  if (builder().isEvidentlyPositive(step.handle))
+  auto counted = [&](const Value &bound) {
+    return cast(perElement ? bound : reshape(bound, {}), counterType);
+  };
+  lower = counted(start);
+  upper = counted(stop);
+  step = counted(stride);
+  if (!perElement && builder().isEvidentlyPositive(step.handle))
     return;
   origin = {lower, step};
   upper = tripCount(lower, upper, step);

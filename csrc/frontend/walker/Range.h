@@ -11,7 +11,8 @@ namespace despina::frontend {
 
 class Range {
 public:
-  Range(const Value &start, const Value &stop, const Value &stride);
+  /// With `perElement` the bounds may be tiles, and so may `upper`, which then counts trips.
+  Range(const Value &start, const Value &stop, const Value &stride, bool perElement);
 
   /// The user's index, when the loop's own is `counter`.
   Value indexAt(const Value &counter) const;

@@ -18,7 +18,7 @@ void Walker::executeAll(const py::list &statements, size_t first) {
 }
 
 void Walker::executeStatement(Node node) {
-  if (observesStatements && !branchesOnTiles)
+  if (observesStatements && elementShape.empty())
     call(hook<"observe_statement">(), py::tuple(), py::dict());
   switch (syntaxOf(node)) {
   case Syntax::Expr: {
@@ -38,7 +38,7 @@ void Walker::executeStatement(Node node) {
   case Syntax::AugAssign: {
     py::object target = field<"target">(node), before = evaluate(target);
     py::object change = evaluate(field<"value">(node));
-    return assign(target, decay(applyOperator(field<"op">(node), before, change)));
+    return assign(target, decay(applyArithmetic(field<"op">(node), before, change)));
   }
   case Syntax::AnnAssign:
     return executeAnnotatedAssign(node);

@@ -52,9 +52,9 @@ py::object Walker::call(py::handle callee, const py::tuple &arguments, const py:
   return normalize(hook<"call_foreign">()(callee, arguments, keywords));
 }
 
-py::object Walker::elementwise(const std::function<py::object()> &work) {
-  Temporarily<bool> allowed(branchesOnTiles, true);
-  return work();
+py::object Walker::callElementwise(py::handle callee, const py::tuple &tiles) {
+  Temporarily<Shape> entered(elementShape, valueIn(tiles[0]).shape);
+  return call(callee, tiles, py::dict());
 }
 
 Builder::Location Walker::locate() {

@@ -5,6 +5,7 @@
 // tensors is the walker's job: names, control flow, and calls between `@jit` functions.
 #pragma once
 
+#include "frontend/walker/Range.h"
 #include "frontend/walker/Scope.h"
 #include "frontend/walker/Syntax.h"
 
@@ -27,8 +28,8 @@ public:
   void walkKernel(py::handle function, const std::function<py::dict()> &bindArguments);
   /// Calls anything that a kernel may call. A `@jit` function is inlined.
   py::object call(py::handle callee, const py::tuple &arguments, const py::dict &keywords);
-  /// Runs `work`, during which an `if` on a tile chooses element by element.
-  py::object elementwise(const std::function<py::object()> &work);
+  /// Calls a function of scalars on tiles of one shape: each element follows its own path.
+  py::object callElementwise(py::handle callee, const py::tuple &tiles);
 
   /// The calls being inlined, innermost first, each as `(function, node, variables)`.
   py::list stack() const;
@@ -68,6 +69,7 @@ private:
   py::object evaluateExpression(Node node);
   py::tuple evaluateAll(py::handle nodes);
   py::object applyOperator(Node operation, py::handle left, py::handle right);
+  py::object applyArithmetic(Node operation, py::handle left, py::handle right);
   py::object evaluateUnary(Node node);
   py::object evaluateComparison(Node node);
   py::object evaluateBoolean(Node node);
@@ -97,7 +99,9 @@ private:
   void executeWhile(Node node);
   void unroll(Node node, py::handle items);
   void executeRange(Node node, py::handle range);
-  Loop walkLoopBody(Node node, const std::function<void(Builder::Block)> &bindIndex);
+  void executeForEachElement(Node node, const Range *bounds);
+  Loop walkLoopBody(Node node, const py::dict &assigned,
+                    const std::function<void(Builder::Block)> &bindIndex, const Action &body);
   void leaveLoop(const Loop &loop, const Builder::Values &results);
   void resumeAfterLoop();
 
@@ -107,7 +111,8 @@ private:
 
   Frame *frame = nullptr;
   unsigned callDepth = 0;
-  bool branchesOnTiles = false;
+  /// The shape of the tiles that `callElementwise` is working on; otherwise empty.
+  Shape elementShape;
   /// Whether a debugger may want to stop before any statement.
   bool observesStatements = false;
 };

@@ -39,6 +39,7 @@ def lower(src: ASTSource, options: Options, target: _C.Target) -> TileProgram:
         "num_warps": options.num_warps,
         "capability": target.arch,
         "default_dot_precision": options.default_dot_input_precision,
+        "checks_overflow": options.debug and options.sanitize_overflow,
     }
     key = None
     if target.arch:  # the reference evaluator keeps nothing on disk

@@ -25,7 +25,6 @@ _ACCEPTED = (
     "max_num_imprecise_acc_default",
     "ptx_options",
     "ptx_version",
-    "sanitize_overflow",
     "warp_size",
 )
 
@@ -46,6 +45,7 @@ class Options(NamedTuple):
     launch_cooperative_grid: bool
     #: The chip to compile for in place of the card's, or 0.
     arch: int
+    sanitize_overflow: bool = True
 
 
 def require_known(keywords: Mapping[str, Any], kernel: str, parameters: list[str]) -> None:
@@ -97,4 +97,5 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
         or get("default_dot_input_precision", ""),
         launch_cooperative_grid=bool(get("launch_cooperative_grid", False)),
         arch=int(chip[1]),
+        sanitize_overflow=bool(get("sanitize_overflow", True)),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import enum
 import functools
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 from despina.language import _semantics, _types
 from despina.language._constexpr import as_tuple, static_int
 from despina.language._functions import primitive
+from despina.language._overflow import sanitized
 from despina.language._shapes import join, reshape, split
 from despina.language._tensor import Operand, method, tensor, to_tensor
 
@@ -50,20 +52,20 @@ def cast(
 
 @primitive
 def add(x: Operand, y: Operand, sanitize_overflow: bool = True) -> tensor:
-    """`x + y`. Integers wrap."""
-    return _semantics.add(x, y)
+    """`x + y`. Integers wrap, which is an error in debug mode if `sanitize_overflow`."""
+    return sanitized(ast.Add, x, y, sanitize_overflow)
 
 
 @primitive
 def sub(x: Operand, y: Operand, sanitize_overflow: bool = True) -> tensor:
-    """`x - y`. Integers wrap."""
-    return _semantics.subtract(x, y)
+    """`x - y`. Integers wrap, which is an error in debug mode if `sanitize_overflow`."""
+    return sanitized(ast.Sub, x, y, sanitize_overflow)
 
 
 @primitive
 def mul(x: Operand, y: Operand, sanitize_overflow: bool = True) -> tensor:
-    """`x * y`. Integers wrap."""
-    return _semantics.multiply(x, y)
+    """`x * y`. Integers wrap, which is an error in debug mode if `sanitize_overflow`."""
+    return sanitized(ast.Mult, x, y, sanitize_overflow)
 
 
 @method
@@ -151,10 +153,10 @@ def extern_elementwise(
 
 @primitive
 def map_elementwise(scalar_fn: Any, *args: Operand, pack: int = 1) -> Any:
-    """Applies a `@jit` function of scalars to each element. It may branch on its arguments.
+    """Applies a `@jit` function of scalars to each element. It may branch and loop on them.
 
     With `pack`, the function takes that many elements of each argument in turn, and returns that
-    many of each result. Its branches may only compute, because both arms are run.
+    many of each result. Its branches and loops may compute and load, but not store.
     """
     pack = static_int(pack, "pack")
     tiles = _semantics.broadcast_together(args)

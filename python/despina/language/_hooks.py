@@ -29,15 +29,16 @@ from despina.language._observers import (
     observe_statement,
     observes_statements,
 )
+from despina.language._overflow import check_overflow
 from despina.language._program import static_assert
 from despina.language._tensor import tensor, to_tensor
 from despina.language._text import format_value, join_text
 from despina.language._types import dtype
 
 __all__ = [
-    "AST", "Aggregate", "SourceFunction", "Store", "constexpr", "dtype", "format_value",
-    "join_text", "make_tensor_descriptor", "observe_statement", "observes_statements", "range",
-    "static_assert", "tensor",
+    "AST", "Aggregate", "SourceFunction", "Store", "check_overflow", "constexpr", "dtype",
+    "format_value", "join_text", "make_tensor_descriptor", "observe_statement",
+    "observes_statements", "range", "static_assert", "tensor",
 ]  # fmt: skip
 
 BUILTINS = dict(

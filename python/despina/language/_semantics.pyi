@@ -11,6 +11,7 @@ class Options(Protocol):
     num_warps: int
     capability: int
     default_dot_precision: str
+    checks_overflow: bool
 
 class Handle:
     spelling: str

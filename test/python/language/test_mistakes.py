@@ -198,9 +198,9 @@ def fickle(n):
     return 0.5, n
 
 @despina.jit
-def reads(n):
+def writes(n):
     if n > 0:
-        n = tl.load(n.to(tl.pi32_t))
+        tl.store(n.to(tl.pi32_t), n)
     return n
 
 @despina.jit
@@ -234,7 +234,7 @@ TABLE = [1, 2]
         ("broken()", "KeyError: 'key'"),
         ("Pair(n)", "Pair was made without its field 'second'"),
         ("Pair(n, n, third=n)", "Pair has no field 'third'"),
-        ("tl.map_elementwise(reads, tl.arange(0, 4))", "each element of int1[4] may only compute"),
+        ("tl.map_elementwise(writes, tl.arange(0, 4))", "each element of int1[4] may only compute"),
         (
             "for k in range(n):\n  n += 1\n  if k:\n    for n in range(2): pass\n    continue",
             "'n' has no value after the loop on line 6",
