@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import importlib
 import os
+import urllib.parse
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -65,8 +66,8 @@ class Mark:
     ) -> Any:
         """Measures each benchmark, passing `kwargs` on. Plots need matplotlib, `return_df` pandas.
 
-        `save_path` is a folder for a CSV file and a picture of each. `diff_col` adds the second
-        line's figure less the first's.
+        `save_path` is a folder for a CSV file and a picture of each, and a page of the pictures.
+        `diff_col` adds the second line's figure less the first's.
         """
         benchmarks = (
             [self.benchmarks] if isinstance(self.benchmarks, Benchmark) else self.benchmarks
@@ -85,6 +86,8 @@ class Mark:
                 report.plot(stem, show_plots)
             if return_df:
                 frames.append(importlib.import_module("pandas").DataFrame(rows, columns=header))
+        if save_path and benchmarks:
+            _write_gallery(save_path, [each.plot_name for each in benchmarks if each.plot_name])
         if not return_df:
             return None
         return frames[0] if isinstance(self.benchmarks, Benchmark) else frames
@@ -139,7 +142,7 @@ class _Report:
             color, dashes = benchmark.styles[line] if benchmark.styles else (None, None)
             figures, *bounds = zip(*(results[line] for results in self.results), strict=False)
             (drawn,) = axes.plot(across, figures, label=name, color=color, linestyle=dashes)
-            if len(bounds) == 2:
+            if len(bounds) == 2 and None not in bounds[0] + bounds[1]:
                 axes.fill_between(across, *bounds, alpha=0.15, color=drawn.get_color())
         axes.set(xlabel=benchmark.xlabel or benchmark.x_names[0], ylabel=benchmark.ylabel)
         axes.set_xscale("log" if benchmark.x_log else "linear")
@@ -149,6 +152,8 @@ class _Report:
             figure.savefig(f"{stem}.png")
         if show:
             pyplot.show()
+        else:
+            pyplot.close(figure)
 
 
 def _cells(row: Sequence[Any], precision: int) -> list[str]:
@@ -159,6 +164,12 @@ def _aligned(header: list[str], rows: list[list[Any]]) -> str:
     lines = [header, *(_cells(row, 6) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+
+
+def _write_gallery(folder: str, names: list[str]) -> None:
+    pictures = "".join(f'<img src="{urllib.parse.quote(name)}.png">\n' for name in names)
+    with open(os.path.join(folder, "results.html"), "w", encoding="utf-8") as file:
+        file.write(f"<!DOCTYPE html>\n<title>Results</title>\n{pictures}")
 
 
 def _write_csv(path: str, header: list[str], rows: list[list[Any]], precision: int) -> None:

@@ -43,7 +43,7 @@ class SourceFunction:
         )
         self._file = self._code.co_filename
         self._encoded_file = os.fsencode(self._file)
-        self._lines = _read_lines(self._file, self.__globals__)
+        self._lines = _read_lines(self._code, self.__globals__)
         self._may_be_edited = _may_be_edited(self._file, self.__globals__)
 
     @cached_property
@@ -104,7 +104,7 @@ class SourceFunction:
 
     @cached_property
     def _file_lines(self) -> list[str]:
-        lines = self._lines or _read_lines(self._file, self.__globals__)
+        lines = self._lines or _read_lines(self._code, self.__globals__)
         if not lines:
             raise self._error(
                 "cannot be found. Define the kernel in a file or a notebook cell, or register the "
@@ -128,7 +128,12 @@ class SourceFunction:
         )
 
 
-def _read_lines(file: str, module_globals: dict[str, Any]) -> list[str]:
+def _read_lines(code: CodeType, module_globals: dict[str, Any]) -> list[str]:
+    file = code.co_filename
+    # Recent Pythons keep what is typed at the prompt under its code, not under a file's name.
+    typed_lines = getattr(linecache, "_getlines_from_code", None)
+    if typed_lines and file.startswith("<") and (typed := typed_lines(code)):
+        return list(typed)
     if file == "<string>" and file not in linecache.cache:
         return _command_line_program() if module_globals.get("__name__") == "__main__" else []
     linecache.checkcache(file)

@@ -43,6 +43,7 @@ class BaseBackend:
 
 
 def make_backend(target: GPUTarget) -> BaseBackend:
+    """What parses launch options for `target`, for callers that drive compilation themselves."""
     return BaseBackend(target)
 
 

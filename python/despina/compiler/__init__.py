@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from despina.compiler.errors import CompilationError
 
 if TYPE_CHECKING:
-    from despina.compiler.compiler import ASTSource, CompiledKernel, LazyDict, compile
+    from despina.compiler.compiler import ASTSource, CompiledKernel, LazyDict, compile, make_backend
 
-__all__ = ["ASTSource", "CompilationError", "CompiledKernel", "LazyDict", "compile"]
+__all__ = ["ASTSource", "CompilationError", "CompiledKernel", "LazyDict", "compile", "make_backend"]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,7 @@ from despina.language._aggregates import Aggregate
 from despina.language._constexpr import as_tuple, static_ints
 from despina.language._functions import must_use_result, primitive
 from despina.language._shapes import Integers, arange, positions
-from despina.language._tensor import Operand, tensor, to_tensor
+from despina.language._tensor import Operand, method, tensor, to_tensor
 
 _DESCRIPTOR_ROW_BYTES = 16
 _DESCRIPTOR_MAX_RANK = 5
@@ -101,7 +101,9 @@ class block_pointer(Aggregate):
         )
 
     def _read(self, boundary_check: Integers, padding_option: str) -> tensor:
-        return self._box(boundary_check).read(_pads_with_nan(padding_option))
+        block = self._box(boundary_check).read(_pads_with_nan(padding_option))
+        # As in Triton, a block pointer shows booleans as bytes.
+        return block.to(_types.int8) if block.dtype.is_bool() else block
 
 
 @primitive
@@ -123,7 +125,7 @@ def make_block_ptr(
     return pointer
 
 
-@primitive
+@method
 def advance(base: block_pointer, offsets: Sequence[Operand]) -> block_pointer:
     """A block pointer that is `offsets` elements further along each axis."""
     if not isinstance(base, block_pointer):
@@ -163,15 +165,22 @@ class tensor_descriptor(Aggregate):
         self.base = handle
         self.shape = _per_axis(shape, "shape", len(block_type.shape), _types.int32)
         self.strides = _per_axis(strides, "strides", len(block_type.shape), _types.int64)
-        self.block_type = block_type
+        self._block_type = block_type
         self.padding = "nan" if pads_with_nan else "zero"
 
     @property
+    def block_type(self) -> _types.block_type:
+        """The type of a block."""
+        return self._block_type
+
+    @property
     def block_shape(self) -> tuple[int, ...]:
+        """The extents of a block."""
         return self.block_type.shape
 
     @property
     def dtype(self) -> _types.dtype:
+        """The type of each element."""
         return self.block_type.element_ty
 
     @primitive

@@ -34,9 +34,11 @@ class constexpr(_AnyValue):  # type: ignore[misc]
         return constexpr_type(self.value)
 
     def logical_and(self, other: Any) -> constexpr:
+        """`self and other`."""
         return constexpr(self.value and unwrap(other))
 
     def logical_or(self, other: Any) -> constexpr:
+        """`self or other`."""
         return constexpr(self.value or unwrap(other))
 
     def __repr__(self) -> str:

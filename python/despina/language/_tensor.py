@@ -45,6 +45,7 @@ class tensor:
 
     @property
     def numel(self) -> int:
+        """How many elements there are."""
         return math.prod(self.shape)
 
     @property
@@ -77,10 +78,12 @@ class tensor:
 
     @primitive
     def logical_and(self, other: Operand) -> tensor:
+        """Where neither is zero."""
         return self.to(_types.int1) & _semantics.cast(other, _types.int1, False)
 
     @primitive
     def logical_or(self, other: Operand) -> tensor:
+        """Where either is not zero."""
         return self.to(_types.int1) | _semantics.cast(other, _types.int1, False)
 
     __add__, __radd__ = _operator(_semantics.add)

@@ -21,6 +21,16 @@ _FLOATS: dict[str, tuple[str, int, int]] = {
     "fp32": ("float32", 23, 127),
     "fp64": ("float64", 52, 1023),
 }
+# Every other type is an integer in the IR, which holds the other 8-bit floats as their bits.
+_IR_NAMES = {
+    "fp8e4nv": "f8E4M3FN",
+    "fp8e5": "f8E5M2",
+    "fp16": "f16",
+    "bf16": "bf16",
+    "fp32": "f32",
+    "fp64": "f64",
+    "void": "()",
+}
 
 
 class dtype:
@@ -33,10 +43,14 @@ class dtype:
     OTHER_TYPES: ClassVar = ["void"]
 
     class SIGNEDNESS(enum.Enum):
+        """The values of an integer type's `int_signedness`."""
+
         SIGNED = 0
         UNSIGNED = 1
 
     class KIND(enum.Enum):
+        """What `kind` gives."""
+
         BOOLEAN = 0
         INTEGRAL = 1
         FLOATING = 2
@@ -58,6 +72,7 @@ class dtype:
 
     @property
     def itemsize(self) -> int:
+        """The size in whole bytes."""
         return self.primitive_bitwidth // 8
 
     @property
@@ -67,20 +82,25 @@ class dtype:
 
     @property
     def cache_key_part(self) -> str:
+        """The text that stands for the type in a cache's key."""
         return self.name
 
     def with_element_ty(self, element_ty: dtype) -> dtype:
+        """The type of the same shape whose elements are `element_ty`."""
         return element_ty
 
     def kind(self) -> dtype.KIND:
+        """Boolean, integral or floating: the order in which literals are promoted."""
         if self.is_bool():
             return dtype.KIND.BOOLEAN
         return dtype.KIND.INTEGRAL if self.is_int() else dtype.KIND.FLOATING
 
     def get_int_max_value(self) -> int:
+        """The greatest value of an integer type."""
         return (1 << (self.int_bitwidth - self.is_int_signed())) - 1
 
     def get_int_min_value(self) -> int:
+        """The least value of an integer type."""
         return -(1 << (self.int_bitwidth - 1)) if self.is_int_signed() else 0
 
     def codegen_name(self) -> str:
@@ -91,95 +111,129 @@ class dtype:
         """The type as a kernel's signature spells it."""
         return self._spelling
 
+    def to_ir(self, builder: object) -> str:
+        """The type as tile IR spells it. That needs nothing of `builder`."""
+        return _IR_NAMES.get(self.name) or f"i{self.primitive_bitwidth}"
+
     @staticmethod
     def is_dtype(type_str: str) -> bool:
+        """Whether `type_str`, such as `"fp32"`, is the name of a type."""
         return type_str in dtype.SINT_TYPES + dtype.UINT_TYPES + dtype.FP_TYPES + dtype.OTHER_TYPES
 
     def is_int(self) -> bool:
+        """Whether it is an integer type, `int1` included."""
         return self.is_int_signed() or self.is_int_unsigned()
 
     def is_int_signed(self) -> bool:
+        """Whether it is a signed integer type."""
         return self.name in dtype.SINT_TYPES
 
     def is_int_unsigned(self) -> bool:
+        """Whether it is an unsigned integer type, `int1` included."""
         return self.name in dtype.UINT_TYPES
 
     def is_floating(self) -> bool:
+        """Whether it is a float of any width."""
         return self.name in _FLOATS
 
     def is_standard_floating(self) -> bool:
+        """Whether it is a float of 16 bits or more."""
         return self.name in dtype.STANDARD_FP_TYPES
 
     def is_fp8(self) -> bool:
+        """Whether it is one of the 8-bit floats."""
         return self.name.startswith("fp8")
 
     def is_bool(self) -> bool:
+        """Whether it is `int1`."""
         return self.is_int1()
 
     def is_block(self) -> bool:
+        """Whether it is the type of a tile."""
         return False
 
     def is_ptr(self) -> bool:
+        """Whether it is the type of a pointer."""
         return False
 
     def is_const(self) -> bool:
+        """Whether it is the type of a pointer through which nothing is stored."""
         return False
 
     def is_void(self) -> bool:
+        """Whether it is `void`."""
         return self.name == "void"
 
     def is_int1(self) -> bool:
+        """Whether it is `int1`."""
         return self.name == "int1"
 
     def is_int8(self) -> bool:
+        """Whether it is `int8`."""
         return self.name == "int8"
 
     def is_int16(self) -> bool:
+        """Whether it is `int16`."""
         return self.name == "int16"
 
     def is_int32(self) -> bool:
+        """Whether it is `int32`."""
         return self.name == "int32"
 
     def is_int64(self) -> bool:
+        """Whether it is `int64`."""
         return self.name == "int64"
 
     def is_uint8(self) -> bool:
+        """Whether it is `uint8`."""
         return self.name == "uint8"
 
     def is_uint16(self) -> bool:
+        """Whether it is `uint16`."""
         return self.name == "uint16"
 
     def is_uint32(self) -> bool:
+        """Whether it is `uint32`."""
         return self.name == "uint32"
 
     def is_uint64(self) -> bool:
+        """Whether it is `uint64`."""
         return self.name == "uint64"
 
     def is_fp8e4b15(self) -> bool:
+        """Whether it is `float8e4b15`."""
         return self.name == "fp8e4b15"
 
     def is_fp8e4b8(self) -> bool:
+        """Whether it is `float8e4b8`."""
         return self.name == "fp8e4b8"
 
     def is_fp8e4nv(self) -> bool:
+        """Whether it is `float8e4nv`."""
         return self.name == "fp8e4nv"
 
     def is_fp8e5(self) -> bool:
+        """Whether it is `float8e5`."""
         return self.name == "fp8e5"
 
     def is_fp8e5b16(self) -> bool:
+        """Whether it is `float8e5b16`."""
         return self.name == "fp8e5b16"
 
     def is_fp16(self) -> bool:
+        """Whether it is `float16`."""
         return self.name == "fp16"
 
     def is_bf16(self) -> bool:
+        """Whether it is `bfloat16`."""
         return self.name == "bf16"
 
     def is_fp32(self) -> bool:
+        """Whether it is `float32`."""
         return self.name == "fp32"
 
     def is_fp64(self) -> bool:
+        """Whether it is `float64`."""
         return self.name == "fp64"
 
     def __eq__(self, other: object) -> bool:
@@ -209,6 +263,10 @@ class pointer_type(dtype):
         self.name = f"{'const_pointer' if const else 'pointer'}<{self.element_ty}>"
         self.primitive_bitwidth = 64
         self._spelling = ("*k" if const else "*") + self.element_ty._spelling
+
+    def to_ir(self, builder: object) -> str:
+        pointee = int8 if self.element_ty.is_bool() else self.element_ty
+        return f"!tile.ptr<{pointee.to_ir(builder)}>"
 
     def is_ptr(self) -> bool:
         return True
@@ -243,6 +301,9 @@ class block_type(dtype):
 
     def get_block_shapes(self) -> tuple[int, ...]:
         return self.shape
+
+    def to_ir(self, builder: object) -> str:
+        return f"tensor<{'x'.join([*map(str, self.shape), self.element_ty.to_ir(builder)])}>"
 
     def is_block(self) -> bool:
         return True

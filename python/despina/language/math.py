@@ -6,6 +6,8 @@ division, `exp`, `exp2`, `sqrt` and `rsqrt` are the hardware's approximations.
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 from despina.language import _semantics, _types
 from despina.language._functions import primitive
 from despina.language._tensor import Operand, method, tensor, to_tensor
@@ -14,6 +16,9 @@ __all__ = [
     "abs", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "log", "log2",
     "rsqrt", "sin", "sqrt", "sqrt_rn", "umulhi",
 ]  # fmt: skip
+
+#: Part of the interface of Triton's module of this name.
+T = TypeVar("T")
 
 
 @method

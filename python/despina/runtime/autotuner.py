@@ -209,6 +209,7 @@ class Heuristics(KernelInterface[Any]):
         self.values = values
 
     def run(self, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
+        """Adds each rule's value to the arguments, and launches."""
         named = {**dict(zip(self.arg_names, args, strict=False)), **kwargs}
         for name, rule in self.values.items():
             named[name] = kwargs[name] = rule(named)

@@ -111,6 +111,7 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
         return compile(source, options=options)
 
     def repr(self, specialization: object = None) -> str:
+        """The name of the kernel that is compiled for `specialization`."""
         return self._repr(specialization) if self._repr else self.__name__
 
     @cached_property

@@ -147,3 +147,13 @@ def test_a_descriptor_updates_atomically(device, kind, dtype, combine):
     want = x.clone()
     want[3:, 8:] = combine(x[3:, 8:], y[:3])
     assert launch(device, body, x=x, y=y)[0].equal(want)
+
+
+def test_a_block_pointer_shows_booleans_as_bytes(device):
+    body = """
+    x = tl.load(tl.make_block_ptr(p, [4], [1], [0], [4], [0]))
+    tl.store(out + tl.arange(0, 4), x + x)
+    """
+    out = torch.zeros(4, dtype=torch.int32, device=device)
+    kernel_of("p, out", body)[(1,)](torch.tensor([True, False, True, True], device=device), out)
+    assert out.tolist() == [2, 0, 2, 2]

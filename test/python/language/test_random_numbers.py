@@ -43,3 +43,16 @@ def test_streams(device, seed, first):
 def test_uniform_numbers_stay_below_one(device):
     extremes = torch.tensor([-(2**31), 2**31 - 1], dtype=torch.int32)
     expect(device, "tl.uint_to_uniform_float(x)", torch.full((2,), 1 - 2.0**-24), x=extremes)
+
+
+def test_the_parts_can_be_used_alone(device):
+    words = torch.randint(0, 2**32, (6, 4))
+    columns = words.T.tolist()
+    want = torch.tensor([philox(k1 << 32 | k0, counter) for *counter, k0, k1 in columns]).T
+    inputs = {f"w{n}": row.to(torch.uint32) for n, row in enumerate(words)}
+    expect(device, f"tl.philox_impl({', '.join(inputs)})", tuple(want), **inputs)
+
+    u, v = torch.rand(2, 8)
+    radius, angle = (-2 * u.log()).sqrt(), 2 * math.pi * v
+    want = radius * angle.cos(), radius * angle.sin()
+    expect(device, "tl.pair_uniform_to_normal(u, v)", want, atol=1e-5, u=u, v=v)

@@ -152,3 +152,14 @@ def test_a_lambda_is_explained():
 def test_src_is_the_text_from_def_on(tmp_path, load):
     (tmp_path / "written.py").write_text(PLAIN + "\n\n# After it\nx = 1\n")
     assert load(tmp_path).kernel.src == PLAIN[PLAIN.index("def") :]
+
+
+def test_a_real_ipython_cell(tmp_path):
+    pytest.importorskip("IPython")
+    lower = "_C.lower(kernel, [_C.RuntimeArgument('*i32'), True], _C.FrontendOptions())"
+    cells = ["%colors nocolor\n" + PLAIN, f"from despina import _C\n{lower}"]
+    program = "import IPython\nshell = IPython.InteractiveShell.instance()\n"
+    program += "".join(f"shell.run_cell({cell!r}, store_history=True)\n" for cell in cells)
+    environment = os.environ | {"IPYTHONDIR": str(tmp_path)}
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, env=environment)
+    assert b":8:9: error: name 'oops' is not defined\n    oops\n" in run.stdout

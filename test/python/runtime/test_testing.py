@@ -57,3 +57,27 @@ def test_a_report_measures_every_point(capsys, tmp_path):
     table = ["m,n,A,B,Diff", "2,2,4.5,40.5,36.0", "3,4,12.5,120.5,108.0"]
     assert (tmp_path / ".csv").read_text().split() == table
     assert capsys.readouterr().out.split()[-3:] == ["12.500000", "120.500000", "108.000000"]
+
+
+def test_a_report_plots_each_line_with_its_bounds(tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    shown = []
+    monkeypatch.setattr(pyplot, "show", lambda: shown.append(pyplot.gca()))
+    styles = [("red", "-"), ("blue", "--")]
+    benchmark = testing.Benchmark(
+        ["n"], [2, 8], "k", [1, 10], ["A", "B"], "speed", {}, "", "GB/s", x_log=True, styles=styles
+    )
+
+    @testing.perf_report(benchmark)
+    def measure(n, k):
+        return (n * k, n * k - 1, n * k + 1) if k == 1 else (n * k, None, None)
+
+    measure.run(show_plots=True, save_path=tmp_path)
+    (axes,) = shown
+    lines = [(n.get_label(), n.get_color(), n.get_xydata().tolist()) for n in axes.get_lines()]
+    assert lines == [("A", "red", [[2, 2], [8, 8]]), ("B", "blue", [[2, 20], [8, 80]])]
+    assert (axes.get_xlabel(), axes.get_ylabel(), axes.get_xscale()) == ("n", "GB/s", "log")
+    assert len(axes.collections) == 1
+    assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
+    assert 'src="speed.png"' in (tmp_path / "results.html").read_text()

@@ -6,6 +6,7 @@ floats and integers widen; a result computed for 16-bit floats is rounded back t
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator
 
 from despina.language import _semantics, _types
@@ -162,9 +163,16 @@ def _call(name: str, symbols: dict[str, str], args: tuple[Operand, ...]) -> tens
 
 
 def _define(name: str, symbols: dict[str, str]) -> Callable[..., tensor]:
-    def function(*args: Operand) -> tensor:
-        return _call(name, symbols, args)
+    parameters = [
+        inspect.Parameter(f"arg{n}", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Operand)
+        for n in range(next(iter(symbols)).index(">"))
+    ]
+    signature = inspect.Signature(parameters, return_annotation="tensor")
 
+    def function(*args: Operand, **kwargs: Operand) -> tensor:
+        return _call(name, symbols, signature.bind(*args, **kwargs).args if kwargs else args)
+
+    vars(function).update(__signature__=signature)
     function.__name__ = function.__qualname__ = name
     function.__doc__ = "Calls " + " or ".join(f"`__nv_{each}`" for each in symbols.values()) + "."
     return primitive(function)
@@ -182,7 +190,9 @@ def __getattr__(name: str) -> Callable[..., tensor]:
     # Defining all two hundred functions would slow every import.
     if name not in _SYMBOLS:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return _DEFINED.setdefault(name, _define(name, _SYMBOLS[name]))
+    if name not in _DEFINED:
+        _DEFINED[name] = _define(name, _SYMBOLS[name])
+    return _DEFINED[name]
 
 
 def __dir__() -> list[str]:
