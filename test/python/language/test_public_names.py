@@ -1,4 +1,4 @@
-"""Each name of Triton's interface exists, takes Triton's parameters, and is typed and documented."""
+"""Each of Triton's public names exists, takes Triton's parameters, and is typed and documented."""
 
 import functools
 import inspect

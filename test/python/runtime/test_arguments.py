@@ -41,8 +41,17 @@ class CardArray:
 
 @pytest.mark.parametrize(
     "amount",
-    [True, False, numpy.bool_(True), numpy.int8(-3), numpy.uint64(1), numpy.int64(2**40)]
-    + [numpy.float16(0.5), numpy.float32(0.25), numpy.float64(1.5)],
+    [
+        True,
+        False,
+        numpy.bool_(True),
+        numpy.int8(-3),
+        numpy.uint64(1),
+        numpy.int64(2**40),
+        numpy.float16(0.5),
+        numpy.float32(0.25),
+        numpy.float64(1.5),
+    ],
     ids=repr,
 )
 def test_a_scalar_counts_as_its_value(device, amount):
@@ -102,7 +111,7 @@ def test_numpy_arrays_mix_with_tensors_tuples_and_descriptors(backend):
 
 @ON_THE_HOST
 def test_going_past_a_numpy_array_is_caught(backend):
-    with pytest.raises(despina.TritonError, match="out.of.bounds|outside"):
+    with pytest.raises(despina.TritonError, match=r"out.of.bounds|outside"):
         add[(1,)](numpy.zeros(4, "float32"), 1, 5, 1.0)
 
 
@@ -146,7 +155,7 @@ def test_an_array_on_a_card_goes_to_that_card_and_cupys_stream(card, monkeypatch
     (launch,) = card.launches
     assert (launch.device, launch.stream) == (1, 0x1231)
     assert launch.parameters == [array.tensor.data_ptr(), 4, 2.0]
-    with pytest.raises(ValueError, match="'amount' .* is on cpu, but 'x' is on cuda:1"):
+    with pytest.raises(ValueError, match=r"'amount' .* is on cpu, but 'x' is on cuda:1"):
         add[(1,)](array, 1, 4, numpy.zeros(1))
 
 

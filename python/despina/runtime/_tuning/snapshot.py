@@ -13,7 +13,7 @@ _Span = tuple[int, int]
 
 
 class Unrestorable(Exception):
-    """A tensor is neither PyTorch's nor an array, so there is no way to copy it. The argument names its type."""
+    """A tensor is neither PyTorch's nor an array, so has no copy. The argument names its type."""
 
 
 class Snapshot:
