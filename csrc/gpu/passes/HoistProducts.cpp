@@ -48,8 +48,18 @@ static void hoistIn(Block &body) {
       return ring && (ring.getScheduled() || ring->getBlock() != &body);
     });
   };
-  Operation *anchor = products.front();
-  for (WgmmaOp product : llvm::drop_begin(products)) {
+  Operation *anchor = nullptr;
+  for (Operation *next : llvm::to_vector(llvm::make_pointer_range(body))) {
+    // The producer cannot reach a later tile until an inner loop has given back its stages.
+    if (isa<RegionBranchOpInterface>(next))
+      anchor = nullptr;
+    auto product = dyn_cast<WgmmaOp>(next);
+    if (!product)
+      continue;
+    if (!anchor) {
+      anchor = product;
+      continue;
+    }
     SetVector<Operation *> moving;
     if (!product.getAcc().getDefiningOp<arith::ConstantOp>() || !readsSettledTiles(product) ||
         !collectMovable(product, anchor, moving))

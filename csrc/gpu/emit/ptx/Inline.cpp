@@ -67,8 +67,9 @@ std::string Inline::guard(Value *condition) {
 SmallVector<Value *, 8> Inline::emit(const std::string &text) {
   SmallVector<std::string> constraints;
   SmallVector<Value *> arguments(inputValues);
+  // A collective statement may write an output while it still reads its inputs.
   for (Type *type : outputTypes)
-    constraints.push_back("=" + constraintFor(type));
+    constraints.push_back((kind == Kind::Collective ? "=&" : "=") + constraintFor(type));
   for (Value *value : inputValues)
     constraints.push_back(constraintFor(value->getType()));
   for (auto [output, value] : initialValues) {

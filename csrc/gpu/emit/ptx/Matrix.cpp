@@ -30,6 +30,18 @@ Words mma(IRBuilder<> &ir, MatrixTypes types, ArrayRef<Value *> a, ArrayRef<Valu
                   braced(ptx.inputs(b)) + ", " + braced(ptx.inputs(acc)) + ";");
 }
 
+/// A constant in a register that nothing else will write. LLVM would otherwise reuse that register
+/// as soon as the product has started, or set it again while an earlier product runs.
+static Value *inOwnRegister(IRBuilder<> &ir, Value *word) {
+  if (!isa<Constant>(word))
+    return word;
+  IRBuilder<>::InsertPointGuard guard(ir);
+  ir.SetInsertPoint(ir.GetInsertBlock()->getParent()->getEntryBlock().getTerminator());
+  Inline ptx(ir, Inline::Kind::Pure);
+  std::string copy = ptx.output(word->getType());
+  return ptx.emit("mov.b32 " + copy + ", " + ptx.input(word) + ";").front();
+}
+
 /// Names an operand. For a descriptor, appends the code that builds it in the register `name`.
 static std::string prepare(Inline &ptx, const WgmmaOperand &operand, const std::string &name,
                            std::string &text) {
@@ -52,6 +64,10 @@ static std::string wgmmaOptions(MatrixType type, const WgmmaOperand &a, const Wg
 void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> blocks,
            bool accumulates) {
   Inline ptx(ir, Inline::Kind::Collective);
+  for (WgmmaBlock &block : blocks)
+    for (auto &[a, b] : block.steps)
+      for (Value *&word : a.fragment)
+        word = inOwnRegister(ir, word);
   SmallVector<std::string> accumulators;
   for (const WgmmaBlock &block : blocks)
     accumulators.push_back(braced(accumulates
