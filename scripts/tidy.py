@@ -38,14 +38,16 @@ def is_ours(path: Path) -> bool:
 
 def project_inputs(build: Path) -> dict[str, set[Path]]:
     """Map each object file to the files of ours, generated ones too, that compiling it read."""
-    resolve = functools.cache(lambda name: (build / name).resolve())
+
+    @functools.cache  # the same thousands of system headers come up for every object file
+    def project_file(name: str) -> Path | None:
+        path = (build / name.strip()).resolve()
+        return path if is_ours(path) or path.is_relative_to(build / "csrc/generated") else None
+
     inputs: dict[str, set[Path]] = {}
     for block in output_of("ninja", "-C", build, "-t", "deps").strip().split("\n\n"):
         heading, *names = block.splitlines()
-        paths = {resolve(name.strip()) for name in names if not name.endswith(".pch")}
-        inputs[heading.partition(":")[0]] = {
-            path for path in paths if is_ours(path) or path.is_relative_to(build / "csrc/generated")
-        }
+        inputs[heading.partition(":")[0]] = set(filter(None, map(project_file, names)))
     return inputs
 
 
