@@ -191,7 +191,7 @@ class Generator(Scope):
             kinds |= {self.normalised: 2, self.reduced: 3 * (1 in shape), self.masked: 1}
             kinds |= dict.fromkeys((self.reshaped, self.joined, self.scanned, self.gathered), 0.4)
             return self.weighted(kinds)(shape, depth - 1)
-        if self.workspace and self.chance(0.4):
+        if self.workspace and self.chance(0.4) and math.prod(shape) <= self.workspace.size:
             return self.workspace.load(shape)
         if len(shape) == 2 and self.chance(0.15):
             return self.permuted(shape, 0)
