@@ -36,12 +36,21 @@ static Step planFor(scf::ForOp op, Planner &planner) {
   };
 }
 
+/// A loop whose variables stop changing is waiting for another program to change memory. So may
+/// one be that counts its tries, and it is given longer.
+static constexpr uint64_t IdleTripsOfAWait = 8, TripsPerTurn = 1 << 16;
+
+static bool holdSameValues(Frame &frame, ArrayRef<Slot> first, ArrayRef<Slot> second) {
+  return llvm::all_of_zip(first, second,
+                          [&](Slot a, Slot b) { return llvm::equal(frame[a], frame[b]); });
+}
+
 static Step planWhile(scf::WhileOp op, Planner &planner) {
   std::vector<Slot> initial = planner[op.getInits()], results = planner[op.getResults()];
   return [=, test = planner.plan(*op.getBeforeBody()),
           body = planner.plan(*op.getAfterBody())](Frame &frame) {
     copy(frame, initial, test.inputs);
-    for (;;) {
+    for (uint64_t trip = 1, idleTrips = 0;; ++trip) {
       frame.poll();
       frame.run(test.steps);
       copy(frame, ArrayRef(test.outputs).drop_front(), results);
@@ -49,7 +58,10 @@ static Step planWhile(scf::WhileOp op, Planner &planner) {
         return;
       copy(frame, results, body.inputs);
       frame.run(body.steps);
+      idleTrips = holdSameValues(frame, body.outputs, test.inputs) ? idleTrips + 1 : 0;
       copy(frame, body.outputs, test.inputs);
+      if (idleTrips >= IdleTripsOfAWait || trip % TripsPerTurn == 0)
+        frame.giveWay();
     }
   };
 }

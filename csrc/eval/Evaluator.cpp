@@ -2,6 +2,7 @@
 
 #include "eval/FactChecker.h"
 #include "eval/Planner.h"
+#include "eval/Turns.h"
 
 using namespace mlir;
 
@@ -40,24 +41,36 @@ void Evaluator::run(const Launch &launch) const {
   if (llvm::is_contained(launch.grid, 0))
     return;
 
-  Frame frame(launch, program->cellCount);
   std::vector<int64_t> signedParameters;
-  for (auto [slot, type, bits] :
-       llvm::zip_equal(program->body.inputs, program->parameterTypes, launch.parameters)) {
-    frame[slot][0] = type.wrap(bits);
+  for (auto [type, bits] : llvm::zip_equal(program->parameterTypes, launch.parameters))
     signedParameters.push_back(type.asSigned(bits));
-  }
-  frame.launchBounds.resize(program->bounds.size());
-  evaluate(program->bounds, signedParameters, launch.grid, frame.launchBounds);
+  std::vector<Interval> bounds(program->bounds.size());
+  evaluate(program->bounds, signedParameters, launch.grid, bounds);
 
-  auto &[x, y, z] = frame.programId;
-  for (z = 0; z < launch.grid[2]; ++z)
-    for (y = 0; y < launch.grid[1]; ++y)
-      for (x = 0; x < launch.grid[0]; ++x) {
-        frame.poll();
-        frame.keptPromises = frame.metAssumptions = true;
-        frame.run(program->body.steps);
-      }
+  const uint64_t width = launch.grid[0], area = width * launch.grid[1];
+  const uint64_t programs = area * launch.grid[2];
+  uint64_t started = 0;
+  Turns turns(
+      [&](const std::function<void()> &poll) {
+        Launch own = launch;
+        own.poll = poll;
+        Frame frame(own, program->cellCount);
+        frame.giveWay = [&] { turns.giveWay(started < programs); };
+        frame.launchBounds = bounds;
+        for (auto [slot, type, bits] :
+             llvm::zip_equal(program->body.inputs, program->parameterTypes, launch.parameters))
+          frame[slot][0] = type.wrap(bits);
+        while (started < programs) {
+          const uint64_t number = started++;
+          frame.programId = {uint32_t(number % width), uint32_t(number % area / width),
+                             uint32_t(number / area)};
+          frame.poll();
+          frame.keptPromises = frame.metAssumptions = true;
+          frame.run(program->body.steps);
+        }
+      },
+      launch.poll);
+  turns.run();
 }
 
 } // namespace despina::eval

@@ -54,8 +54,8 @@ public:
   Evaluator &operator=(Evaluator &&) noexcept;
   ~Evaluator();
 
-  /// Runs the grid's programs one after another, axis 0 fastest, on this thread. An access out of
-  /// bounds or a failed assertion throws KernelError. Several threads may call this at once.
+  /// Runs the grid's programs in turn, axis 0 fastest; one that waits lets others run. An access
+  /// out of bounds or a failed assertion throws KernelError. Several threads may call this at once.
   void run(const Launch &launch) const;
 
 private:

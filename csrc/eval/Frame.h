@@ -1,4 +1,4 @@
-// Frame: the state of one running launch.
+// Frame: the state of one thread of a running launch.
 //
 // Every element of every value takes one 64-bit cell, which holds its bits, zero-extended. A
 // kernel is prepared as a list of steps, each of which reads some cells and writes others.
@@ -52,6 +52,8 @@ public:
   }
 
   const Launch &launch;
+  /// Lets the grid's other programs run for a while. For a program that seems to wait for them.
+  std::function<void()> giveWay;
   AddressSpace memory;
   std::array<uint32_t, 3> programId = {};
 

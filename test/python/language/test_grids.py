@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import despina
 from kernels import kernel_of, whole
 
 
@@ -18,19 +19,36 @@ def test_num_ctas_changes_no_result(device, num_ctas):
     assert out.tolist() == [(x @ x).sum().item() + 3] * 3
 
 
-@pytest.mark.backends("sim:sm_90", "cuda")
 def test_the_programs_of_a_cooperative_grid_can_wait_for_each_other(device):
     body = """
     me, count = tl.program_id(0), tl.num_programs(0)
-    tl.store(values + me, 10 * me)
-    tl.atomic_add(arrived, 1)
-    while tl.atomic_add(arrived, 0) < count:
-        pass
-    tl.store(values + count + me, tl.load(values + (me + 1) % count))
+    mine = 10 * me
+    for round in range(3):
+        tl.store(values + round * count + me, mine)
+        tl.atomic_add(arrived, 1)
+        while tl.atomic_add(arrived, 0) < (round + 1) * count:
+            pass
+        mine = tl.load(values + round * count + (me + 1) % count)
     """
-    values, arrived = (torch.zeros(n, dtype=torch.int32, device=device) for n in (8, 1))
+    values, arrived = (torch.zeros(n, dtype=torch.int32, device=device) for n in (12, 1))
     kernel_of("values, arrived", body)[(4,)](values, arrived, launch_cooperative_grid=True)
-    assert values.tolist() == [0, 10, 20, 30, 10, 20, 30, 0]
+    assert values.tolist() == [0, 10, 20, 30, 10, 20, 30, 0, 20, 30, 0, 10]
+
+
+@pytest.mark.backends("reference")
+@pytest.mark.parametrize("culprit", [0, 2])
+def test_a_fault_ends_the_programs_that_wait(device, culprit):
+    body = f"""
+    tl.atomic_add(arrived, 1)
+    tries = 0
+    while tl.load(arrived, volatile=True) < 4:
+        tries += 1
+    tl.store(arrived + (tl.program_id(0) == {culprit}) * tries, 4)
+    while tl.load(arrived, volatile=True) < 5:
+        pass
+    """
+    with pytest.raises(despina.TritonError, match=rf"out-of-bounds store, in program \({culprit},"):
+        kernel_of("arrived", body)[(4,)](torch.zeros(1, dtype=torch.int32))
 
 
 def test_a_program_can_ask_where_and_when_it_runs(device):
