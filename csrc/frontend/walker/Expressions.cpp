@@ -54,8 +54,14 @@ py::object Walker::evaluateExpression(Node node) {
     return field<"value">(node);
   case Syntax::Name:
     return lookUp(field<"id">(node));
-  case Syntax::Attribute:
-    return attribute(evaluate(field<"value">(node)), field<"attr">(node));
+  case Syntax::Attribute: {
+    py::object holder = field<"value">(node), name = field<"attr">(node), owner = evaluate(holder);
+    // In Triton the variable holds a `tl.constexpr`, whose `value` is the enumeration's member.
+    if (syntaxOf(holder) == Syntax::Name && isInstance<"Enum">(owner) &&
+        name.equal(py::handle(interned<"value">())))
+      return owner;
+    return attribute(owner, name);
+  }
   case Syntax::Call:
     return evaluateCall(node, /*isResultUsed=*/true);
   case Syntax::BinOp: {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import enum
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -124,14 +125,35 @@ def inline_asm_elementwise(
 ) -> Any:
     """Applies PTX to `pack` elements of `args` at a time. Several `dtype`s give a tuple.
 
-    `constraints` are LLVM's. Elements narrower than 32 bits are packed into 32-bit registers.
+    `constraints` are LLVM's, with `n` for an integer constant. Elements narrower than 32 bits are
+    packed into 32-bit registers.
     """
     if not isinstance(asm, str) or not isinstance(constraints, str):
         raise TypeError(f"inline PTX and its constraints are strings, got {asm!r}, {constraints!r}")
-    results = _semantics.inline_asm(
-        asm, constraints, as_tuple(args), as_tuple(dtype), bool(is_pure), static_int(pack, "pack")
-    )
+    args, pack = as_tuple(args), static_int(pack, "pack")
+    asm, constraints = _write_immediates(asm, constraints, args, pack)
+    results = _semantics.inline_asm(asm, constraints, args, as_tuple(dtype), bool(is_pure), pack)
     return results[0] if isinstance(dtype, _types.dtype) else tuple(results)
+
+
+def _write_immediates(
+    asm: str, constraints: str, args: Sequence[Operand], pack: int
+) -> tuple[str, str]:
+    """Puts each `n` or `i` operand's value in the text. It stays on as an unused register."""
+    letters = [each.strip() for each in constraints.split(",")]
+    if "n" not in letters and "i" not in letters:
+        return asm, constraints
+    position = sum(letter.startswith("=") for letter in letters)
+    for operand in map(to_tensor, args):
+        bits = max(operand.dtype.primitive_bitwidth, 8)
+        registers = -(-pack // max(32 // bits, 1))
+        for index in range(position, min(position + registers, len(letters))):
+            if letters[index] in ("n", "i"):
+                value = static_int(operand, f"operand ${index}, an immediate,")
+                asm = re.sub(rf"\$(?:{index}(?!\d)|\{{{index}\}})", str(value), asm)
+                letters[index] = "l" if bits == 64 else "r"
+        position += registers
+    return asm, ",".join(letters)
 
 
 @primitive

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import builtins
-import enum
 import importlib
 import inspect
 import numbers
 import os
 from ast import AST, Store
 from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
@@ -36,7 +36,7 @@ from despina.language._text import format_value, join_text
 from despina.language._types import dtype
 
 __all__ = [
-    "AST", "Aggregate", "SourceFunction", "Store", "check_overflow", "constexpr", "dtype",
+    "AST", "Aggregate", "Enum", "SourceFunction", "Store", "check_overflow", "constexpr", "dtype",
     "format_value", "join_text", "make_tensor_descriptor", "observe_statement",
     "observes_statements", "range", "static_assert", "tensor",
 ]  # fmt: skip
@@ -50,7 +50,7 @@ BUILTINS = dict(
     range=range,
 )
 
-_IMMUTABLE = (constexpr, dtype, ModuleType, enum.Enum, numbers.Number, str, tuple, type(None))
+_IMMUTABLE = (constexpr, dtype, ModuleType, Enum, numbers.Number, str, tuple, type(None))
 _MOST_NOTED_VARIABLES = 4
 _PACKAGE = os.path.dirname(_diagnostics.__file__) + os.sep
 

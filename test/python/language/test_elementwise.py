@@ -158,3 +158,11 @@ def test_swizzle2d_walks_down_groups_of_rows(device):
     cells = [(i, j) for rows in ((0, 1, 2), (3,)) for j in range(8) for i in rows]
     want = tuple(torch.tensor(cells, dtype=torch.int32).T)
     expect(device, "tl.swizzle2d(step // 8, step % 8, 4, 8, 3)", want, step=step)
+
+
+def test_inline_ptx_takes_immediates(device):
+    x = whole(16, dtype=torch.int32, top=1000)
+    expression = """tl.inline_asm_elementwise(
+        "lop3.b32 $0, $1, $2, $3, $4;", "=r,r,n,n,n", [x, 15, 256, 0xEA], tl.int32, True, 1
+    )"""
+    expect(device, expression, x & 15 | 256, x=x)

@@ -1,10 +1,10 @@
 """The Python that kernels use besides arithmetic and control flow."""
 
-import enum
-import math
 from typing import NamedTuple
 
 import numpy as np
+import enum
+
 import pytest
 import torch
 
@@ -162,3 +162,11 @@ def test_assertions_count_only_in_debug_mode(device, check):
     kernel[(1,)](8, debug=True)
     with pytest.raises(ExecutionError, match=r"(?s):4:5: .*too far"):
         kernel[(1,)](5, debug=True)
+
+
+def test_value_unwraps_a_constexpr_that_holds_a_member_of_an_enumeration(device):
+    Mode = enum.Enum("Mode", {"FAST": 5, "EXACT": 6})
+    body = "tl.store(out, (M.value == Mode.FAST) * 100 + M.value.value * 10 + Mode.EXACT.value)"
+    out = torch.zeros(1, device=device)
+    kernel_of("out, M: tl.constexpr", body, Mode=Mode)[(1,)](out, Mode.FAST)
+    assert out.item() == 156
