@@ -1,10 +1,10 @@
 """The Python that kernels use besides arithmetic and control flow."""
 
+import enum
+import math
 from typing import NamedTuple
 
 import numpy as np
-import enum
-
 import pytest
 import torch
 
