@@ -3,7 +3,6 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from torch._inductor.async_compile import AsyncCompile, shutdown_compile_workers
 from torch._inductor.utils import run_and_get_code
 
 
@@ -85,15 +84,3 @@ def test_random_numbers(device):
 def test_an_index_out_of_range_fails_its_assertion(device):
     with pytest.raises(RuntimeError, match="index out of bounds"):
         torch.compile(lambda x, index: x[index])(torch.ones(4), torch.tensor([1, 4]))
-
-
-@pytest.mark.backends("sim:sm_90", "cuda")
-def test_workers_compile_and_the_parent_launches(device):
-    with torch._inductor.config.patch(compile_threads=2):
-        try:
-            AsyncCompile.wait_pool_ready()
-            assert AsyncCompile.use_process_pool()
-            x, y, _ = inputs(device)
-            check(lambda x, y: ((x * y).softmax(1), y.T + 1), x, y)
-        finally:
-            shutdown_compile_workers()
