@@ -34,7 +34,7 @@ MISTAKES = [
     (lambda x: fill[(1,)](x, 2, num_warps=3), ValueError, "num_warps .* power of 2, got 3"),
     (lambda x: fill[(1,)](x, 2, num_stages="2"), ValueError, "num_stages .* integer .* got '2'"),
     (lambda x: fill[(1,)](x, {"a": 1}), TypeError, "'value' .* must be a tensor.* Got {'a': 1}"),
-    (lambda x: fill[(1,)](x.numpy(), 2), TypeError, "'out' .* must be a tensor.*ndarray"),
+    (lambda x: fill[(1,)](bytearray(4), 2), TypeError, "'out' .* must be a tensor.*bytearray"),
     (lambda x: fill[(1,)](x, 2**64), OverflowError, "'value' .* 64 bits: 18446744073709551616"),
     (lambda x: fill[(1,)](x, 2, 2**32), OverflowError, "'count' .* its type, i32: 4294967296"),
     (lambda x: fill[(1,)](x, 2, 1.5), TypeError, "'count' .* annotated as i32, got 1.5"),
