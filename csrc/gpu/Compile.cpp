@@ -55,7 +55,7 @@ private:
       run("legalize-dots", legalizeDots);
     };
     begin();
-    if (context->target.isHopper() && !planTensorMaps(module.kernel(), *context)) {
+    if (context->target.isHopper() && !planProducer(module.kernel(), *context)) {
       std::vector<Remark> reasons = std::move(context->remarks);
       restore(simplified);
       begin();

@@ -48,7 +48,7 @@ const std::map<llvm::StringRef, Pass> &passes() {
              });
        }},
       {"legalize-dots", gpu::legalizeDots},
-      {"plan-tensor-maps", gpu::planTensorMaps},
+      {"plan-producer", gpu::planProducer},
       {"persist-programs", gpu::persistPrograms},
       {"specialize-warps", gpu::specializeWarps},
       {"pipeline-loops", gpu::pipelineLoops},

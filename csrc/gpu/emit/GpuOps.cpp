@@ -40,6 +40,7 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       .Case([&](SpecializeOp op) { emitSpecialize(emitter, op); })
       .Case([&](SignalWaitOp op) { emitSignalWait(emitter, op); })
       .Case([&](SignalArriveOp op) { emitSignalArrive(emitter, op); })
+      .Case([&](AsyncArriveOp op) { emitAsyncArrive(emitter, op); })
       .Case([&](TurnOp op) { emitTurn(emitter, op); })
       .Case([&](TmaLoadOp op) { emitTmaLoad(emitter, op); })
       .Default([](mlir::Operation *op) {

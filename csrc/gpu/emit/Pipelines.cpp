@@ -73,6 +73,12 @@ static void initializeSignals(Emitter &emitter, mlir::Block &kernel) {
   ptx::syncAllThreads(ir);
 }
 
+static void onOneProducerThread(Emitter &emitter, llvm::function_ref<void()> body) {
+  llvm::IRBuilder<> &ir = emitter.ir;
+  emitter.emitIf(ir.CreateICmpEQ(emitter.warp(), ir.getInt32(emitter.options.numWarps)),
+                 [&] { emitter.emitIf(ptx::electLane(ir), body); });
+}
+
 void emitSpecialize(Emitter &emitter, SpecializeOp op) {
   llvm::IRBuilder<> &ir = emitter.ir;
   initializeSignals(emitter, *op->getBlock());
@@ -85,9 +91,13 @@ void emitSpecialize(Emitter &emitter, SpecializeOp op) {
   ir.SetInsertPoint(producer);
   if (op.getProducerRegisters())
     ptx::shrinkRegisters(ir, op.getProducerRegisters());
-  emitter.emitIf(ir.CreateICmpEQ(emitter.warp(), firstProducer), [&] {
-    emitter.emitIf(ptx::electLane(ir), [&] { emitter.emitBlock(op.getProducer().front()); });
-  });
+  if (makesCopies(op)) {
+    emitter.emitBlock(op.getProducer().front());
+    ptx::commitCopies(ir);
+    ptx::waitForCopies(ir, 0);
+  } else {
+    onOneProducerThread(emitter, [&] { emitter.emitBlock(op.getProducer().front()); });
+  }
   ir.CreateRetVoid();
 
   consumers->moveAfter(ir.GetInsertBlock());
@@ -105,6 +115,8 @@ static ptx::SharedAddress signalOf(Emitter &emitter, SignalOp op) {
 
 void emitSignalWait(Emitter &emitter, SignalWaitOp op) {
   ptx::waitForSignal(emitter.ir, signalOf(emitter, op), emitter.scalar(op.getParity()));
+  if (op.getCopied())
+    ptx::fenceAsyncProxy(emitter.ir);
   for (auto [result, tile] : llvm::zip(op.getResults(), op.getTiles()))
     emitter.set(result, {emitter.scalar(tile)});
 }
@@ -115,6 +127,10 @@ void emitSignalArrive(Emitter &emitter, SignalArriveOp op) {
   ptx::syncWarp(ir);
   llvm::Value *speaks = ir.CreateICmpEQ(emitter.lane(), ir.getInt32(0));
   ptx::arrive(ir, signalOf(emitter, op), ir.CreateAnd(speaks, emitter.scalar(op.getEnabled())));
+}
+
+void emitAsyncArrive(Emitter &emitter, AsyncArriveOp op) {
+  ptx::arriveAfterCopies(emitter.ir, signalOf(emitter, op));
 }
 
 // Barriers 0 and 1 are taken. Warpgroup g waits for its turn at barrier 2 + g.
@@ -134,7 +150,7 @@ void emitTurn(Emitter &emitter, TurnOp op) {
   }
 }
 
-void emitTmaLoad(Emitter &emitter, TmaLoadOp op) {
+static void loadBoxes(Emitter &emitter, TmaLoadOp op) {
   llvm::IRBuilder<> &ir = emitter.ir;
   SharedType type = op.getTile().getType();
   const TensorMapRecipe &map = emitter.recipe.tensorMaps[op.getMap()];
@@ -157,6 +173,13 @@ void emitTmaLoad(Emitter &emitter, TmaLoadOp op) {
     ptx::loadBox(ir, {emitter.scalar(op.getTile()), offset}, emitter.tensorMap(op.getMap()),
                  coordinates, signal);
   }
+}
+
+void emitTmaLoad(Emitter &emitter, TmaLoadOp op) {
+  if (makesCopies(op->getParentOfType<SpecializeOp>()))
+    onOneProducerThread(emitter, [&] { loadBoxes(emitter, op); });
+  else
+    loadBoxes(emitter, op);
 }
 
 } // namespace despina::gpu

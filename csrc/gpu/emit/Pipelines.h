@@ -9,6 +9,7 @@ void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op);
 void emitSpecialize(Emitter &emitter, SpecializeOp op);
 void emitSignalWait(Emitter &emitter, SignalWaitOp op);
 void emitSignalArrive(Emitter &emitter, SignalArriveOp op);
+void emitAsyncArrive(Emitter &emitter, AsyncArriveOp op);
 void emitTurn(Emitter &emitter, TurnOp op);
 void emitTmaLoad(Emitter &emitter, TmaLoadOp op);
 

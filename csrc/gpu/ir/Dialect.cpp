@@ -1,5 +1,7 @@
 #include "gpu/ir/Gpu.h"
 
+#include "gpu/layout/Fragments.h"
+
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>
 
@@ -83,6 +85,14 @@ SmallVector<int32_t, 4> TmaReadOp::orderOf(ArrayRef<int32_t> axes) {
   auto order = llvm::to_vector<4>(llvm::seq(int32_t(axes.size())));
   llvm::sort(order, [&](int32_t first, int32_t second) { return axes[first] < axes[second]; });
   return order;
+}
+
+unsigned warpsAt(Operation *op, unsigned numWarps) {
+  return op->getParentOfType<SpecializeOp>() ? WarpsPerGroup : numWarps;
+}
+
+bool makesCopies(SpecializeOp specialize) {
+  return specialize.walk([](AsyncCopyOp) { return WalkResult::interrupt(); }).wasInterrupted();
 }
 
 const Layout &layoutOf(Value tile) {

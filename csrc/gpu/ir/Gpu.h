@@ -23,6 +23,14 @@ inline constexpr llvm::StringLiteral PinnedAttr = "gpu.pinned";
 /// On the loop with which a persistent kernel runs one program after another.
 inline constexpr llvm::StringLiteral ProgramsAttr = "gpu.programs";
 
+/// On a `tile.load` that a producer is to copy.
+inline constexpr llvm::StringLiteral ProducedAttr = "gpu.produced";
+
+/// The warps over which the tiles at `op` are spread: the producer's, or the kernel's `numWarps`.
+unsigned warpsAt(mlir::Operation *op, unsigned numWarps);
+/// Whether the producer copies with all its threads, and not just through TMA.
+bool makesCopies(SpecializeOp specialize);
+
 inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
 
 /// Requires a tile that has been given a layout.

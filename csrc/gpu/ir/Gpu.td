@@ -167,9 +167,10 @@ def Gpu_TmaReadOp : Gpu_Op<"tma_read", [MemoryEffects<[MemRead]>]> {
 }
 
 def Gpu_SpecializeOp : Gpu_Op<"specialize", [NoTerminator, SingleBlock, RecursiveMemoryEffects]> {
-  let summary = "Runs `producer` on one thread of an extra warpgroup; the others carry on";
+  let summary = "Runs `producer` on an extra warpgroup; the others carry on";
   let description = [{
-    The producer holds only scalar work, waits and TMA loads. It exits at the region's end.
+    The producer holds address arithmetic, waits, TMA loads and asynchronous copies. Its tiles
+    are spread over its four warps; with no copies, one thread runs it. It exits at the region's end.
     A register count of 0 leaves the allocation as it is.
   }];
   let arguments = (ins I32Attr:$producerRegisters, I32Attr:$consumerRegisters);
@@ -185,8 +186,9 @@ def Gpu_SignalsOp : Gpu_Op<"signals"> {
 
 def Gpu_SignalWaitOp : Gpu_Op<"signal_wait"> {
   let summary = "Waits until the phase of that parity has ended, and hands over `tiles`";
+  let description = [{ Tiles that were `copied` by threads also need a `gpu.proxy_fence`. }];
   let arguments = (ins Gpu_SignalsType:$signals, I32:$index, I32:$parity,
-                       Variadic<Gpu_SharedType>:$tiles);
+                       Variadic<Gpu_SharedType>:$tiles, UnitAttr:$copied);
   let results = (outs Variadic<Gpu_SharedType>:$results);
 }
 
@@ -194,6 +196,11 @@ def Gpu_SignalArriveOp : Gpu_Op<"signal_arrive"> {
   let summary = "Arrives once for each warp, if `enabled`, to give `tiles` back";
   let arguments = (ins Gpu_SignalsType:$signals, I32:$index, I1:$enabled,
                        Variadic<Gpu_SharedType>:$tiles);
+}
+
+def Gpu_AsyncArriveOp : Gpu_Op<"async_arrive"> {
+  let summary = "Each thread arrives once the copies that it has started are done";
+  let arguments = (ins Gpu_SignalsType:$signals, I32:$index);
 }
 
 def Gpu_TmaLoadOp : Gpu_Op<"tma_load"> {

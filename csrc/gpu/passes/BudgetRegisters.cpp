@@ -5,7 +5,7 @@
 // accumulators allow, since one program's products fill the gaps in another's.
 //
 // Requires: shared memory allocated.
-#include "gpu/layout/Fragments.h"
+#include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
 
 using namespace mlir;
@@ -21,21 +21,8 @@ static constexpr unsigned MostRegisters = 240;
 // A producer with many channels spills a little on the fewest registers that it may have.
 static constexpr unsigned LeanProducer = 24;
 static constexpr unsigned RoomyProducer = 40;
-
-/// The accumulators of the busiest block, a quarter more for operands made from them, and room
-/// for addresses and row statistics.
-static unsigned estimateRegisters(func::FuncOp kernel) {
-  DenseMap<Block *, unsigned> accumulators;
-  unsigned most = 0;
-  kernel.walk([&](Operation *op) {
-    if (isa<WgmmaOp, MmaOp, FmaDotOp>(op) &&
-        !isa_and_nonnull<WgmmaOp, MmaOp>(op->getOperand(2).getDefiningOp()))
-      most =
-          std::max(most, accumulators[op->getBlock()] += layoutOf(op->getResult(0)).numRegisters());
-  });
-  // Without a dot there is nothing to go by, so assume the worst.
-  return most ? most + most / 4 + 32 : MostRegisters;
-}
+/// One that copies holds a pointer for each of its vectors, and the indices behind them.
+static constexpr unsigned CopyingProducer = 104;
 
 /// ptxas refuses (C7602) a `wgmma` that would not fit in the registers that a thread starts with,
 /// whatever it has by then.
@@ -66,17 +53,26 @@ void budgetRegisters(func::FuncOp kernel, Context &context) {
     return std::min<unsigned>(llvm::alignDown(spare / consumers, RegisterStep), MostRegisters);
   };
   unsigned fitting = SharedPerProcessor / (context.recipe.sharedBytes + SharedReservedPerProgram);
-  unsigned needed = estimateRegisters(kernel), programs = 1;
+  unsigned needed = estimateRegisters(kernel, context.options.numWarps);
+  needed = needed ? needed : MostRegisters;
+  bool copies = makesCopies(specialize);
   // The last few registers are worth less than a second program.
-  unsigned enough = std::min(needed, MostRegisters - RegisterStep);
-  while (programs < std::min(fitting, 4U) && atStart(programs + 1) >= fewestAtStart(kernel) &&
-         perConsumer(programs + 1, LeanProducer) >= enough)
+  auto fits = [&](unsigned programs) {
+    return programs <= std::min(fitting, 4U) &&
+           atStart(programs) >= std::max(fewestAtStart(kernel), copies ? CopyingProducer : 0) &&
+           perConsumer(programs, copies ? CopyingProducer : LeanProducer) >=
+               std::min(needed, MostRegisters - RegisterStep);
+  };
+  unsigned programs = 1;
+  while (fits(programs + 1))
     ++programs;
 
   if (context.recipe.residentPrograms)
     context.recipe.residentPrograms = programs;
   context.maxRegisters = atStart(programs);
-  unsigned producer = perConsumer(programs, RoomyProducer) >= needed ? RoomyProducer : LeanProducer;
+  unsigned producer = copies                                           ? CopyingProducer
+                      : perConsumer(programs, RoomyProducer) >= needed ? RoomyProducer
+                                                                       : LeanProducer;
   if (perConsumer(programs, producer) > atStart(programs)) {
     specialize.setProducerRegisters(producer);
     specialize.setConsumerRegisters(perConsumer(programs, producer));

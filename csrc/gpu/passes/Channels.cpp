@@ -1,6 +1,8 @@
 #include "gpu/passes/Channels.h"
 
+#include "gpu/layout/Fragments.h"
 #include "gpu/passes/Rewriting.h"
+#include "tile/analysis/Accesses.h"
 
 using namespace mlir;
 
@@ -17,7 +19,7 @@ Operation *soleConsumer(Value value) {
 }
 
 /// Reads in one block that one op consumes. They travel together, under one pair of signals.
-using Delivery = SmallVector<TmaRead *, 2>;
+using Delivery = SmallVector<ProducedRead *, 2>;
 
 struct Channel {
   SmallVector<Delivery> deliveries;
@@ -27,12 +29,12 @@ struct Channel {
   unsigned stages() const { return deliveries.front().front()->stages; }
 };
 
-SmallVector<Delivery> groupDeliveries(MutableArrayRef<TmaRead> reads) {
+SmallVector<Delivery> groupDeliveries(MutableArrayRef<ProducedRead> reads) {
   SmallVector<Delivery> deliveries;
-  for (TmaRead &read : reads) {
-    Operation *consumer = soleConsumer(read.op);
+  for (ProducedRead &read : reads) {
+    Operation *consumer = soleConsumer(read.op->getResult(0));
     auto *found = llvm::find_if(deliveries, [&](const Delivery &other) {
-      return consumer && soleConsumer(other.front()->op) == consumer &&
+      return consumer && soleConsumer(other.front()->op->getResult(0)) == consumer &&
              other.front()->op->getBlock() == read.op->getBlock();
     });
     (found == deliveries.end() ? deliveries.emplace_back() : *found).push_back(&read);
@@ -45,14 +47,14 @@ SmallVector<Delivery> groupDeliveries(MutableArrayRef<TmaRead> reads) {
 bool canShare(const Delivery &first, const Delivery &second) {
   auto one = first.front()->op->getParentOfType<scf::ForOp>();
   auto other = second.front()->op->getParentOfType<scf::ForOp>();
-  auto alike = [](const TmaRead *a, const TmaRead *b) {
-    return a->type == b->type && a->stages == b->stages;
+  auto alike = [](const ProducedRead *a, const ProducedRead *b) {
+    return a->type == b->type && a->stages == b->stages && a->op->getName() == b->op->getName();
   };
   return one && other && !one->isAncestor(other) && !other->isAncestor(one) &&
          std::ranges::equal(first, second, alike);
 }
 
-SmallVector<Channel> assignChannels(MutableArrayRef<TmaRead> reads) {
+SmallVector<Channel> assignChannels(MutableArrayRef<ProducedRead> reads) {
   SmallVector<Channel> channels;
   for (const Delivery &delivery : groupDeliveries(reads)) {
     auto *found = llvm::find_if(channels, [&](const Channel &channel) {
@@ -64,15 +66,23 @@ SmallVector<Channel> assignChannels(MutableArrayRef<TmaRead> reads) {
   return channels;
 }
 
+bool isBox(const ProducedRead *read) { return isa<TmaReadOp>(read->op); }
+
+/// TMA arrives once for each box; then each of the producer's threads, once for all its copies.
+unsigned arrivalsFor(const Delivery &delivery) {
+  return llvm::count_if(delivery, isBox) +
+         (llvm::all_of(delivery, isBox) ? 0 : WarpsPerGroup * WarpSize);
+}
+
 void allocate(OpBuilder &builder, Channel &channel, unsigned numWarps) {
   const Delivery &delivery = channel.deliveries.front();
-  Location loc = delivery.front()->op.getLoc();
+  Location loc = delivery.front()->op->getLoc();
   MLIRContext *context = builder.getContext();
-  for (const TmaRead *read : delivery)
+  for (const ProducedRead *read : delivery)
     channel.rings.push_back(
         AllocOp::create(builder, loc, RingType::get(context, channel.stages(), read->type), true));
   auto signals = SignalsType::get(context, channel.stages());
-  channel.full = SignalsOp::create(builder, loc, signals, delivery.size());
+  channel.full = SignalsOp::create(builder, loc, signals, arrivalsFor(delivery));
   // A tile that is read once is never waited for again.
   if (channel.stages() > 1)
     channel.empty = SignalsOp::create(builder, loc, signals, numWarps);
@@ -142,23 +152,23 @@ private:
   // The last read's place is after every coordinate and before the one consumer.
   Position deliver(const Delivery &delivery, const Position &position) {
     OpBuilder builder(delivery.back()->op);
-    Location loc = delivery.front()->op.getLoc();
+    Location loc = delivery.front()->op->getLoc();
     Value stage = position[0], parity = position[1], one = constantIndex(builder, loc, 1);
     Value flipped = arith::XOrIOp::create(builder, loc, parity, one);
     // On the first lap, the phase before the first counts as having ended.
     if (channel.empty)
       producerOps.push_back(SignalWaitOp::create(builder, loc, TypeRange(), channel.empty, stage,
-                                                 flipped, ValueRange()));
+                                                 flipped, ValueRange(), false));
     SmallVector<Value> tiles;
     for (auto [read, ring] : llvm::zip(delivery, channel.rings)) {
       tiles.push_back(StageOp::create(builder, loc, read->type, ring, stage));
-      producerOps.push_back(TmaLoadOp::create(builder, read->op.getLoc(), tiles.back(),
-                                              channel.full, stage, read->op.getCoordinates(),
-                                              read->op.getMap(), read->op.getAxes()));
+      producerOps.push_back(fill(builder, read->op, tiles.back(), stage));
     }
+    if (!llvm::all_of(delivery, isBox))
+      producerOps.push_back(AsyncArriveOp::create(builder, loc, channel.full, stage));
 
     auto wait = SignalWaitOp::create(builder, loc, ValueRange(tiles).getTypes(), channel.full,
-                                     stage, parity, tiles);
+                                     stage, parity, tiles, !llvm::all_of(delivery, isBox));
     for (auto [read, tile] : llvm::zip(delivery, wait.getResults()))
       replaceRead(builder, read->op, tile);
     Value following = arith::AddIOp::create(builder, loc, stage, one);
@@ -177,15 +187,28 @@ private:
     return next;
   }
 
-  static void replaceRead(OpBuilder &builder, TmaReadOp read, Value tile) {
-    Value value = SharedLoadOp::create(builder, read.getLoc(), read.getType(), tile);
+  Operation *fill(OpBuilder &builder, Operation *read, Value tile, Value stage) const {
+    Location loc = read->getLoc();
+    if (auto box = dyn_cast<TmaReadOp>(read))
+      return TmaLoadOp::create(builder, loc, tile, channel.full, stage, box.getCoordinates(),
+                               box.getMap(), box.getAxes());
+    auto load = cast<tile::LoadOp>(read);
+    auto copy = AsyncCopyOp::create(builder, loc, load.getPointers(), tile,
+                                    constantFlag(builder, loc, true), load.getMask());
+    tile::setAccessShape(copy, tile::accessShapeOf(load, axesOf(load).rank()));
+    return copy;
+  }
+
+  static void replaceRead(OpBuilder &builder, Operation *read, Value tile) {
+    Value value = SharedLoadOp::create(builder, read->getLoc(), read->getResult(0).getType(), tile);
     // A transpose of an earlier read may stand before this place.
-    for (Value old = read; old.hasOneUse() && isa<tile::PermuteOp>(*old.user_begin());) {
+    for (Value old = read->getResult(0);
+         old.hasOneUse() && isa<tile::PermuteOp>(*old.user_begin());) {
       Operation *transpose = *old.user_begin();
       transpose->moveBefore(builder.getBlock(), builder.getInsertionPoint());
       old = transpose->getResult(0);
     }
-    read.replaceAllUsesWith(value);
+    read->getResult(0).replaceAllUsesWith(value);
   }
 
   const Channel &channel;
@@ -194,7 +217,7 @@ private:
 
 } // namespace
 
-SmallVector<Operation *> buildChannels(func::FuncOp kernel, MutableArrayRef<TmaRead> reads,
+SmallVector<Operation *> buildChannels(func::FuncOp kernel, MutableArrayRef<ProducedRead> reads,
                                        unsigned numWarps) {
   SmallVector<Operation *> producerOps;
   for (Channel &channel : assignChannels(reads)) {

@@ -10,15 +10,16 @@
 
 namespace despina::gpu {
 
-struct TmaRead {
-  TmaReadOp op;
+struct ProducedRead {
+  mlir::Operation *op;
   SharedType type;
   unsigned stages;
 };
 
 /// Replaces each read with both sides' ops, in place, and allocates the channels at the kernel's
 /// start. Returns the producer's ops.
-llvm::SmallVector<mlir::Operation *>
-buildChannels(mlir::func::FuncOp kernel, llvm::MutableArrayRef<TmaRead> reads, unsigned numWarps);
+llvm::SmallVector<mlir::Operation *> buildChannels(mlir::func::FuncOp kernel,
+                                                   llvm::MutableArrayRef<ProducedRead> reads,
+                                                   unsigned numWarps);
 
 } // namespace despina::gpu

@@ -17,6 +17,7 @@ inline constexpr std::string_view Prefetch = "prefetch";
 inline constexpr std::string_view PinLoads = "pin-loads";
 inline constexpr std::string_view AsyncWgmma = "async-wgmma";
 inline constexpr std::string_view Tma = "tma";
+inline constexpr std::string_view ProducerCopies = "producer-copies";
 inline constexpr std::string_view Raise = "raise";
 inline constexpr std::string_view Persist = "persist";
 inline constexpr std::string_view Hoist = "hoist-wgmma";

@@ -82,6 +82,18 @@ Layout accumulatorLayout(Operation *dot, unsigned numWarps) {
   return accumulatorByBlocks(result, numWarps);
 }
 
+unsigned estimateRegisters(func::FuncOp kernel, unsigned numWarps) {
+  auto isDot = [](Operation *op) { return op && (isGpuDot(op) || isa<tile::DotOp>(op)); };
+  DenseMap<Block *, unsigned> accumulators;
+  unsigned most = 0;
+  kernel.walk([&](Operation *op) {
+    if (isDot(op) && !isDot(op->getOperand(2).getDefiningOp()))
+      most = std::max(most, accumulators[op->getBlock()] +=
+                            accumulatorByRows(axesOf(op->getResult(0)), numWarps).numRegisters());
+  });
+  return most ? most + most / 4 + 32 : 0;
+}
+
 Layout operandLayout(Operation *dot, Side side, const Layout &accumulator) {
   Value operand = dot->getOperand(side == Side::Left ? 0 : 1);
   return operandFragments(side, accumulator, axesOf(dot->getResult(0)), axesOf(operand),

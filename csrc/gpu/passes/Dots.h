@@ -26,6 +26,10 @@ Layout accumulatorLayout(mlir::Operation *dot, unsigned numWarps);
 /// The layout of a register operand, when the result has the layout `accumulator`.
 Layout operandLayout(mlir::Operation *dot, Side side, const Layout &accumulator);
 
+/// The registers that a thread needs for the busiest block's accumulators, the operands made from
+/// them, addresses and row statistics; 0 if there is no dot to go by.
+unsigned estimateRegisters(mlir::func::FuncOp kernel, unsigned numWarps);
+
 inline bool isGpuDot(mlir::Operation *op) { return mlir::isa<WgmmaOp, MmaOp, FmaDotOp>(op); }
 
 } // namespace despina::gpu

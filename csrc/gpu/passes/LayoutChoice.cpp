@@ -100,19 +100,21 @@ LayoutChoice::LayoutChoice(func::FuncOp kernel, unsigned numWarps) : numWarps(nu
   }
 }
 
-void LayoutChoice::findFlexible(Operation *op) {
+bool isRepeatable(Operation *op) {
   if (op->getNumResults() != 1 || !isTile(op->getResult(0)))
-    return;
-  Value result = op->getResult(0);
-  bool repeatable = isa<arith::ConstantOp, tile::IotaOp, tile::SplatOp, tile::BroadcastOp,
-                        tile::ReshapeOp, tile::PermuteOp>(op) ||
-                    (op->hasTrait<OpTrait::Elementwise>() && !isa<tile::InlineAsmOp>(op));
+    return false;
   if (isa<tile::LoadOp, SharedLoadOp>(op))
-    repeatable = !hasEffect<MemoryEffects::Write>(op) &&
-                 tileTypeOf(result).getNumElements() <= SmallTileElements;
+    return !hasEffect<MemoryEffects::Write>(op) &&
+           tileTypeOf(op->getResult(0)).getNumElements() <= SmallTileElements;
+  return isa<arith::ConstantOp, tile::IotaOp, tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp,
+             tile::PermuteOp>(op) ||
+         (op->hasTrait<OpTrait::Elementwise>() && !isa<tile::InlineAsmOp>(op));
+}
+
+void LayoutChoice::findFlexible(Operation *op) {
   auto isFixed = [&](Value operand) { return isTile(operand) && !isFlexible(operand); };
-  if (repeatable && llvm::none_of(op->getOperands(), isFixed))
-    flexible.insert(result);
+  if (isRepeatable(op) && llvm::none_of(op->getOperands(), isFixed))
+    flexible.insert(op->getResult(0));
 }
 
 void LayoutChoice::anchorDots(func::FuncOp kernel) {
@@ -137,7 +139,8 @@ void LayoutChoice::anchorAccess(Operation *access) {
   MemoryPattern pattern = memoryPatternOf(access);
   Layout layout = pattern.bestLayout(numWarps);
   if (isa<AsyncCopyOp>(access)) {
-    layout = Layout::blocked(pattern.order, pattern.vector, numWarps, pattern.vector);
+    layout =
+        Layout::blocked(pattern.order, pattern.vector, warpsAt(access, numWarps), pattern.vector);
   } else if (const Layout *pointers = find(access->getOperand(0))) {
     // Pointers are wider than what they point to, so it is the data that gets converted.
     layout = *pointers;

@@ -18,6 +18,9 @@ bool isTileAccess(mlir::Operation *op);
 /// Whether all of an op's tiles share one layout because it works position by position.
 bool isPositionwise(mlir::Operation *op);
 
+/// Whether `op` can make its tile in any layout, given its operands in layouts to match.
+bool isRepeatable(mlir::Operation *op);
+
 /// The layout of `tile.join`'s result, and the converse if the last axis is in registers.
 Layout joinedLayout(const Layout &half);
 std::optional<Layout> splitLayout(const Layout &whole);

@@ -9,7 +9,7 @@ using Pass = void(mlir::func::FuncOp kernel, Context &context);
 
 Pass legalizeDots;
 /// Returns whether it succeeded. If not, the kernel and the guards are in no state to go on with.
-bool planTensorMaps(mlir::func::FuncOp kernel, Context &context);
+bool planProducer(mlir::func::FuncOp kernel, Context &context);
 Pass persistPrograms;
 Pass specializeWarps;
 Pass pipelineLoops;

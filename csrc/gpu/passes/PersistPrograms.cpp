@@ -17,9 +17,9 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-static bool hasEqualTrips(func::FuncOp kernel, ArrayRef<TmaReadOp> reads) {
+static bool hasEqualTrips(func::FuncOp kernel, ArrayRef<Operation *> reads) {
   Slice control(kernel.getBody());
-  for (TmaReadOp read : reads)
+  for (Operation *read : reads)
     control.add(read->getParentOp());
   return llvm::none_of(control.operations(), llvm::IsaPred<tile::ProgramIdOp, tile::LoadOp>);
 }
@@ -57,8 +57,11 @@ static void loopOverPrograms(func::FuncOp kernel) {
 }
 
 void persistPrograms(func::FuncOp kernel, Context &context) {
-  SmallVector<TmaReadOp> reads;
-  kernel.walk([&](TmaReadOp read) { reads.push_back(read); });
+  SmallVector<Operation *> reads;
+  kernel.walk([&](Operation *op) {
+    if (isProduced(op))
+      reads.push_back(op);
+  });
   if (reads.empty() || !context.allows(fastpath::Persist))
     return;
   const char *reason = !context.frugality.mayPersist   ? "shared memory is too small"

@@ -22,8 +22,6 @@ using namespace mlir;
 namespace despina::gpu {
 namespace {
 
-constexpr unsigned ShortestCopyBytes = 4;
-
 struct StagedLoad {
   tile::LoadOp load;
   tile::AccessShape shape;
@@ -45,10 +43,8 @@ SmallVector<StagedLoad> chooseLoads(scf::ForOp loop, Context &context) {
     if (!isTile(load) || !(loop->hasAttr(tile::NumStagesAttr) || feedsDot(load)) ||
         suppliesAddresses(load, loop))
       continue;
-    MemoryPattern pattern = memoryPatternOf(load);
-    const char *reason = pattern.vector * pattern.elementBytes < ShortestCopyBytes
-                             ? "it is not known to read 4 aligned bytes at a time"
-                             : whyNotAhead(load, loop, context.guards);
+    const char *reason = !isCopyable(load) ? "it is not known to read 4 aligned bytes at a time"
+                                           : whyNotAhead(load, loop, context.guards);
     if (reason)
       context.remark(load, fastpath::Pipeline, Twine("this load is not pipelined: ") + reason);
     else
@@ -120,7 +116,7 @@ void pipeline(scf::ForOp loop, MutableArrayRef<StagedLoad> loads, unsigned stage
   Operation *wgmma = firstWgmma(loop, context);
   builder.setInsertionPointToStart(loop.getBody());
   AsyncWaitOp::create(builder, loc, stages - 2);
-  if (wgmma && context.allows("copy-fence"))
+  if (wgmma)
     ProxyFenceOp::create(builder, loc);
   tile::BarrierOp::create(builder, loc);
   if (wgmma)

@@ -59,8 +59,9 @@ static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> loads) {
   // After the copies, a load can reuse the registers of the value that it replaces.
   Block *body = ahead.getLoop().getBody();
   builder.setInsertionPointToStart(body);
-  for (AsyncCommitOp commit : body->getOps<AsyncCommitOp>())
-    builder.setInsertionPointAfter(commit);
+  for (Operation &op : *body)
+    if (isa<AsyncCommitOp, AsyncArriveOp>(op))
+      builder.setInsertionPointAfter(&op);
   SmallVector<Value> next = fetch(builder);
   ahead.leaveLoop();
   for (auto [result, now, later] : llvm::zip(results, carried, next)) {
@@ -74,7 +75,7 @@ void prefetchLoads(func::FuncOp kernel, Context &context) {
     return;
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) {
-    if (context.stagesFor(loop) > 1 && !loop->getParentOfType<SpecializeOp>())
+    if (context.stagesFor(loop) > 1)
       loops.push_back(loop);
   });
   for (scf::ForOp loop : loops)

@@ -37,6 +37,11 @@ MemoryPattern memoryPatternOf(Operation *access) {
   return {axes.inOrder(shape.order), axes.extent(inner), vector, bytes};
 }
 
+bool isCopyable(tile::LoadOp load) {
+  MemoryPattern pattern = memoryPatternOf(load);
+  return pattern.vector * pattern.elementBytes >= 4;
+}
+
 bool hasInnerLoop(scf::ForOp loop) {
   auto stop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
   return loop.getRegion().walk(stop).wasInterrupted();

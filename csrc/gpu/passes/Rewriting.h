@@ -19,6 +19,14 @@ llvm::SmallVector<int32_t, 4> lastAxisFirst(unsigned rank);
 /// The pattern of a tile load, store, atomic or asynchronous copy.
 MemoryPattern memoryPatternOf(mlir::Operation *access);
 
+/// Whether cp.async, which moves at least 4 bytes, can do an annotated load.
+bool isCopyable(tile::LoadOp load);
+
+/// Whether `op` is a read that has been given to a producer.
+inline bool isProduced(mlir::Operation *op) {
+  return mlir::isa<TmaReadOp>(op) || op->hasAttr(ProducedAttr);
+}
+
 bool hasInnerLoop(mlir::scf::ForOp loop);
 
 /// Adds loop-carried values, which at first go round unchanged. Returns the new loop, whose body

@@ -1,4 +1,4 @@
-// SpecializeWarps: hand every `gpu.tma_read` to a producer warp.
+// SpecializeWarps: hand the reads that PlanProducer chose to a producer warpgroup.
 //
 // The producer is the slice of the kernel that the reads need: its loops, conditions and scalar
 // arithmetic. It runs as far ahead as the rings allow, across nested and successive loops alike,
@@ -9,13 +9,14 @@
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
 #include "gpu/passes/Slice.h"
+#include "tile/analysis/Accesses.h"
 
 using namespace mlir;
 
 namespace despina::gpu {
 
 /// In an outer loop, one stage ahead is a whole inner loop ahead.
-static unsigned stagesFor(TmaReadOp read, Context &context) {
+static unsigned stagesFor(Operation *read, Context &context) {
   auto loop = read->getParentOfType<scf::ForOp>();
   if (!loop)
     return 1;
@@ -47,13 +48,19 @@ static void splitOffProducer(func::FuncOp kernel, ArrayRef<Operation *> ops) {
 }
 
 void specializeWarps(func::FuncOp kernel, Context &context) {
-  SmallVector<TmaRead> reads;
-  kernel.walk([&](TmaReadOp read) {
-    unsigned stages = stagesFor(read, context);
-    reads.push_back(
-        {read, sharedTypeFor(read.getType(), TmaReadOp::orderOf(read.getAxes())), stages});
-    context.remark(read, fastpath::Tma,
-                   "loaded by a producer warp with TMA, through " + Twine(stages) + " stages");
+  SmallVector<ProducedRead> reads;
+  kernel.walk([&](Operation *op) {
+    auto box = dyn_cast<TmaReadOp>(op);
+    if (!isProduced(op) || (!box && !isCopyable(cast<tile::LoadOp>(op))))
+      return;
+    Value tile = op->getResult(0);
+    SmallVector<int32_t, 4> order = box ? TmaReadOp::orderOf(box.getAxes())
+                                        : tile::accessShapeOf(op, axesOf(tile).rank()).order;
+    reads.push_back({op, sharedTypeFor(tile.getType(), order), stagesFor(op, context)});
+    context.remark(
+        op, box ? fastpath::Tma : fastpath::ProducerCopies,
+        Twine(box ? "loaded by a producer warp with TMA" : "copied by a producer with cp.async") +
+            " through " + Twine(reads.back().stages) + " stages");
   });
   if (reads.empty())
     return;

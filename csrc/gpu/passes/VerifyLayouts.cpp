@@ -36,7 +36,8 @@ void verifyLayouts(func::FuncOp kernel, unsigned numWarps) {
     SmallVector<Value> tiles(llvm::make_filter_range(op->getOperands(), isTile));
     llvm::append_range(tiles, llvm::make_filter_range(op->getResults(), isTile));
     auto covers = [&](Value tile) {
-      return layoutOf(tile).bits() == axesOf(tile).bits() && layoutOf(tile).numWarps() == numWarps;
+      return layoutOf(tile).bits() == axesOf(tile).bits() &&
+             layoutOf(tile).numWarps() == warpsAt(op, numWarps);
     };
     if (!tiles.empty() && !(llvm::all_of(tiles, covers) && agrees(op, tiles)))
       throw CompilerBug("the layouts of " + op->getName().getStringRef().str() + " disagree");

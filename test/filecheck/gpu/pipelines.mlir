@@ -1,6 +1,6 @@
 // RUN: despina-opt %s --disable=tma --annotate-accesses --pipeline-loops --lower-dots --assign-layouts --schedule-waits | FileCheck %s --check-prefix=COPY
-// RUN: despina-opt %s --plan-tensor-maps --specialize-warps --lower-dots --assign-layouts --schedule-waits | FileCheck %s --check-prefix=TMA
-// RUN: despina-opt %s --plan-tensor-maps --persist-programs | FileCheck %s --check-prefix=PERSIST
+// RUN: despina-opt %s --plan-producer --specialize-warps --lower-dots --assign-layouts --schedule-waits | FileCheck %s --check-prefix=TMA
+// RUN: despina-opt %s --plan-producer --persist-programs | FileCheck %s --check-prefix=PERSIST
 
 // Two copies start before the loop. In it, the third starts only once the previous iteration's
 // product has retired in every warp, and this iteration's stays in flight.

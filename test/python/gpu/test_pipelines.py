@@ -144,13 +144,19 @@ def gathered_matmul(a, b, picks, c, count):
 
 
 @pytest.mark.parametrize("count", [0, 7, 32, 200])
-def test_gather_index_is_loaded_ahead_of_its_prefetched_tiles(device, count):
+@pytest.mark.parametrize("disabled", ["", "producer-copies"])
+def test_gather_index_is_loaded_ahead_of_its_prefetched_tiles(
+    device, backend, monkeypatch, disabled, count
+):
+    monkeypatch.setenv("DESPINA_DISABLE", disabled)
     a, b, picks = whole(256, 64), whole(256, 64), torch.randperm(256)[:count].clone()
     c = torch.full((64, 64), NAN, device=device)
     kernel = gathered_matmul[(1,)](a.to(device), b.to(device), picks.to(device), c, count)
     assert torch.equal(c.cpu(), a[picks].float().T @ b[picks].float())
     assert "loaded one iteration ahead" in remarks(kernel)
-    assert remarks(kernel).count("copied by cp.async through 3 stages") == 2
+    assert remarks(kernel).count("cp.async through 3 stages") == 2
+    if backend == "sim:sm_90":
+        assert ("by a producer" in remarks(kernel)) == (not disabled)
 
 
 @despina.jit

@@ -52,6 +52,11 @@ void arrive(IRBuilder<> &ir, SharedAddress signal, Value *condition) {
            ";");
 }
 
+void arriveAfterCopies(IRBuilder<> &ir, SharedAddress signal) {
+  Inline ptx(ir);
+  ptx.emit("cp.async.mbarrier.arrive.noinc.shared::cta.b64 " + operand(ptx, signal) + ";");
+}
+
 void arriveExpecting(IRBuilder<> &ir, SharedAddress signal, uint32_t bytes) {
   Inline ptx(ir);
   ptx.emit("mbarrier.arrive.expect_tx.shared::cta.b64 _, " + operand(ptx, signal) + ", " +

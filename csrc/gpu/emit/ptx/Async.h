@@ -16,6 +16,8 @@ void fenceAsyncProxy(llvm::IRBuilder<> &ir);
 void initSignal(llvm::IRBuilder<> &ir, SharedAddress signal, unsigned arrivals);
 void waitForSignal(llvm::IRBuilder<> &ir, SharedAddress signal, llvm::Value *parity);
 void arrive(llvm::IRBuilder<> &ir, SharedAddress signal, llvm::Value *condition);
+/// Arrives when this thread's earlier copies are done.
+void arriveAfterCopies(llvm::IRBuilder<> &ir, SharedAddress signal);
 void arriveExpecting(llvm::IRBuilder<> &ir, SharedAddress signal, uint32_t bytes);
 
 /// Coordinates run innermost first.

@@ -1,16 +1,19 @@
-// PlanTensorMaps: choose the tile loads that a producer warp will issue through TMA.
+// PlanProducer: choose the tile loads that a producer warpgroup will issue.
 //
-// Legal when the load is of a box that a tensor map describes, its place and its loops depend only
-// on scalars, and the kernel writes nothing that it reads. Chosen when the user asks for a
+// A box that a tensor map describes goes through TMA. Any other tile, such as gathered rows, is
+// copied by the producer's threads. Legal when the load's place and its loops need no exchange
+// between threads, and the kernel writes nothing that they read. Chosen when the user asks for a
 // producer, uses descriptors or runs `wgmma` in a loop, and every large operand can go this way.
 //
 // Requires: dots legalised; no layouts assigned.
-// Ensures:  those loads are `gpu.tma_read`s, and their maps are in the recipe.
+// Ensures:  those loads are `gpu.tma_read`s, with their maps in the recipe, or `gpu.produced`.
 #include "gpu/layout/Swizzle.h"
 #include "gpu/passes/Dots.h"
+#include "gpu/passes/LayoutChoice.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
 #include "gpu/passes/Slice.h"
+#include "tile/analysis/Accesses.h"
 #include "tile/analysis/Effects.h"
 #include "tile/analysis/TensorMaps.h"
 #include "tile/passes/Passes.h"
@@ -79,13 +82,11 @@ public:
   const char *plan(tile::ReadOp read) {
     if (read.getPadWithNaN())
       return "it pads with NaN";
-    if (auto loop = read->getParentOfType<scf::ForOp>(); loop && context.stagesFor(loop) < 2)
-      return "num_stages is 1";
     tile::GuardBuilder guards = context.guards;
     tile::TensorMapPlan map = tile::planTensorMap(read, guards);
     if (map.refusal)
       return map.refusal;
-    if (const char *reason = whyNotProducer(read, map.coordinates, guards))
+    if (const char *reason = whyNotProducer(read, map.coordinates, false, guards))
       return reason;
 
     Axes axes = axesOf(read);
@@ -108,22 +109,42 @@ public:
     return nullptr;
   }
 
+  /// The same for a load that is no box. Requires accesses annotated.
+  const char *plan(tile::LoadOp load) {
+    if (!context.allows(fastpath::ProducerCopies) || !isEssential(load))
+      return "this load is not known to read a box";
+    if (!isCopyable(load) || load.getOther())
+      return "cp.async needs 4 aligned bytes at a time, and fills only with zeros";
+    if (estimateRegisters(kernel, context.options.numWarps) > RegistersBesideCopies)
+      return "the accumulators leave too few registers for a producer's pointers";
+    if (const char *reason = whyNotProducer(load, load->getOperands(), true, context.guards))
+      return reason;
+    load->setAttr(ProducedAttr, UnitAttr::get(load.getContext()));
+    return nullptr;
+  }
+
 private:
-  const char *whyNotProducer(tile::ReadOp read, ValueRange coordinates,
+  /// Of a consumer's registers. The producer is then left about a hundred.
+  static constexpr unsigned RegistersBesideCopies = 200;
+
+  const char *whyNotProducer(Operation *read, ValueRange place, bool allowTiles,
                              tile::GuardBuilder &guards) {
+    if (auto loop = read->getParentOfType<scf::ForOp>(); loop && context.stagesFor(loop) < 2)
+      return "num_stages is 1";
     Slice slice(kernel.getBody());
     slice.add(read->getParentOp());
-    for (Value coordinate : coordinates)
-      slice.add(coordinate);
-    tile::Targets sources = tile::targetsOf(read.getBase());
+    for (Value value : place)
+      slice.add(value);
+    tile::Targets sources = tile::effectsOf(read).reads;
     for (Operation *op : slice.operations()) {
-      if (isa<scf::ForOp, scf::IfOp>(op))
-        continue;
-      auto load = dyn_cast<tile::LoadOp>(op);
-      if (op->getNumRegions() || llvm::any_of(op->getResults(), isTile) ||
-          !(load || isMemoryEffectFree(op)))
-        return "its place or its loop depends on more than scalar arithmetic";
-      if (load)
+      auto isNeededTile = [&](Value value) { return isTile(value) && slice.contains(value); };
+      bool handlesTiles = llvm::any_of(op->getResults(), isNeededTile) ||
+                          (!isa<scf::ForOp>(op) && llvm::any_of(op->getOperands(), isTile));
+      bool isScalarWork = isa<scf::ForOp, scf::IfOp, tile::LoadOp>(op) ||
+                          (!op->getNumRegions() && isMemoryEffectFree(op));
+      if (handlesTiles ? !allowTiles || !isRepeatable(op) : !isScalarWork)
+        return "its place or its loop depends on more than address arithmetic";
+      if (auto load = dyn_cast<tile::LoadOp>(op))
         sources.merge(tile::targetsOf(load.getPointers()));
     }
     return tile::mayOverlap(sources, written, guards) ? "the kernel may write what it reads"
@@ -144,7 +165,7 @@ private:
 
 } // namespace
 
-bool planTensorMaps(func::FuncOp kernel, Context &context) {
+bool planProducer(func::FuncOp kernel, Context &context) {
   scf::ForOp candidate = findCandidate(kernel, context);
   if (!candidate || !context.target.isHopper() || !context.allows(fastpath::Tma))
     return false;
@@ -158,6 +179,10 @@ bool planTensorMaps(func::FuncOp kernel, Context &context) {
   if (context.allows(fastpath::Raise))
     tile::raiseAccesses(kernel, context.guards, isWanted);
 
+  // This only asks what the later annotation will find, so its guards are not kept.
+  tile::GuardBuilder trial = context.guards;
+  tile::annotateAccesses(kernel, trial);
+
   SmallVector<Operation *> wanted;
   kernel.walk([&](Operation *op) {
     if (isWanted(op))
@@ -168,7 +193,7 @@ bool planTensorMaps(func::FuncOp kernel, Context &context) {
   for (Operation *op : wanted) {
     bool inLoop = isInLoop(op);
     auto read = dyn_cast<tile::ReadOp>(op);
-    const char *reason = read ? planner.plan(read) : "this load is not known to read a box";
+    const char *reason = read ? planner.plan(read) : planner.plan(cast<tile::LoadOp>(op));
     if (reason && isEssential(op))
       return decline(op, reason);
     feedsLoop |= inLoop && !reason;
