@@ -6,6 +6,8 @@
 #include "tile/analysis/Accesses.h"
 #include "tile/passes/Passes.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 using namespace mlir;
 
 namespace despina::gpu {
@@ -127,6 +129,10 @@ private:
 Kernel compile(tile::Module &module, const Options &options) {
   require(llvm::isPowerOf2_32(options.numWarps) && options.numWarps <= WarpSize,
           "num_warps is a power of two up to 32");
+  for (const std::string &name : options.disabled)
+    if (!llvm::is_contained(fastpath::All, name))
+      throw std::invalid_argument("DESPINA_DISABLE names '" + name + "', but the fast paths are " +
+                                  llvm::join(fastpath::All, ", "));
   module.context().loadDialect<GpuDialect>();
   return Pipeline(module, options).compile();
 }

@@ -118,6 +118,17 @@ llvm::SmallVector<Block> accumulatorBlocks(mlir::Value result, uint32_t columns)
   return blocks;
 }
 
+/// ptxas can spill between two `wgmma`s, but each must fit a thread's registers on its own.
+uint32_t widestInstruction(const Emitter &emitter) {
+  unsigned registers = RegistersPerProcessor / emitter.recipe.threads;
+  if (emitter.options.maxRegisters)
+    registers = std::min(registers, emitter.options.maxRegisters);
+  uint32_t columns = WarpgroupColumns;
+  while (columns > FragmentColumns && registersForWgmma(columns) > registers)
+    columns /= 2;
+  return columns;
+}
+
 ptx::Words gather(const Registers &acc, const Block &block) {
   return llvm::map_to_vector<8>(block.registers, [&](unsigned index) { return acc[index]; });
 }
@@ -145,7 +156,7 @@ void emitMma(Emitter &emitter, MmaOp op) {
 void emitWgmma(Emitter &emitter, WgmmaOp op) {
   Operand a(emitter, op, Side::Left), b(emitter, op, Side::Right);
   Registers acc = emitter.get(op.getAcc());
-  llvm::SmallVector<Block> blocks = accumulatorBlocks(op, WarpgroupColumns);
+  llvm::SmallVector<Block> blocks = accumulatorBlocks(op, widestInstruction(emitter));
   llvm::SmallVector<ptx::WgmmaBlock, 2> products;
   for (const Block &block : blocks) {
     ptx::WgmmaBlock &product = products.emplace_back(ptx::WgmmaBlock{gather(acc, block), {}});

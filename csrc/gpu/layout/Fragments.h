@@ -17,6 +17,11 @@ inline constexpr unsigned WarpgroupRows = WarpsPerGroup * FragmentRows;
 /// The most that one `wgmma` takes.
 inline constexpr unsigned WarpgroupColumns = 256;
 
+inline constexpr unsigned RegistersPerProcessor = 65536;
+
+/// The fewest registers per thread with which ptxas accepts one `wgmma` (else C7602).
+constexpr unsigned registersForWgmma(unsigned columns) { return columns / 2 + 32; }
+
 /// Warps go down the rows first, which keeps each row, and so a softmax, within one warp.
 Layout accumulatorByRows(const Axes &result, unsigned numWarps);
 /// Warps cut the result into squarish blocks, which reads the fewest operand elements.

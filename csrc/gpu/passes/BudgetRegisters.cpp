@@ -12,8 +12,7 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-// For each of a warpgroup's 128 threads; CUDA Programming Guide, "Compute Capabilities".
-static constexpr unsigned RegistersPerProcessor = 512;
+// CUDA Programming Guide, "Compute Capabilities".
 static constexpr unsigned SharedPerProcessor = 228 * 1024;
 static constexpr unsigned SharedReservedPerProgram = 1024;
 static constexpr unsigned RegisterStep = 8;
@@ -29,9 +28,9 @@ static constexpr unsigned CopyingProducer = 104;
 static unsigned fewestAtStart(func::FuncOp kernel) {
   unsigned widest = 0;
   kernel.walk([&](WgmmaOp product) {
-    widest = std::max(widest, std::min(axesOf(product).extent(1), WarpgroupColumns) / 2);
+    widest = std::max(widest, std::min(axesOf(product).extent(1), WarpgroupColumns));
   });
-  return widest + 32;
+  return registersForWgmma(widest);
 }
 
 void budgetRegisters(func::FuncOp kernel, Context &context) {
@@ -45,7 +44,7 @@ void budgetRegisters(func::FuncOp kernel, Context &context) {
   unsigned consumers = context.options.numWarps / WarpsPerGroup;
   auto atStart = [&](unsigned programs) {
     return std::min<unsigned>(
-        llvm::alignDown(RegistersPerProcessor / programs / (consumers + 1), RegisterStep),
+        llvm::alignDown(RegistersPerProcessor / programs / context.recipe.threads, RegisterStep),
         MostRegisters);
   };
   auto perConsumer = [&](unsigned programs, unsigned producer) {

@@ -63,6 +63,13 @@ bool feedsDot(Value value) {
   });
 }
 
+bool feedsLoad(Value value) {
+  return reaches(value, [&](OpOperand &use) {
+    return isa<tile::LoadOp>(use.getOwner()) &&
+           value.getParentRegion()->isAncestor(use.getOwner()->getParentRegion());
+  });
+}
+
 /// Whether some `mma.sync` result in the block becomes the left operand of another, as in
 /// attention. All of them then keep rows within warps, so that none needs converting.
 static bool hasChainedProducts(Block &block) {

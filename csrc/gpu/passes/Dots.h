@@ -20,6 +20,9 @@ DotChoice chooseInstruction(tile::DotOp dot, const Context &context);
 /// any arithmetic.
 bool feedsDot(mlir::Value value);
 
+/// Whether `value` reaches the pointers or the mask of a load, as a gather's indices do.
+bool feedsLoad(mlir::Value value);
+
 /// The layout of the result of a `gpu.wgmma`, `gpu.mma` or `gpu.fma_dot`.
 Layout accumulatorLayout(mlir::Operation *dot, unsigned numWarps);
 

@@ -47,7 +47,8 @@ struct Accesses {
 
 class BarrierPlacement {
 public:
-  explicit BarrierPlacement(Context &context) : context(context) {}
+  BarrierPlacement(Context &context, bool hasProducer)
+      : context(context), hasProducer(hasProducer) {}
 
   void visit(Region &region, Accesses &pending) {
     for (Operation &op : region.getOps())
@@ -150,7 +151,8 @@ private:
     if (later.reads.empty() && later.writes.empty() && later.additions.empty())
       return false;
     // A barrier that is needed anyway makes the guards pointless, so try them on a copy.
-    tile::GuardBuilder guards = context.guards;
+    // Nor is one barrier worth a guard whose failure would cost the kernel its producer.
+    tile::GuardBuilder guards = hasProducer ? tile::GuardBuilder(false) : context.guards;
     auto oneWay = [&](const Accesses &first, const Accesses &second) {
       return tile::mayOverlap(first.writes, second.reads, guards) ||
              tile::mayOverlap(first.writes, second.additions, guards) ||
@@ -159,11 +161,13 @@ private:
     if (tile::mayOverlap(earlier.writes, later.writes, guards) || oneWay(earlier, later) ||
         oneWay(later, earlier))
       return true;
-    context.guards = std::move(guards);
+    if (!hasProducer)
+      context.guards = std::move(guards);
     return false;
   }
 
   Context &context;
+  bool hasProducer;
   DenseMap<Operation *, uint32_t> sizes;
 };
 
@@ -171,7 +175,8 @@ private:
 
 void insertBarriers(func::FuncOp kernel, Context &context) {
   Accesses pending;
-  BarrierPlacement(context).visit(kernel.getBody(), pending);
+  BarrierPlacement(context, !kernel.getOps<SpecializeOp>().empty())
+      .visit(kernel.getBody(), pending);
 }
 
 } // namespace despina::gpu

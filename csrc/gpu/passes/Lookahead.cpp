@@ -7,10 +7,28 @@ using namespace mlir;
 
 namespace despina::gpu {
 
+// A program learns what it has acquired only by reading an atomic or volatile value. In a kernel
+// that reads none, such as a split-K matmul, atomics therefore order nothing that follows them.
+bool holdsLoadsBack(Operation *scope) {
+  auto synchronizes = [](Operation *op) {
+    return !op->getNumRegions() && tile::effectsOf(op).synchronizes;
+  };
+  auto any = [](Operation *root, function_ref<bool(Operation *)> holds) {
+    return root->walk([&](Operation *op) { return WalkResult(failure(holds(op))); })
+        .wasInterrupted();
+  };
+  if (!any(scope, synchronizes))
+    return false;
+  Operation *kernel = isa<func::FuncOp>(scope) ? scope : scope->getParentOfType<func::FuncOp>();
+  return any(kernel, [&](Operation *op) {
+    return isa<tile::AtomicOp>(op) ? !op->use_empty()
+                                   : synchronizes(op) || isa<tile::CompareExchangeOp>(op);
+  });
+}
+
 const char *whyNotAhead(tile::LoadOp load, scf::ForOp loop, tile::GuardBuilder &guards) {
-  tile::Effects effects = tile::effectsOf(loop);
   // A loop that has been pipelined had no barrier but the pipeline's own.
-  if (effects.synchronizes && loop.getOps<AsyncCopyOp>().empty())
+  if (loop.getOps<AsyncCopyOp>().empty() && holdsLoadsBack(loop))
     return "the loop synchronises with other threads or programs";
   Slice slice(loop.getRegion());
   slice.add(load.getOperation());
@@ -21,8 +39,9 @@ const char *whyNotAhead(tile::LoadOp load, scf::ForOp loop, tile::GuardBuilder &
     else if (!isMemoryEffectFree(op) || isa<tile::DotOp, MmaOp, tile::ReduceOp, tile::ScanOp>(op))
       return "its address depends on the loop's results";
   }
-  return tile::mayOverlap(read, effects.writes, guards) ? "the loop may write what it reads"
-                                                        : nullptr;
+  return tile::mayOverlap(read, tile::effectsOf(loop).writes, guards)
+             ? "the loop may write what it reads"
+             : nullptr;
 }
 
 Lookahead::Lookahead(scf::ForOp loop, ArrayRef<Value> wanted) : loop(loop), wanted(wanted) {

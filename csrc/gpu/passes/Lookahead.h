@@ -10,6 +10,9 @@
 
 namespace despina::gpu {
 
+/// Whether something in `scope` orders later loads after itself, so that none may be issued early.
+bool holdsLoadsBack(mlir::Operation *scope);
+
 /// Why `load`, which is directly in `loop`'s body, may not be issued in an earlier iteration; null
 /// if it may. What only the launcher can rule out is assumed through `guards`.
 const char *whyNotAhead(tile::LoadOp load, mlir::scf::ForOp loop, tile::GuardBuilder &guards);

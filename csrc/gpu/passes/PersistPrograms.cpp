@@ -5,8 +5,8 @@
 // The producer then fills the next program's first stages while the consumers store this one's
 // result, and nothing is paid for starting a block. The grid arrives as three more parameters.
 //
-// Legal because a kernel with a producer never waits for another program. Chosen when every
-// program makes the same number of trips; otherwise the hardware balances the load better.
+// Legal unless a program may wait for another, or asks the hardware which one it is. Chosen when
+// every program makes the same number of trips; otherwise the hardware balances the load better.
 //
 // Requires: every guard that bounds a program id has been made.
 #include "gpu/passes/Passes.h"
@@ -22,6 +22,22 @@ static bool hasEqualTrips(func::FuncOp kernel, ArrayRef<Operation *> reads) {
   for (Operation *read : reads)
     control.add(read->getParentOp());
   return llvm::none_of(control.operations(), llvm::IsaPred<tile::ProgramIdOp, tile::LoadOp>);
+}
+
+static const char *whyNot(func::FuncOp kernel, ArrayRef<Operation *> reads,
+                          const Context &context) {
+  const char *reason = nullptr;
+  kernel.walk([&](Operation *op) {
+    if (isa<tile::PrintOp, tile::AssertOp, tile::InlineAsmOp>(op))
+      reason = "printing, assertions and inline PTX can see the hardware's own program number";
+    if (isa<scf::WhileOp>(op))
+      reason = "a while loop may wait for another program";
+  });
+  if (reason)
+    return reason;
+  if (!context.frugality.mayPersist)
+    return "shared memory is too small";
+  return hasEqualTrips(kernel, reads) ? nullptr : "programs differ in their loops' lengths";
 }
 
 static void loopOverPrograms(func::FuncOp kernel) {
@@ -64,9 +80,7 @@ void persistPrograms(func::FuncOp kernel, Context &context) {
   });
   if (reads.empty() || !context.allows(fastpath::Persist))
     return;
-  const char *reason = !context.frugality.mayPersist   ? "shared memory is too small"
-                       : !hasEqualTrips(kernel, reads) ? "programs differ in their loops' lengths"
-                                                       : nullptr;
+  const char *reason = whyNot(kernel, reads, context);
   context.remark(reads.front(), fastpath::Persist,
                  reason ? Twine("not made persistent: ") + reason : Twine("made persistent"));
   if (reason)

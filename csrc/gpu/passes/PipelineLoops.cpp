@@ -28,20 +28,11 @@ struct StagedLoad {
   AllocOp ring;
 };
 
-/// Whether `load` only supplies addresses or masks for others, and so belongs in registers.
-bool suppliesAddresses(tile::LoadOp load, scf::ForOp loop) {
-  Slice addresses(loop.getRegion());
-  for (tile::LoadOp other : loop.getOps<tile::LoadOp>())
-    for (Value operand : other->getOperands())
-      addresses.add(operand);
-  return addresses.contains(load.getOperation());
-}
-
 SmallVector<StagedLoad> chooseLoads(scf::ForOp loop, Context &context) {
   SmallVector<StagedLoad> chosen;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
-    if (!isTile(load) || !(loop->hasAttr(tile::NumStagesAttr) || feedsDot(load)) ||
-        suppliesAddresses(load, loop))
+    // Indices belong in registers.
+    if (!isTile(load) || !(loop->hasAttr(tile::NumStagesAttr) || feedsDot(load)) || feedsLoad(load))
       continue;
     const char *reason = !isCopyable(load) ? "it is not known to read 4 aligned bytes at a time"
                                            : whyNotAhead(load, loop, context.guards);

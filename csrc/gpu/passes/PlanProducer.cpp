@@ -10,6 +10,7 @@
 #include "gpu/layout/Swizzle.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/LayoutChoice.h"
+#include "gpu/passes/Lookahead.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
 #include "gpu/passes/Slice.h"
@@ -41,6 +42,8 @@ bool isWanted(Operation *op) {
   if (!isa<tile::LoadOp, tile::ReadOp>(op) || !isTile(op->getResult(0)))
     return false;
   Value tile = op->getResult(0);
+  if (feedsLoad(tile))
+    return false;
   return isInLoop(op) ? isa<tile::ReadOp>(op) || feedsDot(tile) : isDotOperand(tile);
 }
 
@@ -63,14 +66,15 @@ scf::ForOp findCandidate(func::FuncOp kernel, const Context &context) {
   return candidate;
 }
 
-const char *whyNotKernel(const tile::Effects &effects, const Context &context) {
+const char *whyNotKernel(func::FuncOp kernel, const Context &context) {
   if (!context.guards.isEnabled())
     return "this is the general variant, which assumes nothing about its arguments";
   if (context.options.numWarps != WarpsPerGroup && context.options.numWarps != 2 * WarpsPerGroup)
     return "num_warps is not 4 or 8";
   if (context.options.maxRegisters)
     return "maxnreg fixes the registers of all warps alike";
-  return effects.synchronizes ? "the kernel synchronises with other threads or programs" : nullptr;
+  return holdsLoadsBack(kernel) ? "the kernel synchronises with other threads or programs"
+                                : nullptr;
 }
 
 class ReadPlanner {
@@ -112,9 +116,11 @@ public:
   /// The same for a load that is no box. Requires accesses annotated.
   const char *plan(tile::LoadOp load) {
     if (!context.allows(fastpath::ProducerCopies) || !isEssential(load))
-      return "this load is not known to read a box";
+      return "this load is no box";
     if (!isCopyable(load) || load.getOther())
       return "cp.async needs 4 aligned bytes at a time, and fills only with zeros";
+    if (context.options.numWarps < 2 * WarpsPerGroup)
+      return "a producer that copies would take the registers of a second program";
     if (estimateRegisters(kernel, context.options.numWarps) > RegistersBesideCopies)
       return "the accumulators leave too few registers for a producer's pointers";
     if (const char *reason = whyNotProducer(load, load->getOperands(), true, context.guards))
@@ -174,10 +180,12 @@ bool planProducer(func::FuncOp kernel, Context &context) {
     return false;
   };
   tile::Effects effects = tile::effectsOf(kernel);
-  if (const char *reason = whyNotKernel(effects, context))
+  if (const char *reason = whyNotKernel(kernel, context))
     return decline(candidate, reason);
   if (context.allows(fastpath::Raise))
-    tile::raiseAccesses(kernel, context.guards, isWanted);
+    tile::raiseAccesses(kernel, context.guards, isWanted, [&](Operation *op, StringRef reason) {
+      context.remark(op, fastpath::Raise, "this load is not known to read a box: " + reason);
+    });
 
   // This only asks what the later annotation will find, so its guards are not kept.
   tile::GuardBuilder trial = context.guards;

@@ -151,7 +151,9 @@ def test_gather_index_is_loaded_ahead_of_its_prefetched_tiles(
     monkeypatch.setenv("DESPINA_DISABLE", disabled)
     a, b, picks = whole(256, 64), whole(256, 64), torch.randperm(256)[:count].clone()
     c = torch.full((64, 64), NAN, device=device)
-    kernel = gathered_matmul[(1,)](a.to(device), b.to(device), picks.to(device), c, count)
+    kernel = gathered_matmul[(1,)](
+        a.to(device), b.to(device), picks.to(device), c, count, num_warps=8
+    )
     assert torch.equal(c.cpu(), a[picks].float().T @ b[picks].float())
     assert "loaded one iteration ahead" in remarks(kernel)
     assert remarks(kernel).count("cp.async through 3 stages") == 2
@@ -180,6 +182,38 @@ def test_a_load_never_overtakes_the_store_that_it_reads(device, overlapping):
     kernel = chain_of_products[(1,)](source, target, weights.to(device), 5)
     assert torch.equal(target.cpu(), expected)
     assert (kernel.general_launches > 0) == overlapping
+
+
+@despina.jit
+def split_k_matmul(a, b, c, counter, K, SPIN: tl.constexpr):
+    side, k = tl.arange(0, 64), tl.program_id(0) * K + tl.arange(0, 32)
+    acc = tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 32):
+        offsets = (start + k)[:, None] * 64 + side[None, :]
+        acc = tl.dot(tl.load(a + offsets).T, tl.load(b + offsets), acc)
+    if SPIN:
+        tl.atomic_add(counter, 1, sem="relaxed")
+        while tl.atomic_add(counter, 0, sem="relaxed") < tl.num_programs(0):
+            pass
+    tl.atomic_add(c + side[:, None] * 64 + side[None, :], acc, sem="relaxed" if SPIN else None)
+
+
+@pytest.mark.parametrize("spin", [False, True])
+def test_programs_that_wait_for_each_other_are_not_made_persistent(device, backend, spin):
+    a, b, c = whole(12 * 64, 64), whole(12 * 64, 64), torch.zeros(64, 64, device=device)
+    counter = torch.zeros(1, dtype=torch.int32, device=device)
+    kernel = split_k_matmul[(12,)](a.to(device), b.to(device), c, counter, 64, spin)
+    assert torch.equal(c.cpu(), a.float().T @ b.float())
+    if backend == "sim:sm_90":
+        assert used_tma(kernel)
+        assert (kernel.recipe["resident_programs"] == 0) == spin
+
+
+@on_hopper
+def test_unknown_fast_path_is_refused(device, monkeypatch):
+    monkeypatch.setenv("DESPINA_DISABLE", "tmaa")
+    with pytest.raises(ValueError, match="'tmaa', but the fast paths are wgmma"):
+        check_matmul(device, 64, 64, 32)
 
 
 @despina.jit
