@@ -2,6 +2,7 @@
 #include "gpu/Compile.h"
 
 #include "gpu/emit/EmitPtx.h"
+#include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
 #include "tile/analysis/Accesses.h"
 #include "tile/passes/Passes.h"
@@ -26,19 +27,48 @@ public:
     run("simplify", tile::simplify);
     list("tile");
 
-    // Stages are a wish: when the kernel does not fit, lower it again more frugally.
     OwningOpRef<func::FuncOp> simplified = module.kernel().clone();
-    for (Frugality frugality;; restore(*simplified)) {
-      lowerToGpu(*simplified, frugality);
+    lowerToFit(*simplified, true);
+    if (hasLoneConsumer()) {
+      bool spills = estimateRegisters(module.kernel(), options.numWarps) > context->maxRegisters;
+      lowerToFit(*simplified, false);
+      if (spills || context->recipe.sharedBytes < context->target.sharedBytes() / 2)
+        context->remark(module.kernel(), fastpath::Tma,
+                        "no TMA or producer warp: they would leave one warpgroup per processor");
+      else
+        lowerToFit(*simplified, true);
+    }
+    return emit();
+  }
+
+private:
+  /// Stages are a wish: when the kernel does not fit, lower it again more frugally.
+  void lowerToFit(func::FuncOp simplified, bool mayProduce) {
+    for (Frugality frugality;;) {
+      lowerToGpu(simplified, frugality, mayProduce);
       uint32_t needed = context->recipe.sharedBytes, available = context->target.sharedBytes();
       if (needed <= available)
-        return emit();
+        return;
       if (!tighten(frugality))
         throw OutOfResources(needed, available, "shared memory");
     }
   }
 
-private:
+  bool hasProcessorToItself() {
+    return context->recipe.threads > options.numWarps * WarpSize &&
+           2 * context->maxRegisters * context->recipe.threads > RegistersPerProcessor;
+  }
+
+  /// A producer's rings all exist at once. If that leaves a single consumer on each processor,
+  /// with nothing to overlap, a second program or more registers are worth more than the producer.
+  bool hasLoneConsumer() {
+    auto asks = [](scf::ForOp loop) {
+      return WalkResult(failure(loop->hasAttr(tile::WarpSpecializeAttr)));
+    };
+    return options.numWarps == WarpsPerGroup && hasProcessorToItself() &&
+           !module.kernel().walk(asks).wasInterrupted();
+  }
+
   /// Gives up a stage or, once two are left, persistence. Returns false if nothing is left to give.
   bool tighten(Frugality &frugality) {
     unsigned stages = 1;
@@ -51,15 +81,15 @@ private:
     return frugality.stageLimit > 0;
   }
 
-  void lowerToGpu(func::FuncOp simplified, Frugality frugality) {
+  void lowerToGpu(func::FuncOp simplified, Frugality frugality, bool mayProduce) {
     auto begin = [&] {
+      module.setKernel(simplified.clone());
       context.emplace(options, frugality);
       run("legalize-dots", legalizeDots);
     };
     begin();
-    if (context->target.isHopper() && !planProducer(module.kernel(), *context)) {
+    if (mayProduce && context->target.isHopper() && !planProducer(module.kernel(), *context)) {
       std::vector<Remark> reasons = std::move(context->remarks);
-      restore(simplified);
       begin();
       context->remarks = std::move(reasons);
     }
@@ -110,8 +140,6 @@ private:
     if (options.verifyEach)
       module.verify(name);
   }
-
-  void restore(func::FuncOp saved) { module.setKernel(saved.clone()); }
 
   void list(const char *stage) {
     if (options.keepListings)

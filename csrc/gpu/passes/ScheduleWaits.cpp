@@ -131,7 +131,8 @@ public:
 private:
   void visit(Operation *op) {
     bool refills = isa<AsyncCopyOp>(op) && inherited > 0;
-    retireBefore(op, drainsAll(op) || op == drainPoint || refills ? queue.size() : countNeededBy(op));
+    retireBefore(op,
+                 drainsAll(op) || op == drainPoint || refills ? queue.size() : countNeededBy(op));
     if (auto product = dyn_cast<WgmmaOp>(op))
       return start(product);
     if (auto release = dyn_cast<SignalArriveOp>(op))
@@ -145,7 +146,13 @@ private:
   }
 
   size_t countNeededBy(Operation *op) const {
+    // A buffer lives until its product retires, so an unrolled chain would otherwise hold them all.
+    auto isPrivate = [&](Value ring) {
+      return !allocationOf(ring).getScheduled() && ring.getParentBlock() == op->getBlock();
+    };
     for (size_t count = queue.size(); count > 0; --count) {
+      if (isa<AllocOp>(op) && llvm::any_of(ringsReadBy(queue[count - 1].op), isPrivate))
+        return count;
       auto reads = [&](OpOperand &use) {
         return op->isAncestor(use.getOwner()) && !isChained(use);
       };

@@ -88,6 +88,8 @@ gpu::Kernel generatePtx(const Compilation &compilation) {
     throw;
   } catch (const std::bad_alloc &) {
     throw;
+  } catch (const std::invalid_argument &badOption) {
+    throw UsageError(badOption.what());
   } catch (const std::exception &fault) {
     reportBug(compilation, fault);
   }

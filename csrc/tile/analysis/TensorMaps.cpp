@@ -185,7 +185,9 @@ private:
          "its base is not known to be a multiple of 16 bytes");
     std::optional<uint32_t> base = invariantStep(box.base);
     auto movesBase = [&](unsigned axis) { return box.movesBase(axis); };
-    if (!base || llvm::any_of(llvm::seq<unsigned>(box.shape.size()), movesBase))
+    // A map's own base must be mapped memory, which only a parameter is sure to be.
+    if (!base || guards.program()[*base].op != Parameter ||
+        llvm::any_of(llvm::seq<unsigned>(box.shape.size()), movesBase))
       base = addDistance();
     expectOneValue(*base);
     plan.recipe.base = *base;

@@ -209,6 +209,44 @@ def test_programs_that_wait_for_each_other_are_not_made_persistent(device, backe
         assert (kernel.recipe["resident_programs"] == 0) == spin
 
 
+@despina.jit
+def shifted_window(a, b, c, shift, total, BY_PROGRAM: tl.constexpr):
+    side = tl.arange(0, 64)
+    if BY_PROGRAM:
+        shift *= tl.program_id(0) + 1
+    acc = tl.zeros((64, 64), tl.float32)
+    for start in range(0, 128, 64):
+        tile = (start + side)[:, None] * 64 + side[None, :]
+        x = tl.load(a + tile, mask=(shift + start + side)[:, None] < total)
+        acc = tl.dot(x, tl.load(b + tile), acc)
+    tl.store(c + side[:, None] * 64 + side[None, :], acc)
+
+
+@pytest.mark.parametrize("by_program", [False, True])
+def test_mask_whose_origin_is_far_below_the_tensor(device, by_program):
+    a, b, c = whole(2, 64, 64), whole(2, 64, 64), torch.full((64, 64), NAN, device=device)
+    shifted_window[(1,)](a.to(device), b.to(device), c, 2**24, 2**24 + 100, by_program)
+    a[1, 36:] = 0
+    assert torch.equal(c.cpu(), (a.float() @ b.float()).sum(0))
+
+
+@despina.jit
+def unrolled_matmul(a, b, c):
+    side, k = tl.arange(0, 128), tl.arange(0, 64)
+    acc = tl.zeros((128, 128), tl.float32)
+    for start in tl.static_range(0, 640, 64):
+        left = tl.load(a + side[:, None] * 640 + start + k[None, :])
+        acc = tl.dot(left, tl.load(b + (start + k)[:, None] * 128 + side[None, :]), acc)
+    tl.store(c + side[:, None] * 128 + side[None, :], acc)
+
+
+def test_unrolled_products_reuse_their_buffers(device):
+    a, b, c = whole(128, 640), whole(640, 128), torch.full((128, 128), NAN, device=device)
+    kernel = unrolled_matmul[(1,)](a.to(device), b.to(device), c, num_warps=8)
+    assert torch.equal(c.cpu(), a.float() @ b.float())
+    assert kernel.metadata.shared <= 65536
+
+
 @on_hopper
 def test_unknown_fast_path_is_refused(device, monkeypatch):
     monkeypatch.setenv("DESPINA_DISABLE", "tmaa")
