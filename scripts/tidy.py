@@ -51,8 +51,13 @@ def project_inputs(build: Path) -> dict[str, set[Path]]:
     return inputs
 
 
+def configuration(source: Path) -> str:
+    files = [folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)]
+    return "".join(file.read_text() for file in files if file.exists())
+
+
 def find_units(build: Path) -> list[Unit]:
-    setup = output_of(CLANG_TIDY, "--version") + (ROOT / ".clang-tidy").read_text()
+    version = output_of(CLANG_TIDY, "--version")
     inputs = project_inputs(build)
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
@@ -62,7 +67,7 @@ def find_units(build: Path) -> list[Unit]:
         words = entry["command"].split()
         # Paths differ between checkouts, and what they lead to is digested below.
         flags = [word for word in words if "/" not in word]
-        digest = hashlib.sha256(" ".join([setup, *flags]).encode())
+        digest = hashlib.sha256(" ".join([version + configuration(source), *flags]).encode())
         for path in sorted(inputs[words[words.index("-o") + 1]] | {source}):
             digest.update(f"\0{path.name}\0".encode() + path.read_bytes())
         units.append(Unit(source, PASSES / digest.hexdigest()))

@@ -38,9 +38,9 @@ py::list stackOf(const KernelError &error) {
   return stack;
 }
 
-void translate(std::exception_ptr thrown) { // NOLINT(performance-unnecessary-value-param)
+void translate(std::exception_ptr thrown) {
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const RejectedKernel &error) {
     raiseMade("compilation_error", messageOf(error), stackOf(error));
   } catch (const sim::Fault &fault) {

@@ -119,7 +119,7 @@ void pipeline(scf::ForOp loop, MutableArrayRef<StagedLoad> loads, unsigned stage
   Value following = arith::AddIOp::create(builder, loc, current, one);
   yieldFor(current, arith::SelectOp::create(builder, loc, wraps, first, following));
   yieldFor(previous, current);
-  for (StagedLoad staged : loads)
+  for (const StagedLoad &staged : loads)
     readFromStage(staged, current);
 }
 
