@@ -152,26 +152,28 @@ void emit(Emitter &emitter, mlir::scf::IfOp op) {
   done.close();
 }
 
+// The first test is a copy of its own, so that LLVM removes a loop that is never entered. When
+// ptxas 13.0 is left to remove one that holds a wgmma, it loses the accumulator's first value.
 void emit(Emitter &emitter, mlir::scf::WhileOp op) {
-  Junction test(emitter, "while", op.getInits());
-  test.jump(op.getInits());
-  test.enter(op.getBeforeArguments());
-  emitter.emitBlock(*op.getBeforeBody());
-
-  mlir::scf::ConditionOp condition = op.getConditionOp();
-  for (auto [passed, argument, result] :
-       zip_equal(condition.getArgs(), op.getAfterArguments(), op.getResults())) {
-    emitter.set(argument, emitter.get(passed));
-    emitter.set(result, emitter.get(passed));
-  }
-  emitter.emitIf(emitter.scalar(condition.getCondition()), [&] {
-    emitter.emitBlock(*op.getAfterBody());
-    test.jump(op.getYieldOp().getResults());
-  });
-  test.close();
-  // A loop that never ends still needs somewhere to put the code after it.
-  if (emitter.ir.GetInsertBlock()->getTerminator())
-    emitter.ir.SetInsertPoint(emitter.newBlock("unreached"));
+  Junction body(emitter, "while", op.getResults());
+  Junction done(emitter, "done", op.getResults());
+  auto test = [&](mlir::ValueRange values) {
+    for (auto [argument, value] : zip_equal(op.getBeforeArguments(), values))
+      emitter.set(argument, emitter.get(value));
+    emitter.emitBlock(*op.getBeforeBody());
+    Registers passed = body.send(op.getConditionOp().getArgs());
+    for (Junction *junction : {&body, &done})
+      junction->arrive(emitter.ir.GetInsertBlock(), passed);
+    emitter.ir.CreateCondBr(emitter.scalar(op.getConditionOp().getCondition()), body.block,
+                            done.block);
+  };
+  test(op.getInits());
+  body.enter(op.getAfterArguments());
+  emitter.emitBlock(*op.getAfterBody());
+  test(op.getYieldOp().getResults());
+  done.enter(op.getResults());
+  body.close();
+  done.close();
 }
 
 } // namespace despina::gpu

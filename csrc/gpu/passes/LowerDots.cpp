@@ -32,6 +32,22 @@ Origin originOf(Value value) {
   return origin;
 }
 
+/// Whether `value` is the same in every iteration of the innermost loop around `op`.
+bool isInvariantAt(Operation *op, Value value) {
+  auto loop = op->getParentOfType<LoopLikeOpInterface>();
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; loop && next < sources.size(); ++next) {
+    if (loop.isDefinedOutsideOfLoop(sources[next]))
+      continue;
+    Operation *definition = sources[next].getDefiningOp();
+    if (!definition || !isMemoryEffectFree(definition) || isa<RegionBranchOpInterface>(definition))
+      return false;
+    sources.insert_range(definition->getOperands());
+  }
+  return loop != nullptr;
+}
+
 class DotLowering {
 public:
   explicit DotLowering(Context &context) : context(context) {}
@@ -66,6 +82,10 @@ private:
   /// So is a staged one that `wgmma` cannot read where it lies.
   bool leftStaysInRegisters(tile::DotOp dot) const {
     if (dot.getType().getDimSize(0) < int64_t(context.options.numWarps) * FragmentRows)
+      return false;
+    // ptxas 13.0 reuses an operand's registers after its product, though the next iteration still
+    // needs them. The simulator cannot see this.
+    if (isInvariantAt(dot, dot.getA()))
       return false;
     Origin origin = originOf(dot.getA());
     if (auto staged = origin.source.getDefiningOp<SharedLoadOp>())

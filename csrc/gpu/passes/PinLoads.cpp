@@ -35,27 +35,11 @@ static unsigned independentWork(tile::LoadOp load) {
   return work;
 }
 
-/// ptxas also trickles out a loop's loads, each after the last one's use. Issuing them together
-/// pays from about 8 vectors per thread; past 12, the registers cost more in occupancy.
-static bool endsLargeBatch(tile::LoadOp load) {
-  if (!isa<scf::ForOp>(load->getParentOp()))
-    return false;
-  unsigned bytes = 0;
-  for (tile::LoadOp other : load->getBlock()->getOps<tile::LoadOp>()) {
-    if (load->isBeforeInBlock(other))
-      return false;
-    if (isTile(other))
-      bytes += layoutOf(other).numRegisters() * tile::elementBytes(other.getType());
-  }
-  return bytes >= 8 * VectorBytes && bytes <= 12 * VectorBytes &&
-         load->getBlock()->getOps<WgmmaOp>().empty();
-}
-
 void pinLoads(func::FuncOp kernel, Context &context) {
   if (!context.allows(fastpath::PinLoads))
     return;
   kernel.walk([&](tile::LoadOp load) {
-    if (!isTile(load) || (independentWork(load) < EnoughWork && !endsLargeBatch(load)))
+    if (!isTile(load) || independentWork(load) < EnoughWork)
       return;
     load->setAttr(PinnedAttr, UnitAttr::get(load.getContext()));
     context.remark(load, fastpath::PinLoads, "issued before the arithmetic that follows it");
