@@ -79,8 +79,13 @@ Assembly Toolchain::assemble(const std::string &ptx, const std::string &arch) co
   using enum AssemblerKind;
   const bool usesWarpgroups =
       ptx.find("setmaxnreg.") != std::string::npos || ptx.find("wgmma.") != std::string::npos;
+  // nvJitLink also allocates registers with no regard for occupancy: 142 where ptxas takes 112. The
+  // process that it saves matters only to a short kernel, which needs few registers anyway.
+  constexpr size_t shortKernelBytes = 16 << 10;
+  const bool isLong = ptx.size() > shortKernelBytes;
   std::string firstFailure;
   for (const AssemblerKind kind : usesWarpgroups ? std::array{Ptxas, Driver, NvJitLink}
+                                  : isLong       ? std::array{Ptxas, NvJitLink, Driver}
                                                  : std::array{NvJitLink, Ptxas, Driver}) {
     try {
       Assembly assembly;
