@@ -1,8 +1,8 @@
 // Assembler: turns PTX into a cubin, with whichever of NVIDIA's assemblers is installed.
 //
 // nvJitLink comes with PyTorch and needs no process, so it goes first. But it always assembles
-// relocatable code, in which `setmaxnreg` is ignored (C7504), so PTX with warpgroup instructions
-// goes to `ptxas` first. The last resort is the driver, which assembles PTX as it loads it.
+// relocatable code, in which `setmaxnreg` is ignored (C7504), so long PTX, and any with warpgroup
+// instructions, goes to `ptxas` first. The last resort is the driver, which assembles as it loads.
 #pragma once
 
 #include "runtime/Settings.h"

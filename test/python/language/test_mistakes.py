@@ -45,7 +45,32 @@ MISTAKES = {
     "libdevice.popc(x)": "libdevice.popc takes (int32) or (int64), got (float32[8])",
     "tl.rand(0.5, i)": "a seed must be an integer, got float32",
     "tl.inline_asm_elementwise('', '', [x], x.dtype, True, 0)": "needs a positive pack, got 0",
+    "tl.inline_asm_elementwise('', '=r', [x], (), True, 1)": "needs at least one result type",
+    "tl.inline_asm_elementwise(1, '', [x], x.dtype, True, 1)": "constraints are strings, got 1, ''",
+    "tl.pointer_type(3)": "a pointer needs a type to point to, got 3",
+    "tl.dtype('fp12')": "there is no type called 'fp12'",
+    "tl.str_to_ty('f12')": "there is no type spelled 'f12'",
+    "tl.philox_impl(i, i, i, i, i, i)": "Philox needs words of uint32 or uint64, got int32[8]",
+    "tl.uint_to_uniform_float(x)": "expected integers of 32 or 64 bits, got float32[8]",
+    "tl.reduce((), 0, None)": "a reduction or scan needs at least one input",
+    "tl.dot(m.to(tl.float8e5), m.to(tl.float8e5), max_num_imprecise_acc=9)": (
+        "between 0 and the inner dimension, 8, got 9"
+    ),
+    "tl.store(p + i, x, boundary_check=(0,))": "boundary_check needs a block pointer",
+    "tl.make_tensor_descriptor(p.to(tl.pi32_t), [n], [1], [8], 'nan').load([0])": (
+        "padding with NaN needs floats, got int32"
+    ),
     # Shapes
+    "tl.arange(0, 2**63)": "is out of range: 9223372036854775808",
+    "tl.make_block_ptr(p, (), (), (), (), ())": "a block needs at least one axis",
+    "tl.make_tensor_descriptor(p, [n] * 6, [1] * 6, [4] * 6)": "a descriptor has at most 5 axes",
+    "tl.make_tensor_descriptor(p, [n, n], [n, 1], [8, 8]).gather(i, 0)": (
+        "need a block shape of [1, columns]"
+    ),
+    "tl.dot_scaled(m.to(tl.bfloat16), i.to(tl.uint8), 'bf16', m.to(tl.bfloat16), None, 'bf16')": (
+        "cannot scale rows of shape [8, 8]"
+    ),
+    "tl.map_elementwise(None, x, pack=3)": "cannot take 3 elements at a time",
     "tl.arange(0, n)": "the end of tl.arange must be an integer known at compile time, got int32",
     "tl.arange(4, 4)": "needs an end greater than its start, got 4 and 4",
     "tl.arange(2**31, 2**31 + 2)": "tl.arange must fit in int32",
@@ -219,6 +244,15 @@ class Pair:
     first: tl.tensor
     second: tl.tensor
 
+@despina.jit
+def add(a, b):
+    return a + b
+
+@tl.core.extern
+def external(x, _semantic=None):
+    overloads = {(tl.float32,): ("__nv_sinf", tl.float32)}
+    return tl.core.extern_elementwise("", "", [x], overloads, True, _semantic=_semantic)
+
 TABLE = [1, 2]
 """)
 
@@ -233,6 +267,9 @@ TABLE = [1, 2]
         ("TABLE[0]", "cannot read the global 'TABLE', which is a list"),
         ("broken()", "KeyError: 'key'"),
         ("Pair(n)", "Pair was made without its field 'second'"),
+        ("Pair(n, n, n)", "Pair has 2 fields, got 3 values"),
+        ("external(n)", "the function takes (fp32), got int32"),
+        ("tl.map_elementwise(add, tl.arange(0, 4), pack=2)", "must return a multiple of 2 values"),
         ("Pair(n, n, third=n)", "Pair has no field 'third'"),
         ("tl.map_elementwise(writes, tl.arange(0, 4))", "each element of int1[4] may only compute"),
         (
@@ -264,3 +301,10 @@ def test_a_tensor_cannot_outlive_its_kernel():
 def test_the_language_needs_a_kernel():
     with pytest.raises(ValueError, match=r"did you forget @despina\.jit"):
         tl.arange(0, 4)
+
+
+def test_mistakes_outside_a_kernel():
+    with pytest.raises(TypeError, match="@jit needs a function made by 'def', got 3"):
+        despina.jit(3)
+    with pytest.raises(ValueError, match="launch options are known only inside a kernel"):
+        tl.extra.cuda.num_warps()
