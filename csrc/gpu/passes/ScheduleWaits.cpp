@@ -13,6 +13,7 @@
 // on partial waits alone. Such a loop therefore drains once, before its trailing products.
 //
 // Requires: layouts assigned; each `gpu.signal_arrive` at the end of its block.
+#include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
 
@@ -272,7 +273,12 @@ void scheduleWaits(func::FuncOp kernel, Context &context) {
   SmallVector<SignalArriveOp> releases;
   kernel.walk([&](SignalArriveOp release) { releases.push_back(release); });
   llvm::for_each(releases, hoistRelease);
-  Schedule(context.allows(fastpath::AsyncWgmma)).run(kernel.front());
+  // Short of registers, ptxas would serialise every instruction (C7512), not just every product.
+  unsigned limit = context.options.maxRegisters;
+  bool cramped = limit && estimateRegisters(kernel, context.options.numWarps) > limit;
+  if (cramped && context.target.isHopper())
+    context.remark(kernel, fastpath::AsyncWgmma, "no product stays in flight: maxnreg is too low");
+  Schedule(context.allows(fastpath::AsyncWgmma) && !cramped).run(kernel.front());
 }
 
 } // namespace despina::gpu
