@@ -3,7 +3,7 @@
 
 # Compiles HEADERS once, for the libraries that name it as their PRECOMPILED set.
 function(despina_precompile name)
-  cmake_parse_arguments(ARG "" "" "HEADERS;USES" ${ARGN})
+  cmake_parse_arguments(ARG "" "VERSION" "HEADERS;USES" ${ARGN})
   set(stub ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
   file(CONFIGURE OUTPUT ${stub} CONTENT "")
   add_library(${name} STATIC ${stub})
@@ -11,17 +11,18 @@ function(despina_precompile name)
   target_precompile_headers(${name} PRIVATE ${ARG_HEADERS})
   # The result embeds this checkout's paths, so ccache keys its users on this checksum instead.
   set_target_properties(${name} PROPERTIES CXX_COMPILER_LAUNCHER "")
-  llvm_config(version --version)
   file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.dir/cmake_pch.hxx.pch.sum
-       CONTENT "${ARG_HEADERS} ${version} ${Python_VERSION} ${PYBIND11_VERSION}")
+       CONTENT "${ARG_HEADERS} ${ARG_VERSION}")
 endfunction()
 
-despina_precompile(mlir-headers USES mlir HEADERS
+llvm_config(llvm_version --version)
+despina_precompile(mlir-headers VERSION ${llvm_version} USES mlir HEADERS
   <llvm/ADT/SetVector.h> <llvm/ADT/MapVector.h> <llvm/ADT/TypeSwitch.h> <llvm/IR/IRBuilder.h>
   <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/Dialect/Math/IR/Math.h>
   <mlir/Dialect/SCF/IR/SCF.h> <mlir/IR/Builders.h> <mlir/IR/DialectImplementation.h>
   <mlir/IR/IRMapping.h> <mlir/IR/Matchers.h> <mlir/IR/PatternMatch.h> <mlir/IR/TypeUtilities.h>)
-despina_precompile(python-headers USES pybind11 HEADERS <pybind11/pybind11.h> <pybind11/stl.h>)
+despina_precompile(python-headers VERSION "${llvm_version} ${Python_VERSION} ${PYBIND11_VERSION}"
+  USES pybind11 HEADERS <pybind11/pybind11.h> <pybind11/stl.h>)
 
 function(despina_library folder)
   cmake_parse_arguments(ARG "" "PRECOMPILED" "USES;PRIVATE" ${ARGN})

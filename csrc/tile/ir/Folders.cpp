@@ -56,6 +56,14 @@ OpFoldResult PermuteOp::fold(FoldAdaptor adaptor) {
   return {};
 }
 
+OpFoldResult SliceOp::fold(FoldAdaptor adaptor) {
+  if (getSource().getType() == getType() && llvm::all_of(getStarts(), std::logical_not()))
+    return getSource();
+  if (auto constant = dyn_cast_if_present<SplatElementsAttr>(adaptor.getSource()))
+    return constant.resizeSplat(getType());
+  return {};
+}
+
 OpFoldResult ConvertOp::fold(FoldAdaptor) {
   return getSource().getType() == getType() ? getSource() : OpFoldResult();
 }

@@ -48,6 +48,15 @@ def Tile_PermuteOp : Tile_RearrangeOp<"permute"> {
   let assemblyFormat = "$source $order attr-dict `:` type($source) `->` type($result)";
 }
 
+def Tile_SliceOp : Tile_RearrangeOp<"slice"> {
+  let summary = "Along each axis, element `i` of the result is `start + i * step` of the source";
+  let description = [{ The rank stays the same. A step may be negative, but not zero. }];
+  let arguments = (ins Tile_Tile:$source, DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$steps);
+  let assemblyFormat = [{
+    $source `from` $starts `by` $steps attr-dict `:` type($source) `->` type($result)
+  }];
+}
+
 def Tile_JoinOp : Tile_Op<"join", [Pure, SameTypeOperands]> {
   let summary = "Stacks two tiles along a new last axis";
   let arguments = (ins Tile_Tile:$first, Tile_Tile:$second);

@@ -33,6 +33,18 @@ LogicalResult PermuteOp::verify() {
   return check(*this, shapeOf(getType()) == ArrayRef(permuted), "has the wrong result shape");
 }
 
+LogicalResult SliceOp::verify() {
+  ArrayRef<int64_t> from = shapeOf(getSource().getType()), to = shapeOf(getType());
+  if (!llvm::all_equal({from.size(), to.size(), getStarts().size(), getSteps().size()}))
+    return emitOpError("needs a start and a step for each axis");
+  for (auto [extent, count, start, step] : llvm::zip(from, to, getStarts(), getSteps())) {
+    auto [low, high] = std::minmax({start, start + (count - 1) * step});
+    if (step == 0 || low < 0 || high >= extent)
+      return emitOpError("must stay within its source");
+  }
+  return success();
+}
+
 static LogicalResult verifyPairing(Operation *op, Type half, Type whole) {
   SmallVector<int64_t> paired(shapeOf(half));
   paired.push_back(2);
