@@ -75,8 +75,9 @@ despina_dialect(gpu Gpu)
 set_source_files_properties(gpu/emit/LibdeviceBitcode.cpp PROPERTIES
   COMPILE_DEFINITIONS LIBDEVICE_BITCODE="${LIBDEVICE_BITCODE}" OBJECT_DEPENDS ${LIBDEVICE_BITCODE}
   SKIP_PRECOMPILE_HEADERS ON)
+despina_library(cpu USES tile PRIVATE mlir PRECOMPILED mlir-headers)
 despina_library(sim USES support)
-despina_library(runtime USES eval gpu sim PRIVATE mlir)
+despina_library(runtime USES cpu eval gpu sim PRIVATE mlir)
 despina_library(frontend USES tile PRIVATE pybind11 PRECOMPILED python-headers)
 
 file(GLOB bindings CONFIGURE_DEPENDS python/*.cpp)
@@ -95,6 +96,6 @@ endif()
 
 if(DESPINA_TOOLS)
   add_executable(despina-opt tools/DespinaOpt.cpp)
-  target_link_libraries(despina-opt PRIVATE despina-gpu mlir)
+  target_link_libraries(despina-opt PRIVATE despina-cpu despina-gpu mlir)
   set_target_properties(despina-opt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 endif()

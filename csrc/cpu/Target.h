@@ -1,0 +1,39 @@
+// Target: the processor that host code is compiled for.
+//
+// The back end plans from the sizes and abilities here, and never from an architecture's name.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace despina::cpu {
+
+struct Target {
+  /// Its widest family of vector instructions: "avx512", "avx2" or "baseline".
+  std::string name;
+  /// What LLVM is told. Together they determine all the rest.
+  std::string triple;
+  std::string processor;
+  std::string features;
+
+  unsigned vectorBytes = 16;
+  unsigned vectorRegisters = 16;
+  /// Whether a load or store under a mask costs about as much as a plain one, for every width.
+  bool hasCheapMasks = false;
+  bool hasMultiplyAdd = false;
+  /// Whether instructions convert between `f16` and `f32`.
+  bool convertsHalves = false;
+  /// Whether one instruction adds two `bf16` products, or four byte products, to each 32-bit lane.
+  bool hasBf16Dot = false;
+  bool hasInt8Dot = false;
+
+  /// Whether LLVM's `feature`, such as "avx512f", may be used. For choosing an intrinsic only.
+  bool has(std::string_view feature) const;
+};
+
+/// The processor that this process runs on. `limit` narrows it to "avx512", "avx2" or "baseline"
+/// (what every processor of its architecture has). Throws std::invalid_argument if it lacks that.
+const Target &hostTarget(std::string_view limit = "");
+
+} // namespace despina::cpu
