@@ -1,6 +1,7 @@
 #include "frontend/Frontend.h"
 
 #include "frontend/walker/Walker.h"
+#include "tile/passes/WidenAddresses.h"
 
 namespace despina::frontend {
 
@@ -61,6 +62,8 @@ Lowered lower(py::handle function, const py::sequence &arguments, const Options 
     });
     lowered.globals = std::move(walker.globals);
   }
+  if (options.widensAddresses)
+    tile::widenAddresses(lowered.module);
   lowered.module.verify("the frontend");
   return lowered;
 }

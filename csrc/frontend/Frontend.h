@@ -39,6 +39,8 @@ struct Options {
   std::string defaultDotPrecision;
   /// Asserts that the kernel's own `+`, `-` and `*` on narrow integers do not wrap.
   bool checksOverflow = false;
+  /// Computes addresses in 64 bits, for a tensor that 32-bit offsets do not span.
+  bool widensAddresses = false;
 };
 
 /// A variable outside the kernel that compilation read. The IR is stale once it is rebound.

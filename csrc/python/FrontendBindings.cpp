@@ -3,9 +3,11 @@
 #include "frontend/semantics/Arithmetic.h"
 #include "frontend/semantics/Conversions.h"
 #include "frontend/semantics/Memory.h"
+#include "frontend/semantics/Power.h"
 #include "frontend/semantics/Program.h"
 #include "frontend/semantics/Reductions.h"
 #include "frontend/semantics/Shapes.h"
+#include "frontend/semantics/Widening.h"
 #include "frontend/walker/Walker.h"
 
 #include <pybind11/stl.h>
@@ -70,14 +72,15 @@ void bindLowering(py::module_ &module) {
       .def_readonly("divisibility", &DescriptorArgument::divisibility)
       .def_readonly("pad_with_nan", &DescriptorArgument::padWithNaN);
   py::class_<Options>(module, "FrontendOptions")
-      .def(py::init<bool, unsigned, unsigned, std::string, bool>(), "debug"_a = false,
+      .def(py::init<bool, unsigned, unsigned, std::string, bool, bool>(), "debug"_a = false,
            "num_warps"_a = 4, "capability"_a = 0, "default_dot_precision"_a = "",
-           "checks_overflow"_a = false)
+           "checks_overflow"_a = false, "widens_addresses"_a = false)
       .def_readonly("debug", &Options::debug)
       .def_readonly("num_warps", &Options::numWarps)
       .def_readonly("capability", &Options::capability)
       .def_readonly("default_dot_precision", &Options::defaultDotPrecision)
-      .def_readonly("checks_overflow", &Options::checksOverflow);
+      .def_readonly("checks_overflow", &Options::checksOverflow)
+      .def_readonly("widens_addresses", &Options::widensAddresses);
   py::class_<Lowered>(module, "Lowered")
       .def(
           "text", [](const Lowered &self, bool locations) { return self.module.print(locations); },
@@ -122,8 +125,12 @@ void bindConversions(py::module_ &module) {
     return broadcastTo(
         literal ? constant(*literal, dtype) : cast(reshape(toValue(value), {}), dtype), shape);
   });
-  module.def("cast", &frontend::cast);
-  module.def("bitcast", &bitcast);
+  // The casts that a kernel asks for stop the widening of addresses. Promotions do not.
+  module.def("cast", [](const Value &value, DType dtype, bool towardZero) {
+    return sealed(frontend::cast(value, dtype, towardZero));
+  });
+  module.def("bitcast",
+             [](const Value &value, DType dtype) { return sealed(bitcast(value, dtype)); });
 }
 
 void bindArithmetic(py::module_ &module) {
@@ -133,6 +140,7 @@ void bindArithmetic(py::module_ &module) {
   module.def("divide", &divide);
   module.def("truncating_divide", &truncatingDivide);
   module.def("remainder", &frontend::remainder);
+  module.def("power", &power);
   module.def("multiply_high", &multiplyHigh);
   module.def("minimum", &minimum);
   module.def("maximum", &maximum);

@@ -10,6 +10,7 @@ using runtime::hostDevice;
 enum class Specializer::Tag : uint8_t {
   Scalar,
   Pointer,
+  LargePointer,
   Descriptor,
   Tuple,
   List,
@@ -24,6 +25,15 @@ enum class Specializer::Tag : uint8_t {
 namespace {
 
 constexpr unsigned alignment = 16;
+/// From this many elements on, a tile that overhangs a tensor may have offsets past 2^31.
+constexpr uint64_t largeElements = (uint64_t{1} << 31) - (1 << 20);
+
+bool isLarge(runtime::MemoryRange span, ScalarType type) {
+  const uint64_t bytes = span.end - span.begin;
+  if (bytes < largeElements) [[likely]]
+    return false;
+  return span.end != runtime::anyMemory.end && bytes / bytesOf(type) >= largeElements;
+}
 
 /// Turns a list that contains itself into a RecursionError.
 struct RecursionGuard {
@@ -175,7 +185,9 @@ py::object Specializer::addTuple(PyObject *tuple) {
 py::object Specializer::addTensor(PyObject *tensor, const TensorView &view) {
   pass(view.address, view.span, tensor, view.device);
   api = view.api ? view.api : api;
-  return keyRuntime(Tag::Pointer, parameter->type.value_or(view.type), view.address, true);
+  const ScalarType type = parameter->type.value_or(view.type);
+  return keyRuntime(isLarge(view.span, type) ? Tag::LargePointer : Tag::Pointer, type, view.address,
+                    true);
 }
 
 py::object Specializer::addRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment) {
@@ -190,7 +202,9 @@ py::object Specializer::keyRuntime(Tag tag, ScalarType type, uint64_t bits, bool
   if (!describes)
     return {};
   const std::string prefix = tag == Tag::Scalar ? "" : parameter->isConst ? "*k" : "*";
-  return py::make_tuple(prefix + std::string(nameOf(type)), isAligned ? alignment : 1);
+  const py::tuple pair =
+      py::make_tuple(prefix + std::string(nameOf(type)), isAligned ? alignment : 1);
+  return tag == Tag::LargePointer ? pair + py::make_tuple("large") : py::object(pair);
 }
 
 py::object Specializer::addInteger(PyObject *integer) {

@@ -42,7 +42,8 @@ public:
 
   /// If it describes: one entry for each Python parameter. That is a list of entries for a tuple,
   /// and otherwise a pair: ("constexpr", value), (type, divisibility), or for a descriptor
-  /// (type, (divisibility of each kernel parameter, whether it pads with NaN)).
+  /// (type, (divisibility of each kernel parameter, whether it pads with NaN)). A tensor that
+  /// 32-bit offsets do not span has a third item, "large".
   py::object descriptions;
 
 private:

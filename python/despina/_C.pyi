@@ -31,6 +31,7 @@ class FrontendOptions:
         capability: int = 0,
         default_dot_precision: str = "",
         checks_overflow: bool = False,
+        widens_addresses: bool = False,
     ) -> None: ...
 
 class Lowered:

@@ -2,6 +2,7 @@
 
 #include "frontend/semantics/Conversions.h"
 #include "frontend/semantics/Shapes.h"
+#include "frontend/semantics/Widening.h"
 
 #include <array>
 
@@ -30,6 +31,7 @@ Value binary(std::string_view symbol, const Ops &ops, const Operand &a, const Op
   if (op.empty())
     throw Mistake("invalid operands of type ", toValue(a).dtype, " and ", toValue(b).dtype, ": ",
                   symbol, " needs integers");
+  left = keptFromWrapping(op, left, right);
   std::vector<Value> both = broadcastTogether({computable(left), computable(right)});
   return cast(apply(op, handlesOf(both), both[0].dtype, both[0].shape), left.dtype);
 }
@@ -155,6 +157,8 @@ Value compare(Relation relation, const Value &a, const Value &b) {
   if (a.dtype.isPointer() && b.dtype.isPointer())
     return compare(relation, cast(a, Scalar::UInt64), cast(b, Scalar::UInt64));
   auto [left, right] = promote(a, b);
+  if (left.dtype == Scalar::UInt32)
+    std::tie(left, right) = std::pair(sealed(left), sealed(right));
   std::vector<Value> both = broadcastTogether({computable(left), computable(right)});
   std::string_view predicate = Predicates.at(static_cast<size_t>(relation)).on(left.dtype);
   return {builder().compare(predicate, both[0].handle, both[1].handle), Scalar::Bool,

@@ -1,6 +1,7 @@
 #include "frontend/semantics/Conversions.h"
 
 #include "frontend/semantics/Arithmetic.h"
+#include "frontend/semantics/Widening.h"
 
 #include <cfloat>
 #include <cmath>
@@ -80,7 +81,7 @@ Value castInteger(const Value &value, DType dtype) {
   if (dtype.isFloat())
     return convertWith(isSigned ? "arith.sitofp" : "arith.uitofp", value, dtype);
   if (dtype.bits() == value.dtype.bits())
-    return retyped(value, dtype);
+    return retyped(value.dtype == Scalar::UInt32 ? sealed(value) : value, dtype);
   if (dtype.bits() < value.dtype.bits())
     return convertWith("arith.trunci", value, dtype);
   return convertWith(isSigned ? "arith.extsi" : "arith.extui", value, dtype);
@@ -118,10 +119,20 @@ DType promoteTensors(DType a, DType b, bool divides) {
   return promoteIntegers(a, b);
 }
 
+/// A large tensor's compile-time stride acts as a run-time one would, where it could only be
+/// refused.
+bool needsInt64(const Operand &number, const Operand &other) {
+  const Literal *literal = number.literal();
+  return literal && !other.literal() && naturalType(other) == Scalar::Int32 &&
+         !fits(literal->integer, Scalar::Int32) && Session::current().options.widensAddresses;
+}
+
 DType commonType(const Operand &a, const Operand &b, bool divides) {
   DType left = naturalType(a), right = naturalType(b);
   if (left.isPointer() || right.isPointer())
     throw Mistake("invalid operands of type ", left, " and ", right);
+  if (needsInt64(a, b) || needsInt64(b, a))
+    return Scalar::Int64;
   if (a.literal() && !b.literal() && kindOf(left) <= kindOf(right))
     left = right;
   if (b.literal() && !a.literal() && kindOf(right) <= kindOf(left))

@@ -3,6 +3,7 @@
 #include "frontend/semantics/Arithmetic.h"
 #include "frontend/semantics/Conversions.h"
 #include "frontend/semantics/Shapes.h"
+#include "frontend/semantics/Widening.h"
 
 namespace despina::frontend {
 
@@ -34,9 +35,11 @@ Range::Range(const Value &start, const Value &stop, const Value &stride, bool pe
 
   indexType = promoteIntegers(promoteIntegers(start.dtype, stop.dtype), stride.dtype);
   bool fitsInt32 = indexType.bits() < 32 || indexType == Scalar::Int32;
-  DType counterType = fitsInt32 ? Scalar::Int32 : Scalar::Int64;
+  isWidened = mayBeWidened(start) || mayBeWidened(stop) || mayBeWidened(stride);
+  DType counterType = fitsInt32 && !isWidened ? Scalar::Int32 : Scalar::Int64;
   auto counted = [&](const Value &bound) {
-    return cast(perElement ? bound : reshape(bound, {}), counterType);
+    Value converted = cast(perElement ? bound : reshape(bound, {}), counterType);
+    return isWidened ? exact(converted) : converted;
   };
   lower = counted(start);
   upper = counted(stop);
@@ -56,7 +59,8 @@ Value Range::after(const Value &counter) const {
 }
 
 Value Range::indexAt(const Value &counter) const {
-  return cast(origin ? add(origin->first, multiply(counter, origin->second)) : counter, indexType);
+  Value index = origin ? add(origin->first, multiply(counter, origin->second)) : counter;
+  return cast(isWidened && indexType == Scalar::Int32 ? exact(index) : index, indexType);
 }
 
 } // namespace despina::frontend

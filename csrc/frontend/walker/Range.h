@@ -24,6 +24,8 @@ public:
 
 private:
   DType indexType;
+  /// The bounds are computed in 64 bits, as addresses are, since the index may be one.
+  bool isWidened;
   /// The user's start and step, if the loop counts trips.
   std::optional<std::pair<Value, Value>> origin;
 };

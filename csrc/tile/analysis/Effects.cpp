@@ -1,6 +1,7 @@
 #include "tile/analysis/Effects.h"
 
 #include "tile/analysis/Guards.h"
+#include "tile/analysis/Incoming.h"
 #include "tile/analysis/ParameterEffects.h"
 #include "tile/analysis/Values.h"
 
@@ -17,36 +18,13 @@ static SmallVector<Value> pointerOperands(Operation *op) {
   return llvm::filter_to_vector(SmallVector<Value>(op->getOperands()), holdsPointers);
 }
 
-static SmallVector<Value> sourcesOfArgument(BlockArgument argument) {
-  Operation *owner = argument.getOwner()->getParentOp();
-  unsigned number = argument.getArgNumber();
-  if (auto loop = dyn_cast<scf::ForOp>(owner))
-    return {loop.getTiedLoopInit(argument)->get(), loop.getTiedLoopYieldedValue(argument)->get()};
-  if (auto loop = dyn_cast<scf::WhileOp>(owner)) {
-    if (argument.getOwner() == loop.getAfterBody())
-      return {loop.getConditionOp().getArgs()[number]};
-    return {loop.getInits()[number], loop.getYieldOp().getOperand(number)};
-  }
-  return {};
-}
-
 /// The pointers that a pointer is derived from; none if it may be anything.
 static SmallVector<Value> sourcesOf(Value pointers) {
-  auto result = dyn_cast<OpResult>(pointers);
-  if (!result)
-    return sourcesOfArgument(cast<BlockArgument>(pointers));
-  unsigned number = result.getResultNumber();
-  return TypeSwitch<Operation *, SmallVector<Value>>(result.getOwner())
-      .Case([&](scf::ForOp loop) { return sourcesOfArgument(loop.getRegionIterArg(number)); })
-      .Case([&](scf::WhileOp loop) { return sourcesOfArgument(loop.getAfterArguments()[number]); })
-      .Case([&](scf::IfOp branch) -> SmallVector<Value> {
-        return {branch.thenYield().getOperand(number), branch.elseYield().getOperand(number)};
-      })
-      .Default([](Operation *op) {
-        bool onlyMovesPointers =
-            isMemoryEffectFree(op) && op->getNumRegions() == 0 && !isa<InlineAsmOp>(op);
-        return onlyMovesPointers ? pointerOperands(op) : SmallVector<Value>();
-      });
+  Operation *op = pointers.getDefiningOp();
+  if (!op || op->getNumRegions() != 0)
+    return incomingValues(pointers);
+  bool onlyMovesPointers = isMemoryEffectFree(op) && !isa<InlineAsmOp>(op);
+  return onlyMovesPointers ? pointerOperands(op) : SmallVector<Value>();
 }
 
 Targets targetsOf(Value pointers) {

@@ -40,6 +40,7 @@ def lower(src: ASTSource, options: Options, target: _C.Target) -> TileProgram:
         "capability": target.arch,
         "default_dot_precision": options.default_dot_input_precision,
         "checks_overflow": options.debug and options.sanitize_overflow,
+        "widens_addresses": src._has_large_tensor(),
     }
     key = None
     if target.arch:  # the reference evaluator keeps nothing on disk

@@ -19,6 +19,7 @@ Path = tuple[int, ...]
 _DIVISIBILITY = "tt.divisibility"
 _DESCRIPTOR_DIVISIBILITY = "despina.descriptor_divisibility"
 _PADDING = "despina.padding"
+_LARGE = "despina.large"
 
 
 class Leaf(NamedTuple):
@@ -34,7 +35,8 @@ class ASTSource:
 
     `signature` gives each parameter's type, such as "*fp16", "i32", "constexpr",
     "tensordesc<fp16[64, 64]>" or a tuple of those. `constexprs` gives values, by name or by path.
-    `attrs` maps a path to promises, such as `[["tt.divisibility", 16]]`.
+    `attrs` maps a path to promises, such as `[["tt.divisibility", 16]]`. With
+    `["despina.large", True]` on any pointer, addresses are computed in 64 bits.
     """
 
     def __init__(
@@ -79,7 +81,7 @@ class ASTSource:
         if isinstance(description, list):
             pairs = enumerate(zip(value, description, strict=True))
             return _tuple_like(value, (self._record((*path, i), *pair) for i, pair in pairs))
-        spelling, detail = description
+        spelling, detail, *is_large = description
         if spelling == "constexpr":
             self.constants[path] = detail
         elif isinstance(detail, tuple):
@@ -87,7 +89,12 @@ class ASTSource:
             self.attrs[path] = [[_DESCRIPTOR_DIVISIBILITY, detail[0]], [_PADDING, padding]]
         elif detail > 1:
             self.attrs[path] = [[_DIVISIBILITY, detail]]
+        if is_large:
+            self.attrs[path] = [*self.attrs.get(path, ()), [_LARGE, True]]
         return spelling
+
+    def _has_large_tensor(self) -> bool:
+        return any(self._attribute(path, _LARGE, False) for path in self.attrs)
 
     def _compiled_name(self) -> str:
         """What profilers show: the function's name, unless `@jit` was given a `repr`."""

@@ -32,7 +32,7 @@ def _per_axis(values: Any, what: str, rank: int, dtype: _types.dtype) -> tuple[t
         known = _semantics.known_value(scalar) or 0
         if not dtype.get_int_min_value() <= known <= dtype.get_int_max_value():
             raise ValueError(f"{what} must fit in {dtype}, got {known}")
-    return tuple([scalar.item().to(dtype) for scalar in scalars])
+    return tuple([_semantics.full((), scalar, dtype) for scalar in scalars])
 
 
 def _offsets(values: Any, rank: int) -> tuple[tensor, ...]:

@@ -20,6 +20,9 @@ def check_overflow(operator: type[ast.operator], x: Operand, y: Operand, result:
     dtype = result.dtype
     if operator not in _CHECKED or not dtype.is_int() or dtype.int_bitwidth == 64:
         return
+    options = _semantics.options()
+    if dtype is _types.int32 and options and options.widens_addresses:
+        return  # it may be an address, which does not wrap
     name, compute = _CHECKED[operator]
     left, right = (_semantics.cast(each, dtype, False).to(_types.int64) for each in (x, y))
     message = f"int{dtype.int_bitwidth} overflow detected for operation {name}"

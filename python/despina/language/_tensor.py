@@ -92,6 +92,7 @@ class tensor:
     __truediv__, __rtruediv__ = _operator(_semantics.divide)
     __floordiv__, __rfloordiv__ = _operator(_semantics.truncating_divide)
     __mod__, __rmod__ = _operator(_semantics.remainder)
+    __pow__, __rpow__ = _operator(_semantics.power)
     __and__, __rand__ = _operator(_semantics.bitwise_and)
     __or__, __ror__ = _operator(_semantics.bitwise_or)
     __xor__, __rxor__ = _operator(_semantics.bitwise_xor)
@@ -129,11 +130,6 @@ class tensor:
 
     def __abs__(self) -> tensor:
         return _semantics.absolute(self)
-
-    def __pow__(self, other: Operand) -> NoReturn:
-        raise TypeError("** needs compile-time numbers\nhelp: multiply, or use libdevice.pow")
-
-    __rpow__ = __pow__
 
     def __getitem__(self, index: Any) -> tensor:
         """Adds an axis of extent 1 for each `None`, and keeps one for each `:`."""

@@ -1,0 +1,20 @@
+// The marks that tell `tile::widenAddresses` what only the frontend knows. They change no value,
+// and none is made unless `Options::widensAddresses` is set.
+#pragma once
+
+#include "frontend/semantics/Session.h"
+
+namespace despina::frontend {
+
+/// `value`, where widening stops: it is the result of a cast, or is unsigned.
+Value sealed(const Value &value);
+
+/// The `int64` `value`, to be widened whoever uses it.
+Value exact(const Value &value);
+
+bool mayBeWidened(const Value &value);
+
+/// `left`, disguised if `op` on it and `right` would otherwise be folded to a wrapped constant.
+Value keptFromWrapping(std::string_view op, const Value &left, const Value &right);
+
+} // namespace despina::frontend
