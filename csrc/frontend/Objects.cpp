@@ -1,5 +1,6 @@
 #include "frontend/Objects.h"
 
+#include "frontend/Limits.h"
 #include "frontend/semantics/Conversions.h"
 
 #include <bit>
@@ -32,6 +33,48 @@ Literal toLiteral(py::handle number) {
     return Literal::ofInteger(large);
   PyErr_Clear();
   throw Mistake("the constant ", describe(number), " is out of range for any integer type");
+}
+
+/// Applies a function to the leaves of nested tuples. Every value that enters a kernel or is
+/// assigned in one passes through here, so this is where the limits on tuples are kept.
+class TupleMapper {
+public:
+  using Replace = py::object (*)(py::handle);
+  /// `unwrap` may turn any object into a tuple.
+  TupleMapper(Replace unwrap, Replace replace) : unwrap(unwrap), replace(replace) {}
+
+  py::object map(py::handle wrapped, unsigned depth = 0) {
+    py::object object = unwrap(wrapped);
+    if (!PyTuple_Check(object.ptr()))
+      return replace(object);
+    members += PyTuple_GET_SIZE(object.ptr());
+    if (depth == MaxTupleDepth || members > MaxTupleMembers)
+      throw Mistake("the value is past the limit on tuples: at most ", MaxTupleMembers,
+                    " members, nested at most ", MaxTupleDepth, " deep");
+    py::list parts;
+    for (py::handle part : object)
+      parts.append(map(part, depth + 1));
+    return withParts(object, parts);
+  }
+
+private:
+  Replace unwrap, replace;
+  uint64_t members = 0;
+};
+
+py::object itself(py::handle object) { return py::reinterpret_borrow<py::object>(object); }
+
+py::object withoutWrapper(py::handle object) {
+  if (isInstance<"constexpr">(object))
+    return withoutWrapper(field<"value">(object));
+  return PyList_Check(object.ptr()) ? py::tuple(itself(object)) : itself(object);
+}
+
+py::object withoutNumPy(py::handle object) {
+  std::string_view type = Py_TYPE(object.ptr())->tp_name;
+  if (type.starts_with("numpy.") && type != "numpy.ndarray" && py::hasattr(object, "item"))
+    return object.attr("item")();
+  return itself(object);
 }
 
 } // namespace
@@ -75,20 +118,7 @@ py::object toPython(const Literal &literal) {
 std::string describe(py::handle object) { return py::repr(object); }
 
 py::object normalize(py::handle object) {
-  if (isInstance<"constexpr">(object))
-    return normalize(field<"value">(object));
-  if (PyList_Check(object.ptr()))
-    return normalize(py::tuple(py::reinterpret_borrow<py::list>(object)));
-  if (PyTuple_Check(object.ptr())) {
-    py::list parts;
-    for (py::handle part : object)
-      parts.append(normalize(part));
-    return withParts(object, parts);
-  }
-  std::string_view type = Py_TYPE(object.ptr())->tp_name;
-  if (type.starts_with("numpy.") && type != "numpy.ndarray" && py::hasattr(object, "item"))
-    return object.attr("item")();
-  return py::reinterpret_borrow<py::object>(object);
+  return TupleMapper(withoutWrapper, withoutNumPy).map(object);
 }
 
 std::optional<py::tuple> partsOf(py::handle object) {
@@ -153,14 +183,11 @@ bool isSameConstant(py::handle first, py::handle second) {
 }
 
 py::object decay(py::handle object) {
-  if (isNumber(object))
-    return makeTensor(toValue(toLiteral(object)));
-  if (!PyTuple_Check(object.ptr())) // An aggregate's numbers are its `tl.constexpr` fields.
-    return py::reinterpret_borrow<py::object>(object);
-  py::list parts;
-  for (py::handle part : object)
-    parts.append(decay(part));
-  return withParts(object, parts);
+  // An aggregate is a leaf here: its numbers are its `tl.constexpr` fields.
+  auto asTensor = [](py::handle leaf) {
+    return isNumber(leaf) ? makeTensor(toValue(toLiteral(leaf))) : itself(leaf);
+  };
+  return TupleMapper(itself, asTensor).map(object);
 }
 
 } // namespace despina::frontend

@@ -1,5 +1,6 @@
 #include "frontend/semantics/Shapes.h"
 
+#include "frontend/Limits.h"
 #include "frontend/semantics/Arithmetic.h"
 #include "frontend/semantics/Conversions.h"
 
@@ -15,12 +16,16 @@ static Shape withRank(Shape shape, size_t rank) {
 }
 
 void checkShape(const Shape &shape) {
+  if (shape.size() > MaxRank)
+    throw Mistake("a tile may have at most ", MaxRank, " axes, the limit on rank, got ",
+                  shape.size());
   int64_t count = 1;
   for (int64_t extent : shape) {
     if (extent < 1)
       throw Mistake("a tile's extents must be positive, got shape ", shape);
     if (extent > MaxTileElements / count)
-      throw Mistake("a tile may have at most ", MaxTileElements, " elements, got shape ", shape);
+      throw Mistake("a tile may have at most ", MaxTileElements,
+                    " elements, the limit on tile size, got shape ", shape);
     if (!std::has_single_bit(static_cast<uint64_t>(extent)))
       throw Mistake("each extent of a tile must be a power of 2, got shape ", shape,
                     "\nhelp: round ", extent, " up to ",

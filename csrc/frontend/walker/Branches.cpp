@@ -41,6 +41,7 @@ Walker::Truth Walker::truthOf(py::handle condition) {
 }
 
 void Walker::branch(const Value &condition, const Action &whenTrue, const Action &whenFalse) {
+  Budget::Nesting deeper(budget);
   Merge merge{condition, walkArm(scope(), condition, true, whenTrue),
               walkArm(scope(), condition, false, whenFalse), line()};
   locate();
@@ -49,6 +50,7 @@ void Walker::branch(const Value &condition, const Action &whenTrue, const Action
 
 py::object Walker::choose(const Value &condition, const std::function<py::object()> &whenTrue,
                           const std::function<py::object()> &whenFalse) {
+  Budget::Nesting deeper(budget);
   py::object first, second;
   Merge merge{condition, walkArm(scope(), condition, true, [&] { first = whenTrue(); }),
               walkArm(scope(), condition, false, [&] { second = whenFalse(); }), line()};

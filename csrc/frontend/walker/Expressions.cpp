@@ -2,6 +2,7 @@
 
 #include "frontend/semantics/Arithmetic.h"
 #include "frontend/semantics/Conversions.h"
+#include "frontend/semantics/Shapes.h"
 
 namespace despina::frontend {
 
@@ -11,6 +12,12 @@ py::object checked(PyObject *result) {
   if (!result)
     throw py::error_already_set();
   return py::reinterpret_steal<py::object>(result);
+}
+
+py::object negated(const py::object &condition) {
+  if (isTensor(condition))
+    return makeTensor(logicalNot(valueIn(condition)));
+  return py::bool_(!py::bool_(condition));
 }
 
 /// The `and`, or the `or`, of operands that arrive one by one. A compile-time operand
@@ -95,6 +102,8 @@ py::object Walker::evaluateExpression(Node node) {
     assign(field<"target">(node), value);
     return value;
   }
+  case Syntax::Lambda:
+    return makeLambda(node);
   case Syntax::JoinedStr:
     return hook<"join_text">()(evaluateAll(field<"values">(node)));
   case Syntax::FormattedValue: {
@@ -121,7 +130,8 @@ py::tuple Walker::evaluateAll(py::handle nodes) {
       values.append(evaluate(node));
       continue;
     }
-    for (py::handle item : evaluate(field<"value">(node)))
+    Budget::Unrolling items(budget, evaluate(field<"value">(node)));
+    while (py::object item = items.next())
       values.append(item);
   }
   return values;
@@ -130,7 +140,7 @@ py::tuple Walker::evaluateAll(py::handle nodes) {
 py::object Walker::applyOperator(Node operation, py::handle left, py::handle right) {
   locate();
   PyObject *a = left.ptr(), *b = right.ptr();
-  switch (Syntax syntax = syntaxOf(operation)) {
+  switch (syntaxOf(operation)) {
     // clang-format off
   case Syntax::Add:      return checked(PyNumber_Add(a, b));
   case Syntax::Sub:      return checked(PyNumber_Subtract(a, b));
@@ -155,11 +165,34 @@ py::object Walker::applyOperator(Node operation, py::handle left, py::handle rig
   case Syntax::IsNot:    return py::bool_(a != b);
     // clang-format on
   case Syntax::In:
+    return contains(right, left);
   case Syntax::NotIn:
-    return py::bool_(right.contains(left) == (syntax == Syntax::In));
+    return negated(contains(right, left));
   default:
     throw CompilerBug("unknown Python operator");
   }
+}
+
+/// With a tensor on either side, `x in (a, b)` is `x == a or x == b`.
+py::object Walker::contains(py::handle container, py::handle item) {
+  if (isTensor(container))
+    throw Mistake("'in' needs a tuple or another compile-time collection, got ",
+                  describe(container),
+                  "\nhelp: compare with ==, and reduce the result with tl.max");
+  bool holdsTensor =
+      PyTuple_Check(container.ptr()) && std::any_of(container.begin(), container.end(), isTensor);
+  if (!holdsTensor && !isTensor(item))
+    return py::bool_(container.contains(item));
+
+  Connective any(/*isAnd=*/false);
+  any.add(py::bool_(false));
+  Budget::Unrolling members(budget, hook<"in_fixed_order">()(container));
+  while (py::object member = members.next())
+    if (!any.add(checked(PyObject_RichCompare(item.ptr(), normalize(member).ptr(), Py_EQ))))
+      break;
+  if (!isTensor(item) || isTensor(any.result))
+    return any.result;
+  return makeTensor(broadcastTo(toValue(toOperand(any.result)), valueIn(item).shape));
 }
 
 py::object Walker::applyArithmetic(Node operation, py::handle left, py::handle right) {
@@ -180,9 +213,7 @@ py::object Walker::evaluateUnary(Node node) {
   case Syntax::UAdd:
     return checked(PyNumber_Positive(operand.ptr()));
   default:
-    if (isTensor(operand))
-      return makeTensor(logicalNot(valueIn(operand)));
-    return py::bool_(!py::bool_(operand));
+    return negated(operand);
   }
 }
 
@@ -191,7 +222,11 @@ py::object Walker::evaluateComparison(Node node) {
   py::list operations = field<"ops">(node), operands = field<"comparators">(node);
   Connective chain(/*isAnd=*/true);
   for (size_t index = 0; index < operations.size(); ++index) {
-    py::object right = evaluate(operands[index]);
+    Syntax relation = syntaxOf(operations[index]);
+    bool listsMembers = (relation == Syntax::In || relation == Syntax::NotIn) &&
+                        syntaxOf(operands[index]) == Syntax::Set;
+    py::object right =
+        listsMembers ? evaluateAll(field<"elts">(operands[index])) : evaluate(operands[index]);
     if (!chain.add(applyOperator(operations[index], left, right)))
       break;
     left = right;
@@ -236,7 +271,8 @@ void Walker::comprehend(Node node, size_t clause, py::list &results) {
   if (clause == clauses.size())
     return results.append(evaluate(field<"elt">(node)));
   py::object generator = clauses[clause];
-  for (py::handle item : evaluate(field<"iter">(generator))) {
+  Budget::Unrolling trips(budget, evaluate(field<"iter">(generator)));
+  while (py::object item = trips.next()) {
     assign(field<"target">(generator), item);
     bool isKept = true;
     for (Node filter : field<"ifs">(generator))

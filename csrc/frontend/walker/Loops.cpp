@@ -150,6 +150,7 @@ Walker::Loop Walker::walkLoopBody(Node node, const py::dict &assigned,
 
   Scope first, last;
   {
+    Budget::Nesting deeper(budget);
     Builder::Inside inside(builder, loop.body.block);
     Temporarily<Scope> forked(scope(), scope().fork());
     scope().atLoopEntry = scope().fork().variables;
@@ -219,9 +220,8 @@ void Walker::executeFor(Node node) {
 
 void Walker::unroll(Node node, py::handle items) {
   py::object outerLoop = scope().atLoopEntry;
-  for (py::handle item : items) {
-    if (isTrue(exits().stops))
-      break;
+  Budget::Unrolling trips(budget, items);
+  for (py::object item; !isTrue(exits().stops) && (item = trips.next());) {
     exits().skips = exits().stops;
     scope().atLoopEntry = scope().fork().variables;
     unlessSkipped([&] {

@@ -18,6 +18,7 @@ void Walker::executeAll(const py::list &statements, size_t first) {
 }
 
 void Walker::executeStatement(Node node) {
+  budget.countStatement();
   if (observesStatements && elementShape.empty())
     call(hook<"observe_statement">(), py::tuple(), py::dict());
   switch (syntaxOf(node)) {

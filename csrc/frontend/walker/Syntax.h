@@ -13,7 +13,7 @@ using Node = py::handle;
 enum class Syntax {
   AnnAssign, Assert, Assign, AugAssign, Break, Continue, Expr, For, If, Import, Pass, Return, While,
   Attribute, BinOp, BoolOp, Call, Compare, Constant, FormattedValue, GeneratorExp, IfExp, JoinedStr,
-  List, ListComp, Name, NamedExpr, Slice, Starred, Subscript, Tuple, UnaryOp,
+  Lambda, List, ListComp, Name, NamedExpr, Set, Slice, Starred, Subscript, Tuple, UnaryOp,
   Add, BitAnd, BitOr, BitXor, Div, FloorDiv, LShift, MatMult, Mod, Mult, Pow, RShift, Sub,
   And, Or, Invert, Not, UAdd, USub,
   Eq, Gt, GtE, In, Is, IsNot, Lt, LtE, NotEq, NotIn,

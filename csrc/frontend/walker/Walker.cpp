@@ -3,8 +3,13 @@
 
 namespace despina::frontend {
 
-/// Deep enough for compile-time recursion, and shallow enough for a thread's stack.
-static constexpr unsigned MaxCallDepth = 128;
+/// The variables with which `callee`, a `@jit` function or a lambda, starts.
+static py::dict bound(py::handle callee, const py::tuple &arguments, const py::dict &keywords) {
+  py::dict variables = hook<"bind_arguments">()(callee, arguments, keywords);
+  for (auto [name, value] : variables)
+    variables[name] = normalize(value);
+  return variables;
+}
 
 void Walker::walkKernel(py::handle function, const std::function<py::dict()> &bindArguments) {
   observesStatements = hook<"observes_statements">()().cast<bool>();
@@ -14,9 +19,7 @@ void Walker::walkKernel(py::handle function, const std::function<py::dict()> &bi
 
 py::object Walker::inlineFunction(py::handle function,
                                   const std::function<py::dict()> &bindArguments) {
-  if (callDepth == MaxCallDepth)
-    throw Mistake("calls are nested more than ", MaxCallDepth, " deep\n",
-                  "help: calls are inlined, so recursion must end on a compile-time condition");
+  budget.countCall(callDepth);
   py::object definition = field<"_definition">(function);
   Frame callee{function, field<"_encoded_file">(function).cast<std::string>(), frame,
                frame ? locate() : Builder::Location()};
@@ -34,15 +37,40 @@ py::object Walker::inlineFunction(py::handle function,
   return exits().result ? exits().result : py::none();
 }
 
+py::object Walker::makeLambda(Node node) {
+  py::object parameters = field<"args">(node);
+  if (!field<"kwarg">(parameters).is_none())
+    throw Unsupported("a lambda in a kernel cannot take ** parameters");
+  py::list defaults;
+  for (Node written : field<"defaults">(parameters) + field<"kw_defaults">(parameters))
+    if (!written.is_none())
+      defaults.append(evaluate(written));
+  if (!frame->identity)
+    frame->identity = py::handle(reinterpret_cast<PyObject *>(&PyBaseObject_Type))();
+  return hook<"Lambda">()(frame->function, node, frame->identity, scope().variables,
+                          py::tuple(defaults));
+}
+
+py::object Walker::inlineLambda(py::handle lambda, const py::dict &arguments) {
+  budget.countCall(callDepth);
+  py::object function = field<"function">(lambda), body = field<"body">(field<"node">(lambda));
+  Frame callee{function, field<"_encoded_file">(function).cast<std::string>(), frame, locate()};
+  py::object update = field<"update">(callee.scope.variables);
+  update(field<"kept">(lambda));
+  for (const Frame *active = frame; active; active = active->caller)
+    if (active->identity.is(field<"home">(lambda)))
+      update(active->scope.variables);
+  update(arguments);
+  Temporarily<Frame *> entered(frame, &callee);
+  Temporarily<unsigned> deeper(callDepth, callDepth + 1);
+  return evaluate(body);
+}
+
 py::object Walker::call(py::handle callee, const py::tuple &arguments, const py::dict &keywords) {
-  py::object result;
-  if (isInstance<"SourceFunction">(callee)) {
-    result = inlineFunction(callee, [&] {
-      py::dict variables = hook<"bind_arguments">()(callee, arguments, keywords);
-      for (auto [name, value] : variables)
-        variables[name] = normalize(value);
-      return variables;
-    });
+  if (bool isLambda = isInstance<"Lambda">(callee);
+      isLambda || isInstance<"SourceFunction">(callee)) {
+    auto bind = [&] { return bound(callee, arguments, keywords); };
+    py::object result = isLambda ? inlineLambda(callee, bind()) : inlineFunction(callee, bind);
     locate();
     return result;
   }

@@ -5,6 +5,7 @@
 // tensors is the walker's job: names, control flow, and calls between `@jit` functions.
 #pragma once
 
+#include "frontend/walker/Budget.h"
 #include "frontend/walker/Range.h"
 #include "frontend/walker/Scope.h"
 #include "frontend/walker/Syntax.h"
@@ -50,10 +51,14 @@ private:
     Scope scope;
     /// What is being evaluated.
     Node node;
+    /// How its lambdas know it. Null until it makes one.
+    py::object identity;
   };
 
   // Walker.cpp: frames, places and errors.
   py::object inlineFunction(py::handle function, const std::function<py::dict()> &bindArguments);
+  py::object makeLambda(Node node);
+  py::object inlineLambda(py::handle lambda, const py::dict &arguments);
   /// Runs `work` as the evaluation of `node`: a mistake in it is reported there.
   template <typename Work>
   auto at(Node node, const Work &work);
@@ -70,6 +75,7 @@ private:
   py::tuple evaluateAll(py::handle nodes);
   py::object applyOperator(Node operation, py::handle left, py::handle right);
   py::object applyArithmetic(Node operation, py::handle left, py::handle right);
+  py::object contains(py::handle container, py::handle item);
   py::object evaluateUnary(Node node);
   py::object evaluateComparison(Node node);
   py::object evaluateBoolean(Node node);
@@ -111,6 +117,7 @@ private:
 
   Frame *frame = nullptr;
   unsigned callDepth = 0;
+  Budget budget;
   /// The shape of the tiles that `callElementwise` is working on; otherwise empty.
   Shape elementShape;
   /// Whether a debugger may want to stop before any statement.
@@ -135,6 +142,7 @@ template <typename Work>
 auto Walker::at(Node node, const Work &work) {
   Temporarily<Node> evaluating(frame->node, node);
   try {
+    Budget::Recursion deeper(budget);
     return work();
   } catch (const Mistake &) {
     report();

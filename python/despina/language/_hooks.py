@@ -22,7 +22,8 @@ from despina.language._aggregates import Aggregate
 from despina.language._blocks import make_tensor_descriptor
 from despina.language._constexpr import constexpr, constexpr_type
 from despina.language._elementwise import builtin_max, builtin_min
-from despina.language._loops import range
+from despina.language._lambdas import Lambda
+from despina.language._loops import in_fixed_order, measure_iterable, range
 from despina.language._observers import (
     builtin_breakpoint,
     builtin_print,
@@ -36,9 +37,10 @@ from despina.language._text import format_value, join_text
 from despina.language._types import dtype
 
 __all__ = [
-    "AST", "Aggregate", "Enum", "SourceFunction", "Store", "check_overflow", "constexpr", "dtype",
-    "format_value", "join_text", "make_tensor_descriptor", "observe_statement",
-    "observes_statements", "range", "static_assert", "tensor",
+    "AST", "Aggregate", "Enum", "Lambda", "SourceFunction", "Store", "check_overflow", "constexpr",
+    "dtype", "format_value", "in_fixed_order", "join_text", "make_tensor_descriptor",
+    "measure_iterable", "observe_statement", "observes_statements", "range", "static_assert",
+    "tensor",
 ]  # fmt: skip
 
 BUILTINS = dict(
@@ -50,7 +52,7 @@ BUILTINS = dict(
     range=range,
 )
 
-_IMMUTABLE = (constexpr, dtype, ModuleType, Enum, numbers.Number, str, tuple, type(None))
+_IMMUTABLE = (constexpr, dtype, ModuleType, Enum, numbers.Number, str, tuple, frozenset, type(None))
 _MOST_NOTED_VARIABLES = 4
 _PACKAGE = os.path.dirname(_diagnostics.__file__) + os.sep
 
@@ -139,7 +141,7 @@ def unpack(targets: Sequence[ast.expr], value: Any) -> tuple[Any, ...]:
 
 
 def bind_arguments(
-    function: SourceFunction, args: tuple[Any, ...], kwargs: dict[str, Any]
+    function: SourceFunction | Lambda, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> dict[str, Any]:
     try:
         bound = function.signature.bind(*args, **kwargs)
@@ -157,9 +159,9 @@ def call_foreign(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         return builtin_breakpoint()
     if function := _wrapped_function(callee):
         return _semantics.call(function, args, kwargs)
-    if isinstance(callee, FunctionType) and any(
-        isinstance(argument, tensor | Aggregate) for argument in (*args, *kwargs.values())
-    ):
+    # A lambda cannot be decorated, and its one expression does as Python what it would in a kernel.
+    is_plain = isinstance(callee, FunctionType) and callee.__name__ != "<lambda>"
+    if is_plain and any(isinstance(each, tensor | Aggregate) for each in (*args, *kwargs.values())):
         raise TypeError(
             f"{callee.__name__}() is a plain Python function, and cannot take tensors\n"
             "help: decorate it with @despina.jit"
@@ -197,8 +199,8 @@ def reject_unused_result(callee: Any) -> NoReturn:
 def explain_unsupported(node: AST) -> str:
     constructs = {
         ast.Raise: "'raise'\nhelp: use tl.static_assert or tl.device_assert",
-        ast.Lambda: "a lambda\nhelp: define a @jit function outside the kernel",
-        ast.FunctionDef: "a nested function\nhelp: define a @jit function outside the kernel",
+        ast.Set: "a set, except after 'in'\nhelp: use a tuple",
+        ast.FunctionDef: "a nested function\nhelp: use a lambda, or a @jit function",
         ast.Dict: "a dictionary\nhelp: use a named tuple",
         ast.Delete: "'del'",
         ast.ImportFrom: "'from ... import'",
@@ -249,9 +251,15 @@ def _describe_variables(frame: _Frame) -> list[str]:
 
 def _names_read(node: AST) -> Iterator[str]:
     """The variables that `node` reads, in source order, leaving out nested statements."""
-    if isinstance(node, ast.Name):
-        yield node.id
-    for child in ast.iter_child_nodes(node):
-        is_target = isinstance(getattr(child, "ctx", None), Store)
-        if not isinstance(child, ast.stmt) and (isinstance(node, ast.AugAssign) or not is_target):
-            yield from _names_read(child)
+    pending = [node]  # an expression may be deeper than Python can recurse
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Name):
+            yield node.id
+        reads_target = isinstance(node, ast.AugAssign)
+        pending += [
+            child
+            for child in reversed(list(ast.iter_child_nodes(node)))
+            if not isinstance(child, ast.stmt)
+            and (reads_target or not isinstance(getattr(child, "ctx", None), Store))
+        ]

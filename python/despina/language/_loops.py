@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterator
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from despina.language._constexpr import static_int
 from despina.language._functions import primitive
@@ -59,3 +62,21 @@ class range(_Bounds):
 def condition(arg1: Operand, disable_licm: bool = False) -> Operand:
     """The condition of a `while` loop, `arg1`. The option is accepted and ignored."""
     return arg1
+
+
+def measure_iterable(iterable: Iterable[Any], enough: int) -> tuple[Iterator[Any], int]:
+    """An iterator over `iterable`, and its length, counted no further than `enough`."""
+    items = iter(iterable)
+    try:
+        length = operator.length_hint(items, -1)
+    except OverflowError:
+        length = enough
+    if length >= 0:
+        return items, min(length, enough)
+    first = list(itertools.islice(items, enough))
+    return itertools.chain(first, items), len(first)
+
+
+def in_fixed_order(collection: Iterable[Any]) -> Iterable[Any]:
+    """A set's own order may differ between processes, and would change the kernel's code."""
+    return sorted(collection, key=repr) if isinstance(collection, set | frozenset) else collection

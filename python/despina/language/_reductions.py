@@ -14,6 +14,8 @@ from despina.language._shapes import broadcast_to, checked_axis, positions, rave
 from despina.language._tensor import Operand, method, tensor, to_tensor
 from despina.language.math import exp, fdiv
 
+_Comparison = Callable[[tensor, tensor], tensor]
+
 
 @method
 def reduce(input: Any, axis: int | None, combine_fn: Any, keep_dims: bool = False) -> Any:
@@ -84,15 +86,8 @@ def reduce_or(input: Operand, axis: int | None, keep_dims: bool = False) -> tens
     return _fold(input, axis, operator.or_, keep_dims)
 
 
-def _extreme(input: Operand, axis: int | None, pick: Any, keep_dims: bool) -> tensor:
-    input = to_tensor(input)
-    if input.dtype.primitive_bitwidth < 32:
-        input = input.to(_types.float32 if input.dtype.is_floating() else _types.int32)
-    return _fold(input, axis, pick, keep_dims)
-
-
 def _extreme_with_index(
-    input: Operand, axis: int | None, beats: Callable[[tensor, tensor], tensor], keep_dims: bool
+    input: Operand, axis: int | None, beats: _Comparison, keep_dims: bool
 ) -> tuple[tensor, tensor]:
     def combine(a: tensor, a_index: tensor, b: tensor, b_index: tensor) -> tuple[tensor, tensor]:
         first_wins = beats(a, b) | ((a == b) & (a_index < b_index))
@@ -106,35 +101,33 @@ def _extreme_with_index(
     return reshape(best, shape), reshape(index, shape)
 
 
-@method
-def max(
-    input: Operand,
-    axis: int | None = None,
-    return_indices: bool = False,
-    return_indices_tie_break_left: bool = True,
-    keep_dims: bool = False,
-) -> Any:
-    """The greatest element along `axis`, ignoring NaN; with `return_indices`, also its first index.
+def _extremum(name: str, which: str, pick: Any, beats: _Comparison) -> Callable[..., Any]:
+    """Makes `tl.max` or `tl.min`."""
 
-    Without indices, types narrower than 32 bits give `float32` or `int32`.
-    """
-    if return_indices:
-        return _extreme_with_index(input, axis, operator.gt, keep_dims)
-    return _extreme(input, axis, maximum, keep_dims)
+    def extremum(
+        input: Operand,
+        axis: int | None = None,
+        return_indices: bool = False,
+        return_indices_tie_break_left: bool = True,
+        keep_dims: bool = False,
+    ) -> Any:
+        if return_indices:
+            return _extreme_with_index(input, axis, beats, keep_dims)
+        input = to_tensor(input)
+        if input.dtype.primitive_bitwidth < 32:
+            input = input.to(_types.float32 if input.dtype.is_floating() else _types.int32)
+        return _fold(input, axis, pick, keep_dims)
+
+    extremum.__name__ = extremum.__qualname__ = name
+    extremum.__doc__ = (
+        f"The {which} element along `axis`, ignoring NaN; with `return_indices`, also its first "
+        "index.\n\nWithout indices, types narrower than 32 bits give `float32` or `int32`."
+    )
+    return method(extremum)
 
 
-@method
-def min(
-    input: Operand,
-    axis: int | None = None,
-    return_indices: bool = False,
-    return_indices_tie_break_left: bool = True,
-    keep_dims: bool = False,
-) -> Any:
-    """The least element along `axis`. It is like `tl.max` in every other way."""
-    if return_indices:
-        return _extreme_with_index(input, axis, operator.lt, keep_dims)
-    return _extreme(input, axis, minimum, keep_dims)
+max = _extremum("max", "greatest", maximum, operator.gt)
+min = _extremum("min", "least", minimum, operator.lt)
 
 
 @method
