@@ -1,16 +1,18 @@
-# Each target first installs what it lacks: Debian packages, then a virtual environment.
+# Each target first installs what it lacks: Debian's packages, LLVM, then a virtual environment.
 # docs/development.md describes the targets and these variables.
 
 VENV ?= .venv
 PYTHON ?=
+LLVM ?= auto
+TOOLCHAIN ?= .toolchain
 JOBS ?= $(shell nproc)
 PYTEST_ARGS ?=
 SEED ?= 0
 COUNT ?= 1000
 
-PACKAGES := ca-certificates ccache clang-22 cmake git libgtest-dev libmlir-22-dev libzstd-dev \
-            lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-dev python3-venv \
-            zlib1g-dev
+PACKAGES := ca-certificates g++ git python3-dev python3-venv
+LLVM_PACKAGES := ccache clang-22 cmake libgtest-dev libmlir-22-dev libzstd-dev lld-22 llvm-22-dev \
+                 llvm-22-tools mlir-22-tools ninja-build zlib1g-dev
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 SANITIZER_PACKAGES := libclang-rt-22-dev
 
@@ -20,6 +22,9 @@ configure := cmake --fresh -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(py
 cxx_files = $(shell find csrc test -name '*.cpp' -o -name '*.h')
 
 export PYTHONPATH := $(CURDIR)/python
+# That folder exists only with conda-forge's LLVM, which includes the linters.
+export PATH := $(CURDIR)/build/tools:$(PATH)
+install_linters := test -e build/tools || scripts/install-packages $(LINT_PACKAGES)
 
 .PHONY: build demo test test-full fuzz lint format wheel sanitize clean setup always
 .NOTPARALLEL:
@@ -44,7 +49,7 @@ fuzz: build
 
 # clang-tidy reads the generated and precompiled headers.
 lint: build
-	@scripts/install-packages $(LINT_PACKAGES)
+	@$(install_linters)
 	$(python) -m ruff check
 	$(python) -m ruff format --check
 	$(python) -m mypy
@@ -52,16 +57,18 @@ lint: build
 	$(python) scripts/tidy.py build --jobs $(JOBS)
 
 format: setup
-	@scripts/install-packages $(LINT_PACKAGES)
+	@$(install_linters)
 	$(python) -m ruff check --quiet --fix-only
 	$(python) -m ruff format
 	@clang-format-22 -i $(cxx_files)
 
 # Its build folder lies as deep as build/, so that ccache finds the same relative paths.
+# auditwheel tags it with the oldest glibc that it runs on.
 wheel: setup
 	rm -rf build-wheel dist/despina-*.whl
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
-	  $(python) -m build --wheel --no-isolation -Cbuild-dir=build-wheel --outdir dist
+	  $(python) -m build --wheel --no-isolation -Cbuild-dir=build-wheel --outdir build-wheel/dist
+	PATH=$(dir $(python)):$$PATH auditwheel repair --wheel-dir dist build-wheel/dist/*.whl
 	@du -h dist/despina-*.whl
 
 # Python and Debian's LLVM are not instrumented. So the runtime is preloaded, with the C++ library
@@ -78,9 +85,12 @@ sanitize: build-sanitize/build.ninja
 	$(sanitized) $(pytest) --capture=sys test/cases test/python/torch
 
 clean:
-	rm -rf build build-sanitize build-wheel dist python/despina/*.so
+	rm -rf build build-docs build-sanitize build-wheel dist python/despina/*.so
 
-setup: build/requirements.stamp
+setup: build/requirements.stamp build/llvm.stamp
+
+build/llvm.stamp: always
+	@scripts/choose-llvm $(LLVM) $(TOOLCHAIN) $(LLVM_PACKAGES)
 
 # The recipe runs every time, but touches the file only when it creates the environment.
 $(VENV)/pyvenv.cfg: always
@@ -91,10 +101,10 @@ build/requirements.stamp: requirements-dev.txt $(VENV)/pyvenv.cfg
 	$(python) -m pip install --quiet --no-compile --disable-pip-version-check -r $<
 	@mkdir -p build && touch $@
 
-build/build.ninja: build/requirements.stamp
+build/build.ninja: build/requirements.stamp build/llvm.stamp
 	$(configure) -B build
 
-build-sanitize/build.ninja: build/requirements.stamp
+build-sanitize/build.ninja: build/requirements.stamp build/llvm.stamp
 	@scripts/install-packages $(SANITIZER_PACKAGES)
 	$(configure) -B build-sanitize -DDESPINA_SANITIZE=ON \
 	  -DDESPINA_PACKAGE_DIR=$(CURDIR)/build-sanitize/python/despina
