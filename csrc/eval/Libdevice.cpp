@@ -86,8 +86,8 @@ UnaryFunction unaryFunction(std::string_view name) {
       {"saturate", [](double x) { return x > 0 ? std::min(x, 1.0) : 0; }},
       {"finite", [](double x) -> double { return std::isfinite(x); }},
       {"isfinite", [](double x) -> double { return std::isfinite(x); }},
-      {"isinf", [](double x) -> double { return std::isinf(x); }},
-      {"isnan", [](double x) -> double { return std::isnan(x); }},
+      {"isinf", [](double x) -> double { return std::isinf(x) ? 1 : 0; }},
+      {"isnan", [](double x) -> double { return std::isnan(x) ? 1 : 0; }},
       {"signbit", [](double x) -> double { return std::signbit(x); }},
       {"ilogb", [](double x) -> double { return x == 0 || std::isnan(x) ? INT32_MIN : ilogb(x); }},
   };

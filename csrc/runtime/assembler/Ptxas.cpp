@@ -6,8 +6,9 @@
 
 #include <array>
 #include <fcntl.h>
+#include <linux/memfd.h>
 #include <spawn.h>
-#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <system_error>
 #include <unistd.h>
@@ -25,7 +26,8 @@ constexpr int outputDescriptor = 4;
 
 /// Its descriptor is above those that the child gets, so that passing one cannot replace another.
 File memoryFile() {
-  const File file(memfd_create("despina", MFD_CLOEXEC));
+  // glibc has a function for this call only from 2.27 on.
+  const File file(static_cast<int>(syscall(SYS_memfd_create, "despina", MFD_CLOEXEC)));
   return File(file ? fcntl(file.get(), F_DUPFD_CLOEXEC, outputDescriptor + 1) : -1);
 }
 

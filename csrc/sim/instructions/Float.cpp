@@ -76,12 +76,11 @@ Action classify(Decoder &decoder) {
   return integerOp(decoder, pred, {type}, [=](uint64_t bits) {
     const double a = toDouble(bits, type);
     const bool subnormal = a != 0 && flushSubnormal(a, type) == 0;
-    return std::array{std::isfinite(a),
-                      std::isinf(a),
-                      !std::isnan(a),
-                      std::isnan(a),
-                      std::isfinite(a) && !subnormal,
-                      subnormal}[test];
+    // Before glibc 2.23, isinf and isnan give an int.
+    const bool infinite = std::isinf(a), notANumber = std::isnan(a);
+    return std::array{
+        std::isfinite(a), infinite, !notANumber, notANumber, std::isfinite(a) && !subnormal,
+        subnormal}[test];
   });
 }
 
