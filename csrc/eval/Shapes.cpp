@@ -42,11 +42,22 @@ static SmallVector<int64_t> stridesOf(Value tile) {
   return strides;
 }
 
-static Step planView(Operation *op, Planner &planner, const SmallVector<int64_t> &strides) {
+static Step planView(Operation *op, Planner &planner, const SmallVector<int64_t> &strides,
+                     int64_t first = 0) {
   StridedView view{SmallVector<int64_t>(tile::shapeOf(op->getResult(0).getType())), strides};
-  return [view, from = planner[op->getOperand(0)], to = planner[op->getResult(0)]](Frame &frame) {
-    view.copy(frame[from].data(), frame[to].data());
+  return [=, from = planner[op->getOperand(0)], to = planner[op->getResult(0)]](Frame &frame) {
+    view.copy(frame[from].data() + first, frame[to].data());
   };
+}
+
+static Step planSlice(tile::SliceOp op, Planner &planner) {
+  SmallVector<int64_t> strides = stridesOf(op.getSource());
+  int64_t first = 0;
+  for (auto [stride, start, step] : llvm::zip_equal(strides, op.getStarts(), op.getSteps())) {
+    first += start * stride;
+    stride *= step;
+  }
+  return planView(op, planner, strides, first);
 }
 
 static Step planGather(tile::GatherOp op, Planner &planner) {
@@ -88,6 +99,7 @@ Step planShape(Operation *op, Planner &planner) {
         auto strideOf = [&](int32_t axis) { return strides[axis]; };
         return planView(op, planner, llvm::map_to_vector(permute.getOrder(), strideOf));
       })
+      .Case([&](tile::SliceOp slice) { return planSlice(slice, planner); })
       .Case([&](tile::JoinOp) {
         return [in, to = out[0]](Frame &frame) {
           for (size_t i = 0; i < to.size; ++i)

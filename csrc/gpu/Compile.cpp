@@ -86,6 +86,7 @@ private:
       module.setKernel(simplified.clone());
       context.emplace(options, frugality);
       run("legalize-dots", legalizeDots);
+      run("pad-tiles", padTiles);
     };
     begin();
     if (mayProduce && context->target.isHopper() && !planProducer(module.kernel(), *context)) {
@@ -110,6 +111,7 @@ private:
     run("pin-loads", pinLoads);
     run("hoist-products", hoistProducts);
     run("schedule-waits", scheduleWaits);
+    run("trim-stages", trimStages);
     run("allocate-shared", allocateShared);
     run("insert-barriers", insertBarriers);
     run("alternate-warpgroups", alternateWarpgroups);

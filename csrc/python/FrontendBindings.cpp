@@ -175,6 +175,8 @@ void bindShapes(py::module_ &module) {
   module.def("broadcast_together", &broadcastTogether);
   module.def("reshape", &reshape);
   module.def("permute", &permute);
+  module.def("slice", &frontend::slice);
+  module.def("take", &take);
   module.def("join", &join);
   module.def("split", &split);
   module.def("gather", &gather);

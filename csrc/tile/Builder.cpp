@@ -228,6 +228,13 @@ Builder::Value Builder::permute(Value source, std::span<const int32_t> order, Ty
                                        llvm::ArrayRef(order.data(), order.size())));
 }
 
+Builder::Value Builder::slice(Value source, std::span<const int64_t> starts,
+                              std::span<const int64_t> steps, Type result) {
+  return wrap(state->create<SliceOp>(unwrap(result), unwrap(source),
+                                     llvm::ArrayRef(starts.data(), starts.size()),
+                                     llvm::ArrayRef(steps.data(), steps.size())));
+}
+
 std::pair<Builder::Value, Builder::Value> Builder::split(Value source, Type half) {
   auto op = state->create<SplitOp>(unwrap(half), unwrap(half), unwrap(source));
   return {wrap(op.getFirst()), wrap(op.getSecond())};

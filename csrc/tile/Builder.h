@@ -67,6 +67,8 @@ public:
   Value dot(Value a, Value b, Value acc, bool allowTF32, std::optional<unsigned> maxImpreciseAcc);
 
   Value permute(Value source, std::span<const int32_t> order, Type result);
+  Value slice(Value source, std::span<const int64_t> starts, std::span<const int64_t> steps,
+              Type result);
   std::pair<Value, Value> split(Value source, Type half);
   Value gather(Value source, Value indices, unsigned axis, Type result);
 

@@ -58,7 +58,7 @@ mlir::Value parameterBehind(mlir::Value pointer) {
     if (auto branch = llvm::dyn_cast<scf::IfOp>(op))
       pointer =
           branch.thenYield().getOperand(llvm::cast<mlir::OpResult>(pointer).getResultNumber());
-    else if (llvm::isa<OffsetOp, SplatOp, BroadcastOp, ReshapeOp, HintOp>(op))
+    else if (llvm::isa<OffsetOp, SplatOp, BroadcastOp, ReshapeOp, SliceOp, HintOp>(op))
       pointer = op->getOperand(0);
     else
       return {};

@@ -48,6 +48,7 @@ const std::map<llvm::StringRef, Pass> &passes() {
              });
        }},
       {"legalize-dots", gpu::legalizeDots},
+      {"pad-tiles", gpu::padTiles},
       {"plan-producer", gpu::planProducer},
       {"persist-programs", gpu::persistPrograms},
       {"specialize-warps", gpu::specializeWarps},
@@ -59,6 +60,7 @@ const std::map<llvm::StringRef, Pass> &passes() {
       {"pin-loads", gpu::pinLoads},
       {"hoist-products", gpu::hoistProducts},
       {"schedule-waits", gpu::scheduleWaits},
+      {"trim-stages", gpu::trimStages},
       {"allocate-shared", gpu::allocateShared},
       {"insert-barriers", gpu::insertBarriers},
       {"alternate-warpgroups", gpu::alternateWarpgroups},

@@ -5,7 +5,6 @@
 #include "frontend/semantics/Conversions.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 namespace despina::frontend {
@@ -26,10 +25,6 @@ void checkShape(const Shape &shape) {
     if (extent > MaxTileElements / count)
       throw Mistake("a tile may have at most ", MaxTileElements,
                     " elements, the limit on tile size, got shape ", shape);
-    if (!std::has_single_bit(static_cast<uint64_t>(extent)))
-      throw Mistake("each extent of a tile must be a power of 2, got shape ", shape,
-                    "\nhelp: round ", extent, " up to ",
-                    std::bit_ceil(static_cast<uint64_t>(extent)), " and mask the rest");
     count *= extent;
   }
 }
@@ -120,6 +115,33 @@ Value permute(const Value &value, const std::vector<int64_t> &order) {
   if (std::ranges::is_sorted(axes))
     return value;
   return {builder().permute(value.handle, axes, irType(value.dtype, shape)), value.dtype, shape};
+}
+
+Value slice(const Value &value, const Shape &starts, const Shape &steps, const Shape &counts) {
+  return {builder().slice(value.handle, starts, steps, irType(value.dtype, counts)), value.dtype,
+          counts};
+}
+
+Value take(const Value &value, const Value &index, unsigned axis, bool alwaysChecked) {
+  if (!index.isScalar() || !index.dtype.isInteger() || index.dtype == Scalar::Bool)
+    throw Mistake("an index must be an integer scalar, got ", index,
+                  index.isScalar() ? "" : "\nhelp: tl.gather takes a tile of indices");
+  auto wide = [](int64_t number) { return integerConstant(number, Scalar::UInt64); };
+  int64_t extent = value.shape[axis];
+  Value position = cast(index, index.dtype.isSigned() ? Scalar::Int64 : Scalar::UInt64);
+  if (index.dtype.isSigned()) {
+    Value isNegative = compare(Relation::Less, position, integerConstant(0, Scalar::Int64));
+    position = where(isNegative, add(position, Literal::ofInteger(extent)), position);
+  }
+  // Whatever is still negative now counts as too large.
+  position = cast(position, Scalar::UInt64);
+  if (alwaysChecked || Session::current().options.debug)
+    builder().assertThat(compare(Relation::Less, position, wide(extent)).handle,
+                         sentence("the index is out of range for axis ", axis, " of ", value));
+  Shape shape = value.shape;
+  shape[axis] = 1;
+  Value inRange = cast(minimum(position, wide(extent - 1), false), Scalar::Int32);
+  return gather(value, broadcastTo(inRange, shape), axis);
 }
 
 Value join(const Value &first, const Value &second) {

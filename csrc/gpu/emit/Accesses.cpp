@@ -1,6 +1,7 @@
 #include "gpu/emit/Accesses.h"
 
 #include "gpu/emit/Displacement.h"
+#include "gpu/emit/Padding.h"
 #include "gpu/emit/ScratchArrays.h"
 #include "gpu/emit/TileOps.h"
 #include "gpu/ir/Scratch.h"
@@ -20,8 +21,11 @@ AccessVectors vectorsOf(mlir::Operation *access, mlir::Value values, unsigned ma
   tile::AccessShape shape = tile::accessShapeOf(access, axes.rank());
   VectorShape vector = longestVector(layout, axes, shape.vector, bytes);
   vector.length = std::clamp(maxBytes / bytes, 1U, vector.length);
-  return {groupRegisters(layout, axes, vector),
-          std::min<unsigned>(vector.length, shape.piece[vector.axis])};
+  SmallVector<RegisterGroup> groups = groupRegisters(layout, axes, vector);
+  erase_if(groups, [&](const RegisterGroup &group) {
+    return isPadding(axes, layout.registers()(group[0]));
+  });
+  return {std::move(groups), std::min<unsigned>(vector.length, shape.piece[vector.axis])};
 }
 
 ptx::Access accessAt(Value *address, unsigned bytes, Value *enabled) {
@@ -80,13 +84,14 @@ public:
   /// Only the threads where `takesPart` holds access memory.
   template <typename AccessOp>
   MaskedAccess(Emitter &emitter, AccessOp op, mlir::Value values, Value *takesPart)
-      : vectors(vectorsOf(op, values)), emitter(emitter), pointers(emitter.get(op.getPointers())),
+      : vectors(vectorsOf(op, values)), emitter(emitter), values(values),
+        pointers(emitter.get(op.getPointers())),
         masks(op.getMask() ? &emitter.get(op.getMask()) : nullptr), takesPart(takesPart),
         elementBytes(tile::elementBytes(values.getType())) {}
 
   ptx::Access whole(const RegisterGroup &group) const {
     return accessAt(pointers[group[0]], group.size() * elementBytes,
-                    emitter.both(takesPart, lastMask(group)));
+                    whereReal(group, emitter.both(takesPart, lastMask(group))));
   }
 
   /// Whether this thread has a partial vector; null if none can.
@@ -110,16 +115,24 @@ public:
   AccessVectors vectors;
 
 private:
+  /// A vector's length divides its axis, so it is all real or all padding.
+  Value *whereReal(const RegisterGroup &group, Value *condition) const {
+    return emitter.both(condition, holdsReal(emitter, values, group[0]));
+  }
+
   Value *lastMask(const RegisterGroup &group) const {
     return masks ? (*masks)[group[group.size() - vectors.piece]] : nullptr;
   }
 
   /// Whether the piece at `start` is enabled, though the whole vector is not.
   Value *isPartialAt(const RegisterGroup &group, unsigned start) const {
-    return emitter.ir.CreateAnd((*masks)[group[start]], emitter.ir.CreateNot(lastMask(group)));
+    Value *isWhole = lastMask(group);
+    return whereReal(group,
+                     emitter.ir.CreateAnd((*masks)[group[start]], emitter.ir.CreateNot(isWhole)));
   }
 
   Emitter &emitter;
+  mlir::Value values;
   const Registers &pointers;
   const Registers *masks;
   Value *takesPart;

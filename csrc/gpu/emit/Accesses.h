@@ -9,7 +9,8 @@ namespace despina::gpu {
 using RegisterGroup = llvm::SmallVector<unsigned, 8>;
 
 struct AccessVectors {
-  /// The registers that each instruction covers, in memory order.
+  /// The registers that each instruction covers, in memory order. Those that are padding in every
+  /// thread are left out.
   llvm::SmallVector<RegisterGroup> groups;
   /// How many registers of a group share a mask value. No enabled piece follows a disabled one.
   unsigned piece = 1;

@@ -1,5 +1,6 @@
 // Atomics. One owner updates each element, and then tells the threads that hold copies of it.
 #include "gpu/emit/Accesses.h"
+#include "gpu/emit/Padding.h"
 #include "gpu/emit/TileOps.h"
 
 using namespace llvm;
@@ -120,11 +121,12 @@ void emit(Emitter &emitter, tile::AtomicOp op) {
   unsigned native = nativeBytes(op.getKind(), type, emitter.options.target);
   Value *isOwner = emitter.isOwner(op.getValue());
   const Registers &values = emitter.get(op.getValue());
-  Registers old(values.size());
+  Registers old = values;
   for (const RegisterGroup &group : vectorsOf(op, op.getValue(), native).groups) {
     Value *pointer = emitter.get(op.getPointers())[group[0]];
     Value *enabled =
         emitter.both(isOwner, op.getMask() ? emitter.get(op.getMask())[group[0]] : nullptr);
+    enabled = emitter.both(enabled, holdsReal(emitter, op, group[0]));
     if (native) {
       ptx::Access access =
           accessAt(pointer, group.size() * tile::elementBytes(op.getType()), enabled);
@@ -145,17 +147,18 @@ void emit(Emitter &emitter, tile::CompareExchangeOp op) {
   ptx::Synchronization synchronization{op.getOrdering(), op.getScope()};
   Value *isOwner = emitter.isOwner(op.getValue());
   Registers old;
-  for (auto [pointer, expected, value] :
-       zip_equal(emitter.get(op.getPointers()), emitter.get(op.getExpected()),
+  for (auto [index, pointer, expected, value] :
+       enumerate(emitter.get(op.getPointers()), emitter.get(op.getExpected()),
                  emitter.get(op.getValue()))) {
+    Value *enabled = emitter.both(isOwner, holdsReal(emitter, op, index));
     Value *expectedBits = ir.CreateBitOrPointerCast(expected, ir.getIntNTy(8 * bytes));
     Value *bits = ir.CreateBitOrPointerCast(value, ir.getIntNTy(8 * bytes));
     auto exchange = [&](Value *found) {
       return ir.CreateSelect(ir.CreateICmpEQ(found, expectedBits), bits, found);
     };
     Value *found =
-        bytes == 1 ? updateByExchange(emitter, pointer, type, isOwner, synchronization, exchange)
-                   : ptx::compareExchange(ir, accessAt(pointer, bytes, isOwner), expectedBits, bits,
+        bytes == 1 ? updateByExchange(emitter, pointer, type, enabled, synchronization, exchange)
+                   : ptx::compareExchange(ir, accessAt(pointer, bytes, enabled), expectedBits, bits,
                                           synchronization);
     old.push_back(ir.CreateBitOrPointerCast(found, type));
   }

@@ -1,4 +1,5 @@
 // scf.for, scf.if and scf.while, as branches and phis.
+#include "gpu/emit/Padding.h"
 #include "gpu/emit/TileOps.h"
 
 #include <llvm/IR/Function.h>
@@ -8,31 +9,36 @@ using namespace llvm;
 namespace despina::gpu {
 namespace {
 
-/// How one value crosses from block to block. Narrow elements share registers on the way.
+/// How one value crosses from block to block. Narrow elements share registers on the way, and
+/// idle registers stay behind.
 class Carrier {
 public:
   Carrier(Emitter &emitter, mlir::Value value)
       : emitter(emitter), type(emitter.typeOf(value.getType())),
-        count(isTile(value) ? layoutOf(value).numRegisters() : 1),
+        count(isTile(value) ? layoutOf(value).numRegisters() : 1), busy(busyRegisters(value)),
         packed(count > 1 && (type->is16bitFPTy() || type->isIntegerTy(8))) {}
 
   unsigned size() const {
-    return packed ? divideCeil(count * type->getScalarSizeInBits(), 32) : count;
+    return packed ? divideCeil(busy.size() * type->getScalarSizeInBits(), 32) : busy.size();
   }
   Type *phiType() const { return packed ? emitter.ir.getInt32Ty() : type; }
 
   Registers send(const Registers &registers) const {
-    return packed ? emitter.pack(registers) : registers;
+    Registers sent = pick(registers, busy);
+    return packed ? emitter.pack(sent) : sent;
   }
 
   Registers receive(ArrayRef<Value *> phis) const {
-    return packed ? emitter.unpack(phis, type, count) : Registers(phis);
+    Registers received(count);
+    place(received, busy, packed ? emitter.unpack(phis, type, busy.size()) : Registers(phis));
+    return received;
   }
 
 private:
   Emitter &emitter;
   Type *type;
   unsigned count;
+  SmallVector<unsigned> busy;
   bool packed;
 };
 

@@ -1,5 +1,6 @@
 // tile.print and tile.assert, through the driver's `vprintf` and `__assertfail`.
 #include "gpu/emit/Elementwise.h"
+#include "gpu/emit/Padding.h"
 #include "gpu/emit/SourceLines.h"
 #include "gpu/emit/TileOps.h"
 
@@ -22,30 +23,21 @@ static void callDriver(IRBuilder<> &ir, StringRef name, Type *result, ArrayRef<V
                 arguments);
 }
 
-namespace {
-
 /// Where one register of a tile or scalar lies.
-struct Position {
-  Position(Emitter &emitter, mlir::Value value, unsigned index) {
-    if (!isTile(value))
-      return;
-    IRBuilder<> &ir = emitter.ir;
-    const Layout &layout = layoutOf(value);
-    Axes axes = axesOf(value);
-    Value *element =
-        ir.CreateOr(emitter.apply(layout.threads(), emitter.thread()), layout.registers()(index));
-    for (auto [axis, extent] : enumerate(tile::shapeOf(value.getType()))) {
-      coordinates.push_back(
-          ir.CreateLShr(ir.CreateAnd(element, axes.mask(axis)), axes.shift(axis)));
-      if (extent != axes.extent(axis))
-        isReal = emitter.both(isReal, ir.CreateICmpULT(coordinates.back(), ir.getInt32(extent)));
-    }
-  }
+static Registers coordinatesOf(Emitter &emitter, mlir::Value value, unsigned index) {
+  if (!isTile(value))
+    return {};
+  IRBuilder<> &ir = emitter.ir;
+  const Layout &layout = layoutOf(value);
+  Axes axes = axesOf(value);
+  Value *element =
+      ir.CreateOr(emitter.apply(layout.threads(), emitter.thread()), layout.registers()(index));
+  return map_to_vector<8>(seq(axes.rank()), [&](unsigned axis) {
+    return ir.CreateLShr(ir.CreateAnd(element, axes.mask(axis)), axes.shift(axis));
+  });
+}
 
-  Registers coordinates;
-  /// False in padding; null if there is none.
-  Value *isReal = nullptr;
-};
+namespace {
 
 /// Prints lines that start with the program's place in the grid.
 class Printer {
@@ -121,10 +113,10 @@ void emit(Emitter &emitter, tile::PrintOp op) {
                               conversionFor(notation, tile::elementBits(type)))
                                  .str());
     for (auto [index, element] : enumerate(emitter.get(value))) {
-      Position position(emitter, value, index);
-      Registers arguments = position.coordinates;
+      Registers arguments = coordinatesOf(emitter, value, index);
       arguments.push_back(argumentFor(emitter, notation, element, type));
-      printer.print(emitter.both(emitter.isOwner(value), position.isReal), arguments);
+      printer.print(emitter.both(emitter.isOwner(value), holdsReal(emitter, value, index)),
+                    arguments);
     }
   }
 }
@@ -133,8 +125,8 @@ void emit(Emitter &emitter, tile::AssertOp op) {
   IRBuilder<> &ir = emitter.ir;
   Value *fails = ir.getFalse();
   for (auto [index, holds] : enumerate(emitter.get(op.getCondition()))) {
-    Position position(emitter, op.getCondition(), index);
-    fails = ir.CreateOr(emitter.both(ir.CreateNot(holds), position.isReal), fails);
+    Value *isReal = holdsReal(emitter, op.getCondition(), index);
+    fails = ir.CreateOr(emitter.both(ir.CreateNot(holds), isReal), fails);
   }
   SourcePosition where = userPosition(op.getLoc());
   emitter.emitIf(fails, [&] {

@@ -1,6 +1,7 @@
 #include "gpu/emit/Emitter.h"
 
 #include "gpu/emit/Libdevice.h"
+#include "gpu/emit/Padding.h"
 #include "gpu/emit/SourceLines.h"
 #include "gpu/emit/TileOps.h"
 
@@ -115,8 +116,8 @@ void Emitter::emitOp(mlir::Operation *op) {
     return emitGpuOp(*this, op);
   TypeSwitch<mlir::Operation *>(op)
       .Case<mlir::arith::ConstantOp, mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp, IotaOp,
-            SplatOp, JoinOp, SplitOp, InlineAsmOp, LoadOp, StoreOp, AtomicOp, CompareExchangeOp,
-            ReduceOp, ScanOp, GatherOp, HistogramOp, PrintOp, AssertOp>(
+            SplatOp, SliceOp, JoinOp, SplitOp, InlineAsmOp, LoadOp, StoreOp, AtomicOp,
+            CompareExchangeOp, ReduceOp, ScanOp, GatherOp, HistogramOp, PrintOp, AssertOp>(
           [&](auto typed) { emit(*this, typed); })
       .Case<BroadcastOp, ReshapeOp, PermuteOp>([&](auto) { emitRearrange(*this, op); })
       .Case<HintOp, ItemOp>([&](auto same) { set(same, get(same.getSource())); })
@@ -136,6 +137,13 @@ const Registers &Emitter::get(mlir::Value value) const {
 void Emitter::set(mlir::Value value, Registers registers) {
   require(registers.size() == (isTile(value) ? layoutOf(value).numRegisters() : 1),
           "a tile has one value for each register of its layout");
+  // Whatever was computed for an idle register is then dead code.
+  if (hasPadding(value)) {
+    Registers kept(registers.size(), Constant::getNullValue(typeOf(value.getType())));
+    for (unsigned index : busyRegisters(value))
+      kept[index] = registers[index];
+    registers = std::move(kept);
+  }
   values[value.getAsOpaquePointer()] = std::move(registers);
 }
 

@@ -4,6 +4,8 @@
 #include "gpu/emit/SharedTile.h"
 #include "gpu/layout/Fragments.h"
 
+#include <numeric>
+
 namespace despina::gpu {
 namespace {
 
@@ -59,7 +61,7 @@ private:
 void emitFmaDot(Emitter &emitter, FmaDotOp op) {
   llvm::IRBuilder<> &ir = emitter.ir;
   Axes left = axesOf(op.getA());
-  uint32_t depth = left.extent(left.rank() - 1), steps = std::min(depth, StepsAtOnce);
+  uint32_t depth = left.length(left.rank() - 1), steps = std::gcd(depth, StepsAtOnce);
 
   llvm::BasicBlock *before = ir.GetInsertBlock();
   llvm::BasicBlock *body = emitter.newBlock("dot"), *after = emitter.newBlock("done");

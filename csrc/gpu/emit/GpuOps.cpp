@@ -1,5 +1,6 @@
 // Sends each op of the gpu dialect to the code that emits it.
 #include "gpu/emit/Dots.h"
+#include "gpu/emit/Padding.h"
 #include "gpu/emit/Pipelines.h"
 #include "gpu/emit/SharedTile.h"
 #include "gpu/emit/ptx/Async.h"
@@ -12,8 +13,12 @@ namespace despina::gpu {
 static void emitStage(Emitter &emitter, StageOp op) {
   llvm::IRBuilder<> &ir = emitter.ir;
   llvm::Value *offset =
-      ir.CreateMul(emitter.scalar(op.getIndex()), ir.getInt32(stageStride(op.getType())));
+      ir.CreateMul(emitter.scalar(op.getIndex()), ir.getInt32(stageStride(allocationOf(op))));
   emitter.set(op, {ir.CreateAdd(emitter.scalar(op.getRing()), offset)});
+}
+
+static auto idleIn(mlir::Value tile) {
+  return [axes = axesOf(tile)](uint32_t element) { return isIdle(axes, element); };
 }
 
 void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
@@ -22,13 +27,14 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       .Case([&](StageOp op) { emitStage(emitter, op); })
       .Case([&](ViewOp op) { emitter.set(op, {emitter.scalar(op.getSource())}); })
       .Case([&](SharedLoadOp op) {
-        emitter.set(op, SharedTile(emitter, op.getSource()).load(layoutOf(op)));
+        emitter.set(op, SharedTile(emitter, op.getSource()).load(layoutOf(op), idleIn(op)));
       })
       .Case([&](SharedStoreOp op) {
         SharedTile(emitter, op.getDestination())
-            .store(layoutOf(op.getValue()), emitter.get(op.getValue()));
+            .store(layoutOf(op.getValue()), emitter.get(op.getValue()), idleIn(op.getValue()));
       })
       .Case([&](ConvertLayoutOp op) { emitConvertLayout(emitter, op); })
+      .Case([&](PadOp op) { emitPad(emitter, op); })
       .Case([&](ProxyFenceOp) { ptx::fenceAsyncProxy(emitter.ir); })
       .Case([&](AsyncCopyOp op) { emitAsyncCopy(emitter, op); })
       .Case([&](AsyncCommitOp) { ptx::commitCopies(emitter.ir); })

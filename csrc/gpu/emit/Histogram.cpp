@@ -1,5 +1,6 @@
 // tile.histogram, by atomic additions to counters in shared memory.
 #include "gpu/emit/Accesses.h"
+#include "gpu/emit/Padding.h"
 #include "gpu/emit/ScratchArrays.h"
 #include "gpu/emit/TileOps.h"
 
@@ -19,6 +20,7 @@ void emit(Emitter &emitter, tile::HistogramOp op) {
   for (auto [index, value] : enumerate(emitter.get(op.getSource()))) {
     Value *counts = ir.CreateICmpULT(value, ir.getInt32(op.getType().getDimSize(0)));
     counts = emitter.both(counts, op.getMask() ? emitter.get(op.getMask())[index] : nullptr);
+    counts = emitter.both(counts, holdsReal(emitter, op.getSource(), index));
     ptx::atomic(ir, accessAt(scratch.addressOf(value), 4, emitter.both(counts, isOwner)),
                 tile::AtomicKind::Add, ir.getInt32Ty(), {ir.getInt32(1)}, {},
                 {tile::Ordering::Relaxed, tile::Scope::CTA});

@@ -1,5 +1,6 @@
 #include "gpu/emit/Pipelines.h"
 
+#include "gpu/emit/Padding.h"
 #include "gpu/emit/SharedTile.h"
 #include "gpu/emit/ptx/Async.h"
 #include "gpu/ir/SharedUse.h"
@@ -51,11 +52,15 @@ void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
   SharedTile::Addresses addresses(destination, layout.threads());
   for (const auto &group : groupRegisters(layout, axes, vector)) {
     unsigned first = group.front();
+    llvm::Value *isReal = holdsReal(emitter, op.getPointers(), first);
+    if (isReal == emitter.ir.getFalse())
+      continue;
     Registers masks;
     for (unsigned start = 0; op.getMask() && start < vector.length; start += piece)
       masks.push_back(emitter.get(op.getMask())[group[start]]);
     ptx::copyAsync(emitter.ir, addresses.of(layout.registers()(first)),
-                   emitter.get(op.getPointers())[first], vector.length * elementBytes, enabled,
+                   emitter.get(op.getPointers())[first], vector.length * elementBytes,
+                   isReal ? emitter.both(enabled, isReal) : enabled,
                    op.getMask() ? bytesEnabled(emitter.ir, masks, piece * elementBytes) : nullptr);
   }
 }
@@ -155,21 +160,24 @@ static void loadBoxes(Emitter &emitter, TmaLoadOp op) {
   SharedType type = op.getTile().getType();
   const TensorMapRecipe &map = emitter.recipe.tensorMaps[op.getMap()];
   ptx::SharedAddress signal = signalOf(emitter, op);
-  ptx::arriveExpecting(ir, signal, type.getBytes());
 
   Axes axes = axesOf(op.getTile());
   LinearMap boxes;
   for (auto [axis, mapAxis] : llvm::enumerate(op.getAxes()))
-    for (uint32_t start = map.box[mapAxis]; start < axes.extent(axis); start *= 2)
+    for (uint32_t start = map.box[mapAxis]; start < axes.length(axis); start *= 2)
       boxes.append(axes.at(axis, start));
-  for (uint32_t box = 0; box < boxes.size(); ++box) {
+  auto corners = llvm::map_to_vector(llvm::seq(boxes.size()), boxes);
+  llvm::erase_if(corners, [&](uint32_t corner) { return isPadding(axes, corner); });
+  ptx::arriveExpecting(ir, signal, corners.size() * llvm::product_of(map.box) * map.elementBytes);
+
+  for (uint32_t corner : corners) {
     Registers coordinates;
     for (mlir::Value coordinate : op.getCoordinates())
       coordinates.push_back(emitter.scalar(coordinate));
     for (auto [axis, mapAxis] : llvm::enumerate(op.getAxes()))
       coordinates[mapAxis] =
-          ir.CreateAdd(coordinates[mapAxis], ir.getInt32(axes.coordinate(boxes(box), axis)));
-    uint32_t offset = type.getOffsets()(boxes(box)) * map.elementBytes;
+          ir.CreateAdd(coordinates[mapAxis], ir.getInt32(axes.coordinate(corner, axis)));
+    uint32_t offset = type.getOffsets()(corner) * map.elementBytes;
     ptx::loadBox(ir, {emitter.scalar(op.getTile()), offset}, emitter.tensorMap(op.getMap()),
                  coordinates, signal);
   }

@@ -1,6 +1,7 @@
 #include "gpu/emit/SharedTile.h"
 
 #include "gpu/ir/SharedUse.h"
+#include "gpu/layout/Padding.h"
 #include "gpu/layout/Transfer.h"
 
 namespace despina::gpu {
@@ -48,10 +49,11 @@ ptx::SharedAddress SharedTile::Addresses::of(uint32_t element) {
 
 /// Calls `visit` for each instruction of a transfer, with its first element and its registers.
 static void forEachInstruction(const Layout &layout, const Transfer &transfer,
+                               SharedTile::IsIdle isIdle,
                                llvm::function_ref<void(uint32_t, llvm::ArrayRef<unsigned>)> visit) {
   for (unsigned index = 0; index < layout.numRegisters(); ++index) {
     uint32_t first = layout.registers()(index);
-    if (first & transfer.elements.outputMask())
+    if (first & transfer.elements.outputMask() || (isIdle && isIdle(first)))
       continue;
     llvm::SmallVector<unsigned, 16> registers;
     for (uint32_t position = 0; position < transfer.elements.size(); ++position)
@@ -60,38 +62,41 @@ static void forEachInstruction(const Layout &layout, const Transfer &transfer,
   }
 }
 
-Registers SharedTile::load(const Layout &layout) {
+Registers SharedTile::load(const Layout &layout, IsIdle isIdle) {
   Transfer transfer = planTransfer(layout, offsets, tile::elementBytes(element), true);
   unsigned bytes = transfer.elements.size() * tile::elementBytes(element);
   Addresses addresses(*this, transfer.addressed.joined(layout.warps()));
   Registers loaded(layout.numRegisters());
-  forEachInstruction(layout, transfer, [&](uint32_t first, llvm::ArrayRef<unsigned> registers) {
-    ptx::Words words = transfer.kind == Transfer::Kind::Vector
-                           ? ptx::loadShared(emitter.ir, addresses.of(first), bytes)
-                           : ptx::loadMatrices(emitter.ir, addresses.of(first), bytes / 4,
-                                               transfer.kind == Transfer::Kind::TransposedMatrix);
-    for (auto [index, value] :
-         llvm::zip(registers, emitter.unpack(words, emitter.typeOf(element), registers.size())))
-      loaded[index] = value;
-  });
+  forEachInstruction(
+      layout, transfer, isIdle, [&](uint32_t first, llvm::ArrayRef<unsigned> registers) {
+        ptx::Words words =
+            transfer.kind == Transfer::Kind::Vector
+                ? ptx::loadShared(emitter.ir, addresses.of(first), bytes)
+                : ptx::loadMatrices(emitter.ir, addresses.of(first), bytes / 4,
+                                    transfer.kind == Transfer::Kind::TransposedMatrix);
+        for (auto [index, value] :
+             llvm::zip(registers, emitter.unpack(words, emitter.typeOf(element), registers.size())))
+          loaded[index] = value;
+      });
   return loaded;
 }
 
-void SharedTile::store(const Layout &layout, llvm::ArrayRef<llvm::Value *> values) {
+void SharedTile::store(const Layout &layout, llvm::ArrayRef<llvm::Value *> values, IsIdle isIdle) {
   bool useMatrices = emitter.options.target.hasSm90Instructions() && !layout.hasCopies();
   Transfer transfer = planTransfer(layout, offsets, tile::elementBytes(element), useMatrices);
   unsigned bytes = transfer.elements.size() * tile::elementBytes(element);
   Addresses addresses(*this, transfer.addressed.joined(layout.warps()));
   llvm::Value *owner = layout.hasCopies() ? emitter.isOwner(layout) : nullptr;
-  forEachInstruction(layout, transfer, [&](uint32_t first, llvm::ArrayRef<unsigned> registers) {
-    Registers words =
-        emitter.pack(llvm::map_to_vector(registers, [&](unsigned index) { return values[index]; }));
-    if (transfer.kind == Transfer::Kind::Vector)
-      ptx::storeShared(emitter.ir, addresses.of(first), words, bytes, owner);
-    else
-      ptx::storeMatrices(emitter.ir, addresses.of(first), words,
-                         transfer.kind == Transfer::Kind::TransposedMatrix);
-  });
+  forEachInstruction(
+      layout, transfer, isIdle, [&](uint32_t first, llvm::ArrayRef<unsigned> registers) {
+        Registers words = emitter.pack(
+            llvm::map_to_vector(registers, [&](unsigned index) { return values[index]; }));
+        if (transfer.kind == Transfer::Kind::Vector)
+          ptx::storeShared(emitter.ir, addresses.of(first), words, bytes, owner);
+        else
+          ptx::storeMatrices(emitter.ir, addresses.of(first), words,
+                             transfer.kind == Transfer::Kind::TransposedMatrix);
+      });
 }
 
 void emitConvertLayout(Emitter &emitter, ConvertLayoutOp op) {
@@ -102,20 +107,26 @@ void emitConvertLayout(Emitter &emitter, ConvertLayoutOp op) {
   bool withinWarps = staysWithinWarps(from, to);
   auto wait = [&] { withinWarps ? ptx::syncWarp(emitter.ir) : emitter.barrier(); };
 
+  Axes axes = axesOf(op);
   Registers source = emitter.get(op.getSource()), result(to.numRegisters());
   for (uint32_t piece = 0; piece < exchange.pieces.size(); ++piece) {
     auto element = [&](const Layout &layout, unsigned index) {
       return exchange.pieces(piece) | exchange.piece(layout.registers()(index));
     };
+    auto isIdleInPiece = [&](uint32_t at) {
+      return isIdle(axes, exchange.pieces(piece) | exchange.piece(at));
+    };
+    if (isIdleInPiece(0))
+      continue;
     Registers outgoing;
     for (unsigned index = 0; index < exchange.from.numRegisters(); ++index)
       outgoing.push_back(source[from.registerOf(element(exchange.from, index))]);
     // A warp's own reads, of the previous piece or the previous iteration, must be over.
     if (piece > 0 || withinWarps)
       wait();
-    scratch.store(exchange.from, outgoing);
+    scratch.store(exchange.from, outgoing, isIdleInPiece);
     wait();
-    for (auto [index, value] : llvm::enumerate(scratch.load(exchange.to)))
+    for (auto [index, value] : llvm::enumerate(scratch.load(exchange.to, isIdleInPiece)))
       result[to.registerOf(element(exchange.to, index))] = value;
   }
   emitter.set(op, result);

@@ -16,9 +16,12 @@ public:
   /// The part of this tile whose elements are `first ^ elements(i)`; `first` is an `i32`.
   SharedTile part(const LinearMap &elements, llvm::Value *first) const;
 
-  Registers load(const Layout &layout);
+  /// Says which elements need not move. The registers that are not loaded are null.
+  using IsIdle = llvm::function_ref<bool(uint32_t element)>;
+  Registers load(const Layout &layout, IsIdle isIdle = nullptr);
   /// Of the threads that hold copies, only the first writes.
-  void store(const Layout &layout, llvm::ArrayRef<llvm::Value *> registers);
+  void store(const Layout &layout, llvm::ArrayRef<llvm::Value *> registers,
+             IsIdle isIdle = nullptr);
 
   /// Gives the addresses of `threads(thread) ^ element`, for many elements.
   class Addresses {

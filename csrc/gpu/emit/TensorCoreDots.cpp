@@ -1,6 +1,8 @@
 // Dots by `mma.sync` and `wgmma`. Both step through K in 32 bytes, and find each operand's
 // registers by the elements that the instruction expects there.
 #include "gpu/emit/Dots.h"
+#include "gpu/emit/Padding.h"
+#include "gpu/emit/TileOps.h"
 #include "gpu/emit/ptx/Matrix.h"
 #include "gpu/layout/Fragments.h"
 #include "gpu/layout/Swizzle.h"
@@ -30,7 +32,7 @@ public:
         kAxis(axes.rank() - (side == Side::Left ? 1 : 2)),
         elementBytes(tile::elementBytes(tileTypeOf(value))) {}
 
-  unsigned steps() const { return axes.extent(kAxis) * elementBytes / FragmentBytes; }
+  unsigned steps() const { return axes.length(kAxis) * elementBytes / FragmentBytes; }
 
   /// Four words of a left operand, or two of a right.
   const Registers &fragment(uint32_t resultElement, unsigned step) {
@@ -96,7 +98,8 @@ struct Block {
   llvm::SmallVector<unsigned> registers;
 };
 
-/// Cuts a thread's accumulator into blocks of at most `columns` adjacent columns.
+/// Cuts a thread's accumulator into blocks of at most `columns` adjacent columns. Idle rows and
+/// columns are left out, so the last block of a row may be narrower.
 llvm::SmallVector<Block> accumulatorBlocks(mlir::Value result, uint32_t columns) {
   const Layout &layout = layoutOf(result);
   Axes axes = axesOf(result);
@@ -109,11 +112,12 @@ llvm::SmallVector<Block> accumulatorBlocks(mlir::Value result, uint32_t columns)
   llvm::SmallVector<Block> blocks;
   for (unsigned index = 0; index < layout.numRegisters(); ++index) {
     uint32_t first = layout.registers()(index);
-    if (first & elements.outputMask())
+    if (first & elements.outputMask() || isIdle(axes, first))
       continue;
     Block &block = blocks.emplace_back(Block{first, {}});
     for (uint32_t position = 0; position < elements.size(); ++position)
-      block.registers.push_back(layout.registerOf(first | elements(position)));
+      if (uint32_t element = first | elements(position); !isIdle(axes, element))
+        block.registers.push_back(layout.registerOf(element));
   }
   return blocks;
 }
@@ -175,13 +179,14 @@ void emitWgmma(Emitter &emitter, WgmmaOp op) {
 void emitWgmmaWait(Emitter &emitter, WgmmaWaitOp op) {
   Registers all;
   for (mlir::Value value : op.getValues())
-    all.append(emitter.get(value));
+    all.append(pick(emitter.get(value), busyRegisters(value)));
   all = ptx::wgmmaWait(emitter.ir, all, op.getPending());
   llvm::ArrayRef<llvm::Value *> rest = all;
   for (mlir::Value result : op.getResults()) {
-    unsigned count = layoutOf(result).numRegisters();
-    emitter.set(result, Registers(rest.take_front(count)));
-    rest = rest.drop_front(count);
+    Registers released(layoutOf(result).numRegisters());
+    for (unsigned index : busyRegisters(result))
+      released[index] = rest.consume_front();
+    emitter.set(result, std::move(released));
   }
 }
 

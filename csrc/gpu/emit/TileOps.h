@@ -18,6 +18,9 @@ void emit(Emitter &emitter, tile::JoinOp op);
 void emit(Emitter &emitter, tile::SplitOp op);
 void emitRearrange(Emitter &emitter, mlir::Operation *op);
 
+// Slice.cpp
+void emit(Emitter &emitter, tile::SliceOp op);
+
 // Elementwise.cpp, UserAssembly.cpp
 void emitElementwise(Emitter &emitter, mlir::Operation *op);
 void emit(Emitter &emitter, tile::InlineAsmOp op);

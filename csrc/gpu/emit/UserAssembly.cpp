@@ -1,4 +1,5 @@
 // tile.inline_asm: the user's PTX, checked well enough that LLVM cannot fail on it.
+#include "gpu/emit/Padding.h"
 #include "gpu/emit/TileOps.h"
 
 #include <llvm/IR/InlineAsm.h>
@@ -18,11 +19,10 @@ public:
   }
 
   void emit() {
-    mlir::Value shaped = op->getNumResults() ? op->getResult(0) : op->getOperand(0);
-    size_t count = isTile(shaped) ? layoutOf(shaped).numRegisters() : 1;
+    size_t count = isTile(shaped()) ? layoutOf(shaped()).numRegisters() : 1;
     SmallVector<Registers> results(op->getNumResults());
     for (size_t first = 0; first < count; first += op.getPack()) {
-      Registers values = call(argumentsFrom(first));
+      Registers values = callWhereReal(first);
       ArrayRef<Value *> rest = values;
       for (auto [result, type] : zip_equal(results, op.getResultTypes()))
         while (result.size() < first + op.getPack())
@@ -35,6 +35,37 @@ public:
   }
 
 private:
+  mlir::Value shaped() { return op->getNumResults() ? op->getResult(0) : op->getOperand(0); }
+
+  /// Code that may touch memory must not see padding. For any other, null: it may hold a shuffle,
+  /// which all lanes must reach.
+  Value *mayRunOn(size_t index) {
+    auto mayBeAddress = [](mlir::Type type) { return tile::elementBits(type) == 64; };
+    if (op.getPure() && none_of(op.getOperandTypes(), mayBeAddress))
+      return nullptr;
+    return holdsReal(emitter, shaped(), index);
+  }
+
+  /// Runs the code on the pack that starts at register `first`, whose element comes first too.
+  Registers callWhereReal(size_t first) {
+    Value *isReal = mayRunOn(first);
+    if (!isReal)
+      return call(argumentsFrom(first));
+    Registers values, arguments = argumentsFrom(first);
+    BasicBlock *before = ir.GetInsertBlock(), *branch = nullptr;
+    emitter.emitIf(isReal, [&] {
+      values = call(arguments);
+      branch = ir.GetInsertBlock();
+    });
+    for (Value *&value : values) {
+      PHINode *merged = ir.CreatePHI(value->getType(), 2);
+      merged->addIncoming(Constant::getNullValue(value->getType()), before);
+      merged->addIncoming(value, branch);
+      value = merged;
+    }
+    return values;
+  }
+
   [[noreturn]] void fail(const Twine &message) {
     throw KernelError(("inline assembly " + message).str(), tile::sourceStack(op.getLoc()));
   }
@@ -124,8 +155,10 @@ private:
       unsigned sharing = perRegister(operand.getType());
       for (size_t index = first; index < first + op.getPack(); index += sharing) {
         // A thread with fewer elements than a pack repeats them.
-        auto values = map_to_vector(seq(index, index + sharing),
-                                    [&](size_t i) { return registers[i % registers.size()]; });
+        auto values = map_to_vector(seq(index, index + sharing), [&](size_t i) {
+          Value *own = registers[i % registers.size()], *isReal = mayRunOn(i % registers.size());
+          return isReal ? ir.CreateSelect(isReal, own, registers[first % registers.size()]) : own;
+        });
         arguments.push_back(resize(sharing > 1 ? emitter.pack(values).front() : values[0],
                                    inputs[arguments.size()]));
       }

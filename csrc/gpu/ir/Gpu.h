@@ -17,6 +17,8 @@ namespace despina::gpu {
 
 /// On an op that owns shared memory: where it starts, in bytes.
 inline constexpr llvm::StringLiteral OffsetAttr = "gpu.offset";
+/// On a ring: the bytes of each stage that are in use, if the rest is padding that nothing touches.
+inline constexpr llvm::StringLiteral StageBytesAttr = "gpu.stage_bytes";
 /// On a load: it is issued before any instruction that follows it.
 inline constexpr llvm::StringLiteral PinnedAttr = "gpu.pinned";
 
@@ -40,6 +42,11 @@ mlir::RankedTensorType withLayout(mlir::Type tile, const Layout &layout);
 /// The tile type of a value in registers or in shared memory.
 mlir::RankedTensorType tileTypeOf(mlir::Value value);
 inline Axes axesOf(mlir::Value value) { return Axes(tileTypeOf(value).getShape()); }
+
+/// Whether `value` is a tile in registers with an extent that is no power of two.
+inline bool hasPadding(mlir::Value value) {
+  return !llvm::all_of(tile::shapeOf(value.getType()), llvm::isPowerOf2_64);
+}
 
 /// The allocation that a ring or a shared tile belongs to; null for any other value.
 AllocOp allocationOf(mlir::Value shared);

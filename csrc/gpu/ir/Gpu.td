@@ -63,6 +63,15 @@ def Gpu_ConvertLayoutOp
   let results = (outs Tile_Tile:$result);
 }
 
+def Gpu_PadOp : Gpu_Op<"pad", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "The same registers as a larger tile, which takes in some of the source's padding";
+  let description = [{
+    No extent passes the next power of two. The new elements are the scalar `fill`, or arbitrary.
+  }];
+  let arguments = (ins Tile_Tile:$source, Optional<AnyType>:$fill);
+  let results = (outs Tile_Tile:$result);
+}
+
 def Gpu_AllocOp : Gpu_Op<"alloc", [MemoryEffects<[MemAlloc]>]> {
   let summary = "Reserves shared memory from here to the last use of any of its stages";
   let description = [{

@@ -1,5 +1,7 @@
 #include "gpu/ir/Scratch.h"
 
+#include "gpu/ir/Slicing.h"
+
 #include <bit>
 
 using namespace mlir;
@@ -42,6 +44,7 @@ uint32_t scratchSlots(Operation *op, unsigned numWarps) {
       .Case(reduceSlots)
       .Case(scanSlots)
       .Case([](tile::GatherOp gather) { return elementsOf(gather.getSource()); })
+      .Case([](tile::SliceOp slice) { return staysInRegisters(slice) ? 0 : elementsOf(slice); })
       .Case([](tile::HistogramOp histogram) { return elementsOf(histogram.getResult()); })
       .Case<tile::AtomicOp, tile::CompareExchangeOp>(
           [&](Operation *atomic) { return sharedResultSlots(atomic->getResult(0), numWarps); })

@@ -8,7 +8,7 @@
 
 namespace despina::gpu {
 
-/// For a reduction, scan, gather, histogram, atomic or volatile load; 0 for other ops.
+/// For a reduction, scan, slice, gather, histogram, atomic or volatile load; 0 for other ops.
 uint32_t scratchBytes(mlir::Operation *op, unsigned numWarps);
 
 /// The scratch holds one array of this many elements for each of the op's results.

@@ -10,9 +10,15 @@ Exchange exchangeFor(ConvertLayoutOp convert, const Target &target) {
                       tile::elementBytes(convert.getType()), target.hasSm90Instructions());
 }
 
+uint32_t stageStride(AllocOp ring) {
+  if (auto used = ring->getAttrOfType<mlir::IntegerAttr>(StageBytesAttr))
+    return used.getInt();
+  return std::max(ring.getType().getStage().getBytes(), 128U);
+}
+
 SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned numWarps) {
   if (auto alloc = mlir::dyn_cast<AllocOp>(op)) {
-    uint32_t stride = stageStride(alloc.getType().getStage());
+    uint32_t stride = stageStride(alloc);
     // The widest swizzle repeats every 8 rows of 128 bytes, counted from address zero.
     return {alloc.getType().getStages() * stride, std::min(stride, 1024U)};
   }

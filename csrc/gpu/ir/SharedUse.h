@@ -18,7 +18,7 @@ SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned numWar
 Exchange exchangeFor(ConvertLayoutOp convert, const Target &target);
 
 /// From the start of one stage to the next. TMA writes only at multiples of 128 bytes.
-inline uint32_t stageStride(SharedType stage) { return std::max(stage.getBytes(), 128U); }
+uint32_t stageStride(AllocOp ring);
 inline constexpr uint32_t SignalBytes = 8;
 
 } // namespace despina::gpu

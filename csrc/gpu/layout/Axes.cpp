@@ -2,14 +2,17 @@
 
 #include <llvm/Support/MathExtras.h>
 
+#include <algorithm>
 #include <numeric>
 
 namespace despina::gpu {
 
-Axes::Axes(llvm::ArrayRef<int64_t> shape) {
+Axes::Axes(llvm::ArrayRef<int64_t> shape) : lengths(shape.begin(), shape.end()) {
   for (int64_t extent : shape)
     widths.push_back(llvm::Log2_64_Ceil(extent));
 }
+
+bool Axes::isPadded() const { return !std::ranges::all_of(lengths, llvm::isPowerOf2_32); }
 
 unsigned Axes::bits() const { return std::accumulate(widths.begin(), widths.end(), 0U); }
 

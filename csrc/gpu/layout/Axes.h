@@ -1,4 +1,6 @@
 // Axes: which bits of an element's number belong to each axis of a tile.
+//
+// An axis whose length is no power of two is padded up to one. See Padding.h.
 #pragma once
 
 #include "gpu/layout/LinearMap.h"
@@ -14,6 +16,10 @@ public:
   unsigned bits() const;
   unsigned bits(unsigned axis) const { return widths[axis]; }
   uint32_t extent(unsigned axis) const { return 1U << bits(axis); }
+  /// The logical extent. Coordinates from there up to `extent` are padding.
+  uint32_t length(unsigned axis) const { return lengths[axis]; }
+  bool isPadded(unsigned axis) const { return length(axis) != extent(axis); }
+  bool isPadded() const;
   unsigned shift(unsigned axis) const;
   uint32_t mask(unsigned axis) const { return (extent(axis) - 1) << shift(axis); }
 
@@ -39,6 +45,7 @@ public:
 
 private:
   llvm::SmallVector<unsigned, 4> widths;
+  llvm::SmallVector<uint32_t, 4> lengths;
 };
 
 } // namespace despina::gpu

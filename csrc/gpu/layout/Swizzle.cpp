@@ -4,14 +4,20 @@
 
 #include <llvm/Support/MathExtras.h>
 
+#include <numeric>
+
 namespace despina::gpu {
 
 static constexpr unsigned WidestSwizzle = 128;
+static constexpr unsigned NarrowestSwizzle = 32;
 static constexpr unsigned RowsPerPattern = 8;
 static constexpr uint32_t LongestBoxSide = 256;
 
 unsigned swizzleBytes(const Axes &axes, unsigned innerAxis, unsigned elementBytes) {
   unsigned width = std::min(axes.extent(innerAxis) * elementBytes, WidestSwizzle);
+  // Narrower slabs may hold a padded row exactly: 96 16-bit elements fill three of 64 bytes.
+  if (uint32_t rowBytes = axes.length(innerAxis) * elementBytes; rowBytes % NarrowestSwizzle == 0)
+    width = std::gcd(width, rowBytes);
   uint32_t rows = 1U << (axes.bits() - axes.bits(innerAxis));
   return width > VectorBytes && rows >= RowsPerPattern ? width : 0;
 }
@@ -51,15 +57,26 @@ std::optional<MatrixDescriptor> describeMatrix(const Axes &axes, const LinearMap
   return std::nullopt;
 }
 
+/// A box's side that divides `length`, if that takes few boxes.
+static uint32_t exactSide(uint32_t length) {
+  return length <= LongestBoxSide ? length
+                                  : std::max(std::gcd(length, LongestBoxSide), LongestBoxSide / 8);
+}
+
 std::optional<llvm::SmallVector<uint32_t, 4>>
 copyBox(const Axes &axes, llvm::ArrayRef<int32_t> order, unsigned elementBytes) {
   if (axes.extent(order.front()) * elementBytes < VectorBytes)
     return std::nullopt;
   // A box is written densely, so once one axis has been cut, the slower ones take one step each.
   llvm::SmallVector<uint32_t, 4> box(axes.rank(), 1);
+  unsigned bits = 0;
   for (int32_t axis : order) {
     unsigned width = axis == order.front() ? swizzleBytes(axes, axis, elementBytes) : 0;
     box[axis] = width ? width / elementBytes : std::min(axes.extent(axis), LongestBoxSide);
+    // Nothing follows the slowest axis, so it can end where the tile does.
+    bits += axes.bits(axis);
+    if (axis != order.front() && bits == axes.bits())
+      box[axis] = exactSide(axes.length(axis));
     if (!width && box[axis] < axes.extent(axis))
       break;
   }

@@ -31,6 +31,7 @@ std::optional<MatrixDescriptor> describeMatrix(const Axes &axes, const LinearMap
                                                unsigned kAxis, unsigned elementBytes);
 
 /// The extents of the largest box that one TMA copy can write into a swizzled tile, if any can.
+/// Where a side does not divide its axis, the last box reaches into the padding.
 std::optional<llvm::SmallVector<uint32_t, 4>>
 copyBox(const Axes &axes, llvm::ArrayRef<int32_t> order, unsigned elementBytes);
 

@@ -6,6 +6,7 @@
 //
 // Requires: dots lowered; accesses annotated.
 // Ensures:  what VerifyLayouts checks.
+#include "gpu/ir/Slicing.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/LayoutChoice.h"
 #include "gpu/passes/Passes.h"
@@ -120,6 +121,11 @@ private:
     } else if (isa<tile::SplitOp>(op)) {
       Layout half = splitLayout(leadingLayout(op)).value_or(choice.of(op->getResult(0)));
       all(joinedLayout(half), half);
+    } else if (auto slice = dyn_cast<tile::SliceOp>(op)) {
+      Layout source = naturalLayout(slice.getSource()), result = choice.of(slice);
+      if (isRecomputed(slice.getSource()))
+        source = unslicedLayout(slice, result).value_or(source);
+      all(source, slicedLayout(slice, source).value_or(result));
     } else if (auto gather = dyn_cast<tile::GatherOp>(op)) {
       demand(gather.getSourceMutable(), naturalLayout(gather.getSource()));
       demand(gather.getIndicesMutable(), choice.of(gather));

@@ -5,6 +5,7 @@
 // accumulators allow, since one program's products fill the gaps in another's.
 //
 // Requires: shared memory allocated.
+#include "gpu/layout/Padding.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
 
@@ -28,7 +29,9 @@ static constexpr unsigned CopyingProducer = 104;
 static unsigned fewestAtStart(func::FuncOp kernel) {
   unsigned widest = 0;
   kernel.walk([&](WgmmaOp product) {
-    widest = std::max(widest, std::min(axesOf(product).extent(1), WarpgroupColumns));
+    Axes axes = axesOf(product);
+    unsigned inUse = llvm::alignTo(axes.length(1), IdleGranule);
+    widest = std::max(widest, std::min({inUse, axes.extent(1), WarpgroupColumns}));
   });
   return registersForWgmma(widest);
 }

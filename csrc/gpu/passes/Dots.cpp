@@ -1,5 +1,7 @@
 #include "gpu/passes/Dots.h"
 
+#include "gpu/layout/Padding.h"
+
 #include <llvm/ADT/SetVector.h>
 
 using namespace mlir;
@@ -94,9 +96,11 @@ unsigned estimateRegisters(func::FuncOp kernel, unsigned numWarps) {
   DenseMap<Block *, unsigned> accumulators;
   unsigned most = 0;
   kernel.walk([&](Operation *op) {
-    if (isDot(op) && !isDot(op->getOperand(2).getDefiningOp()))
-      most = std::max(most, accumulators[op->getBlock()] +=
-                            accumulatorByRows(axesOf(op->getResult(0)), numWarps).numRegisters());
+    if (!isDot(op) || isDot(op->getOperand(2).getDefiningOp()))
+      return;
+    Axes result = axesOf(op->getResult(0));
+    accumulators[op->getBlock()] += registersInUse(accumulatorByRows(result, numWarps), result);
+    most = std::max(most, accumulators[op->getBlock()]);
   });
   return most ? most + most / 4 + 32 : 0;
 }

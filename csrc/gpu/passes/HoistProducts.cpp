@@ -8,6 +8,7 @@
 // second accumulator's registers for that time, so it stops where they would run out.
 //
 // Requires: layouts assigned; waits not yet scheduled.
+#include "gpu/layout/Padding.h"
 #include "gpu/passes/Passes.h"
 
 using namespace mlir;
@@ -38,7 +39,8 @@ static void hoistIn(Block &body) {
   for (WgmmaOp product : products)
     for (Value tile : {product.getA(), Value(product)})
       if (isTile(tile))
-        registers += layoutOf(tile).numRegisters() * tile::elementBytes(tile.getType()) / 4;
+        registers +=
+            registersInUse(layoutOf(tile), axesOf(tile)) * tile::elementBytes(tile.getType()) / 4;
   if (products.size() < 2 || registers > ProductRegisters)
     return;
 

@@ -1,5 +1,6 @@
 #include "gpu/passes/LayoutChoice.h"
 
+#include "gpu/ir/Slicing.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/Rewriting.h"
 
@@ -18,7 +19,7 @@ bool isTileAccess(Operation *op) {
 }
 
 bool isPositionwise(Operation *op) {
-  return op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp>(op);
+  return op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp, PadOp>(op);
 }
 
 Layout joinedLayout(const Layout &half) {
@@ -68,6 +69,39 @@ static double importance(Operation *access) {
   for (Operation *parent = access->getParentOp(); parent; parent = parent->getParentOp())
     weight *= isa<LoopLikeOpInterface>(parent) ? LoopWeight : 1;
   return weight;
+}
+
+/// The bits of `tile` that must lie in registers for the slices that it reaches to be free.
+static uint32_t bitsSlicedFrom(Value tile) {
+  // A slice that lies further off is not worth searching the kernel from each of its loads.
+  constexpr size_t FarthestSlice = 32;
+  SetVector<Value> reached;
+  reached.insert(tile);
+  uint32_t bits = 0;
+  for (size_t next = 0; next < std::min(reached.size(), FarthestSlice); ++next) {
+    for (Operation *user : reached[next].getUsers()) {
+      if (auto slice = dyn_cast<tile::SliceOp>(user))
+        bits |= bitsPassedBy(slice).ignoredMask();
+      else if (isPositionwise(user))
+        reached.insert_range(user->getResults());
+    }
+  }
+  return bits;
+}
+
+/// A layout for a load that still coalesces, and in which the slices of `tile` are free.
+static std::optional<Layout> layoutForSlices(Value tile, const MemoryPattern &pattern,
+                                             unsigned numWarps) {
+  uint32_t sliced = bitsSlicedFrom(tile);
+  if (!sliced)
+    return std::nullopt;
+  LinearMap first, last;
+  for (uint32_t bit : pattern.order.images())
+    (bit & sliced && first.size() >= pattern.vector ? last : first).append(bit);
+  Layout layout = Layout::blocked(first.joined(last), pattern.vector, numWarps);
+  if (layout.threads().outputMask() & sliced || !pattern.suits(layout))
+    return std::nullopt;
+  return layout;
 }
 
 LayoutChoice::LayoutChoice(func::FuncOp kernel, unsigned numWarps) : numWarps(numWarps) {
@@ -147,6 +181,8 @@ void LayoutChoice::anchorAccess(Operation *access) {
   } else if (const Layout *data =
                  find(isa<tile::LoadOp>(access) ? access->getResult(0) : access->getOperand(1))) {
     layout = pattern.suits(*data) ? *data : pattern.layoutNear(*data);
+  } else if (isa<tile::LoadOp>(access)) {
+    layout = layoutForSlices(access->getResult(0), pattern, numWarps).value_or(layout);
   }
   accesses[access] = layout;
   for (Value value : llvm::concat<Value>(SmallVector<Value>(access->getOperands()),
@@ -222,6 +258,9 @@ void LayoutChoice::spreadThroughOp(Operation *op, Value from, const Layout &layo
       return;
     offerAll(op->getOperands(), joins ? *half : joinedLayout(*half));
     offerAll(op->getResults(), joins ? joinedLayout(*half) : *half);
+  } else if (auto slice = dyn_cast<tile::SliceOp>(op)) {
+    if (auto other = forward ? slicedLayout(slice, layout) : unslicedLayout(slice, layout))
+      offer(forward ? slice.getResult() : slice.getSource(), *other);
   } else if (auto gather = dyn_cast<tile::GatherOp>(op); gather && from != gather.getSource()) {
     offerAll({gather.getIndices(), gather.getResult()}, layout);
   }

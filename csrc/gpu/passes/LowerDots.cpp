@@ -81,7 +81,7 @@ private:
   /// A computed left operand is cheapest from registers, unless several warpgroups need each row.
   /// So is a staged one that `wgmma` cannot read where it lies.
   bool leftStaysInRegisters(tile::DotOp dot) const {
-    if (dot.getType().getDimSize(0) < int64_t(context.options.numWarps) * FragmentRows)
+    if (axesOf(dot).extent(0) < context.options.numWarps * FragmentRows)
       return false;
     // ptxas 13.0 reuses an operand's registers after its product, though the next iteration still
     // needs them. The simulator cannot see this.

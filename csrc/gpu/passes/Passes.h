@@ -8,6 +8,7 @@ namespace despina::gpu {
 using Pass = void(mlir::func::FuncOp kernel, Context &context);
 
 Pass legalizeDots;
+Pass padTiles;
 /// Returns whether it succeeded. If not, the kernel and the guards are in no state to go on with.
 bool planProducer(mlir::func::FuncOp kernel, Context &context);
 Pass persistPrograms;
@@ -20,6 +21,7 @@ Pass sinkToUses;
 Pass pinLoads;
 Pass hoistProducts;
 Pass scheduleWaits;
+Pass trimStages;
 Pass allocateShared;
 Pass insertBarriers;
 Pass alternateWarpgroups;

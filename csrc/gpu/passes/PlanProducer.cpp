@@ -17,6 +17,7 @@
 #include "tile/analysis/Accesses.h"
 #include "tile/analysis/Effects.h"
 #include "tile/analysis/TensorMaps.h"
+#include "tile/analysis/Values.h"
 #include "tile/passes/Passes.h"
 
 using namespace mlir;
@@ -32,8 +33,8 @@ bool isInLoop(Operation *op) { return op->getParentOfType<scf::ForOp>() != nullp
 bool isDotOperand(Value value) {
   return llvm::all_of(value.getUses(), [](OpOperand &use) {
     Operation *user = use.getOwner();
-    return isa<tile::PermuteOp>(user) ? isDotOperand(user->getResult(0))
-                                      : isa<tile::DotOp>(user) && use.getOperandNumber() < 2;
+    return isa<tile::PermuteOp, PadOp>(user) ? isDotOperand(user->getResult(0))
+                                             : isa<tile::DotOp>(user) && use.getOperandNumber() < 2;
   });
 }
 
@@ -77,6 +78,17 @@ const char *whyNotKernel(func::FuncOp kernel, const Context &context) {
                                 : nullptr;
 }
 
+/// The tile that `read` gives or, if TMA fills in the same zeros, the one that it is padded to.
+Value withZeroPadding(tile::ReadOp read) {
+  auto pad = read->hasOneUse() ? dyn_cast<PadOp>(*read->user_begin()) : nullptr;
+  if (!pad || !pad.getFill() || !tile::isAllZeroBits(pad.getFill()))
+    return read;
+  for (auto [axis, isChecked] : llvm::enumerate(read.getChecked()))
+    if (isChecked && pad.getType().getDimSize(axis) != read.getType().getDimSize(axis))
+      return read;
+  return pad;
+}
+
 class ReadPlanner {
 public:
   ReadPlanner(func::FuncOp kernel, const tile::Targets &written, Context &context)
@@ -93,12 +105,17 @@ public:
     if (const char *reason = whyNotProducer(read, map.coordinates, false, guards))
       return reason;
 
-    Axes axes = axesOf(read);
+    Value tile = withZeroPadding(read);
+    Axes axes = axesOf(tile);
     unsigned elementBytes = tile::elementBytes(read.getType());
     SmallVector<int32_t, 4> order = TmaReadOp::orderOf(map.axes);
     std::optional<SmallVector<uint32_t, 4>> box = copyBox(axes, order, elementBytes);
     if (!box)
       return "its rows are shorter than 16 bytes";
+    // Along an unchecked axis the map ends with the tile, so nothing past it is read.
+    for (auto [axis, side] : llvm::enumerate(*box))
+      if (read.getChecked()[axis] && axes.length(axis) % side != 0)
+        return "whole boxes would read past the end of its tile";
     map.recipe.swizzleBytes = swizzleBytes(axes, order.front(), elementBytes);
     map.recipe.box.assign(map.recipe.extents.size(), 1);
     for (auto [mapAxis, side] : llvm::zip(map.axes, *box))
@@ -106,9 +123,10 @@ public:
 
     context.guards = std::move(guards);
     OpBuilder builder(read);
-    read.replaceAllUsesWith(TmaReadOp::create(builder, read.getLoc(), read.getType(),
-                                              map.coordinates, intern(map.recipe), map.axes)
-                                .getResult());
+    tile.replaceAllUsesWith(TmaReadOp::create(builder, read.getLoc(), tile.getType(),
+                                              map.coordinates, intern(map.recipe), map.axes));
+    if (tile != read)
+      tile.getDefiningOp()->erase();
     read.erase();
     return nullptr;
   }

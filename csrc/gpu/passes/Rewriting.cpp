@@ -4,6 +4,8 @@
 #include "gpu/passes/Slice.h"
 #include "tile/analysis/Accesses.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace despina::gpu {
@@ -26,6 +28,9 @@ SmallVector<int32_t, 4> lastAxisFirst(unsigned rank) {
   return SmallVector<int32_t, 4>(llvm::reverse(llvm::seq<int32_t>(int32_t(rank))));
 }
 
+/// Two sectors, which is what DRAM delivers at a time.
+static constexpr unsigned ShortestRunBytes = 64;
+
 MemoryPattern memoryPatternOf(Operation *access) {
   Value pointers = access->getOperand(0);
   Axes axes = axesOf(pointers);
@@ -34,7 +39,14 @@ MemoryPattern memoryPatternOf(Operation *access) {
       tile::elementBytes(cast<tile::PointerType>(getElementTypeOrSelf(pointers)).getPointee());
   unsigned inner = shape.order.front();
   auto vector = uint32_t(std::min<int64_t>(shape.vector[inner], VectorBytes / bytes));
-  return {axes.inOrder(shape.order), axes.extent(inner), vector, bytes};
+  // Threads that took all 128 columns of 96 would be a quarter idle. They take 32 and then go down
+  // the rows, which leaves the padding to whole registers.
+  uint32_t run = std::gcd(axes.length(inner), axes.extent(inner));
+  if (run * bytes < ShortestRunBytes || axes.bits(inner) == axes.bits())
+    run = axes.extent(inner);
+  LinearMap::Basis order(axes.inOrder(shape.order).images());
+  std::rotate(order.begin() + llvm::Log2_32(run), order.begin() + axes.bits(inner), order.end());
+  return {LinearMap(order), run, vector, bytes};
 }
 
 bool isCopyable(tile::LoadOp load) {

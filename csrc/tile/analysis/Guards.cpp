@@ -114,8 +114,8 @@ private:
       return guards.add({.op = NumPrograms, .immediate = axis});
     };
     return TypeSwitch<Operation *, Bound>(op)
-        .Case<SplatOp, ItemOp, BroadcastOp, ReshapeOp, PermuteOp, SplitOp, HintOp, PointerCastOp,
-              arith::ExtSIOp>([&](auto) { return operand(0); })
+        .Case<SplatOp, ItemOp, BroadcastOp, ReshapeOp, PermuteOp, SliceOp, SplitOp, HintOp,
+              PointerCastOp, arith::ExtSIOp>([&](auto) { return operand(0); })
         .Case([&](NumProgramsOp count) { return gridExtent(count.getAxis()); })
         .Case([&](ProgramIdOp id) {
           return apply(Between, constant(0),

@@ -1,6 +1,7 @@
 #include "tile/passes/LocalRewrites.h"
 
 #include "tile/analysis/Values.h"
+#include "tile/passes/IndexTiles.h"
 
 using namespace mlir;
 
@@ -125,6 +126,10 @@ Replacement rewriteOp(Operation *op, ImplicitLocOpBuilder &builder) {
       .Case<BroadcastOp, ReshapeOp, PermuteOp, JoinOp>(
           [&](auto) { return rearrangeUniform(op, builder); })
       .Case<arith::AddIOp, arith::SubIOp>([&](auto) { return gatherConstants(op, builder); })
+      .Case([&](SliceOp slice) {
+        Value recomputed = recomputeIndexTile(slice, builder);
+        return recomputed ? with(recomputed) : std::nullopt;
+      })
       .Case([&](SplitOp split) { return splitJoined(split, builder); })
       .Case([&](ConvertOp convert) { return convertConstant(convert, builder); })
       .Case([&](HintOp hint) { return dropIdleHint(hint); })

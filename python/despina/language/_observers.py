@@ -112,6 +112,10 @@ def deliver(output: bytes) -> bool:
     return observer is not None
 
 
+def is_interpreting() -> bool:
+    return _recording.get() is not None
+
+
 def observes_statements() -> bool:
     recording = _recording.get()
     return recording is not None and recording.observes_statements

@@ -160,11 +160,28 @@ def interleave(a: Operand, b: Operand) -> tensor:
 
 @primitive
 def cat(input: tensor, other: tensor, can_reorder: bool = False, dim: int = 0) -> tensor:
-    """`input` followed by `other`, of the same shape, along `dim`."""
+    """`input` followed by `other` along `dim`. Their other extents are equal."""
     dim = checked_axis(dim, input)
-    if input.shape != to_tensor(other).shape:
-        raise ValueError(f"tl.cat needs tiles of one shape, got {input} and {other}")
-    return merge_pairs(join(input, other), dim, alternate=False)
+    first, second = list(input.shape), list(to_tensor(other).shape)
+    if first == second:
+        return merge_pairs(join(input, other), dim, alternate=False)
+    if len(first) != len(second) or first != [*second[:dim], first[dim], *second[dim + 1 :]]:
+        raise ValueError(
+            f"tl.cat needs tiles of one shape, except along axis {dim}, got {input} and {other}"
+        )
+    if input.dtype != other.dtype:
+        raise ValueError(f"tl.cat needs tiles of one type, got {input} and {other}")
+    length = first[dim] + second[dim]
+    left, right = stretch(input, dim, 0, length), stretch(other, dim, first[dim], length)
+    return _semantics.where(positions(left.shape, dim) < first[dim], left, right)
+
+
+def stretch(tile: tensor, axis: int, start: int, length: int) -> tensor:
+    """`tile` from `start` on, along an `axis` of `length`. Its ends repeat to fill the rest."""
+    shape = [*tile.shape[:axis], length, *tile.shape[axis + 1 :]]
+    index = _semantics.maximum(positions(shape, axis) - start, 0, False)
+    index = _semantics.minimum(index, tile.shape[axis] - 1, False)
+    return gather(tile, broadcast_to(index, shape), axis)
 
 
 @method

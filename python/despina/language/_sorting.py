@@ -6,14 +6,20 @@ comes before 0.0, and a NaN beyond the infinity of its sign.
 
 from __future__ import annotations
 
-import math
-
 from despina.language import _types
 from despina.language._constexpr import static_int
 from despina.language._elementwise import maximum, minimum, where
-from despina.language._functions import primitive
+from despina.language._functions import next_power_of_2, primitive
 from despina.language._reductions import xor_sum
-from despina.language._shapes import broadcast_to, checked_axis, gather, positions, reshape
+from despina.language._shapes import (
+    broadcast_to,
+    checked_axis,
+    full,
+    gather,
+    positions,
+    reshape,
+    stretch,
+)
 from despina.language._tensor import method, tensor
 
 
@@ -43,21 +49,32 @@ def topk(x: tensor, k: int, dim: int | None = None, descending: bool = True) -> 
 def _merge_runs(x: tensor, dim: int | None, descending: bool, shortest_run: int | None) -> tensor:
     """Sorts bitonic runs of `shortest_run`, then of twice that, and so on up to the whole axis."""
     dim = checked_axis(-1 if dim is None else dim, x)
-    length, inner = x.shape[dim], math.prod(x.shape[dim + 1 :])
-    index = positions(x.shape, dim)
     keys = _order_keys(x)
-    run = shortest_run or max(length, 2)
-    while run <= length:
+    length, whole = x.shape[dim], next_power_of_2(x.shape[dim])
+    if length == whole:
+        keys = _run_network(keys, dim, descending, shortest_run or max(length, 2))
+    else:
+        # The network needs a power of two, so fill the axis up with keys that sort last.
+        last = keys.dtype.get_int_min_value() if descending else keys.dtype.get_int_max_value()
+        keys = stretch(keys, dim, 0, whole)
+        keys = where(positions(keys.shape, dim) < length, keys, full((), last, keys.dtype))
+        keys = _run_network(keys, dim, descending, 2)[(*[slice(None)] * dim, slice(length))]
+    return _flip_negatives(keys).to(x.dtype, bitcast=True) if x.dtype.is_floating() else keys
+
+
+def _run_network(keys: tensor, dim: int, descending: bool, run: int) -> tensor:
+    index = positions(keys.shape, dim)
+    while run <= keys.shape[dim]:
         # Alternate runs fall, which makes each pair of them bitonic. The last run is alone.
         falls = ((index & run) != 0) ^ bool(descending)
         distance = run // 2
         while distance:
-            partners = _swap_blocks(keys, distance * inner)
+            partners = _swap_blocks(keys, dim, distance)
             takes_greater = ((index & distance) != 0) ^ falls
             keys = where(takes_greater, maximum(keys, partners), minimum(keys, partners))
             distance //= 2
         run *= 2
-    return _flip_negatives(keys).to(x.dtype, bitcast=True) if x.dtype.is_floating() else keys
+    return keys
 
 
 def _order_keys(x: tensor) -> tensor:
@@ -73,7 +90,8 @@ def _flip_negatives(bits: tensor) -> tensor:
     return bits ^ ((bits >> (bits.dtype.int_bitwidth - 1)) & bits.dtype.get_int_max_value())
 
 
-def _swap_blocks(keys: tensor, size: int) -> tensor:
-    """Exchanges each block of `size` consecutive elements with its neighbour."""
-    pairs = reshape(keys, keys.numel // (2 * size), 2, size)
-    return reshape(pairs ^ xor_sum(pairs, 1, keep_dims=True), keys.shape)
+def _swap_blocks(keys: tensor, dim: int, size: int) -> tensor:
+    """Exchanges each block of `size` consecutive elements along `dim` with its neighbour."""
+    outer, length, inner = keys.shape[:dim], keys.shape[dim], keys.shape[dim + 1 :]
+    pairs = reshape(keys, *outer, length // (2 * size), 2, size, *inner)
+    return reshape(pairs ^ xor_sum(pairs, dim + 1, keep_dims=True), keys.shape)

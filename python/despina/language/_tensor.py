@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from despina.language import _semantics, _types
-from despina.language._constexpr import as_tuple
 from despina.language._functions import primitive
 
 Operand: TypeAlias = "tensor | float"
@@ -132,25 +131,10 @@ class tensor:
         return _semantics.absolute(self)
 
     def __getitem__(self, index: Any) -> tensor:
-        """Adds an axis of extent 1 for each `None`, and keeps one for each `:`."""
-        remaining, shape = list(self.shape), []
-        entries = as_tuple(index)
-        for position, entry in enumerate(entries):
-            if entry is None:
-                shape.append(1)
-            elif entry is Ellipsis:
-                later = sum(isinstance(other, slice) for other in entries[position:])
-                while len(remaining) > later:
-                    shape.append(remaining.pop(0))
-            elif isinstance(entry, slice) and entry.start is entry.stop is entry.step is None:
-                # Triton lets a `:` with no axis left do nothing, and kernels rely on it.
-                shape += remaining[:1]
-                del remaining[:1]
-            else:
-                raise ValueError(
-                    f"unsupported tensor index: {entry!r}\nhelp: only ':' and None can index a tile"
-                )
-        return _semantics.reshape(self, shape + remaining)
+        """Slices and indexes as NumPy does. An integer index may be known only at run time."""
+        from despina.language._indexing import subscript  # it needs this class
+
+        return subscript(self, index)
 
     def __iter__(self) -> NoReturn:
         raise TypeError(f"cannot iterate over or unpack {self}")

@@ -40,7 +40,7 @@ def _positions(shape: tl.constexpr, count: tl.constexpr):
     return tl.arange(0, count).reshape(shape)
 
 
-def expect(device, expression, want, *, rtol=0.0, atol=0.0, names=None, **inputs):
+def expect(device, expression, want, *, rtol=0.0, atol=0.0, names=None, num_warps=4, **inputs):
     """Checks `expression`, on tiles that hold `inputs`, against the tensor or tuple `want`.
 
     The shapes must match too. Floats are compared after being stored in the type of `want`.
@@ -61,7 +61,8 @@ def expect(device, expression, want, *, rtol=0.0, atol=0.0, names=None, **inputs
     kernel = kernel_of(", ".join(parameters), "\n".join(lines), positions=_positions, **names or {})
 
     outputs = [torch.ones(value.shape, dtype=value.dtype, device=device) for value in wants]
-    kernel[(1,)](*(value.contiguous().to(device) for value in inputs.values()), *outputs)
+    arguments = [value.contiguous().to(device) for value in inputs.values()]
+    kernel[(1,)](*arguments, *outputs, num_warps=num_warps)
     for got, value in zip(outputs, wants, strict=True):
         torch.testing.assert_close(got.cpu(), value, rtol=rtol, atol=atol, equal_nan=True)
 

@@ -73,15 +73,16 @@ void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> block
     accumulators.push_back(braced(accumulates
                                       ? ptx.updated(block.acc)
                                       : ptx.output(block.acc[0]->getType(), block.acc.size())));
-  std::string opcode = "wgmma.mma_async.sync.aligned.m64n" +
-                       std::to_string(2 * blocks.front().acc.size()) + depthOf(types.a) +
-                       accumulatorOf(types.a) + nameOf(types.a) + nameOf(types.b);
+  std::string suffix =
+      depthOf(types.a) + accumulatorOf(types.a) + nameOf(types.a) + nameOf(types.b);
 
   std::string text = "{\n.reg .b32 low;\n.reg .b64 left, right;\nwgmma.fence.sync.aligned;\n";
   for (size_t step = 0; step < blocks.front().steps.size(); ++step) {
     for (auto [block, accumulator] : zip(blocks, accumulators)) {
       const auto &[a, b] = block.steps[step];
       std::string left = prepare(ptx, a, "left", text), right = prepare(ptx, b, "right", text);
+      std::string opcode =
+          "wgmma.mma_async.sync.aligned.m64n" + std::to_string(2 * block.acc.size()) + suffix;
       text += formatv("{0} {1}, {2}, {3}, {4}{5};\n", opcode, accumulator, left, right,
                       int(accumulates || step > 0), wgmmaOptions(types.a, a, b));
     }

@@ -1,0 +1,104 @@
+// tile.slice: by picking registers or, failing that, through scratch the size of the result.
+#include "gpu/emit/Accesses.h"
+#include "gpu/emit/Padding.h"
+#include "gpu/emit/ScratchArrays.h"
+#include "gpu/emit/TileOps.h"
+#include "gpu/ir/Slicing.h"
+#include "gpu/layout/Vectors.h"
+
+#include <numeric>
+
+using namespace llvm;
+
+namespace despina::gpu {
+
+static Registers pickRegisters(Emitter &emitter, tile::SliceOp op) {
+  Axes from = axesOf(op.getSource()), to = axesOf(op);
+  const Registers &source = emitter.get(op.getSource());
+  Registers result;
+  for (unsigned index = 0; index < layoutOf(op).numRegisters(); ++index) {
+    uint32_t element = layoutOf(op).registers()(index), origin = 0;
+    for (auto [axis, start, step] : enumerate(op.getStarts(), op.getSteps()))
+      origin |= from.at(axis, start + to.coordinate(element, axis) * step);
+    result.push_back(source[layoutOf(op.getSource()).registerOf(origin)]);
+  }
+  return result;
+}
+
+namespace {
+
+/// Each thread stores the elements that the slice selects, at their numbers in the result.
+class SliceWriter {
+public:
+  SliceWriter(Emitter &emitter, tile::SliceOp op)
+      : emitter(emitter), op(op), from(axesOf(op.getSource())), to(axesOf(op)),
+        layout(layoutOf(op.getSource())), passed(bitsPassedBy(op)) {}
+
+  void write(ScratchArrays &scratch) {
+    IRBuilder<> &ir = emitter.ir;
+    unsigned bytes = tile::elementBytes(op.getType());
+    for (const RegisterGroup &group : groupRegisters(layout, from, vector(bytes))) {
+      uint32_t first = layout.registers()(group[0]);
+      if (!all_of(seq(from.rank()), [&](unsigned axis) { return maySelect(first, axis); }))
+        continue;
+      Value *slot = ir.getInt32(0), *selected = emitter.isOwner(layout);
+      for (unsigned axis = 0; axis < from.rank(); ++axis) {
+        auto [index, exists] = indexInResult(first, axis);
+        slot = ir.CreateAdd(ir.CreateShl(index, to.shift(axis)), slot);
+        selected = emitter.both(selected, exists);
+      }
+      ptx::store(ir, accessAt(scratch.addressOf(slot), group.size() * bytes, selected),
+                 toWords(emitter, pick(emitter.get(op.getSource()), group)));
+    }
+  }
+
+private:
+  /// The neighbours along the last axis that stay neighbours. Those past the end land in padding.
+  VectorShape vector(unsigned bytes) const {
+    SmallVector<int64_t, 4> allowed(from.rank(), 1);
+    for (unsigned bit = 0; bit < to.bits(to.rank() - 1) && passed[bit] == 1U << bit; ++bit)
+      allowed.back() *= 2;
+    return longestVector(layout, from, allowed, bytes);
+  }
+
+  /// False only if no thread's element of this register lies on the slice along `axis`.
+  bool maySelect(uint32_t element, unsigned axis) {
+    int64_t start = op.getStarts()[axis], step = op.getSteps()[axis];
+    auto [low, high] = std::minmax({start, start + (to.length(axis) - 1) * step});
+    int64_t least = from.coordinate(element, axis);
+    int64_t varying = from.coordinate(layout.threads().outputMask(), axis);
+    return least <= high && (least | varying) >= low &&
+           (least - start) % std::gcd(step, varying & -varying) == 0;
+  }
+
+  std::pair<Value *, Value *> indexInResult(uint32_t element, unsigned axis) {
+    IRBuilder<> &ir = emitter.ir;
+    int64_t step = op.getSteps()[axis];
+    Value *own = threadCoordinate(emitter, op.getSource(), axis);
+    Value *start = ir.getInt32(op.getStarts()[axis] - from.coordinate(element, axis));
+    // Before the start, the distance wraps round to a number that is far too large.
+    Value *distance = step > 0 ? ir.CreateSub(own, start) : ir.CreateSub(start, own);
+    Value *stride = ir.getInt32(std::abs(step)), *index = ir.CreateUDiv(distance, stride);
+    Value *exists = ir.CreateICmpULT(index, ir.getInt32(to.length(axis)));
+    return {index, ir.CreateAnd(exists, ir.CreateIsNull(ir.CreateURem(distance, stride)))};
+  }
+
+  Emitter &emitter;
+  tile::SliceOp op;
+  Axes from, to;
+  const Layout &layout;
+  LinearMap passed;
+};
+
+} // namespace
+
+void emit(Emitter &emitter, tile::SliceOp op) {
+  if (staysInRegisters(op))
+    return emitter.set(op, pickRegisters(emitter, op));
+  ScratchArrays scratch(emitter, op);
+  SliceWriter(emitter, op).write(scratch);
+  emitter.barrier();
+  setTuples(emitter, op.getResult(), scratch.load(Slots::of(layoutOf(op))));
+}
+
+} // namespace despina::gpu
