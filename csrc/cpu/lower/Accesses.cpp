@@ -1,0 +1,170 @@
+#include "cpu/lower/Accesses.h"
+
+#include "cpu/lower/Atomics.h"
+#include "cpu/lower/Building.h"
+
+using namespace mlir;
+
+namespace despina::cpu {
+
+/// A pointer may have been cast from one to narrower elements.
+static constexpr llvm::Align Unaligned = llvm::Align::Constant<1>();
+
+namespace {
+
+/// One vector of a load or a store.
+class Transfer {
+public:
+  Transfer(Lanes &lanes, Operation *op, llvm::Value *mask)
+      : lanes(lanes), builder(lanes.emitter.builder), pointers(Access(op).pointers),
+        element(lanes.emitter.pointeeType(pointers)), mask(mask) {
+    auto load = dyn_cast<tile::LoadOp>(op);
+    isLoad = load != nullptr;
+    Value given = load ? Value(load.getOther()) : cast<tile::StoreOp>(op).getValue();
+    values = given ? lanes.of(given) : lanes.spread(llvm::Constant::getNullValue(element));
+  }
+
+  llvm::Value *emitEven(EvenAddresses even) {
+    auto *stride = dyn_cast<llvm::ConstantInt>(even.stride);
+    if (stride && stride->isOne())
+      return adjacent(even.first);
+    if (stride && stride->isZero() && isLoad && isAllTrue(mask))
+      return lanes.spread(builder.CreateAlignedLoad(element, even.first, Unaligned));
+    if (stride && stride->equalsInt(2) && lanes.emitter.options.target.hasCheapMasks)
+      return alternate(even.first);
+    auto apart = [&] { return scattered(addressesOf(lanes, pointers, even)); };
+    if (stride)
+      return apart();
+    return emitBranch(
+        builder, builder.CreateICmpEQ(even.stride, builder.getInt64(1)),
+        [&] { return adjacent(even.first); }, apart);
+  }
+
+  /// Looks at the addresses themselves, since a gather costs far more than the test.
+  llvm::Value *emitUnknown() {
+    llvm::Value *addresses = lanes.of(pointers);
+    std::optional<int64_t> likely = lanes.emitter.plan.recomputation.likelyStride(
+        {pointers, spanning(shapeOf(pointers))}, lanes.laneCounter);
+    auto apart = [&] { return scattered(addresses); };
+    if (lanes.count == 1 || likely.value_or(1) != 1)
+      return apart();
+    auto testAndTransfer = [&] {
+      llvm::Value *first = builder.CreateExtractElement(addresses, uint64_t{0});
+      llvm::Value *expected = addressesOf(lanes, pointers, {{first, builder.getInt64(1)}});
+      llvm::Value *strays = builder.CreateAnd(builder.CreateICmpNE(addresses, expected), mask);
+      return emitBranch(builder, builder.CreateOrReduce(strays), apart,
+                        [&] { return adjacent(first); });
+    };
+    if (isAllTrue(mask))
+      return testAndTransfer();
+    return emitBranch(builder, builder.CreateOrReduce(mask), testAndTransfer,
+                      [&] { return isLoad ? values : nullptr; });
+  }
+
+  static llvm::Value *addressesOf(Lanes &lanes, Value pointers, std::optional<EvenAddresses> even) {
+    if (!even)
+      return lanes.of(pointers);
+    llvm::IRBuilder<> &builder = lanes.emitter.builder;
+    llvm::Value *offsets = builder.CreateMul(lanes.spread(even->stride),
+                                             laneNumbers(builder.getInt64Ty(), lanes.count));
+    return builder.CreateGEP(lanes.emitter.pointeeType(pointers), even->first, offsets);
+  }
+
+private:
+  llvm::Value *adjacent(llvm::Value *first) { return adjacent(first, values, mask); }
+
+  llvm::Value *adjacent(llvm::Value *first, llvm::Value *bits, llvm::Value *on) {
+    if (isLoad && isAllTrue(on))
+      return builder.CreateAlignedLoad(bits->getType(), first, Unaligned);
+    if (isLoad)
+      return builder.CreateMaskedLoad(bits->getType(), first, Unaligned, on, bits);
+    if (isAllTrue(on))
+      builder.CreateAlignedStore(bits, first, Unaligned);
+    else
+      builder.CreateMaskedStore(bits, first, Unaligned, on);
+    return nullptr;
+  }
+
+  /// Every other element, as half the lanes of a vector twice as long.
+  llvm::Value *alternate(llvm::Value *first) {
+    auto spaceOut = [&](llvm::Value *vector) {
+      return shuffle(builder, vector, llvm::Constant::getNullValue(vector->getType()),
+                     2 * lanes.count, [&](int lane) { return lane % 2 ? lanes.count : lane / 2; });
+    };
+    llvm::Value *spaced = spaceOut(values);
+    llvm::Value *loaded = adjacent(first, spaced, spaceOut(mask));
+    if (!isLoad)
+      return nullptr;
+    return shuffle(builder, loaded, nullptr, lanes.count, [](int lane) { return 2 * lane; });
+  }
+
+  llvm::Value *scattered(llvm::Value *addresses) {
+    if (isLoad)
+      return builder.CreateMaskedGather(values->getType(), addresses, Unaligned, mask, values);
+    builder.CreateMaskedScatter(values, addresses, Unaligned, mask);
+    return nullptr;
+  }
+
+  Lanes &lanes;
+  llvm::IRBuilder<> &builder;
+  Value pointers;
+  llvm::Type *element;
+  llvm::Value *mask;
+  /// What a store writes, or what a load gives where its mask is false.
+  llvm::Value *values;
+  bool isLoad;
+};
+
+} // namespace
+
+/// The operands of an atomic that say what to write: its `value`, after any `expected`.
+static SmallVector<Value, 2> atomicOperands(Operation *op) {
+  if (auto swap = dyn_cast<tile::CompareExchangeOp>(op))
+    return {swap.getExpected(), swap.getValue()};
+  return {cast<tile::AtomicOp>(op).getValue()};
+}
+
+llvm::Value *emitAccess(Lanes &lanes, Operation *op, std::optional<EvenAddresses> even) {
+  llvm::IRBuilder<> &builder = lanes.emitter.builder;
+  Access access(op);
+  llvm::Value *mask = access.mask ? lanes.of(access.mask) : lanes.spread(builder.getTrue());
+  if (lanes.active)
+    mask = builder.CreateAnd(mask, lanes.active);
+  if (isa<tile::LoadOp, tile::StoreOp>(op)) {
+    Transfer transfer(lanes, op, mask);
+    return even ? transfer.emitEven(*even) : transfer.emitUnknown();
+  }
+
+  auto operands = llvm::map_to_vector(atomicOperands(op), [&](Value v) { return lanes.of(v); });
+  llvm::Value *addresses = Transfer::addressesOf(lanes, access.pointers, even);
+  if (even && even->stride == builder.getInt64(1) && isAllTrue(mask))
+    return emitAdjacentAtomics(lanes.emitter, op, even->first, addresses, operands);
+  return emitAtomics(lanes.emitter, op, addresses, operands, mask);
+}
+
+void emitScalarAccess(Emitter &emitter, Operation *op) {
+  llvm::IRBuilder<> &builder = emitter.builder;
+  Access access(op);
+  llvm::Value *address = emitter.scalar(access.pointers);
+  llvm::Value *isOn = access.mask ? emitter.scalar(access.mask) : builder.getTrue();
+  if (auto store = dyn_cast<tile::StoreOp>(op))
+    return emitIf(builder, isOn, [&] {
+      builder.CreateAlignedStore(emitter.scalar(store.getValue()), address, Unaligned);
+    });
+
+  llvm::Type *type = emitter.registerType(op->getResult(0));
+  auto load = dyn_cast<tile::LoadOp>(op);
+  auto whenOn = [&]() -> llvm::Value * {
+    if (load)
+      return builder.CreateAlignedLoad(type, address, Unaligned, load.getIsVolatile());
+    auto scalar = [&](Value value) { return emitter.scalar(value); };
+    return emitAtomic(emitter, op, address, llvm::map_to_vector(atomicOperands(op), scalar));
+  };
+  auto whenOff = [&]() -> llvm::Value * {
+    return load && load.getOther() ? emitter.scalar(load.getOther())
+                                   : llvm::Constant::getNullValue(type);
+  };
+  emitter.bind(op->getResult(0), emitBranch(builder, isOn, whenOn, whenOff));
+}
+
+} // namespace despina::cpu

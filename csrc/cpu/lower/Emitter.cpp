@@ -1,0 +1,116 @@
+#include "cpu/lower/Emitter.h"
+
+#include "cpu/lower/Accesses.h"
+#include "cpu/lower/Arithmetic.h"
+#include "cpu/lower/Lanes.h"
+#include "cpu/lower/Products.h"
+#include "cpu/lower/Steps.h"
+#include "cpu/math/Conversions.h"
+#include "tile/analysis/Values.h"
+
+using namespace mlir;
+
+namespace despina::cpu {
+
+llvm::Value *Emitter::scalar(Value value) const {
+  llvm::Value *bits = scalars.lookup(value);
+  require(bits, "a scalar is computed before it is read");
+  return bits;
+}
+
+Buffer Emitter::bufferOf(Value tile) const {
+  return plan.viewOf(tile, [&](Value held) {
+    for (const auto &[original, copy] : transposed)
+      if (original == held)
+        return copy;
+    auto found = plan.scratch.buffers.find(held);
+    require(found != plan.scratch.buffers.end(), "a tile that is read later is held");
+    return found->second;
+  });
+}
+
+llvm::Value *Emitter::scratchAt(int64_t offset) {
+  return builder.CreateConstGEP1_64(builder.getInt8Ty(), program.scratch(), offset);
+}
+
+llvm::Type *Emitter::registerType(Value value) const {
+  return storageType(builder.getContext(), getElementTypeOrSelf(value));
+}
+
+llvm::Type *Emitter::memoryType(Value value) const {
+  return getElementTypeOrSelf(value).isInteger(1) ? builder.getInt8Ty() : registerType(value);
+}
+
+llvm::Type *Emitter::pointeeType(Value pointers) const {
+  auto pointer = cast<tile::PointerType>(getElementTypeOrSelf(pointers));
+  return storageType(builder.getContext(), pointer.getPointee());
+}
+
+void Emitter::remark(Operation *op, std::string_view fastPath, const std::string &message) {
+  if (!remarked.insert(op).second)
+    return;
+  std::vector<SourcePosition> stack = tile::sourceStack(op->getLoc());
+  remarks.push_back({stack.empty() ? SourcePosition() : stack[0], std::string(fastPath), message});
+}
+
+void Emitter::emitKernel(func::FuncOp kernel) {
+  for (BlockArgument parameter : kernel.getArguments())
+    if (!parameter.use_empty())
+      bind(parameter, program.parameter(parameter.getArgNumber(), registerType(parameter)));
+  emitBlock(kernel.front());
+}
+
+void Emitter::emitBlock(Block &block) {
+  for (const Step &step : plan.schedule.stepsOf(block))
+    emitStep(step);
+}
+
+void Emitter::emitStep(const Step &step) {
+  for (Operation *op : step.scalars)
+    emitScalar(op);
+  if (!step.isNest())
+    return emitAlone(step);
+  auto copies = plan.scratch.transposed.lookup(&step);
+  for (const auto &[tile, copy] : copies)
+    emitCopy(*this, tile, bufferOf(tile), copy);
+  transposed = copies;
+  emitNest(*this, step);
+  transposed.clear();
+}
+
+void Emitter::emitScalar(Operation *op) {
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return scalar(v); });
+  bind(op->getResult(0), emitArithmetic(*this, op, operands));
+}
+
+void Emitter::emitAlone(const Step &step) {
+  Operation *op = step.ops[0];
+  for (auto [from, to] : movesOf(op))
+    if (tile::isTile(to))
+      emitCopy(*this, from, bufferOf(from), bufferOf(to));
+
+  TypeSwitch<Operation *>(op)
+      .Case<func::ReturnOp, scf::YieldOp, scf::ConditionOp, tile::YieldOp>([](auto) {})
+      .Case<scf::ForOp, scf::WhileOp, scf::IfOp>([&](auto flow) { emitControlFlow(*this, flow); })
+      .Case([&](tile::ProgramIdOp id) { bind(id, program.programId(id.getAxis())); })
+      .Case([&](tile::NumProgramsOp count) { bind(count, program.numPrograms(count.getAxis())); })
+      .Case([&](tile::ItemOp item) { bind(item, Lanes(*this, {}).of(item.getSource())); })
+      .Case([&](tile::ReshapeOp reshape) {
+        Value source = reshape.getSource();
+        ArrayRef<int64_t> shape = shapeOf(source);
+        emitCopy(*this, source, bufferOf(source),
+                 {bufferOf(reshape).offset, stridesWithInner(shape, shape.size() - 1)});
+      })
+      .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CompareExchangeOp>(
+          [&](auto) { emitScalarAccess(*this, op); })
+      .Case([&](tile::DotOp) { emitProduct(*this, step); })
+      .Case<tile::ReduceOp, tile::ScanOp>([&](auto) { emitSerialCombining(*this, op); })
+      .Case([&](tile::HistogramOp histogram) { emitHistogram(*this, histogram); })
+      .Case([&](tile::AssertOp check) { emitAssert(*this, check); })
+      .Case([&](tile::PrintOp print) { emitPrint(*this, print); })
+      .Default([](Operation *other) {
+        throw CompilerBug("no host lowering for " + other->getName().getStringRef().str());
+      });
+}
+
+} // namespace despina::cpu

@@ -1,0 +1,52 @@
+// Emitter: walks a planned kernel, and holds what all the code that it writes has in common.
+#pragma once
+
+#include "cpu/emit/Program.h"
+#include "cpu/lower/Plan.h"
+
+namespace despina::cpu {
+
+using Values = llvm::SmallVector<llvm::Value *, 4>;
+
+class Emitter {
+public:
+  Emitter(llvm::IRBuilder<> &builder, Program &program, const Plan &plan, const Options &options,
+          std::vector<Remark> &remarks)
+      : builder(builder), program(program), plan(plan), options(options), remarks(remarks) {}
+
+  void emitKernel(mlir::func::FuncOp kernel);
+  /// Emits a block, with the moves of tiles that end it.
+  void emitBlock(mlir::Block &block);
+
+  llvm::Value *scalar(mlir::Value value) const;
+  void bind(mlir::Value value, llvm::Value *bits) { scalars[value] = bits; }
+
+  /// Where the current step finds a held tile, or a view of one.
+  Buffer bufferOf(mlir::Value tile) const;
+  llvm::Value *scratchAt(int64_t offset);
+
+  /// The type of one element of `value` in a register, and in the scratch area.
+  llvm::Type *registerType(mlir::Value value) const;
+  llvm::Type *memoryType(mlir::Value value) const;
+  llvm::Type *pointeeType(mlir::Value pointers) const;
+
+  /// Keeps the first remark that it is given about each op.
+  void remark(mlir::Operation *op, std::string_view fastPath, const std::string &message);
+
+  llvm::IRBuilder<> &builder;
+  Program &program;
+  const Plan &plan;
+  const Options &options;
+
+private:
+  void emitStep(const Step &step);
+  void emitAlone(const Step &step);
+  void emitScalar(mlir::Operation *op);
+
+  std::vector<Remark> &remarks;
+  llvm::DenseSet<mlir::Operation *> remarked;
+  llvm::DenseMap<mlir::Value, llvm::Value *> scalars;
+  llvm::SmallVector<std::pair<mlir::Value, Buffer>, 1> transposed;
+};
+
+} // namespace despina::cpu

@@ -1,0 +1,29 @@
+#include "cpu/lower/Plan.h"
+
+#include "cpu/lower/Products.h"
+
+using namespace mlir;
+
+namespace despina::cpu {
+
+Plan::Plan(func::FuncOp kernel, const Options &options)
+    : lanes(options.target.vectorBytes / 4), recomputation(kernel),
+      schedule(kernel, recomputation, options), layouts(kernel, schedule, lanes) {
+  scratch = planScratch(kernel, schedule, layouts, [&](const Step &dot) {
+    return productWorkspaceBytes(*this, options.target, dot);
+  });
+}
+
+Buffer Plan::viewOf(Value view, function_ref<Buffer(Value)> bufferOf) const {
+  Position whole = spanning(shapeOf(view));
+  auto [held, position] = recomputation.viewed({view, whole});
+  Buffer buffer = bufferOf(held);
+  Index distance = flatten(position, buffer.strides);
+  Buffer seen{buffer.offset + distance.start * tile::elementBytes(view.getType())};
+  for (const Index &index : whole)
+    seen.strides.push_back(index.steps.empty() ? 0
+                                               : distance.stepAlong(index.steps.begin()->first));
+  return seen;
+}
+
+} // namespace despina::cpu

@@ -1,0 +1,22 @@
+// Plan: every decision about a kernel that is made before any code is written.
+#pragma once
+
+#include "cpu/lower/Scratch.h"
+
+namespace despina::cpu {
+
+struct Plan {
+  Plan(mlir::func::FuncOp kernel, const Options &options);
+
+  /// `view`, which is a held tile or a view of one, given where that tile is.
+  Buffer viewOf(mlir::Value view, llvm::function_ref<Buffer(mlir::Value)> bufferOf) const;
+
+  /// The 32-bit lanes of one native vector. Vectors of other types have as many.
+  int64_t lanes;
+  Recomputation recomputation;
+  Schedule schedule;
+  Layouts layouts;
+  Scratch scratch;
+};
+
+} // namespace despina::cpu
