@@ -3,6 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._inductor.utils import run_and_get_code
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 pytestmark = pytest.mark.gpu
 
@@ -37,6 +39,41 @@ def test_forward_and_backward():
 
     compiled = torch.compile(model, fullgraph=True)
     torch.testing.assert_close(step(compiled), step(model), rtol=1e-3, atol=1e-5)
+
+
+def with_gradients(function, operands, weight):
+    out = function(*operands)
+    return out, *torch.autograd.grad(out, operands, weight)
+
+
+def test_max_autotune_matmul_forward_and_backward():
+    # Small integers make every order of summation exact.
+    a, b, weight = (torch.randint(-1, 2, (512, 512), device="cuda").half() for _ in range(3))
+    operands = a.requires_grad_(), b.requires_grad_()
+    with torch._inductor.config.patch(max_autotune_gemm_backends="TRITON"):
+        compiled = torch.compile(lambda a, b: (a @ b).relu(), mode="max-autotune", fullgraph=True)
+        result, graphs = run_and_get_code(with_gradients, compiled, operands, weight)
+    assert len(graphs) == 2 and all("tl.dot" in code for code in graphs)
+    expected = with_gradients(lambda a, b: (a @ b).relu(), operands, weight)
+    torch.testing.assert_close(result, expected, rtol=0, atol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+def test_max_autotune_flex_attention_forward_and_backward():
+    *operands, weight = (
+        torch.randn(2, 4, 512, 64, device="cuda", dtype=torch.half, requires_grad=True)
+        for _ in range(4)
+    )
+    mask = create_block_mask(lambda b, h, query, key: query >= key, None, None, 512, 512)
+
+    def attend(q, k, v):
+        return flex_attention(q, k, v, lambda score, *at: 20 * torch.tanh(score / 20), mask)
+
+    compiled = torch.compile(attend, mode="max-autotune-no-cudagraphs", fullgraph=True)
+    result = with_gradients(compiled, operands, weight)
+    expected = with_gradients(attend, operands, weight)
+    torch.testing.assert_close(result, expected, rtol=1e-2, atol=1e-2)
 
 
 @pytest.mark.slow

@@ -95,6 +95,29 @@ def test_tuning_leaves_no_trace_in_an_input(device):
     assert total == 1 + x.sum()
 
 
+@triton.autotune(accumulate.configs, key=[], restore_value=["out"], reset_to_zero=["total"])
+@triton.jit
+def increment(x, out, total, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    value = tl.load(x + at, at < n) + 1
+    tl.store(out + at, value, at < n)
+    tl.atomic_add(total, tl.sum(tl.where(at < n, value, 0)))
+
+
+@pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
+def test_restore_value_and_reset_to_zero(device, compiler):
+    @torch.compile(backend=compiler, fullgraph=True)
+    def f(x):
+        total = x.new_zeros(1)
+        increment[lambda meta: (triton.cdiv(300, meta["BLOCK"]),)](x, x, total, 300)
+        return total
+
+    x = whole(device, 300)
+    for _ in range(2):  # only the first call tunes
+        expected = x + 1
+        assert f(x) == expected.sum() and torch.equal(x, expected)
+
+
 @pytest.mark.backends("sim:sm_90", "cuda")
 def test_a_kernel_that_dynamo_refuses_runs_between_graphs(device, recwarn):
     def clear(arguments):
