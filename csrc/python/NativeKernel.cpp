@@ -49,12 +49,17 @@ py::dict describe(const LaunchRecipe &recipe) {
   py::list tensorMaps;
   for (const TensorMapRecipe &map : recipe.tensorMaps)
     tensorMaps.append(py::dict("element_bytes"_a = map.elementBytes,
-                               "swizzle_bytes"_a = map.swizzleBytes, "box"_a = map.box));
+                               "swizzle_bytes"_a = map.swizzleBytes, "box"_a = map.box,
+                               "base"_a = map.base, "extents"_a = map.extents,
+                               "byte_strides"_a = map.byteStrides));
+  py::list steps;
+  for (const auto &[op, bits, lhs, rhs, immediate] : recipe.guards.program)
+    steps.append(py::make_tuple(unsigned(op), bits, lhs, rhs, immediate));
   return py::dict(
       "entry"_a = recipe.entry, "threads"_a = recipe.threads, "shared_bytes"_a = recipe.sharedBytes,
       "guard_steps"_a = recipe.guards.program.size(), "non_negative"_a = recipe.guards.nonNegative,
       "disjoint"_a = recipe.guards.disjoint, "tensor_maps"_a = tensorMaps,
-      "resident_programs"_a = recipe.residentPrograms);
+      "resident_programs"_a = recipe.residentPrograms, "steps"_a = steps);
 }
 
 py::dict describe(const Binary &binary) {

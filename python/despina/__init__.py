@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from despina import compiler, knobs, language, runtime, tools
 from despina._alias import install_as_triton
@@ -24,6 +24,10 @@ from despina.runtime.jit import (
     jit,
     reinterpret,
 )
+
+if TYPE_CHECKING:
+    from despina._export import Export as Export
+    from despina._export import export as export
 
 __version__ = "0.1.0"
 
@@ -60,7 +64,9 @@ _watch_for_dynamo()
 
 
 def __getattr__(name: str) -> Any:
-    """Imports `despina.testing` when it is first used: most programs never need it."""
+    """Imports `testing` and `export` when they are first used: most programs need neither."""
+    if name in ("Export", "export"):
+        return getattr(importlib.import_module("despina._export"), name)
     if name == "testing":
         return importlib.import_module("despina.testing")
     raise AttributeError(f"module 'despina' has no attribute {name!r}")

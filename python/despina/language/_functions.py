@@ -88,4 +88,9 @@ def cdiv(x: int, y: int) -> int:
 @_plain_primitive
 def next_power_of_2(n: int) -> int:
     """The least power of two that is at least `n`; 0 if `n` is not positive."""
-    return 1 << (int(n) - 1).bit_length() if n > 0 else 0
+    if not n > 0:
+        return 0
+    try:
+        return 1 << (int(n) - 1).bit_length()
+    except TypeError:  # `export` passes an integer that has no value until the launch
+        return 1 << (n - 1).bit_length()

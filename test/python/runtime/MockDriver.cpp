@@ -202,12 +202,12 @@ CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned x, unsigned y, 
                 true);
 }
 
-/// The map holds the address, then the extents.
+/// The map holds the address, then the extents, and further on the other arguments.
 CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
                                 void *address, const cuuint64_t *extents, const cuuint64_t *strides,
                                 const cuuint32_t *box, const cuuint32_t *steps,
-                                CUtensorMapInterleave, CUtensorMapSwizzle swizzle,
-                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
   const unsigned rowBytes = box[0] * (type == CU_TENSOR_MAP_DATA_TYPE_UINT64 ? 8 : 1u << type);
   bool legal = current && uintptr_t(map) % 64 == 0 && uintptr_t(address) % 16 == 0 && rank >= 1 &&
                rank <= 5 && rowBytes % 16 == 0 && (!swizzle || rowBytes <= 16u << swizzle);
@@ -220,5 +220,9 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
   ++controls.encodings;
   *map = {{uintptr_t(address)}};
   std::memcpy(&map->opaque[1], extents, rank * sizeof *extents);
+  std::memcpy(&map->opaque[6], strides, (rank - 1) * sizeof *strides);
+  std::memcpy(&map->opaque[10], box, rank * sizeof *box);
+  const std::array<unsigned, 5> modes{type, interleave, swizzle, promotion, fill};
+  std::memcpy(&map->opaque[13], modes.data(), sizeof modes);
   return CUDA_SUCCESS;
 }

@@ -1,0 +1,140 @@
+// Card: loads a GPU binary, and queues it with its hidden parameters.
+
+typedef struct {
+  const char *entry, *cubin, *ptx;
+  /// The oldest chip that runs it, and whether no newer one does.
+  int chip;
+  bool is_chip_specific;
+  unsigned threads, shared_bytes;
+  /// If not zero, the kernel loops over the grid itself, and this many copies fit on a processor.
+  unsigned resident_programs;
+  bool is_cooperative;
+  const step *steps;
+  unsigned step_count;
+  const disjoint_pair *pairs;
+  unsigned pair_count;
+  const map_recipe *maps;
+  unsigned map_count;
+  void *functions[MAX_CARDS];
+} card_code;
+
+typedef struct {
+  __attribute__((aligned(64))) uint64_t opaque[16];
+} tensor_map;
+
+static void load_function(card_code *code, int number) {
+  void *module = NULL, *function = NULL;
+  // A driver refuses a cubin for another chip or from a newer assembler, but assembles PTX itself.
+  const bool has_cubin =
+      code->cubin && driver.cuModuleLoadDataEx(&module, code->cubin, 0, NULL, NULL) == 0;
+  if ((has_cubin ||
+       succeeds(driver.cuModuleLoadDataEx(&module, code->ptx, 0, NULL, NULL), "load the code")) &&
+      succeeds(driver.cuModuleGetFunction(&function, module, code->entry), "find the kernel") &&
+      succeeds(driver.cuFuncSetAttribute(function, FUNCTION_SHARED_BYTES, (int)code->shared_bytes),
+               "reserve shared memory"))
+    __atomic_store_n(&code->functions[number], function, __ATOMIC_RELEASE);
+}
+
+/// Null after an error.
+static void *find_kernel(card_code *code, int number) {
+  void *function = __atomic_load_n(&code->functions[number], __ATOMIC_ACQUIRE);
+  if (function)
+    return function;
+  pthread_mutex_lock(&opening);
+  if (!code->functions[number])
+    load_function(code, number);
+  function = code->functions[number];
+  pthread_mutex_unlock(&opening);
+  return function;
+}
+
+/// Returns the guard that fails. If none does, the tensor maps' values are in `maps`.
+static const char *check_guards(const card_code *code, const call *self, map_values *maps) {
+  interval steps[MAX_STEPS];
+  for (unsigned index = 0; index < code->pair_count; ++index) {
+    const disjoint_pair *pair = &code->pairs[index];
+    if (overlap(self->spans[pair->first], self->spans[pair->second]))
+      return pair->complaint;
+  }
+  if (code->resident_programs && self->grid[0] * self->grid[1] * self->grid[2] > INT32_MAX)
+    return "a launch guard fails: the grid has too many programs";
+  if (!evaluate(code->steps, code->step_count, self, steps))
+    return "a launch guard fails: an index may be negative, wrap around or leave its row";
+  for (unsigned index = 0; index < code->map_count; ++index)
+    if (!resolve(&code->maps[index], steps, &maps[index]))
+      return "a launch guard fails: no tensor map can describe a tensor's extents and strides";
+  return NULL;
+}
+
+static bool encode(const map_recipe *recipe, const map_values *values, tensor_map *map) {
+  enum { NO_INTERLEAVE = 0, PROMOTE_TO_128_BYTES = 2, FILL_WITH_ZERO = 0 };
+  static const uint32_t unit_steps[5] = {1, 1, 1, 1, 1};
+  return succeeds(driver.cuTensorMapEncodeTiled(
+                      map, recipe->element_type, recipe->rank, (void *)(uintptr_t)values->base,
+                      values->extents, values->byte_strides, recipe->box, unit_steps, NO_INTERLEAVE,
+                      recipe->swizzle, PROMOTE_TO_128_BYTES, FILL_WITH_ZERO),
+                  "encode a tensor map");
+}
+
+/// The kernel's own parameters come first, then the grid if it loops over that, then the maps.
+static bool enqueue(card_code *code, const call *self, const card *device,
+                    const map_values *values) {
+  void *function = find_kernel(code, self->device);
+  if (!function)
+    return false;
+  void *parameters[MAX_PARAMETERS + 3 + MAX_MAPS];
+  void **next = parameters;
+  // The host is little-endian, so a narrow parameter is at the start of its slot.
+  for (unsigned index = 0; index < self->count; ++index)
+    *next++ = (void *)&self->parameters[index];
+
+  unsigned x = (unsigned)self->grid[0], y = (unsigned)self->grid[1], z = (unsigned)self->grid[2];
+  if (code->resident_programs) {
+    for (int axis = 0; axis < 3; ++axis)
+      *next++ = (void *)&self->grid[axis];
+    x = (unsigned)least(x * y * z, (wide)device->processors * code->resident_programs);
+    y = z = 1;
+  }
+  tensor_map maps[MAX_MAPS];
+  for (unsigned index = 0; index < code->map_count; ++index) {
+    if (!encode(&code->maps[index], &values[index], &maps[index]))
+      return false;
+    *next++ = &maps[index];
+  }
+  const unsigned threads = code->threads, bytes = code->shared_bytes;
+  return succeeds(code->is_cooperative
+                      ? driver.cuLaunchCooperativeKernel(function, x, y, z, threads, 1, 1, bytes,
+                                                         self->stream, parameters)
+                      : driver.cuLaunchKernel(function, x, y, z, threads, 1, 1, bytes, self->stream,
+                                              parameters, NULL),
+                  "launch the kernel");
+}
+
+static despina_status start_on_card(void *erased, const call *self, const char **reason) {
+  card_code *code = (card_code *)erased;
+  if (self->device < 0 || self->device >= MAX_CARDS)
+    return DESPINA_REFUSED;
+  const card *device = find_card(self->device);
+  if (!device)
+    return DESPINA_FAILED;
+  if (code->is_chip_specific ? device->chip != code->chip : device->chip < code->chip)
+    return DESPINA_REFUSED;
+  map_values maps[MAX_MAPS];
+  const char *objection = code->shared_bytes > (unsigned)device->shared_bytes
+                              ? "it needs more shared memory than this card has"
+                              : check_guards(code, self, maps);
+  if (objection) {
+    *reason = objection;
+    return DESPINA_REFUSED;
+  }
+
+  void *current = NULL;
+  if (!succeeds(driver.cuCtxGetCurrent(&current), "read the context") ||
+      (current != device->context &&
+       !succeeds(driver.cuCtxSetCurrent(device->context), "enter the card's context")))
+    return DESPINA_FAILED;
+  const bool is_queued = enqueue(code, self, device, maps);
+  if (current && current != device->context)
+    driver.cuCtxSetCurrent(current);
+  return is_queued ? DESPINA_OK : DESPINA_FAILED;
+}

@@ -1,0 +1,208 @@
+// Host: runs a CPU binary's programs on threads that last as long as the launch.
+
+#include <sched.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+  SCRATCH_ALIGNMENT = 64,
+  /// Starting a thread takes a few times less than this, so less work does not repay it.
+  NANOSECONDS_PER_THREAD = 100000,
+  /// How many ranges of programs a thread takes if all are equally quick.
+  RANGES_PER_THREAD = 8,
+  /// A program that has waited this often may be waiting for one that has no thread yet.
+  PATIENCE = 1000
+};
+
+typedef struct worker worker;
+typedef struct team team;
+
+struct worker {
+  // The compiled code reads these.
+  const uint64_t *parameters;
+  void *scratch;
+  void (*print)(worker *, const char *format, ...);
+  void (*fail)(worker *, uint32_t assertion, uint64_t program, uint64_t element);
+  int32_t (*wait)(worker *);
+  uint32_t grid[3];
+
+  team *owner;
+  unsigned waits;
+  pthread_t thread;
+  worker *earlier;
+};
+
+typedef struct {
+  int32_t (*entry)(worker *, uint64_t first, uint64_t last);
+  bool (*is_supported)(void);
+  uint64_t scratch_bytes;
+  /// Whether a program may wait for another. They are then handed out one at a time.
+  bool waits;
+  const char *const *assertions;
+  /// What one program took in the latest launch. Zero before the first.
+  uint64_t nanoseconds;
+} host_code;
+
+struct team {
+  const host_code *code;
+  const call *request;
+  uint64_t programs, range, next;
+  /// Guards the rest.
+  pthread_mutex_t mutex;
+  worker *latest;
+  const char *failure;
+  uint64_t failed_program;
+};
+
+static void stop(team *all, const char *failure, uint64_t program) {
+  pthread_mutex_lock(&all->mutex);
+  if (!all->failure) {
+    all->failed_program = program;
+    __atomic_store_n(&all->failure, failure, __ATOMIC_RELAXED);
+  }
+  pthread_mutex_unlock(&all->mutex);
+}
+
+static bool is_stopped(team *all) { return __atomic_load_n(&all->failure, __ATOMIC_RELAXED); }
+
+static void on_print(worker *self, const char *format, ...) {
+  (void)self;
+  va_list values;
+  va_start(values, format);
+  vprintf(format, values);
+  va_end(values);
+  fflush(stdout);
+}
+
+static void on_failure(worker *self, uint32_t assertion, uint64_t program, uint64_t element) {
+  (void)element;
+  stop(self->owner, self->owner->code->assertions[assertion], program);
+}
+
+/// Returns how many programs it ran.
+static uint64_t work(worker *self) {
+  team *all = self->owner;
+  uint64_t done = 0;
+  while (!is_stopped(all)) {
+    const uint64_t first = __atomic_fetch_add(&all->next, all->range, __ATOMIC_RELAXED);
+    if (first >= all->programs)
+      break;
+    const uint64_t last = all->programs - first < all->range ? all->programs : first + all->range;
+    self->waits = 0;
+    all->code->entry(self, first, last);
+    done += last - first;
+  }
+  return done;
+}
+
+static void *work_on_thread(void *self) {
+  work((worker *)self);
+  return NULL;
+}
+
+static int32_t on_wait(worker *self);
+
+/// One allocation holds the worker and its scratch area. Null if there is no memory.
+static worker *new_worker(team *all) {
+  const size_t offset = (sizeof(worker) / SCRATCH_ALIGNMENT + 1) * SCRATCH_ALIGNMENT;
+  void *memory = NULL;
+  if (posix_memalign(&memory, SCRATCH_ALIGNMENT, offset + all->code->scratch_bytes) != 0)
+    return NULL;
+  worker *self = (worker *)memset(memory, 0, sizeof(worker));
+  self->parameters = all->request->parameters;
+  self->scratch = (char *)memory + offset;
+  self->print = on_print;
+  self->fail = on_failure;
+  self->wait = on_wait;
+  for (int axis = 0; axis < 3; ++axis)
+    self->grid[axis] = (uint32_t)all->request->grid[axis];
+  self->owner = all;
+  return self;
+}
+
+/// If it cannot, the threads that there are do the work.
+static void add_thread(team *all) {
+  worker *helper = new_worker(all);
+  pthread_mutex_lock(&all->mutex);
+  if (helper && pthread_create(&helper->thread, NULL, work_on_thread, helper) == 0) {
+    helper->earlier = all->latest;
+    all->latest = helper;
+  } else {
+    free(helper);
+  }
+  pthread_mutex_unlock(&all->mutex);
+}
+
+static int32_t on_wait(worker *self) {
+  team *all = self->owner;
+  if (++self->waits % PATIENCE == 0 &&
+      __atomic_load_n(&all->next, __ATOMIC_RELAXED) < all->programs)
+    add_thread(all);
+  sched_yield();
+  return is_stopped(all);
+}
+
+/// A thread is listed before the one that added it ends, so an empty list means that all have.
+static void join_threads(team *all) {
+  for (;;) {
+    pthread_mutex_lock(&all->mutex);
+    worker *helper = all->latest;
+    all->latest = helper ? helper->earlier : NULL;
+    pthread_mutex_unlock(&all->mutex);
+    if (!helper)
+      return;
+    pthread_join(helper->thread, NULL);
+    free(helper);
+  }
+}
+
+static uint64_t thread_count(const host_code *code, uint64_t programs) {
+  const uint64_t each = __atomic_load_n(&code->nanoseconds, __ATOMIC_RELAXED);
+  const wide repaid = each ? (wide)each * programs / NANOSECONDS_PER_THREAD : programs;
+  const uint64_t wanted = repaid < programs ? (uint64_t)repaid : programs;
+  if (wanted < 2)
+    return 1;
+  cpu_set_t cores;
+  const char *setting = getenv("DESPINA_NUM_THREADS");
+  int limit = setting ? atoi(setting) : 0;
+  if (limit < 1)
+    limit = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  return wanted < (uint64_t)limit ? wanted : (uint64_t)limit;
+}
+
+static uint64_t now(void) {
+  struct timespec reading;
+  clock_gettime(CLOCK_MONOTONIC, &reading);
+  return (uint64_t)reading.tv_sec * 1000000000 + (uint64_t)reading.tv_nsec;
+}
+
+static despina_status start_on_host(void *erased, const call *self, const char **reason) {
+  host_code *code = (host_code *)erased;
+  if (self->device != DESPINA_CPU)
+    return DESPINA_REFUSED;
+  if (!code->is_supported()) {
+    *reason = "this processor lacks instructions that it was compiled for";
+    return DESPINA_REFUSED;
+  }
+  const uint64_t programs = (uint64_t)(self->grid[0] * self->grid[1] * self->grid[2]);
+  const uint64_t threads = thread_count(code, programs);
+  const uint64_t range = code->waits ? 1 : programs / (threads * RANGES_PER_THREAD) + 1;
+  team all = {code, self, programs, range, 0, PTHREAD_MUTEX_INITIALIZER, NULL, NULL, 0};
+  worker *caller = new_worker(&all);
+  if (!caller) {
+    say("there is no memory for the tiles of '" EXPORT_NAME "'");
+    return DESPINA_FAILED;
+  }
+  for (uint64_t count = 1; count < threads; ++count)
+    add_thread(&all);
+  const uint64_t begin = now(), done = work(caller);
+  __atomic_store_n(&code->nanoseconds, done ? (now() - begin) / done + 1 : 1, __ATOMIC_RELAXED);
+  join_threads(&all);
+  free(caller);
+  if (!all.failure)
+    return DESPINA_OK;
+  const uint64_t row = all.failed_program / (uint64_t)self->grid[0];
+  say("%s, in program (%u, %u, %u)", all.failure, (unsigned)(all.failed_program % self->grid[0]),
+      (unsigned)(row % self->grid[1]), (unsigned)(row / self->grid[1]));
+  return DESPINA_FAILED;
+}
