@@ -76,6 +76,25 @@ set_source_files_properties(gpu/emit/LibdeviceBitcode.cpp PROPERTIES
   COMPILE_DEFINITIONS LIBDEVICE_BITCODE="${LIBDEVICE_BITCODE}" OBJECT_DEPENDS ${LIBDEVICE_BITCODE}
   SKIP_PRECOMPILE_HEADERS ON)
 despina_library(cpu USES tile PRIVATE mlir PRECOMPILED mlir-headers)
+# What host code may call beyond the C library is compiled to bitcode, and linked into each kernel.
+set(host_library ${CMAKE_CURRENT_BINARY_DIR}/host-library.bc)
+set(host_library_sources cpu/math/Library.cc support/SpecialFunctions.cpp)
+add_custom_command(
+  OUTPUT ${host_library} DEPENDS ${host_library_sources}
+  COMMAND ${LLVM_CLANG} -std=c++20 -O1 -fPIC -fno-exceptions -fno-math-errno -fno-stack-protector
+          -I${CMAKE_CURRENT_SOURCE_DIR} -emit-llvm -c -o ${host_library}
+          ${CMAKE_CURRENT_SOURCE_DIR}/cpu/math/Library.cc)
+# ccache does not look at what is embedded, so the sources' digest goes on the command line.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${host_library_sources})
+set(host_library_digest "")
+foreach(source ${host_library_sources})
+  file(MD5 ${CMAKE_CURRENT_SOURCE_DIR}/${source} digest)
+  string(APPEND host_library_digest ${digest})
+endforeach()
+set_source_files_properties(cpu/math/LibraryBitcode.cpp PROPERTIES
+  COMPILE_DEFINITIONS SOURCES_${host_library_digest}
+  COMPILE_OPTIONS --embed-dir=${CMAKE_CURRENT_BINARY_DIR} OBJECT_DEPENDS ${host_library}
+  SKIP_PRECOMPILE_HEADERS ON)
 despina_library(sim USES support)
 despina_library(runtime USES cpu eval gpu sim PRIVATE mlir)
 despina_library(frontend USES tile PRIVATE pybind11 PRECOMPILED python-headers)

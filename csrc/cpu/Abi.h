@@ -47,6 +47,7 @@ struct Manifest {
   /// Whether it calls `wait`. Such programs are handed out one at a time, in order, since one that
   /// waits would hold up the rest of its range.
   bool waits = false;
+  bool prints = false;
   std::vector<Assertion> assertions;
 };
 

@@ -6,7 +6,7 @@
 #include <llvm/TargetParser/X86TargetParser.h>
 
 #include <map>
-#include <set>
+#include <stdexcept>
 
 using namespace llvm;
 
@@ -14,90 +14,100 @@ namespace despina::cpu {
 
 namespace {
 
-using Features = std::set<std::string>;
+using Targets = std::map<std::string, Target, std::less<>>;
 
-Features hostFeatures() {
-  Features features;
-  for (const auto &entry : sys::getHostCPUFeatures())
-    if (entry.getValue())
-      features.insert(entry.getKey().str());
-  return features;
+Triple hostTriple() { return Triple(sys::getProcessTriple()); }
+
+/// Empty for a feature that LLVM does not look for, since every such processor has it.
+std::optional<bool> hostHas(StringRef feature) {
+  static const StringMap<bool> features = sys::getHostCPUFeatures();
+  const auto found = features.find(feature);
+  return found == features.end() ? std::nullopt : std::optional(found->second);
 }
 
-Features featuresOfX86(StringRef processor) {
-  SmallVector<StringRef> names;
-  X86::getFeaturesForCPU(processor, names);
-  return {names.begin(), names.end()};
-}
-
-Target describe(std::string name, const Triple &triple, std::string processor,
-                const Features &features) {
-  Target target{std::move(name), triple.str(), std::move(processor)};
-  for (const std::string &feature : features)
-    target.features += (target.features.empty() ? "+" : ",+") + feature;
+/// A level of the x86-64 psABI, with those of `extras` that the host has. Naming no model lets
+/// machines share cached and exported code.
+Target x86Target(const char *level, ArrayRef<StringRef> extras = {}) {
+  SmallVector<StringRef> features;
+  X86::getFeaturesForCPU(level, features);
+  copy_if(extras, std::back_inserter(features),
+          [](StringRef extra) { return hostHas(extra).value_or(false); });
+  Target target{"baseline", hostTriple().str(), level, "+" + join(features, ",+")};
+  if (target.has("avx2")) {
+    target.name = "avx2";
+    target.vectorBytes = 32;
+  }
+  if (target.has("avx512f")) {
+    target.name = "avx512";
+    target.vectorBytes = 64;
+    target.vectorRegisters = 32;
+  }
+  target.hasCheapMasks = target.has("avx512bw");
+  target.hasMultiplyAdd = target.has("fma");
+  target.convertsHalves = target.has("f16c");
+  target.hasBf16Dot = target.has("avx512bf16");
+  target.hasInt8Dot = target.has("avx512vnni") || target.has("avxvnni");
   return target;
 }
 
-using Targets = std::map<std::string, Target, std::less<>>;
-
-/// The levels of the x86-64 psABI that this host has, each with the few further features that the
-/// back end asks for. Naming no model lets machines share cached and exported code.
-Targets x86Targets(const Triple &triple) {
-  const Features host = hostFeatures();
-  auto hasAll = [&](std::initializer_list<const char *> names) {
-    return all_of(names, [&](const char *name) { return host.contains(name); });
-  };
-  Targets targets;
-  auto add = [&](const char *name, const char *level, std::initializer_list<const char *> extras) {
-    Features features = featuresOfX86(level);
-    for (const char *extra : extras)
-      if (host.contains(extra))
-        features.insert(extra);
-    Target target = describe(name, triple, level, features);
-    target.hasCheapMasks = target.has("avx512bw");
-    target.vectorBytes = target.has("avx512f") ? 64 : target.has("avx2") ? 32 : 16;
-    target.vectorRegisters = target.has("avx512f") ? 32 : 16;
-    target.hasMultiplyAdd = target.has("fma");
-    target.convertsHalves = target.has("f16c");
-    target.hasBf16Dot = target.has("avx512bf16");
-    target.hasInt8Dot = target.has("avx512vnni") || target.has("avxvnni");
-    targets[""] = targets[name] = target;
-  };
-  add("baseline", "x86-64", {});
-  if (!hasAll({"avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}))
-    return targets;
-  add("avx2", "x86-64-v3", {"avxvnni"});
-  if (hasAll({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}))
-    add("avx512", "x86-64-v4", {"avx512bf16", "avx512vnni", "avx512vbmi"});
-  return targets;
-}
-
-Targets findTargets() {
-  const Triple triple(sys::getProcessTriple());
-  if (triple.getArch() == Triple::x86_64)
-    return x86Targets(triple);
-  Target target = describe("baseline", triple, "generic", {});
-  if (triple.isAArch64()) {
+Target genericTarget() {
+  Target target{"baseline", hostTriple().str(), "generic"};
+  if (hostTriple().isAArch64()) {
     target.features = "+neon";
     target.vectorRegisters = 32;
     target.hasMultiplyAdd = target.convertsHalves = true;
   }
-  return {{"", target}, {"baseline", target}};
+  return target;
+}
+
+Targets findHostTargets() {
+  std::vector<Target> narrowestFirst = {genericTarget()};
+  if (hostTriple().getArch() == Triple::x86_64)
+    narrowestFirst = {x86Target("x86-64"), x86Target("x86-64-v3", {"avxvnni"}),
+                      x86Target("x86-64-v4", {"avx512bf16", "avx512vnni", "avx512vbmi"})};
+  Targets targets;
+  for (const Target &target : narrowestFirst)
+    if (target.runsHere())
+      targets[""] = targets[target.name] = target;
+  return targets;
+}
+
+Targets findPortableTargets() {
+  if (hostTriple().getArch() != Triple::x86_64)
+    return {{"generic", genericTarget()}};
+  Targets targets;
+  for (const char *level : {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"})
+    targets[level] = x86Target(level);
+  return targets;
 }
 
 } // namespace
 
 bool Target::has(std::string_view feature) const {
   return any_of(split(features, ','),
-                [&](StringRef entry) { return entry.drop_front() == StringRef(feature); });
+                [&](StringRef entry) { return entry.substr(1) == StringRef(feature); });
+}
+
+bool Target::runsHere() const {
+  return all_of(split(features, ','),
+                [](StringRef entry) { return hostHas(entry.substr(1)).value_or(true); });
 }
 
 const Target &hostTarget(std::string_view limit) {
-  static const Targets targets = findTargets();
+  static const Targets targets = findHostTargets();
   const auto found = targets.find(limit);
   if (found == targets.end())
-    throw std::invalid_argument("DESPINA_ARCH is " + std::string(limit) +
-                                ", which this processor lacks");
+    throw std::invalid_argument("this processor lacks " + std::string(limit));
+  return found->second;
+}
+
+const Target &portableTarget(std::string_view level) {
+  static const Targets targets = findPortableTargets();
+  const auto found = targets.find(level);
+  if (found == targets.end())
+    throw std::invalid_argument("the processor must be one of " +
+                                join(make_first_range(targets), ", ") + ", got '" +
+                                std::string(level) + "'");
   return found->second;
 }
 

@@ -30,10 +30,16 @@ struct Target {
 
   /// Whether LLVM's `feature`, such as "avx512f", may be used. For choosing an intrinsic only.
   bool has(std::string_view feature) const;
+  /// Whether this process can run its code.
+  bool runsHere() const;
 };
 
 /// The processor that this process runs on. `limit` narrows it to "avx512", "avx2" or "baseline"
 /// (what every processor of its architecture has). Throws std::invalid_argument if it lacks that.
 const Target &hostTarget(std::string_view limit = "");
+
+/// A level of this architecture, such as "x86-64-v3", with nothing that is special to this
+/// processor, which need not even have it. Throws std::invalid_argument if there is no such level.
+const Target &portableTarget(std::string_view level);
 
 } // namespace despina::cpu

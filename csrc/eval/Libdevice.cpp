@@ -5,7 +5,7 @@
 #include "eval/Libdevice.h"
 
 #include "eval/Planner.h"
-#include "eval/SpecialFunctions.h"
+#include "support/SpecialFunctions.h"
 
 #include <cfenv>
 #include <cmath>

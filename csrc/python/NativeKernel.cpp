@@ -1,5 +1,6 @@
 #include "python/NativeKernel.h"
 
+#include "python/HostBindings.h"
 #include "runtime/Errors.h"
 
 #include <pybind11/stl.h>
@@ -21,6 +22,12 @@ void printThroughPython(std::string_view text) {
 }
 
 void launchOnHost(Kernel &kernel, Launch launch, const Specializer &arguments) {
+  launch.print = printThroughPython;
+  if (typeid(kernel) == typeid(HostKernel)) {
+    launch.threads = launch.programs() > 1 ? hostThreads() : 1;
+    const py::gil_scoped_release released;
+    return kernel.launch(launch);
+  }
   std::vector<std::string> names;
   std::vector<MemoryRange> storage(arguments.spans.begin(), arguments.spans.end());
   for (const Specializer::Origin &origin : arguments.origins) {
@@ -33,7 +40,6 @@ void launchOnHost(Kernel &kernel, Launch launch, const Specializer &arguments) {
   }
   launch.names = names;
   launch.storage = storage;
-  launch.print = printThroughPython;
   const py::gil_scoped_release released;
   kernel.launch(launch);
 }
@@ -75,6 +81,8 @@ py::dict describe(const Binary &binary) {
 }
 
 py::dict describeBinary(const NativeKernel &self, bool general, bool withListings) {
+  if (auto *host = dynamic_cast<HostKernel *>(self.kernel.get()))
+    return describeHostBinary(*host, general, withListings);
   PtxKernel &kernel = asPtx(self);
   Compilation listed = kernel.compilation;
   listed.options.general = general;
@@ -189,7 +197,14 @@ void bindNativeKernel(py::module_ &module) {
       .def_property_readonly("tile", [](Self self) { return self.kernel->compilation.tileText; })
       .def_property_readonly("effects", [](Self self) { return asTuple(self.kernel->effects); })
       .def_property_readonly("general_launches",
-                             [](Self self) { return asPtx(self).generalLaunches(); })
+                             [](Self self) {
+                               const auto *host = dynamic_cast<HostKernel *>(self.kernel.get());
+                               return host ? host->generalLaunches()
+                                           : asPtx(self).generalLaunches();
+                             })
+      .def_property_readonly(
+          "is_host_code",
+          [](Self self) { return dynamic_cast<HostKernel *>(self.kernel.get()) != nullptr; })
       .def(
           "wait", [](Self self) { self.kernel->wait(checkSignals); }, withoutLock)
       .def("binary", describeBinary, "general"_a, "listings"_a)

@@ -1,5 +1,6 @@
 #include "python/RuntimeBindings.h"
 
+#include "python/HostBindings.h"
 #include "runtime/Errors.h"
 #include "runtime/cache/Digest.h"
 #include "runtime/cache/DiskCache.h"
@@ -134,6 +135,7 @@ void bindSettings(py::module_ &module) {
       .def_property_readonly("name", &Target::name)
       .def_property_readonly("is_card",
                              [](const Target &self) { return self.backend == Backend::Cuda; })
+      .def_property_readonly("processor", describeProcessor)
       .def_readonly("arch", &Target::arch)
       .def_readonly("chip", &Target::chip);
   module.def("target_for",
@@ -176,6 +178,7 @@ void bindRuntime(py::module_ &module) {
   Py_AtExit(leaveAbandonedWork);
   bindSettings(module);
   bindCache(module);
+  bindHost(module);
 
   py::class_<Compilation>(module, "Compilation")
       .def(py::init(&makeCompilation), "name"_a, "target"_a, "num_warps"_a, "num_stages"_a,

@@ -93,18 +93,34 @@ private:
   std::string transcript;
 };
 
+/// DESPINA_ARCH narrows either the card or the CPU.
+void readArch(const Variable &variable, Settings &settings) {
+  settings.arch = variable.choice<unsigned>({{"sm_80", 80},
+                                             {"sm_86", 86},
+                                             {"sm_89", 89},
+                                             {"sm_90", 90},
+                                             {"sm_90a", 90},
+                                             {"avx512", 0},
+                                             {"avx2", 0},
+                                             {"baseline", 0}},
+                                            0);
+  if (!settings.arch)
+    settings.hostArch = variable.text;
+}
+
 void readCompilationSettings(Reader &reader, Settings &settings) {
+  readArch(reader.own("ARCH"), settings);
+  const Target native = nativeTarget(settings);
   const Variable backend = reader.own("BACKEND");
   const auto simulated = [](unsigned arch) { return Target{Backend::Simulator, arch, arch}; };
-  settings.hostTarget = backend.choice<Target>({{"reference", {}},
+  settings.hostTarget = backend.choice<Target>({{"native", native},
+                                                {"reference", {}},
                                                 {"sim:sm_80", simulated(80)},
                                                 {"sim:sm_86", simulated(86)},
                                                 {"sim:sm_89", simulated(89)},
                                                 {"sim:sm_90", simulated(90)}},
                                                {});
   settings.hostTargetIsChosen = !backend.text.empty();
-  settings.arch = reader.own("ARCH").choice<unsigned>(
-      {{"sm_80", 80}, {"sm_86", 86}, {"sm_89", 89}, {"sm_90", 90}, {"sm_90a", 90}}, 0);
   for (std::string &name : split(reader.own("DISABLE").text, ", "))
     settings.disabled.insert(std::move(name));
   settings.verify = reader.own("VERIFY").flag(false);

@@ -16,6 +16,8 @@ struct Settings {
   bool hostTargetIsChosen = false;
   /// 0 compiles for the card itself.
   unsigned arch = 0;
+  /// The widest vector instructions that native code may use. Empty allows all.
+  std::string hostArch;
   std::set<std::string, std::less<>> disabled;
   bool verify = false;
   bool debug = false;

@@ -1,5 +1,6 @@
 #include "runtime/Target.h"
 
+#include "cpu/Target.h"
 #include "runtime/Errors.h"
 #include "runtime/Settings.h"
 #include "runtime/cuda/Card.h"
@@ -11,6 +12,8 @@ static std::string archName(unsigned arch) { return "sm_" + std::to_string(arch)
 std::string Target::name() const {
   if (backend == Backend::Reference)
     return "reference";
+  if (backend == Backend::Native)
+    return "native";
   return (backend == Backend::Simulator ? "sim:" : "cuda:") + archName(arch);
 }
 
@@ -25,6 +28,16 @@ Target cardTarget(unsigned chip, const Settings &settings) {
     throw UsageError("DESPINA_ARCH is " + archName(settings.arch) + ", whose code cannot run on " +
                      archName(chip));
   return {Backend::Cuda, settings.arch, chip};
+}
+
+Target nativeTarget(const Settings &settings, const std::string &level) {
+  try {
+    return {.backend = Backend::Native,
+            .processor =
+                level.empty() ? &cpu::hostTarget(settings.hostArch) : &cpu::portableTarget(level)};
+  } catch (const std::invalid_argument &error) {
+    throw UsageError((level.empty() ? "DESPINA_ARCH: " : "") + std::string(error.what()));
+  }
 }
 
 Target targetFor(DeviceIndex device, const Settings &settings) {

@@ -4,6 +4,10 @@
 #include <cstdint>
 #include <string>
 
+namespace despina::cpu {
+struct Target;
+} // namespace despina::cpu
+
 namespace despina::runtime {
 
 struct Settings;
@@ -12,7 +16,7 @@ struct Settings;
 using DeviceIndex = int;
 inline constexpr DeviceIndex hostDevice = -1;
 
-enum class Backend : uint8_t { Reference, Simulator, Cuda };
+enum class Backend : uint8_t { Reference, Simulator, Cuda, Native };
 
 struct Target {
   Backend backend = Backend::Reference;
@@ -20,6 +24,8 @@ struct Target {
   unsigned arch = 0;
   /// The compute capability of the card, which the cubin is assembled for. At least `arch`.
   unsigned chip = 0;
+  /// What native code is compiled for. It lives as long as the process.
+  const cpu::Target *processor = nullptr;
 
   /// As DESPINA_BACKEND spells it, or such as "cuda:sm_90".
   std::string name() const;
@@ -27,6 +33,10 @@ struct Target {
 
 /// The target for a card of compute capability `chip`. Throws UsageError if it is too old.
 Target cardTarget(unsigned chip, const Settings &settings);
+
+/// Native code for this processor, as DESPINA_ARCH narrows it, or for a `level` such as
+/// "x86-64-v3". Throws UsageError if there is no such thing.
+Target nativeTarget(const Settings &settings, const std::string &level = "");
 
 /// The target for tensors on `device`. Only a CUDA device needs the driver.
 Target targetFor(DeviceIndex device, const Settings &settings);

@@ -57,12 +57,18 @@ class Settings:
 class Target:
     name: str
     is_card: bool
+    #: For native code: its "name", "triple", "level", "features" and "vector_bits".
+    processor: dict[str, Any] | None
     arch: int
     chip: int
 
 def settings() -> Settings: ...
 def target_for(device: int, /) -> Target: ...
 def reference_target() -> Target: ...
+def native_target(level: str = "") -> Target:
+    """For this processor, or for a level such as "x86-64-v3", whatever DESPINA_BACKEND says."""
+
+def host_threads() -> int: ...
 def card_target(capability: int, /) -> Target: ...
 def card_properties(device: int, /) -> dict[str, int]: ...
 def card_identity(device: int, /) -> tuple[str, int, int]:
@@ -104,6 +110,7 @@ class Kernel:
     #: The parameters read and written, then whether unknown memory is read, and written.
     effects: tuple[list[int], list[int], bool, bool]
     general_launches: int
+    is_host_code: bool
     def __init__(
         self,
         compilation: Compilation,

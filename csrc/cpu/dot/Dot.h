@@ -29,6 +29,8 @@ struct DotShape {
   mlir::Type a, b, result;
   bool aIsTransposed = false;
   bool bIsTransposed = false;
+  /// Whether `DotOperands::depth` may be given, which takes more scratch.
+  bool mayBeDeep = false;
 };
 
 struct DotOperands {
@@ -40,6 +42,8 @@ struct DotOperands {
   Matrix result;
   /// `dotScratchBytes` bytes, aligned to `ScratchAlignment`, which are free again afterwards.
   llvm::Value *scratch = nullptr;
+  /// An `i64` K to use in place of the shape's, of which it is a positive multiple. Optional.
+  llvm::Value *depth = nullptr;
 };
 
 uint64_t dotScratchBytes(const Target &target, const DotShape &shape);

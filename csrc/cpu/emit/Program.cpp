@@ -74,6 +74,7 @@ Value *Program::parameter(unsigned index, Type *type) {
 }
 
 void Program::emitPrint(StringRef format, ArrayRef<Value *> arguments) {
+  manifest.prints = true;
   Type *pointer = builder.getPtrTy();
   SmallVector<Value *> operands = {worker, builder.CreateGlobalString(format)};
   append_range(operands, arguments);

@@ -1,20 +1,19 @@
 #include "gpu/emit/EmitPtx.h"
 
+#include "tile/LlvmSetup.h"
+
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
-#include <llvm/InitializePasses.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/BuryPointer.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
-
-#include <mutex>
 
 using namespace llvm;
 
@@ -37,32 +36,16 @@ std::string entryNameFor(StringRef pythonName) {
 
 namespace {
 
-/// LLVM gave up. Its objects are then in no state to be destroyed.
-struct FatalError : CompilerBug {
-  using CompilerBug::CompilerBug;
-};
-
-void initializeLlvm() {
+void registerNvptx() {
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
-  PassRegistry &passes = *PassRegistry::getPassRegistry();
-  initializeCore(passes);
-  initializeAnalysis(passes);
-  initializeTarget(passes);
-  initializeTransformUtils(passes);
-  initializeScalarOpts(passes);
-  // This copy of LLVM is private to Despina, and so are its global settings.
   cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "nvptx-short-ptr", "true");
-  install_fatal_error_handler([](void *, const char *reason, bool) {
-    throw FatalError(std::string("LLVM failed: ") + reason);
-  });
 }
 
 std::unique_ptr<TargetMachine> makeMachine(const Target &target) {
-  static std::once_flag once;
-  std::call_once(once, initializeLlvm);
+  setUpLlvm(registerNvptx);
   Triple triple("nvptx64-nvidia-cuda");
   std::string error;
   const llvm::Target *nvptx = TargetRegistry::lookupTarget(triple, error);
@@ -175,7 +158,7 @@ std::string emitPtx(mlir::func::FuncOp kernel, const LaunchRecipe &recipe,
     if (llvmListing)
       *llvmListing = compilation->listing();
     return compilation->selectInstructions();
-  } catch (const FatalError &) {
+  } catch (const LlvmFailure &) {
     BuryPointer(std::move(compilation));
     throw;
   }

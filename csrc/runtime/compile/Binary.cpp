@@ -17,13 +17,15 @@ concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 /// Passes all of a record's fields to `visit`. The bindings fail to compile if one is left out.
 template <typename T, typename Visit>
 void visitFields(T &record, Visit &visit) {
-  if constexpr (Is<T, gpu::Remark> || Is<T, SourcePosition> || Is<T, LaunchGuards>) {
+  if constexpr (Is<T, gpu::Remark> || Is<T, SourcePosition> || Is<T, LaunchGuards> ||
+                Is<T, cpu::Remark> || Is<T, cpu::Assertion>) {
     auto &[a, b, c] = record;
     visit(a, b, c);
   } else if constexpr (Is<T, Assembly>) {
     auto &[a, b, c, d] = record;
     visit(a, b, c, d);
-  } else if constexpr (Is<T, gpu::Kernel> || Is<T, LaunchStep>) {
+  } else if constexpr (Is<T, gpu::Kernel> || Is<T, LaunchStep> || Is<T, cpu::Kernel> ||
+                       Is<T, cpu::Manifest>) {
     auto &[a, b, c, d, e] = record;
     visit(a, b, c, d, e);
   } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe>) {
@@ -96,22 +98,29 @@ struct Reader {
   }
 };
 
-} // namespace
-
-std::string serialize(const Binary &binary) {
+std::string withVersion(const auto &binary) {
   Writer writer;
   writer(manifestVersion, binary);
   return std::move(writer.bytes);
 }
 
-std::optional<Binary> deserialize(std::string_view bytes) {
+} // namespace
+
+std::string serialize(const Binary &binary) { return withVersion(binary); }
+std::string serialize(const HostBinary &binary) { return withVersion(binary); }
+
+template <typename T>
+std::optional<T> deserialize(std::string_view bytes) {
   Reader reader{bytes};
   if (reader.next<uint32_t>() != manifestVersion)
     return std::nullopt;
-  auto binary = reader.next<Binary>();
+  auto binary = reader.next<T>();
   if (reader.failed || !reader.rest.empty())
     return std::nullopt;
   return binary;
 }
+
+template std::optional<Binary> deserialize(std::string_view);
+template std::optional<HostBinary> deserialize(std::string_view);
 
 } // namespace despina::runtime

@@ -1,6 +1,7 @@
-// Binary: one compiled variant of a GPU kernel, and the form in which the cache keeps it.
+// Binary: one compiled variant of a kernel, and the form in which the cache keeps it.
 #pragma once
 
+#include "cpu/Compile.h"
 #include "gpu/Compile.h"
 #include "runtime/assembler/Assembler.h"
 
@@ -14,9 +15,13 @@ struct Binary {
   Assembly assembly;
 };
 
+using HostBinary = cpu::Kernel;
+
 std::string serialize(const Binary &binary);
+std::string serialize(const HostBinary &binary);
 
 /// Nothing if the bytes are of another version, or malformed.
-std::optional<Binary> deserialize(std::string_view bytes);
+template <typename T = Binary>
+std::optional<T> deserialize(std::string_view bytes);
 
 } // namespace despina::runtime

@@ -3,7 +3,9 @@
 #include "runtime/Errors.h"
 #include "runtime/cache/Digest.h"
 #include "runtime/cache/DiskCache.h"
+#include "support/Contain.h"
 
+#include <algorithm>
 #include <fcntl.h>
 #include <sstream>
 
@@ -16,9 +18,13 @@ std::string describe(const Target &target, const gpu::Options &options) {
   const auto &[arch, warps, stages, registers, fuse, flush, general, verify, listings, disabled] =
       options;
   std::ostringstream text;
-  text << "target=" << target.name() << " chip=" << target.chip << " arch=" << arch
-       << " warps=" << warps << " stages=" << stages << " max-registers=" << registers
-       << " fuse=" << fuse << " flush=" << flush << " general=" << general << " verify=" << verify
+  text << "target=" << target.name();
+  if (const cpu::Target *processor = target.processor)
+    text << " processor=" << processor->processor << " features=" << processor->features;
+  else
+    text << " chip=" << target.chip << " arch=" << arch << " warps=" << warps
+         << " stages=" << stages << " max-registers=" << registers << " flush=" << flush;
+  text << " fuse=" << fuse << " general=" << general << " verify=" << verify
        << " listings=" << listings << " disable=";
   for (const std::string &name : disabled)
     text << name << ",";
@@ -51,15 +57,19 @@ std::string withOptions(const Compilation &compilation) {
   return "// " + describe(compilation.target, compilation.options) + "\n" + compilation.tileText;
 }
 
-void dumpKernel(const Compilation &compilation, const gpu::Kernel &kernel) {
+void dumpListings(const Compilation &compilation, const auto &kernel) {
   for (const auto &[stage, listing] : kernel.listings)
     dump(compilation, stage, listing);
-  dump(compilation, "ptx", kernel.ptx);
   std::ostringstream remarks;
-  for (const gpu::Remark &remark : kernel.remarks)
+  for (const auto &remark : kernel.remarks)
     remarks << remark.position.file << ":" << remark.position.line << ":" << remark.position.column
             << ": " << remark.fastPath << ": " << remark.message << "\n";
   dump(compilation, "remarks", remarks.str());
+}
+
+void dumpKernel(const Compilation &compilation, const gpu::Kernel &kernel) {
+  dumpListings(compilation, kernel);
+  dump(compilation, "ptx", kernel.ptx);
 }
 
 void dumpAssembly(const Compilation &compilation, const Assembly &assembly) {
@@ -67,21 +77,34 @@ void dumpAssembly(const Compilation &compilation, const Assembly &assembly) {
   dump(compilation, "cubin", assembly.cubin);
 }
 
-std::optional<Binary> loadCached(const Compilation &compilation, const std::string &key) {
+void dumpBinary(const Compilation &compilation, const Binary &binary) {
+  dumpKernel(compilation, binary.kernel);
+  dumpAssembly(compilation, binary.assembly);
+}
+
+void dumpBinary(const Compilation &compilation, const HostBinary &binary) {
+  dumpListings(compilation, binary);
+  dump(compilation, "o", binary.object);
+}
+
+template <typename T>
+std::optional<T> loadCached(const Compilation &compilation, const std::string &key) {
   const std::optional<std::string> bytes = DiskCache(*compilation.settings).load(key);
-  std::optional<Binary> binary = bytes ? deserialize(*bytes) : std::nullopt;
-  if (binary) {
-    dumpKernel(compilation, binary->kernel);
-    dumpAssembly(compilation, binary->assembly);
-  }
+  std::optional<T> binary = bytes ? deserialize<T>(*bytes) : std::nullopt;
+  if (binary)
+    dumpBinary(compilation, *binary);
   return binary;
 }
 
-gpu::Kernel generatePtx(const Compilation &compilation) {
+/// Runs a back end on the kernel, and sorts what it throws into the user's faults and ours.
+auto generate(const Compilation &compilation, auto backEnd)
+    -> decltype(backEnd(std::declval<tile::Module &>())) {
   try {
-    tile::Module module;
-    module.parse(compilation.tileText);
-    return gpu::compile(module, compilation.options);
+    return contained([&] {
+      tile::Module module;
+      module.parse(compilation.tileText);
+      return backEnd(module);
+    });
   } catch (const KernelError &error) {
     throw RejectedKernel(error);
   } catch (const OutOfResources &) {
@@ -93,6 +116,33 @@ gpu::Kernel generatePtx(const Compilation &compilation) {
   } catch (const std::exception &fault) {
     reportBug(compilation, fault);
   }
+}
+
+gpu::Kernel generatePtx(const Compilation &compilation) {
+  return generate(compilation,
+                  [&](tile::Module &module) { return gpu::compile(module, compilation.options); });
+}
+
+/// An identifier of C, so that exported code can be declared.
+std::string hostEntryName(const Compilation &compilation) {
+  std::string name = "despina_" + compilation.name;
+  std::ranges::replace_if(name, [](unsigned char c) { return c > 127 || !std::isalnum(c); }, '_');
+  return compilation.options.general ? name + "_general" : name;
+}
+
+HostBinary buildForHost(const Compilation &compilation) {
+  const gpu::Options &given = compilation.options;
+  const cpu::Options options{.target = *compilation.target.processor,
+                             .entry = hostEntryName(compilation),
+                             .fuseMultiplyAdd = given.fuseMultiplyAdd,
+                             .general = given.general,
+                             .verifyEach = given.verifyEach,
+                             .keepListings = given.keepListings,
+                             .disabled = given.disabled};
+  HostBinary binary =
+      generate(compilation, [&](tile::Module &module) { return cpu::compile(module, options); });
+  dumpBinary(compilation, binary);
+  return binary;
 }
 
 Assembly assemble(const Compilation &compilation, const gpu::Kernel &kernel) {
@@ -141,33 +191,50 @@ Binary buildOrGeneralize(const Compilation &compilation) {
   return binary;
 }
 
-Binary compileOnce(const Compilation &compilation, const std::string &key) {
+bool isWorthKeeping(const Binary &binary) { return !binary.assembly.isFallback; }
+bool isWorthKeeping(const HostBinary &) { return true; }
+
+template <typename T>
+using Builder = T (*)(const Compilation &);
+
+template <typename T>
+T compileOnce(const Compilation &compilation, const std::string &key, Builder<T> builder) {
   const DiskCache cache(*compilation.settings);
   const DiskCache::Claim claim(cache, key);
-  if (std::optional<Binary> madeElsewhere = loadCached(compilation, key))
+  if (std::optional<T> madeElsewhere = loadCached<T>(compilation, key))
     return std::move(*madeElsewhere);
 
-  Binary binary = buildOrGeneralize(compilation);
-  if (!binary.assembly.isFallback)
+  T binary = builder(compilation);
+  if (isWorthKeeping(binary))
     cache.store(key, serialize(binary));
   return binary;
+}
+
+template <typename T>
+std::shared_future<T> start(const Compilation &compilation, Builder<T> builder) {
+  dump(compilation, "input", withOptions(compilation));
+  const std::string key = compilation.key();
+  if (std::optional<T> cached = loadCached<T>(compilation, key)) {
+    std::promise<T> ready;
+    ready.set_value(std::move(*cached));
+    return ready.get_future();
+  }
+  return runInBackground([=] { return compileOnce(compilation, key, builder); });
 }
 
 } // namespace
 
 std::string Compilation::key() const {
-  return digest({"binary", buildId(), describe(target, options), toolchain.identity, tileText});
+  return digest({"binary", buildId(), describe(target, options), toolchain.identity, tileText,
+                 target.processor ? name : ""});
 }
 
 PendingBinary startCompiling(const Compilation &compilation) {
-  dump(compilation, "input", withOptions(compilation));
-  const std::string key = compilation.key();
-  if (std::optional<Binary> cached = loadCached(compilation, key)) {
-    std::promise<Binary> ready;
-    ready.set_value(std::move(*cached));
-    return ready.get_future();
-  }
-  return runInBackground([compilation, key] { return compileOnce(compilation, key); });
+  return start(compilation, buildOrGeneralize);
+}
+
+PendingHostBinary startCompilingForHost(const Compilation &compilation) {
+  return start(compilation, buildForHost);
 }
 
 void reportBug(const Compilation &compilation, const std::exception &fault) {

@@ -28,6 +28,10 @@ using PendingBinary = std::shared_future<Binary>;
 /// OutOfResources, AssemblerError or ReportedBug.
 PendingBinary startCompiling(const Compilation &compilation);
 
+/// The same for a native target, which reads only those options that are not a card's.
+using PendingHostBinary = std::shared_future<HostBinary>;
+PendingHostBinary startCompilingForHost(const Compilation &compilation);
+
 /// Writes a file that reproduces a fault in Despina, and throws ReportedBug.
 [[noreturn]] void reportBug(const Compilation &compilation, const std::exception &fault);
 

@@ -2,6 +2,7 @@
 
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
+#include "runtime/host/HostKernel.h"
 #include "runtime/launch/Guards.h"
 #include "sim/Simulator.h"
 
@@ -44,7 +45,9 @@ private:
 } // namespace
 
 std::unique_ptr<Kernel> Kernel::create(Compilation compilation, tile::ParameterEffects effects) {
-  if (compilation.target.backend == Backend::Reference)
+  if (compilation.target.backend == Backend::Native && HostKernel::accepts(compilation))
+    return std::make_unique<HostKernel>(std::move(compilation), std::move(effects));
+  if (!compilation.target.arch)
     return std::make_unique<ReferenceKernel>(std::move(compilation), std::move(effects));
   return std::make_unique<PtxKernel>(std::move(compilation), std::move(effects));
 }

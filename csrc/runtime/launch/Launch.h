@@ -30,6 +30,8 @@ struct Launch {
   std::span<const std::string> names;
   std::span<const MemoryRange> storage;
   void (*print)(std::string_view) = nullptr;
+  /// For native code: how many threads may share the programs.
+  unsigned threads = 1;
 
   uint64_t programs() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
 };

@@ -131,23 +131,27 @@ class CompiledKernel:
 
     @property
     def asm(self) -> Mapping[str, Any]:
-        """Its keys are "tile", and for a GPU target "gpu", "llvm", "ptx" and "cubin"."""
+        """Its keys are "tile", "llvm", and "gpu", "ptx" and "cubin", or "asm" and "object"."""
         makers: dict[str, Callable[[], Any]] = {"tile": lambda: self._native.tile}
         if self._target.chip:
             makers["gpu"] = lambda: self._listings["gpu"]
             makers["llvm"] = lambda: self._listings["llvm"]
             makers["ptx"] = lambda: self._binary["ptx"]
             makers["cubin"] = lambda: self._assembly[0]
+        elif self._native.is_host_code:
+            makers["llvm"] = lambda: self._listings["llvm"]
+            makers["asm"] = lambda: self._listings["asm"]
+            makers["object"] = lambda: self._binary["object"]
         return _Listings(makers)
 
     @property
     def remarks(self) -> list[Remark]:
         """What each fast path did, or why it declined."""
-        return [Remark(*remark) for remark in self._binary["remarks"]] if self._target.chip else []
+        return [Remark(*remark) for remark in self._binary["remarks"]] if self._has_binary else []
 
     @property
     def recipe(self) -> dict[str, Any]:
-        """What the launcher must do: threads, shared bytes, guards and tensor maps."""
+        """What the launcher must do: guards, and threads and tensor maps, or scratch bytes."""
         return dict(self._binary["recipe"])
 
     @property
@@ -171,7 +175,7 @@ class CompiledKernel:
     @property
     def general_launches(self) -> int:
         """How many launches have failed a guard, and so have run the general variant."""
-        return self._native.general_launches if self._target.chip else 0
+        return self._native.general_launches if self._has_binary else 0
 
     @property
     def module(self) -> int:
@@ -280,6 +284,10 @@ class CompiledKernel:
         ]
         divisors = [divisor for leaf in self._leaves for divisor in leaf.divisors]
         return _C.Signature(self.name, parameters), divisors
+
+    @property
+    def _has_binary(self) -> bool:
+        return bool(self._target.chip) or self._native.is_host_code
 
     @cached_property
     def _binary(self) -> dict[str, Any]:

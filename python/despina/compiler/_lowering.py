@@ -43,7 +43,7 @@ def lower(src: ASTSource, options: Options, target: _C.Target) -> TileProgram:
         "widens_addresses": src._has_large_tensor(),
     }
     key = None
-    if target.arch:  # the reference evaluator keeps nothing on disk
+    if target.arch or target.processor:  # the reference evaluator keeps nothing on disk
         with contextlib.suppress(Opaque):
             key = _fingerprint(src, visible).digest()
             if program := _recall(key, _fingerprint(src, visible)):

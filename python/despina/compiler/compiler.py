@@ -28,7 +28,8 @@ def compile(
     """Compiles `src`, and for a card assembles it.
 
     `target` is a GPUTarget or a name such as "sm_90", which needs no card and no driver. By default
-    it is the current device. `options` are a launch's, such as `num_warps`.
+    it is the current device. For a CPU it may be "native", or a level such as "x86-64-v3".
+    `options` are a launch's, such as `num_warps`.
     """
     if not isinstance(src, ASTSource):
         raise TypeError(f"compile() takes an ASTSource, got {src!r}")
@@ -45,6 +46,8 @@ def _resolve(target: GPUTarget | str | None) -> _C.Target:
     if isinstance(target, str):
         if match := re.fullmatch(r"sm_(\d+)a?", target):
             return _C.card_target(int(match[1]))
+        if target == "native" or target.startswith("x86-64"):
+            return _C.native_target(target.removeprefix("native"))
     elif target.backend == "cpu":
         return _C.target_for(_tensors.HOST)
     elif target.backend == "cuda":

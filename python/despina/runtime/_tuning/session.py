@@ -27,6 +27,7 @@ from despina.runtime.errors import OutOfResources, PTXASError
 
 #: A config that raises one of these is skipped. Any other error is the user's to see.
 _UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
+_GPU_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 _FORMAT = 1
 _QUIET_SECONDS = 2.0
 
@@ -79,6 +80,17 @@ def _is_capturing(device: int) -> bool:
     return device != _tensors.HOST and _C.is_capturing(device, _tensors.current_stream(device))
 
 
+def _differ_only_on_gpu(first: Config, second: Config) -> bool:
+    def essence(config: Config) -> tuple[Any, ...]:
+        kept = {k: v for k, v in config.all_kwargs().items() if k not in _GPU_OPTIONS}
+        return kept, config.pre_hook
+
+    try:
+        return essence(first) == essence(second)
+    except (RuntimeError, ValueError):  # a config holds an array
+        return False
+
+
 class _Session:
     def __init__(
         self, tuner: Autotuner, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
@@ -92,6 +104,7 @@ class _Session:
         self.skipped: list[tuple[Config, Exception]] = []
         #: The errors that the post-hook has been given.
         self.told: list[Exception] = []
+        self.ignores_gpu_options = False
         self.snapshot = Snapshot()
         self.started = time.monotonic()
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
@@ -105,7 +118,11 @@ class _Session:
             return self.configs[0]
         if device == _tensors.HOST and self.tuner._do_bench is None:
             # The evaluator's and the simulator's times say nothing about any real machine.
-            return self.first_that_fits()
+            if not _C.target_for(device).processor:
+                return self.first_that_fits()
+            self.ignores_gpu_options = True
+            if all(_differ_only_on_gpu(self.configs[0], config) for config in self.configs):
+                return self.first_that_fits()
         if config := self.recall(key, device):
             self.report(key, config, "remembered from an earlier run", [])
             return config
@@ -161,9 +178,13 @@ class _Session:
 
     def candidates(self, load: bool = True) -> Iterator[_Candidate]:
         """Starts every config compiling, then yields each one that fits as it becomes ready."""
-        started = []
+        started: list[_Candidate] = []
         with compiling_in_background():
             for config in self.configs:
+                if self.ignores_gpu_options and any(
+                    _differ_only_on_gpu(config, earlier.config) for earlier in started
+                ):
+                    continue
                 with self.skipping_unfit(config):
                     started.append(_Candidate(config, self.compile(config)))
         for done, candidate in enumerate(started):
@@ -280,7 +301,7 @@ class _Session:
         constants = [self.named.get(p.name) for p in function.params if p.is_constexpr]
         spans = map(_tensors.span, _tensors.tensors_in(self.named.values()))
         magnitudes = [(end - begin).bit_length() for begin, end in spans]
-        card = _C.card_identity(device) if device != _tensors.HOST else None
+        card = _C.card_identity(device) if device != _tensors.HOST else _C.host_threads()
         compilation = _C.Compilation(self.name, _C.target_for(device), 0, 0, 0, True, True).key
         facts = (function.cache_key, key, constants, magnitudes, self.configs, card, compilation)
         return _C.digest(f"tuning {_FORMAT} {facts!r}")

@@ -1,10 +1,10 @@
 // Each works in long double, whose extra bits and range absorb the simplicity of its method.
-#include "eval/SpecialFunctions.h"
+#include "support/SpecialFunctions.h"
 
 #include <cmath>
 #include <numbers>
 
-namespace despina::eval {
+namespace despina {
 
 static constexpr long double pi = std::numbers::pi_v<long double>;
 
@@ -67,4 +67,4 @@ static double besselI(int order, double x) {
 double besselI0(double x) { return besselI(0, x); }
 double besselI1(double x) { return besselI(1, x); }
 
-} // namespace despina::eval
+} // namespace despina

@@ -1,7 +1,7 @@
 // The functions in libdevice that the C library lacks.
 #pragma once
 
-namespace despina::eval {
+namespace despina {
 
 double sinPi(double x);
 double cosPi(double x);
@@ -13,4 +13,4 @@ double inverseErfc(double y);
 double besselI0(double x);
 double besselI1(double x);
 
-} // namespace despina::eval
+} // namespace despina

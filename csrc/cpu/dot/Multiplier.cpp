@@ -1,0 +1,257 @@
+#include "cpu/dot/Multiplier.h"
+
+#include "cpu/dot/Packing.h"
+#include "cpu/emit/Loops.h"
+#include "cpu/math/Conversions.h"
+
+#include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/Module.h>
+
+using namespace llvm;
+
+namespace despina::cpu {
+
+namespace {
+
+constexpr int64_t CacheLineBytes = 64;
+/// How many words one trip of the inner loop multiplies.
+constexpr int64_t WordsPerTrip = 4;
+/// An operand with a known stride that spans no more than this is as good as packed.
+constexpr int64_t CompactBytes = 16 << 10;
+
+/// An operand of the next product, which is fetched a little on each trip of the inner loop.
+struct Upcoming {
+  Lines bytes;
+  int64_t lines;
+  int64_t fetchesPerLine;
+};
+
+/// Emits the product of one pair of matrices.
+class Multiplier {
+public:
+  Multiplier(IRBuilder<> &builder, const Target &target, const DotPlan &plan,
+             const DotOperands &operands, Value *batch)
+      : builder(builder), target(target), plan(plan), scratch(operands.scratch),
+        sums(FixedVectorType::get(storageType(builder.getContext(), plan.sum), plan.lanes)),
+        a(select(operands.a, plan.a, batch)), b(select(operands.b, plan.b, batch)),
+        result(select(operands.result, plan.result, batch)) {
+    if (operands.addend.base)
+      addend = select(operands.addend, plan.result, batch);
+    expect(operands.a, plan.a, batch, plan.aIsTransposed, plan.m, plan.k);
+    expect(operands.b, plan.b, batch, plan.bIsTransposed, plan.k, plan.n);
+  }
+
+  /// Going along the rows of the result reads it in order, and keeps a few rows of `a` close by.
+  void emit() {
+    pack();
+    forEachBlock(builder, plan.m, plan.blockRows, [&](Value *row, int64_t rows) {
+      forEachBlock(builder, plan.n, plan.panelColumns(), [&](Value *column, int64_t columns) {
+        multiplyBlock(index(row), rows, index(column), columns);
+      });
+    });
+  }
+
+private:
+  Lanes index(Value *value) const { return {builder, value}; }
+  Lanes index(int64_t number) const { return {builder, builder.getInt64(number)}; }
+
+  Lines select(const Matrix &matrix, mlir::Type type, Value *batch) const {
+    Type *element = storageType(builder.getContext(), type);
+    return {builder.CreateGEP(element, matrix.base, builder.CreateMul(batch, matrix.batchStride)),
+            matrix.lineStride, element};
+  }
+
+  void expect(Matrix matrix, mlir::Type type, Value *batch, bool isTransposed, int64_t rows,
+              int64_t columns) {
+    if (!matrix.next)
+      return;
+    matrix.base = matrix.next;
+    const Lines next = select(matrix, type, batch);
+    const int64_t size = type.getIntOrFloatBitWidth() / 8;
+    upcoming.push_back({{next.base, (index(next.stride) * size).value, builder.getInt8Ty()},
+                        isTransposed ? columns : rows,
+                        divideCeilSigned((isTransposed ? rows : columns) * size, CacheLineBytes)});
+  }
+
+  /// Whether lines that run across K can be walked without crowding a few sets of the cache.
+  bool isCompact(const Lines &lines) const {
+    const auto *stride = dyn_cast<ConstantInt>(lines.stride);
+    return stride && std::abs(stride->getSExtValue()) * plan.k * plan.wordBytes <= CompactBytes;
+  }
+
+  void pack() {
+    auto part = [&](uint64_t offset) {
+      return builder.CreateConstGEP1_64(builder.getInt8Ty(), scratch, offset);
+    };
+    const bool aIsWords = plan.a == plan.factor && plan.k % plan.factorsPerWord == 0 &&
+                          plan.instruction != Instruction::ByteQuads;
+    const bool aIsUsable =
+        aIsWords && (!plan.aIsTransposed || (plan.factorsPerWord == 1 && isCompact(a)));
+    aIsPacked = !aIsUsable;
+    if (aIsPacked)
+      a = packA(builder, target, plan, a, part(plan.packedAOffset()));
+
+    const bool bIsUsable = plan.b == plan.sum && !plan.bIsTransposed && plan.n % plan.lanes == 0;
+    bIsPacked = !bIsUsable || !(isCompact(b) || plan.m <= plan.blockRows);
+    if (bIsPacked)
+      b = packB(builder, target, plan, b, scratch);
+    if (plan.instruction == Instruction::ByteQuads)
+      sumBiases(part(plan.biasesOffset()));
+  }
+
+  void sumBiases(Value *destination) {
+    biases = {destination, builder.getInt64(0), sums->getElementType()};
+    forEachBlock(builder, plan.n, plan.panelColumns(), [&](Value *start, int64_t columns) {
+      Values totals(divideCeilSigned(columns, plan.lanes), Constant::getNullValue(sums));
+      auto addWord = [&](Value *word, int64_t) {
+        for (auto [vector, total] : enumerate(totals))
+          total = multiplyAdd(ConstantInt::get(sums, 0x80808080),
+                              loadB(index(word), index(start), vector), total);
+      };
+      forEachBlock(builder, plan.words, 1, addWord, totals);
+      for (auto [vector, total] : enumerate(totals))
+        biases->store(index(int64_t{0}), index(start) + vector * plan.lanes, total, plan.lanes);
+    });
+  }
+
+  Value *broadcastA(Lanes row, Lanes word) const {
+    const Lanes position = aIsPacked ? word : word * plan.factorsPerWord;
+    Value *address = plan.aIsTransposed ? a.at(position, row) : a.at(row, position);
+    return builder.CreateVectorSplat(
+        plan.lanes, builder.CreateAlignedLoad(sums->getElementType(), address, Align(1)));
+  }
+
+  Value *loadB(Lanes word, Lanes panelStart, int64_t vector) const {
+    if (!bIsPacked)
+      return b.load(word, panelStart + vector * plan.lanes, plan.lanes, plan.lanes);
+    return b.load(word, panelStart * plan.words + vector * plan.lanes, plan.lanes, plan.lanes);
+  }
+
+  /// Passes registers to an intrinsic as whatever types it declares.
+  Value *instruction(Intrinsic::ID id, ArrayRef<Value *> registers) const {
+    Function *callee = Intrinsic::getOrInsertDeclaration(builder.GetInsertBlock()->getModule(), id);
+    Values arguments;
+    for (auto [value, type] : zip_equal(registers, callee->getFunctionType()->params()))
+      arguments.push_back(builder.CreateBitCast(value, type));
+    return builder.CreateCall(callee, arguments);
+  }
+
+  Value *multiplyAdd(Value *left, Value *right, Value *total) const {
+    const bool isWide = target.vectorBytes == 64;
+    switch (plan.instruction) {
+    case Instruction::Bf16Pairs:
+      return instruction(Intrinsic::x86_avx512bf16_dpbf16ps_512, {total, right, left});
+    case Instruction::ByteQuads:
+      return instruction(isWide ? Intrinsic::x86_avx512_vpdpbusd_512
+                                : Intrinsic::x86_avx512_vpdpbusd_256,
+                         {total, left, right});
+    case Instruction::ShortPairs:
+      return builder.CreateAdd(total, instruction(isWide ? Intrinsic::x86_avx512_pmaddw_d_512
+                                                         : Intrinsic::x86_avx2_pmadd_wd,
+                                                  {left, right}));
+    case Instruction::Plain:
+      break;
+    }
+    if (plan.sum.isInteger())
+      return builder.CreateAdd(total, builder.CreateMul(left, right));
+    return index(left).timesPlus(index(right), index(total)).value;
+  }
+
+  /// Fetches, into the second cache, one trip's share of each upcoming operand.
+  void prefetch(Lanes row, Lanes column, Lanes word) const {
+    const int64_t trips = divideCeilSigned(plan.words, WordsPerTrip);
+    const int64_t panels = divideCeilSigned(plan.n, plan.panelColumns());
+    const int64_t allTrips = divideCeilSigned(plan.m, plan.blockRows) * panels * trips;
+    auto quotient = [&](Lanes dividend, int64_t divisor) {
+      return index(builder.CreateUDiv(dividend.value, builder.getInt64(divisor)));
+    };
+    const Lanes block =
+        quotient(row, plan.blockRows) * panels + quotient(column, plan.panelColumns());
+    const Lanes trip = block * trips + quotient(word, WordsPerTrip);
+    for (const auto &[bytes, lines, fetchesPerLine] : upcoming) {
+      const int64_t fetches = lines * fetchesPerLine;
+      int64_t share = divideCeilSigned(fetches, allTrips);
+      while (fetchesPerLine % share != 0 && share % fetchesPerLine != 0)
+        ++share;
+      if (share > 64)
+        continue;
+      const Lanes first = (trip * share).atMost(std::max<int64_t>(fetches - share, 0));
+      const Lanes line = quotient(first, fetchesPerLine);
+      const Lanes position = (first - line * fetchesPerLine) * CacheLineBytes;
+      for (int64_t fetch = 0; fetch < share; ++fetch)
+        builder.CreateIntrinsic(Intrinsic::prefetch, builder.getPtrTy(),
+                                {bytes.at(line + fetch / fetchesPerLine,
+                                          position + fetch % fetchesPerLine * CacheLineBytes),
+                                 /*write=*/builder.getInt32(0), /*locality=*/builder.getInt32(2),
+                                 /*data=*/builder.getInt32(1)});
+    }
+  }
+
+  Value *startingSum(Lanes row, Lanes column, int64_t count) const {
+    Value *total = Constant::getNullValue(sums);
+    if (addend)
+      total = emitConvert(builder, target, addend->load(row, column, count, plan.lanes),
+                          plan.result, plan.sum);
+    if (biases)
+      total = builder.CreateSub(total, biases->load(row, column, plan.lanes, plan.lanes));
+    return total;
+  }
+
+  void multiplyBlock(Lanes row, int64_t rows, Lanes column, int64_t columns) {
+    const int64_t vectors = divideCeilSigned(columns, plan.lanes);
+    auto forEachSum = [&](function_ref<void(int64_t number, Lanes, Lanes, int64_t count)> visit) {
+      for (int64_t number = 0; number < rows * vectors; ++number) {
+        const int64_t offset = number % vectors * plan.lanes;
+        visit(number, row + number / vectors, column + offset,
+              std::min(plan.lanes, columns - offset));
+      }
+    };
+    Values totals(rows * vectors);
+    forEachSum([&](int64_t number, Lanes i, Lanes j, int64_t count) {
+      totals[number] = startingSum(i, j, count);
+    });
+    auto trip = [&](Value *start, int64_t words) {
+      prefetch(row, column, index(start));
+      for (int64_t step = 0; step < words; ++step) {
+        const Lanes word = index(start) + step;
+        Values right;
+        for (int64_t vector = 0; vector < vectors; ++vector)
+          right.push_back(loadB(word, column, vector));
+        for (int64_t line = 0; line < rows; ++line) {
+          Value *left = broadcastA(row + line, word);
+          for (int64_t vector = 0; vector < vectors; ++vector) {
+            Value *&total = totals[line * vectors + vector];
+            total = multiplyAdd(left, right[vector], total);
+          }
+        }
+      }
+    };
+    forEachBlock(builder, plan.words, WordsPerTrip, trip, totals);
+    forEachSum([&](int64_t number, Lanes i, Lanes j, int64_t count) {
+      result.store(i, j, emitConvert(builder, target, totals[number], plan.sum, plan.result),
+                   count);
+    });
+  }
+
+  IRBuilder<> &builder;
+  const Target &target;
+  const DotPlan &plan;
+  Value *scratch;
+  FixedVectorType *sums;
+  Lines a, b, result;
+  std::optional<Lines> addend, biases;
+  bool aIsPacked = false, bIsPacked = false;
+  SmallVector<Upcoming, 2> upcoming;
+};
+
+} // namespace
+
+void emitProduct(IRBuilder<> &builder, const Target &target, const DotShape &shape,
+                 const DotOperands &operands) {
+  const DotPlan plan(target, shape);
+  forEachBlock(builder, shape.batch, 1, [&](Value *batch, int64_t) {
+    Multiplier(builder, target, plan, operands, batch).emit();
+  });
+}
+
+} // namespace despina::cpu

@@ -1,0 +1,90 @@
+#include "python/HostBindings.h"
+
+#include "runtime/host/Team.h"
+
+#include <pybind11/stl.h>
+
+using namespace pybind11::literals;
+
+namespace despina::python {
+
+using namespace runtime;
+
+namespace {
+
+/// `torch.get_num_threads`, or null until the program has imported PyTorch.
+py::handle torchThreadCounter() {
+  static py::handle counter;
+  if (!counter) [[unlikely]] {
+    const py::handle torch = PyDict_GetItem(PyImport_GetModuleDict(), interned<"torch">());
+    if (torch && py::hasattr(torch, "get_num_threads"))
+      counter = attribute<"get_num_threads">(torch).release();
+  }
+  return counter;
+}
+
+py::dict describe(const cpu::Manifest &manifest) {
+  py::list assertions;
+  for (const auto &[message, shape, stack] : manifest.assertions) {
+    py::list positions;
+    for (const auto &[file, line, column] : stack)
+      positions.append(py::make_tuple(file, line, column));
+    assertions.append(py::dict("message"_a = message, "shape"_a = shape, "stack"_a = positions));
+  }
+  return py::dict("entry"_a = manifest.entry, "scratch_bytes"_a = manifest.scratchBytes,
+                  "waits"_a = manifest.waits, "prints"_a = manifest.prints,
+                  "assertions"_a = assertions);
+}
+
+py::dict describe(const HostBinary &binary) {
+  py::list remarks;
+  for (const auto &[position, fastPath, message] : binary.remarks)
+    remarks.append(
+        py::make_tuple(position.file, position.line, position.column, fastPath, message));
+  py::dict recipe = describe(binary.manifest);
+  recipe["disjoint"] = binary.disjoint;
+  return py::dict("object"_a = py::bytes(binary.object), "recipe"_a = recipe, "remarks"_a = remarks,
+                  "listings"_a = binary.listings);
+}
+
+} // namespace
+
+unsigned hostThreads() {
+  const py::handle counter = torchThreadCounter();
+  if (!counter)
+    return defaultThreads();
+  return own(PyObject_CallNoArgs(counter.ptr())).cast<unsigned>();
+}
+
+py::object describeProcessor(const Target &target) {
+  const cpu::Target *processor = target.processor;
+  if (!processor)
+    return py::none();
+  return py::dict("name"_a = processor->name, "triple"_a = processor->triple,
+                  "level"_a = processor->processor, "features"_a = processor->features,
+                  "vector_bits"_a = 8 * processor->vectorBytes);
+}
+
+py::dict describeHostBinary(HostKernel &kernel, bool general, bool withListings) {
+  Compilation listed = kernel.compilation;
+  listed.options.general = general;
+  listed.options.keepListings = true;
+  PendingHostBinary pending;
+  const HostBinary *binary = nullptr;
+  {
+    const py::gil_scoped_release released;
+    binary = withListings ? &await(pending = startCompilingForHost(listed), checkSignals)
+                          : &kernel.binary(general, checkSignals);
+  }
+  return describe(*binary);
+}
+
+void bindHost(py::module_ &module) {
+  module.def(
+      "native_target",
+      [](const std::string &level) { return nativeTarget(*currentSettings(), level); },
+      "level"_a = "");
+  module.def("host_threads", hostThreads);
+}
+
+} // namespace despina::python

@@ -1,0 +1,89 @@
+#include "runtime/host/HostKernel.h"
+
+#include "runtime/Errors.h"
+#include "runtime/host/LoadedCode.h"
+#include "runtime/host/Scheduler.h"
+#include "runtime/host/WaitingGrid.h"
+
+namespace despina::runtime {
+
+struct HostKernel::Loaded {
+  explicit Loaded(const HostBinary &binary) : binary(binary), code(binary) {}
+
+  bool admits(const Launch &launch) const {
+    return std::ranges::none_of(binary.disjoint, [&](const auto &pair) {
+      const MemoryRange &first = launch.spans[pair.first], &second = launch.spans[pair.second];
+      return std::max(first.begin, second.begin) < std::min(first.end, second.end);
+    });
+  }
+
+  const HostBinary &binary;
+  LoadedCode code;
+  Scheduler scheduler;
+};
+
+bool HostKernel::accepts(const Compilation &compilation) {
+  if (compilation.tileText.find("tile.inline_asm \"") == std::string::npos)
+    return true;
+  warnOnce("inline " + compilation.name,
+           "kernel '" + compilation.name +
+               "' holds inline PTX, so on a CPU it runs on the slow reference evaluator");
+  return false;
+}
+
+HostKernel::HostKernel(Compilation source, tile::ParameterEffects effects)
+    : Kernel(std::move(source), std::move(effects)) {
+  variants[0].pending = startCompilingForHost(compilation);
+}
+
+HostKernel::~HostKernel() {
+  for (const Variant &variant : variants)
+    delete variant.loaded;
+}
+
+const HostBinary &HostKernel::binary(bool general, Poll poll) {
+  Variant &variant = variants[general];
+  std::unique_lock lock(mutex);
+  if (!variant.pending.valid()) {
+    Compilation unguarded = compilation;
+    unguarded.options.general = true;
+    variant.pending = startCompilingForHost(unguarded);
+  }
+  const PendingHostBinary pending = variant.pending;
+  lock.unlock();
+  return await(pending, poll);
+}
+
+HostKernel::Loaded &HostKernel::load(bool general, Poll poll) {
+  std::atomic<Loaded *> &slot = variants[general].loaded;
+  Loaded *known = slot.load(std::memory_order_acquire);
+  if (known) [[likely]]
+    return *known;
+
+  if (const cpu::Target &processor = *compilation.target.processor; !processor.runsHere())
+    throw UsageError("kernel '" + compilation.name + "' was compiled for " + processor.processor +
+                     ", which this processor lacks");
+  const HostBinary &code = binary(general, poll);
+  try {
+    auto made = std::make_unique<Loaded>(code);
+    return slot.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
+  } catch (const CompilerBug &fault) {
+    reportBug(compilation, fault);
+  }
+}
+
+void HostKernel::launch(const Launch &launch) {
+  Loaded *variant = &load(false, launch.poll);
+  if (!variant->admits(launch)) [[unlikely]] {
+    variant = &load(true, launch.poll);
+    ++generalLaunchCount;
+  }
+  GridRun run(compilation.name, variant->code.entry(), variant->binary.manifest, launch);
+  if (run.manifest.waits)
+    runWaitingGrid(run);
+  else
+    variant->scheduler.run(run);
+  run.throwFailure();
+}
+
+} // namespace despina::runtime

@@ -1,0 +1,40 @@
+// HostKernel: a kernel that runs as native code.
+#pragma once
+
+#include "runtime/launch/Kernel.h"
+
+namespace despina::runtime {
+
+/// Its first variant takes some of its tensors to be disjoint. The general one assumes nothing, and
+/// is compiled when a launch first overlaps them.
+class HostKernel final : public Kernel {
+public:
+  /// False, with a warning, for a kernel with inline PTX, which only the evaluator can run.
+  static bool accepts(const Compilation &compilation);
+
+  HostKernel(Compilation compilation, tile::ParameterEffects effects);
+  ~HostKernel() override;
+
+  void wait(Poll poll) override { binary(false, poll); }
+  void launch(const Launch &launch) override;
+
+  const HostBinary &binary(bool general, Poll poll);
+  uint64_t generalLaunches() const { return generalLaunchCount; }
+
+private:
+  struct Loaded;
+  struct Variant {
+    PendingHostBinary pending;
+    /// Owned. Set by the first launch.
+    std::atomic<Loaded *> loaded = nullptr;
+  };
+
+  Loaded &load(bool general, Poll poll);
+
+  /// Guards `pending`. It is never held while waiting for a compilation.
+  std::mutex mutex;
+  std::array<Variant, 2> variants;
+  std::atomic<uint64_t> generalLaunchCount = 0;
+};
+
+} // namespace despina::runtime

@@ -1,0 +1,10 @@
+// OpenMp: borrows the threads of the OpenMP runtime that PyTorch has loaded. Despina links none.
+#pragma once
+
+namespace despina::runtime {
+
+/// Runs `work(argument)` as a parallel region of up to `size` threads. Returns false, having done
+/// nothing, if there is no runtime that is safe to use.
+bool runOnOpenMp(unsigned size, void (*work)(void *), void *argument);
+
+} // namespace despina::runtime

@@ -1,0 +1,134 @@
+#include "runtime/host/Runner.h"
+
+#include "support/Contain.h"
+
+#include <cstdarg>
+#include <cstdio>
+#include <unistd.h>
+
+namespace despina::runtime {
+
+namespace {
+
+/// A poll takes the interpreter lock, which a busy Python thread may keep for 5 ms.
+constexpr std::chrono::milliseconds PollInterval(100);
+constexpr size_t MostBytesBuffered = 64 << 10;
+
+std::string programName(uint64_t number, const std::array<uint32_t, 3> &grid) {
+  return "(" + std::to_string(number % grid[0]) + ", " +
+         std::to_string(number / grid[0] % grid[1]) + ", " +
+         std::to_string(number / grid[0] / grid[1]) + ")";
+}
+
+std::string atElement(uint64_t index, const std::vector<int64_t> &shape) {
+  std::string coordinates;
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
+    coordinates.insert(0, (axis ? ", " : "") + std::to_string(index % shape[axis]));
+  return shape.empty() ? "" : " at element [" + coordinates + "]";
+}
+
+} // namespace
+
+void GridRun::fail(uint64_t program, std::exception_ptr error) {
+  const std::scoped_lock lock(mutex);
+  if (program < limit()) {
+    failedProgram = program;
+    // Destroying a Python exception takes the interpreter lock, so not under this one.
+    std::swap(failure, error);
+  }
+}
+
+void GridRun::throwFailure() const {
+  if (failure)
+    std::rethrow_exception(failure);
+}
+
+/// Python is ending, and wants this thread gone. It cannot unwind through a kernel, so it sleeps.
+void GridRun::abandon() {
+  failedProgram = 0;
+  while (true)
+    pause();
+}
+
+void GridRun::poll(Clock::time_point now) {
+  if (std::this_thread::get_id() != launcher || now < nextPoll)
+    return;
+  const bool isFirst = nextPoll == Clock::time_point();
+  nextPoll = now + PollInterval;
+  if (!isFirst && launch.poll)
+    guard(launch.poll);
+}
+
+Runner::Runner(GridRun &run) : run(run), area(run.manifest.scratchBytes) {
+  parameters = run.launch.parameters.data();
+  scratch = area.data();
+  print = onPrint;
+  fail = onFail;
+  wait = onWaitTrip;
+  std::ranges::copy(run.launch.grid, grid);
+}
+
+void Runner::runPrograms(ProgramRange programs) {
+  auto call = [&] { run.entry(this, programs.first, std::min(programs.last, run.limit())); };
+  if (const std::optional<Crash> crash =
+          contain([](void *each) { (*static_cast<decltype(call) *>(each))(); }, &call)) [[unlikely]]
+    run.fail(programs.first,
+             std::make_exception_ptr(KernelError(
+                 "illegal memory access in kernel '" + run.name + "' (" + crash->describe() +
+                     "), which may have overwritten other memory. To find the line, run it with "
+                     "DESPINA_BACKEND=reference",
+                 {})));
+  flush();
+}
+
+void Runner::flush() {
+  if (printed.empty())
+    return;
+  const size_t length = printed.rfind('\n') + 1;
+  run.guard([&] {
+    if (run.launch.print)
+      run.launch.print(std::string_view(printed).substr(0, length));
+    else
+      std::fwrite(printed.data(), 1, length, stdout);
+  });
+  printed.erase(0, length);
+}
+
+// NOLINTNEXTLINE(modernize-avoid-variadic-functions): generated code calls it as C would.
+void Runner::onPrint(Worker *worker, const char *format, ...) {
+  Runner &self = *static_cast<Runner *>(worker);
+  char *formatted = nullptr;
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = vasprintf(&formatted, format, arguments);
+  va_end(arguments);
+  self.run.guard([&] {
+    if (length < 0)
+      throw std::bad_alloc();
+    const std::unique_ptr<char, decltype(&std::free)> text(formatted, std::free);
+    self.printed.append(text.get(), length);
+  });
+  if (self.printed.size() > MostBytesBuffered)
+    self.flush();
+}
+
+void Runner::onFail(Worker *worker, uint32_t assertion, uint64_t program, uint64_t element) {
+  GridRun &run = static_cast<Runner *>(worker)->run;
+  run.guard([&] {
+    const auto &[message, shape, stack] = run.manifest.assertions[assertion];
+    run.fail(program, std::make_exception_ptr(
+                          KernelError("assertion failed" + atElement(element, shape) +
+                                          ", in program " + programName(program, run.launch.grid) +
+                                          (message.empty() ? "" : ": " + message),
+                                      stack)));
+  });
+}
+
+int32_t Runner::onWaitTrip(Worker *worker) {
+  Runner &self = *static_cast<Runner *>(worker);
+  self.run.guard([&] { self.onWait(); });
+  // What it waits for may now never come.
+  return self.run.hasFailed();
+}
+
+} // namespace despina::runtime

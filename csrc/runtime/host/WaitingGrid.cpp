@@ -1,0 +1,138 @@
+#include "runtime/host/WaitingGrid.h"
+
+#include "runtime/host/Team.h"
+
+#include <condition_variable>
+#include <sched.h>
+#include <utility>
+
+namespace despina::runtime {
+
+using namespace std::chrono_literals;
+
+namespace {
+
+/// After so many trips round its loop, a program offers its core to others.
+constexpr unsigned TripsPerYield = 128;
+/// How long every thread must have waited before more are started.
+constexpr Clock::duration Patience = 2ms;
+/// More than any card keeps resident, which is all that a kernel can count on.
+constexpr unsigned MostThreads = 8192;
+
+class WaitingGrid {
+public:
+  explicit WaitingGrid(GridRun &run) : run(run), programs(run.launch.programs()) {}
+
+  void runAll() {
+    const unsigned threads = run.manifest.prints || programs == 1 ? 1 : run.launch.threads;
+    runOnTeam(threads, [](void *self) { static_cast<WaitingGrid *>(self)->serve(); }, this);
+    // Only a running program starts threads, and none can once the launching thread is done.
+    for (std::thread &thread : extras)
+      thread.join();
+  }
+
+private:
+  class Waiter : public Runner {
+  public:
+    explicit Waiter(WaitingGrid &grid) : Runner(grid.run), owner(grid) {}
+
+  private:
+    void onWait() override {
+      if (++trips % TripsPerYield != 0)
+        return;
+      flush();
+      owner.noteWait(lastStall);
+      run.poll(Clock::now());
+      sched_yield();
+    }
+
+    WaitingGrid &owner;
+    unsigned trips = 0;
+    uint64_t lastStall = 0;
+  };
+
+  void serve() {
+    changeRunning(+1);
+    run.guard([&] {
+      Waiter waiter(*this);
+      for (uint64_t program = 0; !run.hasFailed() && (program = started++) < programs;) {
+        waiter.runPrograms({program, program + 1});
+        run.poll(Clock::now());
+      }
+    });
+    changeRunning(-1);
+    if (std::this_thread::get_id() == launcher)
+      awaitOthers();
+  }
+
+  void changeRunning(int change) {
+    const std::scoped_lock lock(mutex);
+    running += change;
+    if (running == 0)
+      finished.notify_all();
+  }
+
+  /// Only the launching thread hears Ctrl-C, and another may be waiting in vain.
+  void awaitOthers() {
+    std::unique_lock lock(mutex);
+    while (!finished.wait_for(lock, 20ms, [&] { return running == 0; })) {
+      lock.unlock();
+      run.poll(Clock::now());
+      lock.lock();
+    }
+  }
+
+  /// A *stall* lasts until a program or a thread starts. Each thread counts once in each.
+  void noteWait(uint64_t &lastStall) {
+    if (started >= programs)
+      return;
+    const std::scoped_lock lock(mutex);
+    if (started != startedAtStall)
+      beginStall();
+    stalled += std::exchange(lastStall, stall) != stall;
+    if (stalled >= running && Clock::now() - stallStart >= Patience) {
+      addThreads();
+      beginStall();
+    }
+  }
+
+  void beginStall() {
+    ++stall;
+    stalled = 0;
+    startedAtStall = started;
+    stallStart = Clock::now();
+  }
+
+  void addThreads() {
+    const uint64_t left = programs - std::min<uint64_t>(started, programs);
+    const uint64_t count = std::min<uint64_t>({running, left, MostThreads - extras.size()});
+    try {
+      for (uint64_t added = 0; added < count; ++added)
+        extras.emplace_back([this] { serve(); });
+    } catch (const std::system_error &) {
+      throw OutOfResources(running + left, running,
+                           "threads for programs that wait for each other");
+    }
+  }
+
+  GridRun &run;
+  const uint64_t programs;
+  const std::thread::id launcher = std::this_thread::get_id();
+  std::atomic<uint64_t> started = 0;
+
+  /// Guards all that follows.
+  std::mutex mutex;
+  std::condition_variable finished;
+  unsigned running = 0;
+  std::vector<std::thread> extras;
+  uint64_t stall = 0;
+  uint64_t startedAtStall = 0;
+  Clock::time_point stallStart;
+  unsigned stalled = 0;
+};
+
+} // namespace
+
+void runWaitingGrid(GridRun &run) { WaitingGrid(run).runAll(); }
+
+} // namespace despina::runtime

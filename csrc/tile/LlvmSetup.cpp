@@ -1,0 +1,33 @@
+#include "tile/LlvmSetup.h"
+
+#include <llvm/InitializePasses.h>
+#include <llvm/PassRegistry.h>
+#include <llvm/Support/ErrorHandling.h>
+
+#include <mutex>
+#include <set>
+
+using namespace llvm;
+
+namespace despina {
+
+void setUpLlvm(void (*registerTarget)()) {
+  static std::mutex mutex;
+  static std::set<void (*)()> registered;
+  const std::scoped_lock lock(mutex);
+  if (registered.empty()) {
+    PassRegistry &passes = *PassRegistry::getPassRegistry();
+    initializeCore(passes);
+    initializeAnalysis(passes);
+    initializeTarget(passes);
+    initializeTransformUtils(passes);
+    initializeScalarOpts(passes);
+    install_fatal_error_handler([](void *, const char *reason, bool) {
+      throw LlvmFailure(std::string("LLVM failed: ") + reason);
+    });
+  }
+  if (registered.insert(registerTarget).second)
+    registerTarget();
+}
+
+} // namespace despina

@@ -1,0 +1,19 @@
+// LlvmSetup: the process-wide state of LLVM, which the back ends share.
+//
+// This copy of LLVM is private to Despina, and so are its global settings.
+#pragma once
+
+#include "support/Error.h"
+
+namespace despina {
+
+/// LLVM gave up. Its objects are then in no state to be destroyed.
+struct LlvmFailure : CompilerBug {
+  using CompilerBug::CompilerBug;
+};
+
+/// Registers the common passes, makes fatal errors throw LlvmFailure, and calls `registerTarget`
+/// if it has not been called yet. Any thread may call it.
+void setUpLlvm(void (*registerTarget)());
+
+} // namespace despina
