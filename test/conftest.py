@@ -13,7 +13,16 @@ import hypothesis
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-BACKENDS = ("reference", "sim:sm_80", "sim:sm_89", "sim:sm_90", "cuda")
+BACKENDS = (
+    "reference",
+    "native",
+    "native:avx2",
+    "native:baseline",
+    "sim:sm_80",
+    "sim:sm_89",
+    "sim:sm_90",
+    "cuda",
+)
 USUAL_BACKENDS = ("reference", "sim:sm_90", "cuda")
 CACHE = pytest.StashKey[str]()
 
@@ -91,6 +100,13 @@ def has_card():
     return torch.cuda.is_available()
 
 
+def has_host_arch(arch):
+    from despina import _C
+
+    widths = ["baseline", "avx2", "avx512"]
+    return widths.index(arch) <= widths.index(_C.native_target().processor["name"])
+
+
 def pytest_generate_tests(metafunc):
     if "backend" not in metafunc.fixturenames:
         return
@@ -123,9 +139,15 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def backend(request, monkeypatch):
     """Run the test once on each back end, and give that back end's name."""
-    if request.param != "cuda":
-        monkeypatch.setenv("DESPINA_BACKEND", request.param)
-    return request.param
+    name = request.param
+    if name.startswith("native:"):
+        name, arch = name.split(":")
+        if not has_host_arch(arch):
+            pytest.skip(f"this processor lacks {arch}")
+        monkeypatch.setenv("DESPINA_ARCH", arch)
+    if name != "cuda":
+        monkeypatch.setenv("DESPINA_BACKEND", name)
+    return name
 
 
 @pytest.fixture
