@@ -1,115 +1,183 @@
-"""Run generated kernels on a GPU back end, and compare them with the reference evaluator."""
+"""Runs generated kernels on Despina's back ends, and compares them with the reference evaluator."""
 
 import argparse
 import collections
-import multiprocessing
 import multiprocessing.connection
 import os
 import sys
 import tempfile
+import time
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
+
+import fuzz_coverage as coverage
+import fuzz_triton as triton
+from fuzz_check import WRONG_RESULTS, Outcome, backends_for, check
 from fuzz_generator import generate
-from fuzz_program import Outcome, check, shrink
+from fuzz_shrink import shrink
+from fuzz_workers import Death, Worker
 
-PATIENCE_SECONDS = 90
-
-
-def backend_for(seed, device):
-    """Most seeds go to Hopper, which has the most fast paths."""
-    if device == "cuda":
-        return "cuda"
-    return {3: "sim:sm_80", 7: "sim:sm_89"}.get(seed % 8, "sim:sm_90")
+PROGRESS_SECONDS = 30
+SHRINKING_SECONDS = 60
+#: LLVM's memory is not all given back, so a worker is replaced after this many kernels.
+KERNELS_PER_WORKER = 1000
 
 
-def work(seeds, args, results):
-    for seed in seeds:
-        assemble = bool(args.assemble) and seed % args.assemble == 0
-        outcome = check(generate(seed), backend_for(seed, args.device), assemble)
-        results.send(outcome)
-        if outcome.failed and args.device == "cuda":
-            return  # a fault spoils the process's CUDA context
+class Checker(Worker):
+    """A worker that takes (program, back ends, whether to assemble), and gives an Outcome."""
+
+    def __init__(self):
+        super().__init__(self.perform)
+        self.served = 0
+
+    @staticmethod
+    def perform(job):
+        program, backends, assemble = job
+        if backends == ("triton",):
+            return triton.compare(program)
+        return check(program, backends, assemble)
+
+    def receive(self):
+        outcome = super().receive()
+        if isinstance(outcome, Death):
+            kind = triton.FAULT if outcome.stage == "triton" else outcome.kind
+            outcome = Outcome(kind, outcome.stage, outcome.detail)
+        self.served += 1
+        # A fault on the card spoils the process's CUDA context.
+        if self.served % KERNELS_PER_WORKER == 0 or "CUDA" in outcome.detail:
+            self.stop()
+        return outcome
 
 
-class Worker:
-    """Checks seeds in a child process, and starts another after a crash or a hang."""
+def is_failure(outcome):
+    return outcome.failed and outcome.kind not in (triton.AGREES, triton.REFUSES, triton.FAULT)
 
-    def __init__(self, context, seeds, args):
-        self.context, self.seeds, self.args = context, collections.deque(seeds), args
-        self.start()
 
-    def start(self):
-        self.results, sender = self.context.Pipe(duplex=False)
-        self.process = self.context.Process(
-            target=work, args=(self.seeds, self.args, sender), daemon=True
+class Campaign:
+    def __init__(self, args):
+        self.args, self.started = args, time.monotonic()
+        self.seeds = collections.deque(range(args.seed, args.seed + args.count))
+        self.for_triton = collections.deque(maxlen=100)
+        self.kinds, self.reached, self.seconds = (collections.Counter() for _ in range(3))
+        self.kernels, self.failures = 0, []
+
+    def elapsed(self):
+        return time.monotonic() - self.started
+
+    def run(self):
+        own = [Checker() for _ in range(self.args.jobs)]
+        foreign = [Checker() for _ in range(self.args.triton)]
+        reported = 0
+        while self.elapsed() < self.args.seconds and len(self.failures) < self.args.failures:
+            for worker in own:
+                if not worker.job and self.seeds:
+                    worker.send(self.job(self.seeds.popleft()))
+            for worker in foreign:
+                if not worker.job and self.for_triton:
+                    worker.send((self.for_triton.popleft(), ("triton",), False))
+            if not (busy := [worker for worker in own + foreign if worker.job]):
+                break
+            for worker in multiprocessing.connection.wait(busy, timeout=1):
+                self.record(worker.job, worker.receive())
+            if self.elapsed() > reported + PROGRESS_SECONDS:
+                reported = self.elapsed()
+                print(self.totals(), flush=True)
+        for worker in own + foreign:
+            worker.stop()
+
+    def job(self, seed):
+        backends = self.args.backend or backends_for(seed, self.args.device)
+        return generate(seed), backends, bool(self.args.assemble) and seed % self.args.assemble == 0
+
+    def record(self, job, outcome):
+        program, backends, _ = job
+        self.kinds[outcome.kind] += 1
+        self.reached.update(outcome.reached)
+        self.reached.update(outcome.seconds.keys())
+        self.seconds.update(outcome.seconds)
+        if backends != ("triton",):
+            self.kernels += 1
+            if program.portable and not outcome.failed:
+                self.for_triton.append(program)
+        if is_failure(outcome):
+            self.failures.append((job, outcome))
+        if outcome.detail:
+            label = "seed" if is_failure(outcome) else "note on seed"
+            words = f"{outcome.kind} on {outcome.backend}: {outcome.summary()[:240]}"
+            print(f"{label} {program.seed}: {words}", flush=True)
+
+    def distinct_failures(self):
+        """The shortest kernel with each error, and then every one that gave a wrong result."""
+        distinct = {}
+        for job, outcome in sorted(self.failures, key=lambda each: len(each[0][0].lines)):
+            is_wrong = outcome.kind in WRONG_RESULTS
+            distinct.setdefault((job[0].seed if is_wrong else outcome.signature()), (job, outcome))
+        return sorted(distinct.values(), key=lambda each: each[1].kind in WRONG_RESULTS)
+
+    def totals(self):
+        kinds = ", ".join(f"{count} {kind}" for kind, count in self.kinds.most_common())
+        return (
+            f"{self.kernels} kernels from seed {self.args.seed} in {self.elapsed():.0f} s: {kinds}"
         )
-        self.process.start()
 
-    def take(self):
-        try:
-            outcome = self.results.recv() if self.results.poll() else Outcome("hang")
-        except EOFError:
-            outcome = Outcome("crash")
-        seed = self.seeds.popleft()
-        if outcome.kind in ("hang", "crash") or (outcome.failed and self.args.device == "cuda"):
-            self.process.kill()
-            if self.seeds:
-                self.start()
-        return seed, outcome
+    def report(self):
+        print(coverage.report(self.reached))
+        costs = (f"{name} {1000 * s / self.reached[name]:.0f}" for name, s in self.seconds.items())
+        print(f"milliseconds a kernel: {', '.join(costs)}")
+        print(self.totals(), flush=True)
 
 
-def outcomes(args):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch"])
-    seeds = range(args.seed, args.seed + args.count)
-    workers = [Worker(context, seeds[job :: args.jobs], args) for job in range(args.jobs)]
-    while workers := [worker for worker in workers if worker.seeds]:
-        pipes = [worker.results for worker in workers]
-        ready = multiprocessing.connection.wait(pipes, PATIENCE_SECONDS) or pipes
-        yield from (worker.take() for worker in workers if worker.results in ready)
+def explain(job, outcome):
+    """Prints a small kernel that fails as the job's did."""
+    program, _, assemble = job
+    backends = () if outcome.backend == "reference" else (outcome.backend,)
+    worker, deadline, latest = Checker(), time.monotonic() + SHRINKING_SECONDS, outcome
+
+    def still_fails(candidate):
+        nonlocal latest
+        if time.monotonic() > deadline:
+            return False
+        result = worker.call((candidate, backends, assemble))
+        if fails := result.signature() == outcome.signature():
+            latest = result
+        return fails
+
+    reduced = shrink(program, still_fails)
+    worker.stop()
+    print(f"\n{reduced.describe()}{latest.kind} on {latest.backend}: {latest.detail}", flush=True)
 
 
-def survey(args):
-    kinds, reached, failures = collections.Counter(), collections.Counter(), 0
-    for seed, outcome in outcomes(args):
-        kinds[outcome.kind] += 1
-        reached.update(outcome.reached)
-        failures += outcome.failed
-        if outcome.failed or outcome.detail:
-            summary = outcome.detail.partition("\n")[0]
-            print(f"seed {seed}: {outcome.kind}: {summary}", flush=True)
-    print("kernels that use:", ", ".join(f"{op} {n}" for op, n in sorted(reached.items())))
-    print(", ".join(f"{count} {kind}" for kind, count in kinds.most_common()))
-    return int(failures > 0)
-
-
-def explain(args):
-    program, backend = generate(args.seed), backend_for(args.seed, args.device)
-
-    def outcome_of(candidate):
-        return check(candidate, backend, bool(args.assemble))
-
-    kind = outcome_of(program).kind
-    if kind != "passed":
-        program = shrink(program, lambda candidate: outcome_of(candidate).kind == kind)
-    outcome = outcome_of(program)
-    print(f"{program.describe()}\n{backend}: {outcome.kind}\n{outcome.detail}")
-    return int(outcome.failed)
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--seed", type=int, default=0, help="the first seed")
+    add("--count", type=int, default=1000)
+    add("--seconds", type=float, default=float("inf"), help="stop after this long")
+    add("--failures", type=int, default=100, metavar="N", help="stop after this many")
+    add("--jobs", type=int, default=1)
+    add("--device", choices=["cpu", "cuda"], default="cpu")
+    add("--backend", type=lambda text: tuple(text.split(",")), help="in place of the usual ones")
+    add("--triton", type=int, default=0, metavar="N", help="N more jobs compare Triton, on a card")
+    add("--assemble", type=int, default=0, metavar="N", help="give every Nth kernel to ptxas")
+    add("--shrink", type=int, default=5, metavar="N", help="reduce and print up to N failures")
+    add("--show", action="store_true", help="print the first seed's kernel, and run nothing")
+    return parser.parse_args()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument(
-        "--assemble", type=int, default=0, metavar="N", help="give every Nth kernel to ptxas"
-    )
-    parser.add_argument("--shrink", action="store_true", help="reduce and print one seed's kernel")
-    args = parser.parse_args()
+    args = parse_arguments()
+    if args.show:
+        return print(generate(args.seed).describe())
     with tempfile.TemporaryDirectory(prefix="despina-fuzz-") as cache:
-        os.environ.update(DESPINA_CACHE_DIR=cache, DESPINA_VERIFY="1", OMP_NUM_THREADS="1")
-        return explain(args) if args.shrink else survey(args)
+        os.environ.update(DESPINA_CACHE_DIR=cache, DESPINA_CACHE_SIZE="64M")
+        os.environ.update(TRITON_CACHE_DIR=f"{cache}/triton")
+        os.environ.setdefault("DESPINA_VERIFY", "1")
+        campaign = Campaign(args)
+        campaign.run()
+        campaign.report()
+        for failure in campaign.distinct_failures()[: args.shrink]:
+            explain(*failure)
+    return int(bool(campaign.failures))
 
 
 if __name__ == "__main__":

@@ -1,168 +1,83 @@
-"""A generated kernel with its arguments, and how to run it and compare results."""
+"""A generated kernel, with its arguments and its launch."""
 
 import dataclasses
-import linecache
-import os
 import re
-from unittest import mock
+from typing import NamedTuple
 
-import torch
+from fuzz_types import Buffer
 
-import despina
-import despina.language as tl
-from despina import _C
-
-TORCH_TYPES = {
-    "float8e4nv": torch.float8_e4m3fn,
-    "float8e5": torch.float8_e5m2,
-    **{
-        name: getattr(torch, name)
-        for name in ("float16", "bfloat16", "float32", "float64", "int8", "int32", "int64")
-    },
-}
-# Instructions that show which paths a kernel took.
-LANDMARKS = (
-    *("wgmma.mma_async", "mma.sync", "ldmatrix", "stmatrix", "cp.async.commit_group"),
-    *("cp.async.bulk.tensor", "setmaxnreg", "bar.arrive", "redux.sync", "red.relaxed", "pmevent"),
-)
+#: The generator names each variable with a stem and a serial number.
+VARIABLE = re.compile(r"(?<![\w.'])(?:pid|[a-z]+\d+)\b(?!\()")
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Buffer:
-    """Whole numbers from `low` to `high`. Parameters that share a buffer alias."""
+class Descriptor(NamedTuple):
+    """An argument that is a tensor descriptor, made on the host."""
 
-    dtype: str
-    size: int
-    low: int
-    high: int
-    misalignment: int = 0
-
-    def fill(self, seed, device):
-        generator = torch.Generator().manual_seed(seed)
-        size = (self.misalignment + self.size,)
-        values = torch.randint(self.low, self.high + 1, size, generator=generator)
-        return values.to(TORCH_TYPES[self.dtype]).to(device)[self.misalignment :]
+    buffer: Buffer
+    shape: list
+    strides: list
+    block_shape: list
 
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    lines: tuple
-    arguments: dict  # from a name to an integer or a Buffer
-    programs: int
+    seed: int
+    lines: tuple  # the kernel's body, in which a function is a nested `def` with no parameters
+    arguments: dict  # from a name to a number, a Buffer or a Descriptor
+    grid: tuple
     options: dict
-    disabled: tuple
-    stand_ins: dict  # from a variable to a constant of its shape and type
+    disabled: tuple = ()
+    helpers: tuple = ()  # the texts of functions that the body may name
+    stand_ins: dict = dataclasses.field(default_factory=dict)  # simpler values for each variable
+    loose_zeros: bool = False  # whether the language leaves the sign of some zero open
+    widens: bool = False  # whether to compile it as for tensors past 2**31 elements
+    portable: bool = False  # whether it keeps to what Triton defines
 
     def used_arguments(self):
-        words = set(re.findall(r"\w+", " ".join(self.lines)))
+        words = set(VARIABLE.findall(" ".join(self.lines)))
         return {name: value for name, value in self.arguments.items() if name in words}
 
     def source(self):
-        body = "".join(f"    {line}\n" for line in self.lines)
-        return f"@despina.jit\ndef kernel({', '.join(self.used_arguments())}):\n{body}"
+        """A module that defines `kernel`, given the globals `jit`, `tl` and `libdevice`."""
+        lines, text = list(self.lines), " ".join(self.lines)
+        functions = [each for each in self.helpers if re.match(r"def (\w+)", each)[1] in text]
+        for first in reversed(range(len(lines))):
+            if match := re.fullmatch(r" *def (\w+)\(\):", lines[first]):
+                end = block_end(lines, first)
+                body = [line[indentation(lines[first + 1]) :] for line in lines[first + 1 : end]]
+                call = f"{match[1]}({', '.join(self.free_variables(match[1], body))})"
+                functions.append(definition(call, body))
+                lines[first:] = [line.replace(f"{match[1]}()", call) for line in lines[end:]]
+        functions.append(definition(f"kernel({', '.join(self.used_arguments())})", lines))
+        return "\n".join(f"@jit\n{function}" for function in functions)
+
+    def free_variables(self, function, body):
+        names = dict.fromkeys(VARIABLE.findall(" ".join(body)))
+        return [name for name in names if name in self.arguments or serial(name) < serial(function)]
 
     def describe(self):
-        arguments = "".join(
-            f"# {name} = {value}\n" for name, value in self.used_arguments().items()
-        )
-        launch = f"# grid ({self.programs},), {self.options}, disabled {list(self.disabled)}\n"
-        return launch + arguments + self.source()
-
-    def run(self, backend):
-        """Give the compiled kernel, and what each buffer holds afterwards."""
-        source = self.source()
-        file = f"<fuzz {hash(source):x}>"
-        linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-        scope = {"despina": despina, "tl": tl}
-        exec(compile(source, file, "exec"), scope)
-
-        device = "cuda" if backend == "cuda" else "cpu"
-        arguments = self.used_arguments()
-        tensors = {
-            value: value.fill(seed, device)
-            for seed, (name, value) in enumerate(self.arguments.items())
-            if name in arguments and isinstance(value, Buffer)
-        }
-        settings = {
-            "DESPINA_BACKEND": "" if backend == "cuda" else backend,
-            "DESPINA_DISABLE": ",".join(self.disabled),
-        }
-        with mock.patch.dict(os.environ, settings):
-            values = [tensors.get(value, value) for value in arguments.values()]
-            compiled = scope["kernel"][(self.programs,)](*values, **self.options)
-        return compiled, {
-            name: tensors[value].cpu().double()
-            for name, value in arguments.items()
-            if value in tensors
-        }
+        notes = [f"seed {self.seed}, grid {self.grid}, {self.options}"]
+        notes += [f"DESPINA_DISABLE={','.join(self.disabled)}"] * bool(self.disabled)
+        notes += ["with 64-bit addresses"] * self.widens
+        notes += [f"{name} = {value}" for name, value in self.used_arguments().items()]
+        return "".join(f"# {note}\n" for note in notes) + self.source()
 
 
-@dataclasses.dataclass
-class Outcome:
-    """`kind` is "passed", "too large", "slow code", or a kind of failure."""
-
-    kind: str
-    detail: str = ""
-    reached: frozenset = frozenset()
-
-    @property
-    def failed(self):
-        return self.kind not in ("passed", "too large", "slow code")
+def definition(header, body):
+    return f"def {header}:\n" + "".join(f"    {line}\n" for line in body)
 
 
-def check(program, backend, assemble=False):
-    """Compare a back end with the reference evaluator. Every sum is exact, so they must agree."""
-    try:
-        _, expected = program.run("reference")
-    except Exception as error:
-        return Outcome("invalid kernel", str(error))
-    try:
-        compiled, actual = program.run(backend)
-        log = _C.assemble(compiled.asm["ptx"], target_of(compiled))[1] if assemble else ""
-    except despina.OutOfResources:
-        return Outcome("too large")
-    except Exception as error:
-        return Outcome(type(error).__name__, str(error))
-
-    for name, values in actual.items():
-        wrong = (values != expected[name]).nonzero().flatten().tolist()
-        if wrong:
-            first = f"[{wrong[0]}] is {values[wrong[0]]}, not {expected[name][wrong[0]]}"
-            return Outcome("mismatch", f"{len(wrong)} elements of {name} differ; {first}")
-    reached = frozenset(name for name in LANDMARKS if name in compiled.asm["ptx"])
-    notes = re.findall(r"\(C75\d\d\).*", log)
-    return Outcome("slow code" if notes else "passed", notes[0] if notes else "", reached)
+def serial(name):
+    return int(name.lstrip("abcdefghijklmnopqrstuvwxyz") or -1)
 
 
-def target_of(compiled):
-    return re.search(r"\.target (\w+)", compiled.asm["ptx"])[1]
+def indentation(line):
+    return len(line) - len(line.lstrip())
 
 
-def shrink(program, still_fails):
-    """Drop blocks and statements, or make tiles constant, for as long as the failure stays."""
-
-    def depth(line):
-        return len(line) - len(line.lstrip())
-
-    def attempts(lines, first):
-        end = first + 1
-        while end < len(lines) and depth(lines[end]) > depth(lines[first]):
-            end += 1
-        if lines[first].lstrip().startswith("turn"):  # a while loop would never end
-            return
-        yield lines[:first] + lines[end:]
-        name = lines[first].split()[0]
-        simple = f"{name} = {program.stand_ins[name]}" if name in program.stand_ins else "pass"
-        if lines[first].strip() != simple:
-            yield (*lines[:first], " " * depth(lines[first]) + simple, *lines[end:])
-
-    length = None
-    while length != len(program.lines):
-        length = len(program.lines)
-        for first in reversed(range(length)):
-            candidates = (
-                dataclasses.replace(program, lines=lines)
-                for lines in attempts(program.lines, first)
-            )
-            program = next(filter(still_fails, candidates), program)
-    return program
+def block_end(lines, first):
+    """The number of the line after the statement that begins at `first`."""
+    end = first + 1
+    while end < len(lines) and indentation(lines[end]) > indentation(lines[first]):
+        end += 1
+    return end

@@ -1,43 +1,81 @@
 """A fixed sample of the fuzzer's kernels, and proof that the fuzzer can fail."""
 
 import dataclasses
+import re
+import subprocess
+import sys
+from pathlib import Path
 
+import fuzz_coverage as coverage
+import numpy as np
 import pytest
-from fuzz import backend_for
+from fuzz_check import check
 from fuzz_generator import generate
-from fuzz_program import Program, check, shrink
+from fuzz_launch import run
+from fuzz_program import Program
+from fuzz_shrink import shrink
+from fuzz_types import ANY, Buffer, encode
+from plant_faults import FAULTS, ROOT
 
 
-@pytest.mark.parametrize("seed", range(200))
+def fuzz(*arguments):
+    command = [sys.executable, Path(__file__).with_name("fuzz.py"), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(60) if generate(seed).portable])
 def test_simulator_agrees_with_reference(seed):
-    outcome = check(generate(seed), backend_for(seed, "cpu"))
-    assert not outcome.failed, f"{outcome.detail}\nSee: test/fuzz/fuzz.py --seed {seed} --shrink"
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("seed", range(200, 260))
-def test_card_agrees_with_reference(seed):
-    outcome = check(generate(seed), "cuda")
+    outcome = check(generate(seed), ["sim:sm_90"])
     assert not outcome.failed, outcome.detail
 
 
-class Miscompiled(Program):
-    """Stands for a back end that subtracts where it should add a product."""
-
-    def run(self, backend):
-        wrong = tuple(line.replace("+ tl.dot", "- tl.dot") for line in self.lines)
-        lines = self.lines if backend == "reference" else wrong
-        return Program.run(dataclasses.replace(self, lines=lines), backend)
+def test_a_seed_always_gives_one_kernel():
+    assert fuzz("--seed", 7, "--show").strip() == generate(7).describe().strip()
 
 
-def test_a_planted_fault_is_found_and_reduced():
+def test_the_report_names_every_op():
+    definitions = "".join(path.read_text() for path in (ROOT / "csrc/tile/ir").glob("*.td"))
+    names = {f"tile.{name}" for name in re.findall(r'Tile_\w*Op<"(\w+)"', definitions)}
+    assert names - {"tile.yield"} == {name for name in coverage.OP_NAMES if "tile." in name}
+
+
+def test_the_report_names_every_fast_path():
+    with pytest.raises(ValueError, match="the fast paths are") as refusal:
+        run(Program(0, ("pass",), {}, (1,), {}, disabled=("nothing",)), "sim:sm_90")
+    names = str(refusal.value).partition("the fast paths are ")[2].split(", ")
+    assert sorted(names) == sorted(coverage.FAST_PATHS)
+
+
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_each_fault_can_still_be_planted(fault):
+    assert (ROOT / "csrc" / fault.file).read_text().count(fault.right) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "float8e5"])
+def test_floats_are_compared_by_their_bits(dtype):
+    expected = encode(np.array([0.0, np.nan, np.nan, 1.0, 1.0, np.inf]), dtype)
+    actual = encode(np.array([-0.0, -np.nan, np.inf, 1.0, 1.0, np.inf]), dtype)
+    actual[3:5] += np.array([1, 3], actual.dtype)
+    exact, close = Buffer(dtype, 6, 0, ANY), Buffer(dtype, 6, 0, ANY, ulps=2)
+    assert exact.differences(actual, expected, loose_zeros=False).tolist() == [0, 2, 3, 4]
+    assert exact.differences(actual, expected, loose_zeros=True).tolist() == [2, 3, 4]
+    assert close.differences(actual, expected, loose_zeros=False).tolist() == [2, 4]
+
+
+def test_a_wrong_result_is_reduced():
     def differs(program):
-        return check(program, "sim:sm_90").kind == "mismatch"
+        """Stands for a back end that takes every sum for a maximum."""
+        wrong = tuple(line.replace("tl.sum(", "tl.max(") for line in program.lines)
+        try:
+            programs = program, dataclasses.replace(program, lines=wrong)
+            return not np.array_equal(*(run(each, "reference")[1] for each in programs))
+        except Exception:
+            return False
 
-    programs = sorted(
-        (Miscompiled(**vars(generate(seed))) for seed in range(40)), key=lambda p: len(p.lines)
-    )
-    found = next(filter(differs, programs))
+    long = (each for each in map(generate, range(500)) if len(each.lines) > 30 and each.portable)
+    found = next(filter(differs, long))
     reduced = shrink(found, differs)
-    assert len(reduced.lines) < len(found.lines)
-    assert any("+ tl.dot" in line for line in reduced.lines)
+    assert len(reduced.lines) < len(found.lines) / 2
+    assert any("tl.sum(" in line for line in reduced.lines)

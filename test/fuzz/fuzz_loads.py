@@ -1,0 +1,170 @@
+"""Loads: through pointers, block pointers and descriptors, gathered, and moving with a loop."""
+
+import math
+
+import fuzz_indices as indices
+from fuzz_arrays import allocate, axes_for
+from fuzz_scope import along
+from fuzz_types import ANY, BOOL, EXACT, FLOAT8, FLOATS, Buffer, is_signed
+
+HINTS = (
+    *("cache_modifier='.ca'", "cache_modifier='.cg'", "volatile=True"),
+    *("eviction_policy='evict_first'", "eviction_policy='evict_last'"),
+)
+
+
+def load(scope, shape, dtype, bound):
+    bound = bound if bound == ANY and dtype != BOOL else min(bound, EXACT[dtype])
+    contents = Buffer(dtype, 0, -bound if is_signed(dtype) and bound != ANY else 0, bound)
+    in_loop = scope.blocks[-1].kind == "loop"
+    forms = {through_pointers: 6, through_descriptor: 1.5, through_block_pointer: 1}
+    forms |= {advancing: 2 * in_loop, indirect: 2 * (not scope.tidy)}
+    forms |= {scattered: 4 * (not scope.tidy and not scope.multiplies)}
+    text = scope.weighted(forms)(scope, shape, contents)
+    return scope.define(text, shape, dtype, ANY if "'nan'" in text else bound)
+
+
+def walked_array(scope, shape, contents):
+    """An array whose tile moves with some of the enclosing counters, the innermost most likely."""
+    axes = axes_for(scope, shape, checked=0.35)
+    for depth, counter in enumerate(reversed(scope.counters())):
+        if scope.chance(0.9 if depth == 0 else 0.6):
+            scope.pick(*axes).move_with(counter)
+    return allocate(scope, shape, axes, contents, may_repeat=True)
+
+
+def masked_load(scope, pointers, terms, shape, contents):
+    arguments = [pointers]
+    if scope.odd(0.15):
+        terms = [*terms, indices.mask(scope, shape)]
+    if terms:
+        arguments.append(f"mask={' & '.join(terms)}")
+        if not scope.extension(0.4):
+            arguments.append(f"other={other(scope, shape, contents)}")
+    if scope.odd(0.1):
+        arguments.append(scope.pick(*HINTS))
+    return f"tl.load({', '.join(arguments)})"
+
+
+def other(scope, shape, contents):
+    if contents.dtype in FLOATS and contents.high == ANY and scope.chance(0.4):
+        return scope.pick("float('-inf')", "-0.0", "0.5")
+    if contents.high > 0 and contents.dtype not in FLOAT8 and scope.odd(0.1):
+        return indices.position(scope, shape, 2)
+    value = min(contents.high, int(scope.odd(0.4)))
+    return f"{value}.0" if "float" in contents.dtype else value
+
+
+def through_pointers(scope, shape, contents):
+    return read(scope, walked_array(scope, shape, contents))
+
+
+def read(scope, array, positions=None):
+    positions = positions or array.positions(scope)
+    pointers, bounds = array.pointers(scope, positions), array.bounds(scope, positions)
+    return masked_load(scope, pointers, bounds, array.shape, array.buffer)
+
+
+def through_descriptor(scope, shape, contents):
+    array = walked_array(scope, shape, contents)
+    if not array.fits_descriptor():
+        return read(scope, array)
+    if len(shape) == 2 and scope.extension(0.1):
+        rows, column = array.position(scope, array.axes[0]), array.axes[1].start
+        return f"{array.descriptor(scope, [1, shape[1]])}.gather({rows}, {column})"
+    return f"{array.descriptor(scope)}.load({array.listed('start')})"
+
+
+def through_block_pointer(scope, shape, contents):
+    array = walked_array(scope, shape, contents)
+    return (
+        read_block(scope, array.block_pointer(), array)
+        if array.fits_block_pointer()
+        else read(scope, array)
+    )
+
+
+def read_block(scope, pointer, array):
+    may_be_nan = array.buffer.dtype in FLOATS and array.buffer.high == ANY
+    padding = "nan" if may_be_nan and scope.chance(0.5) else "zero"
+    return f"tl.load({pointer}, {array.boundary_check()}, padding_option='{padding}')"
+
+
+def indirect(scope, shape, contents):
+    """One axis is wrapped, clamped, mirrored or looked up in a table."""
+    array = walked_array(scope, shape, contents)
+    positions = array.positions(scope)
+    number = scope.random.randrange(len(positions))
+    axis, line = array.axes[number], positions[number]
+    forms = [f"{line} % {axis.extent_name}", f"tl.minimum({line}, {axis.extent_name} - 1)"]
+    if not axis.checked:
+        forms.append(f"{axis.extent_name} - 1 - {line}")
+    if not axis.halo:
+        table = Buffer(scope.pick("int32", "int64"), axis.extent + axis.size, 0, axis.extent - 1)
+        forms += [f"tl.load({scope.argument('p', table)} + {line})"] * 3
+    positions[number] = scope.assign("r", scope.pick(*forms))
+    return read(scope, array, positions)
+
+
+def advancing(scope, shape, contents):
+    """Pointers that the loop carries."""
+    loop, axes = scope.blocks[-1], axes_for(scope, shape, checked=0)
+    moving = scope.pick(*axes)
+    moving.extent *= loop.counter.count
+    name = scope.fresh("ptrs")
+    with scope.outside():
+        array = allocate(scope, shape, axes, contents, may_repeat=True)
+        if array.fits_block_pointer() and scope.chance(0.25):
+            scope.write(f"{name} = {array.block_pointer()}")
+            steps = [axis.size * (axis is moving) for axis in axes]
+            loop.after.append(f"{name} = tl.advance({name}, {steps})")
+            return f"tl.load({name})"
+        scope.write(f"{name} = {array.pointers(scope, array.positions(scope))}")
+    step = f"{name} {scope.pick('+= ', '+= ', '-= -')}{moving.size} * {moving.stride}"
+    loop.after += [f"if {indices.flag(scope)}:", f"    {step}"] if scope.odd(0.15) else [step]
+    return masked_load(scope, name, [], shape, contents)
+
+
+def scattered_pointers(scope, shape, contents):
+    """Pointers from arbitrary index arithmetic, with the terms of a mask that they need."""
+    offsets = indices.index(scope, shape, scope.pick(1, 1, 2, 3))
+    name = scope.assign("r", offsets)
+    low, high, terms = offsets.low, offsets.high, []
+    if high > max(low, 0) and scope.chance(0.3):
+        high = scope.random.randrange(max(low, 0), high)
+        terms.append(indices.below(scope, name, scope.number(high + 1)))
+    origin = -(min(low, 0) // 16) * 16
+    buffer = Buffer(contents.dtype, origin + max(high, 0) + 1, contents.low, contents.high)
+    widths = ["int64", *["int16"] * (offsets.size() < 2**15), *["uint32"] * (low >= 0)]
+    name += f".to(tl.{scope.pick(*widths)})" * scope.chance(0.2)
+    return f"{scope.argument('p', buffer)} + {scope.number(origin)} + {name}", terms
+
+
+def scattered(scope, shape, contents):
+    return masked_load(scope, *scattered_pointers(scope, shape, contents), shape, contents)
+
+
+class Workspace:
+    """Memory that a program both writes and reads, through two parameters that may alias."""
+
+    def __init__(self, scope, size, dtype, bound):
+        self.scope, self.size, self.dtype, self.bound = scope, size, dtype, bound
+        buffer = Buffer(dtype, size * scope.counters()[0].count, 0, bound)
+        self.names = [scope.argument("work", buffer) for _ in range(scope.pick(1, 2))]
+
+    def pointers(self, shape):
+        order = list(range(len(shape)))
+        self.scope.random.shuffle(order)
+        terms = [
+            along(f"tl.arange(0, {shape[axis]})", axis, len(shape))
+            + f" * {math.prod(shape[inner] for inner in order[:place])}"
+            for place, axis in enumerate(order)
+        ]
+        return " + ".join([self.scope.pick(*self.names), f"pid * {self.size}", *terms])
+
+    def load(self, shape):
+        return self.scope.define(f"tl.load({self.pointers(shape)})", shape, self.dtype, self.bound)
+
+    def store(self, tile):
+        tile = self.scope.conform(tile, self.dtype, self.bound)
+        self.scope.write(f"tl.store({self.pointers(tile.shape)}, {tile})")

@@ -1,0 +1,165 @@
+"""Expressions that move elements. Each takes (scope, shape, depth), and gives a tile or None."""
+
+import math
+
+import fuzz_indices as indices
+from fuzz_scope import inserted, replaced
+from fuzz_types import INTEGERS
+
+
+def any_axis(scope, shape):
+    return scope.random.randrange(len(shape))
+
+
+def spelled(scope, axis, rank):
+    return axis - rank if scope.chance(0.2) else axis
+
+
+def permuted(scope, shape, depth):
+    if len(shape) < 2:
+        return None
+    order = scope.random.sample(range(len(shape)), len(shape)) if len(shape) > 2 else [1, 0]
+    tile = scope.tile(tuple(shape[order.index(axis)] for axis in range(len(shape))), depth)
+    forms = [
+        f"tl.permute({tile}, {order})",
+        *[f"{tile}.T", f"tl.trans({tile})"] * (len(shape) == 2),
+    ]
+    return scope.like(tile, scope.pick(*forms), shape)
+
+
+def reshaped(scope, shape, depth):
+    source, left = [], math.prod(shape)
+    for _ in range(scope.pick(0, 1, 1, 2, 3)):
+        source.append(scope.pick(*(n for n in range(1, min(left, 256) + 1) if left % n == 0)))
+        left //= source[-1]
+    source.insert(scope.random.randint(0, len(source)), left)
+    if not scope.holds(source):
+        return None
+    tile = scope.tile(tuple(source), depth)
+    forms = [f"tl.reshape({tile}, {shape})", *[f"tl.ravel({tile})"] * (len(shape) == 1)]
+    return scope.like(tile, scope.pick(*forms) if shape else f"{tile}.item()", shape)
+
+
+def broadcast(scope, shape, depth):
+    if not shape:
+        return None
+    axis = any_axis(scope, shape)
+    tile = scope.tile(replaced(shape, axis), depth)
+    subscript = ", ".join(inserted([":"] * len(tile.shape), axis, "None"))
+    text = scope.pick(f"{tile}[{subscript}]", f"tl.expand_dims({tile}, {axis})")
+    return scope.like(tile, f"tl.broadcast_to({text}, {shape})", shape)
+
+
+def joined(scope, shape, depth):
+    """Two tiles stacked, interleaved or side by side."""
+    axis = len(shape) - 1 if scope.portable or not shape else any_axis(scope, shape)
+    if not shape or shape[axis] % 2:
+        return None
+    if shape[-1] == 2:
+        half, form = shape[:-1], "tl.join({}, {})"
+    elif axis == len(shape) - 1 and not scope.extension(0.5):
+        half, form = replaced(shape, axis, shape[axis] // 2), "tl.interleave({}, {})"
+    else:
+        half, form = replaced(shape, axis, shape[axis] // 2), f"tl.cat({{}}, {{}}, dim={axis})"
+    first = scope.tile(half, depth)
+    second = scope.tile(half, 0, (first.dtype,))
+    bound = max(first.bound, second.bound)
+    return scope.define(form.format(first, second), shape, first.dtype, bound)
+
+
+def concatenated(scope, shape, depth):
+    """Two tiles of unequal lengths."""
+    axis = any_axis(scope, shape) if shape else None
+    if not scope.has_odd_extents or not shape or shape[axis] < 3:
+        return None
+    cut = scope.random.randrange(1, shape[axis])
+    first = scope.tile(replaced(shape, axis, cut), depth)
+    second = scope.tile(replaced(shape, axis, shape[axis] - cut), 0, (first.dtype,))
+    bound = max(first.bound, second.bound)
+    return scope.define(f"tl.cat({first}, {second}, dim={axis})", shape, first.dtype, bound)
+
+
+def halved(scope, shape, depth):
+    """One half of a tile twice as wide, by `tl.split`."""
+    if not scope.holds((*shape, 2)):
+        return None
+    if shape and (len(shape) == 4 or scope.chance(0.7)):
+        *outer, last = shape
+        tile = scope.tile((*outer, 2 * last), depth)
+        swap = f".permute({[*range(len(outer)), len(shape), len(outer)]})" * scope.chance(0.5)
+        pairs = f"{tile}.reshape({(*outer, 2, last) if swap else (*outer, last, 2)}){swap}"
+    else:
+        pairs = tile = scope.tile((*shape, 2), depth)
+    return scope.like(tile, f"tl.split({pairs})[{scope.pick(0, 1)}]", shape)
+
+
+def gathered(scope, shape, depth):
+    if not shape:
+        return None
+    axis = any_axis(scope, shape)
+    extent = shape[axis] if scope.chance(0.5) else scope.extent_beside(replaced(shape, axis))
+    tile = scope.tile(replaced(shape, axis, extent), depth)
+    if scope.chance(0.5):
+        index = f"tl.abs({scope.tile(shape, 0, INTEGERS)}.to(tl.int32) * 5 % {extent})"
+    else:
+        index = indices.position(scope, shape, extent)
+    return scope.like(
+        tile, f"tl.gather({tile}, {index}, {spelled(scope, axis, len(shape))})", shape
+    )
+
+
+def flipped(scope, shape, depth):
+    if not shape:
+        return None
+    tile = scope.tile(shape, depth, scope.numbers)
+    return scope.like(tile, f"tl.flip({tile}, {any_axis(scope, shape)})", shape)
+
+
+def slice_of(scope, count):
+    """An extent, and a slice that takes `count` elements of it."""
+    step = scope.pick(1, 1, 1, 2, 3, -1, -1, -2)
+    span = (count - 1) * abs(step) + 1
+    extent = scope.pick(span, 2 * count, span + 1, span + 5, 1 << span.bit_length())
+    extent = max(extent, span)
+    low = scope.pick(0, extent - span, scope.random.randint(0, extent - span))
+    first, stop = (low, low + span) if step > 0 else (low + span - 1, low - 1)
+    ends = (0, extent) if step > 0 else (extent - 1, -1)
+    texts = [
+        "" if at == end else spelled(scope, at, extent)
+        for at, end in zip((first, stop), ends, strict=True)
+    ]
+    return extent, f"{texts[0]}:{texts[1]}" + f":{step}" * (step != 1)
+
+
+def sliced(scope, shape, depth):
+    if scope.portable or not shape:
+        return None
+    chosen = any_axis(scope, shape)
+    source, parts = zip(
+        *(
+            slice_of(scope, extent) if axis == chosen or scope.chance(0.25) else (extent, ":")
+            for axis, extent in enumerate(shape)
+        ),
+        strict=True,
+    )
+    if not scope.holds(source):
+        return None
+    tile = scope.tile(source, depth)
+    return scope.like(tile, f"{tile}[{', '.join(parts)}]", shape)
+
+
+def indexed(scope, shape, depth):
+    if scope.portable or len(shape) == 4:
+        return None
+    axis, extent = scope.random.randint(0, len(shape)), scope.extent_beside(shape)
+    tile = scope.tile(inserted(shape, axis, extent), depth)
+    fixed = scope.random.randrange(-extent, extent)
+    index = fixed if scope.chance(0.5) else indices.position(scope, (), extent)
+    index = f"{index} - {extent}" if index != fixed and scope.chance(0.2) else index
+    return scope.like(tile, f"{tile}[{':, ' * axis}{index}]", shape)
+
+
+KINDS = {
+    **{permuted: 3, reshaped: 2.5, broadcast: 2, joined: 1.5, halved: 1.2, gathered: 1.5},
+    **{flipped: 0.5, sliced: 4, indexed: 2, concatenated: 0.7},
+}

@@ -1,0 +1,137 @@
+"""Plants ten faults in a scratch copy of the compiler, and reports which ones the fuzzer finds.
+
+All ten go into one build, where the variable PLANTED_FAULT names the one that acts.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[2]
+SOURCES = ("CMakeLists.txt", "csrc", "python", "third_party")
+PRELUDE = """\
+#include <cstdlib>
+#include <string_view>
+static bool planted(std::string_view name) {
+  const char *chosen = std::getenv("PLANTED_FAULT");
+  return chosen && name == chosen;
+}
+"""
+
+
+class Fault(NamedTuple):
+    """In `file`, `right` becomes `wrong`, in which PLANTED is true when the fault acts."""
+
+    file: str
+    right: str
+    wrong: str
+
+
+FAULTS = {
+    "load-merged-across-store": Fault(
+        "tile/passes/Simplify.cpp", "++memoryVersion;", "memoryVersion += !PLANTED;"
+    ),
+    "induction-adds-for-subtract": Fault(
+        "tile/passes/ScalarizeInduction.cpp",
+        "if (isa<arith::SubIOp>(op))",
+        "if (isa<arith::SubIOp>(op) && !PLANTED)",
+    ),
+    "fusion-drops-accumulator": Fault(
+        "tile/passes/FuseAccumulators.cpp",
+        "!isAllZeroBits(dot.getAcc())",
+        "(!isAllZeroBits(dot.getAcc()) && !PLANTED)",
+    ),
+    "box-has-no-lower-bound": Fault(
+        "tile/passes/ExpandBoxes.cpp",
+        "compare(arith::CmpIPredicate::sge, zero)",
+        "compare(arith::CmpIPredicate::sge, PLANTED ? offset : zero)",
+    ),
+    "signed-division-rounds-down": Fault(
+        "tile/analysis/FactRules.cpp",
+        "bool roundsDown = !isSigned ||",
+        "bool roundsDown = PLANTED || !isSigned ||",
+    ),
+    "pipeline-forgets-other": Fault(
+        "gpu/passes/PipelineLoops.cpp",
+        "if (load.getMask() && load.getOther())",
+        "if (load.getMask() && load.getOther() && !PLANTED)",
+    ),
+    "prefetch-passes-the-end": Fault(
+        "gpu/passes/Lookahead.cpp",
+        "{ restrictLoad(load, iteration.exists); }",
+        "{ if (!PLANTED) restrictLoad(load, iteration.exists); }",
+    ),
+    "barriers-forget-else": Fault(
+        "gpu/passes/InsertBarriers.cpp",
+        "pending.merge(otherwise);",
+        "if (!PLANTED) pending.merge(otherwise);",
+    ),
+    "shared-freed-inside-loop": Fault(
+        "gpu/passes/AllocateShared.cpp",
+        "alloc->getBlock()->findAncestorOpInBlock(*user)",
+        "PLANTED ? user : alloc->getBlock()->findAncestorOpInBlock(*user)",
+    ),
+    "persistence-swaps-grid-axes": Fault(
+        "gpu/passes/PersistPrograms.cpp",
+        "arith::DivUIOp::create(builder, loc, program, grid[0])",
+        "arith::DivUIOp::create(builder, loc, program, grid[PLANTED ? 1 : 0])",
+    ),
+}
+
+
+def plant(scratch):
+    for name in SOURCES:
+        if (ROOT / name).is_dir():
+            ignored = shutil.ignore_patterns("*.so", "__pycache__")
+            shutil.copytree(ROOT / name, scratch / name, ignore=ignored, dirs_exist_ok=True)
+        else:
+            shutil.copy2(ROOT / name, scratch)
+    for name, fault in FAULTS.items():
+        path = scratch / "csrc" / fault.file
+        wrong = fault.wrong.replace("PLANTED", f'planted("{name}")')
+        path.write_text(PRELUDE + path.read_text().replace(fault.right, wrong))
+
+
+def build(scratch, jobs):
+    options = ["-DDESPINA_TOOLS=OFF", f"-DPython_EXECUTABLE={sys.executable}"]
+    configure = ["cmake", "-G", "Ninja", "--log-level=WARNING", "-B", "build", *options]
+    subprocess.run(configure, cwd=scratch, check=True)
+    subprocess.run(["ninja", "-C", "build", f"-j{jobs}", "_C"], cwd=scratch, check=True)
+
+
+def first_failure(scratch, fault, arguments):
+    """The fuzzer's line on the first kernel that fails, if one does."""
+    environment = {**os.environ, "PYTHONPATH": str(scratch / "python"), "PLANTED_FAULT": fault}
+    command = [sys.executable, ROOT / "test/fuzz/fuzz.py", "--failures=1", "--shrink=0"]
+    output = subprocess.run([*command, *arguments], env=environment, capture_output=True, text=True)
+    return next((line for line in output.stdout.splitlines() if line.startswith("seed ")), None)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to fuzz.py.")
+    parser.add_argument("--scratch", type=Path, default=ROOT / "build-planted")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--built", action="store_true", help="use the scratch copy as it is")
+    parser.add_argument("--fault", action="append", choices=FAULTS, help="try only this one")
+    args, fuzzing = parser.parse_known_args()
+    scratch = args.scratch.resolve()
+    if not args.built:
+        scratch.mkdir(exist_ok=True)
+        plant(scratch)
+        build(scratch, args.jobs)
+
+    faults, found = args.fault or list(FAULTS), 0
+    for fault in faults:
+        failure = first_failure(scratch, fault, [f"--jobs={args.jobs}", *fuzzing])
+        print(f"{fault}: {failure or 'NOT FOUND'}", flush=True)
+        found += bool(failure)
+    print(f"found {found} of {len(faults)}")
+    return int(found < len(faults))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
