@@ -61,6 +61,11 @@ Value *Libdevice::call(IRBuilder<> &ir, StringRef symbol, Type *result, ArrayRef
   return call;
 }
 
+/// `tl.div_rn`, `tl.sqrt_rn` and `%` are correctly rounded, so they never flush.
+static bool keepsDenormals(const Function &function) {
+  return is_contained({"__nv_fdiv_rn", "__nv_fsqrt_rn", "__nv_fmodf"}, function.getName());
+}
+
 /// Answers the library's questions as Triton does, which leaves `sqrt` approximate.
 static void answerQueries(Module &module, bool flushDenormals) {
   constexpr unsigned OldestArch = 800;
@@ -71,7 +76,8 @@ static void answerQueries(Module &module, bool flushDenormals) {
     auto *call = cast<CallInst>(user);
     StringRef query;
     getConstantStringInfo(call->getArgOperand(0), query);
-    unsigned answer = query == "__CUDA_ARCH" ? OldestArch : query == "__CUDA_FTZ" && flushDenormals;
+    bool flushes = flushDenormals && !keepsDenormals(*call->getFunction());
+    unsigned answer = query == "__CUDA_ARCH" ? OldestArch : query == "__CUDA_FTZ" && flushes;
     call->replaceAllUsesWith(ConstantInt::get(call->getType(), answer));
     call->eraseFromParent();
   }
