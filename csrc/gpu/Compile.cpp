@@ -98,6 +98,10 @@ private:
     run("simplify", tile::simplify);
     run("annotate-accesses", [&](func::FuncOp kernel) {
       tile::annotateAccesses(kernel, context->guards, context->allows(fastpath::PartialVectors));
+      kernel.walk([&](Operation *op) {
+        if (tile::AccessShape shape = tile::accessShapeOf(op, 0); shape.piece != shape.vector)
+          context->remark(op, fastpath::PartialVectors, "uses whole vectors up to its mask's end");
+      });
     });
     run("mark-exact-offsets",
         [&](func::FuncOp kernel) { tile::markExactOffsets(kernel, context->guards); });

@@ -33,7 +33,7 @@ static bool collectMovable(Operation *op, Operation *anchor, SetVector<Operation
   return true;
 }
 
-static void hoistIn(Block &body) {
+static void hoistIn(Block &body, Context &context) {
   SmallVector<WgmmaOp> products(body.getOps<WgmmaOp>());
   unsigned registers = 0;
   for (WgmmaOp product : products)
@@ -68,12 +68,13 @@ static void hoistIn(Block &body) {
       continue;
     for (Operation *op : moving)
       op->moveAfter(std::exchange(anchor, op));
+    context.remark(product, fastpath::Hoist, "started together with the product before it");
   }
 }
 
 void hoistProducts(func::FuncOp kernel, Context &context) {
   if (context.allows(fastpath::Hoist) && context.allows(fastpath::AsyncWgmma))
-    kernel.walk([](scf::ForOp loop) { hoistIn(*loop.getBody()); });
+    kernel.walk([&](scf::ForOp loop) { hoistIn(*loop.getBody(), context); });
 }
 
 } // namespace despina::gpu
