@@ -4,6 +4,7 @@
 #include "gpu/emit/EmitPtx.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
+#include "gpu/report/Report.h"
 #include "tile/analysis/Accesses.h"
 #include "tile/passes/Passes.h"
 
@@ -16,7 +17,10 @@ namespace {
 
 class Pipeline {
 public:
-  Pipeline(tile::Module &module, const Options &options) : module(module), options(options) {}
+  Pipeline(tile::Module &module, const Options &options) : module(module), options(options) {
+    if (options.keepListings)
+      report.emplace();
+  }
 
   Kernel compile() {
     run("the frontend", [](func::FuncOp) {});
@@ -44,14 +48,18 @@ public:
 private:
   /// Stages are a wish: when the kernel does not fit, lower it again more frugally.
   void lowerToFit(func::FuncOp simplified, bool mayProduce) {
-    for (Frugality frugality;;) {
-      lowerToGpu(simplified, frugality, mayProduce);
-      uint32_t needed = context->recipe.sharedBytes, available = context->target.sharedBytes();
-      if (needed <= available)
-        return;
+    Frugality frugality;
+    lowerToGpu(simplified, frugality, mayProduce);
+    uint32_t wished = context->recipe.sharedBytes, available = context->target.sharedBytes();
+    while (context->recipe.sharedBytes > available) {
       if (!tighten(frugality))
-        throw OutOfResources(needed, available, "shared memory");
+        throw OutOfResources(context->recipe.sharedBytes, available, "shared memory");
+      lowerToGpu(simplified, frugality, mayProduce);
     }
+    if (frugality.stageLimit != Frugality().stageLimit)
+      context->remark(module.kernel(), fastpath::Pipeline,
+                      "fewer stages than num_stages asks for: those need " + Twine(wished) +
+                          " bytes of shared memory, and a program can have " + Twine(available));
   }
 
   bool hasProcessorToItself() {
@@ -103,6 +111,8 @@ private:
           context->remark(op, fastpath::PartialVectors, "uses whole vectors up to its mask's end");
       });
     });
+    if (report)
+      report->noteAccesses(module.kernel(), *context);
     run("mark-exact-offsets",
         [&](func::FuncOp kernel) { tile::markExactOffsets(kernel, context->guards); });
     run("persist-programs", persistPrograms);
@@ -125,6 +135,8 @@ private:
   Kernel emit() {
     verifyLayouts(module.kernel(), options.numWarps);
     list("gpu");
+    if (report)
+      kernel.listings["report"] = report->finish(module.kernel(), *context);
     kernel.target = context->target.name();
     kernel.remarks = std::move(context->remarks);
     kernel.recipe = std::move(context->recipe);
@@ -148,13 +160,17 @@ private:
   }
 
   void list(const char *stage) {
-    if (options.keepListings)
-      kernel.listings[stage] = module.print();
+    if (!report)
+      return;
+    kernel.listings[stage] = module.print();
+    report->traceListing(module.kernel(), stage);
   }
 
   tile::Module &module;
   const Options &options;
   std::optional<Context> context;
+  /// Only if the listings are kept.
+  std::optional<Report> report;
   Kernel kernel;
 };
 

@@ -1,4 +1,5 @@
 #include "python/FrontendBindings.h"
+#include "python/InspectionBindings.h"
 #include "python/Launcher.h"
 #include "python/NativeKernel.h"
 #include "python/RuntimeBindings.h"
@@ -11,5 +12,6 @@ PYBIND11_MODULE(_C, module) {
   bindRuntime(module);
   bindNativeKernel(module);
   bindLauncher(module);
+  bindInspection(module);
   despina::bindSimulator(module);
 }

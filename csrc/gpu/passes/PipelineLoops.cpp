@@ -34,8 +34,9 @@ SmallVector<StagedLoad> chooseLoads(scf::ForOp loop, Context &context) {
     // Indices belong in registers.
     if (!isTile(load) || !(loop->hasAttr(tile::NumStagesAttr) || feedsDot(load)) || feedsLoad(load))
       continue;
-    const char *reason = !isCopyable(load) ? "it is not known to read 4 aligned bytes at a time"
-                                           : whyNotAhead(load, loop, context.guards);
+    const char *reason = context.stagesFor(loop) < 2 ? "the loop has only one stage"
+                         : !isCopyable(load) ? "it is not known to read 4 aligned bytes at a time"
+                                             : whyNotAhead(load, loop, context.guards);
     if (reason)
       context.remark(load, fastpath::Pipeline, Twine("this load is not pipelined: ") + reason);
     else
@@ -135,12 +136,11 @@ void pipelineLoops(func::FuncOp kernel, Context &context) {
     return isa<SpecializeOp>(op) ? WalkResult::skip() : WalkResult::advance();
   });
   for (scf::ForOp loop : loops) {
-    unsigned stages = context.stagesFor(loop);
     // A barrier would tie together the warpgroups that a producer lets run freely.
-    if (stages < 2 || !loop.getOps<SignalWaitOp>().empty())
+    if (!loop.getOps<SignalWaitOp>().empty())
       continue;
     if (SmallVector<StagedLoad> loads = chooseLoads(loop, context); !loads.empty())
-      pipeline(loop, loads, stages, context);
+      pipeline(loop, loads, context.stagesFor(loop), context);
   }
   eraseDeadCode(kernel);
 }

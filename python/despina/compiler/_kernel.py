@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from despina import _C, knobs
 from despina.backends.compiler import GPUTarget
@@ -18,6 +18,9 @@ from despina.compiler._options import Options
 from despina.compiler._source import ASTSource, Leaf
 from despina.runtime import _tensors
 from despina.runtime.driver import driver
+
+if TYPE_CHECKING:
+    from despina._inspect.explain.explanation import Explanation
 
 _IGNORED_BY_RUN = 5
 _is_deferring: ContextVar[bool] = ContextVar("despina_is_deferring", default=False)
@@ -198,6 +201,16 @@ class CompiledKernel:
     @property
     def n_max_threads(self) -> int:
         return self._handles[4]
+
+    def explain(self, arch: str | None = None) -> Explanation:
+        """The kernel's source, with what the compiler did on each line and what it declined.
+
+        The result is a string, which also has `write_html(path)`. `arch`, such as "sm_90", explains
+        the same specialisation as it is compiled for that chip, which needs no card.
+        """
+        from despina._inspect.explain.explanation import explain
+
+        return explain(self, arch)
 
     def launch_metadata(self, grid: Sequence[int], stream: int, *args: Any) -> LazyDict:
         """What the launch hooks get for these arguments."""

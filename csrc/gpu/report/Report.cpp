@@ -1,0 +1,190 @@
+#include "gpu/report/Report.h"
+
+#include "gpu/emit/SourceLines.h"
+#include "gpu/ir/SharedUse.h"
+#include "gpu/layout/Vectors.h"
+#include "gpu/report/NarrowAccesses.h"
+#include "tile/analysis/Accesses.h"
+
+#include <llvm/Support/JSON.h>
+#include <mlir/IR/AsmState.h>
+
+using namespace mlir;
+namespace json = llvm::json;
+
+namespace despina::gpu {
+namespace {
+
+template <typename Printable>
+std::string textOf(const Printable &printable) {
+  std::string text;
+  llvm::raw_string_ostream(text) << printable;
+  return text;
+}
+
+json::Object describe(const Layout &layout) {
+  return json::Object{{"registers", json::Array(layout.registers().images())},
+                      {"lanes", json::Array(layout.lanes().images())},
+                      {"warps", json::Array(layout.warps().images())}};
+}
+
+json::Array parameterNames(func::FuncOp kernel) {
+  json::Array names;
+  for (unsigned number = 0; number < kernel.getNumArguments(); ++number) {
+    auto name = kernel.getArgAttrOfType<StringAttr>(number, tile::NameAttr);
+    names.push_back(name ? json::fixUTF8(name.getValue()) : "");
+  }
+  return names;
+}
+
+bool holdsDecision(Operation *op) {
+  if (isa<GpuDialect>(op->getDialect()))
+    return !isa<StageOp, ViewOp>(op);
+  return isa<scf::ForOp, scf::WhileOp, tile::LoadOp, tile::StoreOp, tile::AtomicOp,
+             tile::CompareExchangeOp, tile::ReduceOp, tile::ScanOp, tile::GatherOp,
+             tile::HistogramOp, tile::BarrierOp>(op);
+}
+
+} // namespace
+
+struct Report::State {
+  unsigned placeOf(Operation *op) {
+    SourcePosition position = userPosition(op->getLoc());
+    auto [entry, isNew] = placeNumbers.try_emplace({position.file, position.line}, places.size());
+    if (isNew)
+      places.push_back(json::Array{json::fixUTF8(position.file), position.line});
+    return entry->second;
+  }
+
+  /// Null for anything but a tile, in registers or in shared memory, or a ring of them.
+  json::Value describeValue(Value value) const {
+    Type type = value.getType();
+    if (auto ring = dyn_cast<RingType>(type))
+      type = ring.getStage();
+    auto shared = dyn_cast<SharedType>(type);
+    auto tile = shared ? shared.getTile() : dyn_cast<RankedTensorType>(type);
+    if (!tile)
+      return nullptr;
+    json::Object result{{"shape", json::Array(tile.getShape())},
+                        {"element", textOf(tile.getElementType())},
+                        {"element_bytes", tile::elementBytes(tile)}};
+    if (!shared) {
+      result["layout"] = describe(layoutOf(value));
+      return result;
+    }
+    result["offsets"] = json::Array(shared.getOffsets().images());
+    if (AllocOp ring = allocationOf(value)) {
+      result["ring"] = opNumbers.lookup(ring);
+      result["stages"] = ring.getType().getStages();
+    }
+    return result;
+  }
+
+  json::Array describeValues(ValueRange values) const {
+    return json::Array(llvm::map_range(values, [&](Value value) { return describeValue(value); }));
+  }
+
+  /// `moved` is the tile in memory's own type, and `spread` the one whose layout the access has.
+  json::Object describeVector(Operation *access, Value moved, Value spread) const {
+    Axes axes = axesOf(spread);
+    tile::AccessShape shape = tile::accessShapeOf(access, axes.rank());
+    int64_t allowed = shape.vector[shape.order.front()];
+    if (isa<AsyncCopyOp>(access))
+      for (int32_t axis : llvm::drop_begin(shape.order))
+        shape.vector[axis] = 1;
+    VectorShape vector =
+        longestVector(layoutOf(spread), axes, shape.vector, tile::elementBytes(tileTypeOf(moved)));
+    json::Object result{{"length", vector.length},
+                        {"allowed", allowed},
+                        {"partial", shape.piece[vector.axis] < vector.length}};
+    auto found = llvm::find_if(narrow, [&](const NarrowAccess &each) {
+      return each.location == access->getLoc() && each.vector == allowed;
+    });
+    if (found != narrow.end()) {
+      result["limit"] = found->limit;
+      result["unaligned"] = json::Array(found->unaligned);
+    }
+    return result;
+  }
+
+  void addDetails(Operation *op, const Context &context, json::Object &entry) const {
+    auto addVector = [&](Value moved, Value spread) {
+      if (isTile(spread) && tileTypeOf(spread).getRank() > 0)
+        entry["vector"] = describeVector(op, moved, spread);
+    };
+    TypeSwitch<Operation *>(op)
+        .Case([&](tile::LoadOp load) { addVector(load, load); })
+        .Case([&](tile::StoreOp store) { addVector(store.getValue(), store.getValue()); })
+        .Case([&](AsyncCopyOp copy) { addVector(copy.getDestination(), copy.getPointers()); })
+        .Case([&](ConvertLayoutOp convert) {
+          entry["within_warps"] =
+              staysWithinWarps(layoutOf(convert.getSource()), layoutOf(convert));
+          entry["pieces"] = exchangeFor(convert, context.target).pieces.size();
+        });
+    if (op->hasAttr(OffsetAttr))
+      entry["shared_bytes"] = sharedUseOf(op, context.target, context.options.numWarps).bytes;
+  }
+
+  json::Object describeOp(Operation *op, const Context &context) {
+    json::Object attributes;
+    for (NamedAttribute attribute : op->getAttrs()) {
+      if (auto number = dyn_cast<IntegerAttr>(attribute.getValue()))
+        attributes[attribute.getName().str()] = number.getValue().getSExtValue();
+      else if (isa<UnitAttr>(attribute.getValue()))
+        attributes[attribute.getName().str()] = 1;
+    }
+    json::Object entry{{"name", op->getName().getStringRef().str()},
+                       {"place", placeOf(op)},
+                       {"in_producer", op->getParentOfType<SpecializeOp>() != nullptr},
+                       {"operands", describeValues(op->getOperands())},
+                       {"results", describeValues(op->getResults())},
+                       {"attributes", std::move(attributes)}};
+    if (auto loop = op->getParentOfType<LoopLikeOpInterface>())
+      entry["loop"] = opNumbers.lookup(loop);
+    addDetails(op, context, entry);
+    return entry;
+  }
+
+  json::Array places;
+  std::map<std::pair<std::string, unsigned>, unsigned> placeNumbers;
+  json::Object lines;
+  std::vector<NarrowAccess> narrow;
+  DenseMap<Operation *, unsigned> opNumbers;
+};
+
+Report::Report() : state(std::make_unique<State>()) {}
+Report::~Report() = default;
+
+void Report::traceListing(func::FuncOp kernel, StringRef stage) {
+  AsmState::LocationMap printedAt;
+  AsmState printer(kernel, OpPrintingFlags(), &printedAt);
+  llvm::raw_null_ostream nowhere;
+  kernel->print(nowhere, printer);
+  json::Array pairs;
+  kernel.walk([&](Operation *op) {
+    // One constant serves every line that has that value.
+    if (printedAt.contains(op) && !isa<arith::ConstantOp>(op))
+      pairs.push_back(json::Array{printedAt[op].first, state->placeOf(op)});
+  });
+  state->lines[stage.str()] = std::move(pairs);
+}
+
+void Report::noteAccesses(func::FuncOp kernel, const Context &context) {
+  state->narrow = findNarrowAccesses(kernel, context.guards);
+}
+
+std::string Report::finish(func::FuncOp kernel, const Context &context) {
+  json::Array ops;
+  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!holdsDecision(op))
+      return;
+    state->opNumbers[op] = ops.size();
+    ops.push_back(state->describeOp(op, context));
+  });
+  return textOf(json::Value(json::Object{{"parameters", parameterNames(kernel)},
+                                         {"places", std::move(state->places)},
+                                         {"lines", std::move(state->lines)},
+                                         {"ops", std::move(ops)}}));
+}
+
+} // namespace despina::gpu

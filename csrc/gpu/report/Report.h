@@ -1,0 +1,35 @@
+// Report: the decisions in a finished GPU kernel as JSON, which `explain` puts into words.
+//
+//   parameters   the name of each kernel parameter
+//   places       [file, line] for each place that the entries below name by number
+//   lines        for the "tile" and "gpu" listings, pairs of a line of text and its place
+//   ops          in program order, each op that holds a decision, with its tiles and attributes
+//
+// It is made only along with the listings, so an ordinary compilation pays nothing for it.
+#pragma once
+
+#include "gpu/passes/Context.h"
+
+#include <memory>
+
+namespace despina::gpu {
+
+class Report {
+public:
+  Report();
+  ~Report();
+
+  /// Records where each line of the kernel's present text came from.
+  void traceListing(mlir::func::FuncOp kernel, llvm::StringRef stage);
+  /// Records why accesses are narrow, which later passes no longer show. Call it once they have
+  /// been annotated.
+  void noteAccesses(mlir::func::FuncOp kernel, const Context &context);
+  /// Requires every pass to have run.
+  std::string finish(mlir::func::FuncOp kernel, const Context &context);
+
+private:
+  struct State;
+  std::unique_ptr<State> state;
+};
+
+} // namespace despina::gpu

@@ -1,0 +1,47 @@
+#include "python/InspectionBindings.h"
+
+#include "python/NativeKernel.h"
+#include "runtime/Errors.h"
+#include "runtime/launch/Guards.h"
+
+#include <pybind11/stl.h>
+
+using namespace pybind11::literals;
+
+namespace despina::python {
+
+using namespace runtime;
+
+/// Runs the launcher's own checks, and launches nothing. The tensors may be on any device.
+static bool passesGuards(const NativeKernel &native, const Signature &signature, py::handle grid,
+                         const py::tuple &positional) {
+  auto *kernel = dynamic_cast<PtxKernel *>(native.kernel.get());
+  if (!kernel)
+    throw UsageError("only a kernel that is compiled to PTX has guards to check");
+  Arena arena;
+  Call call(signature, itemsOf(positional.ptr()), arena);
+  call.complete();
+  const Specializer arguments(call);
+  const Launch launch{readGrid(grid, signature.kernelName), arguments.parameters, arguments.spans};
+  if (launch.programs() == 0)
+    return true;
+  std::pmr::vector<TensorMapArguments> tensorMaps(&arena);
+  const py::gil_scoped_release released;
+  return admits(kernel->binary(false, checkSignals).kernel.recipe, launch, tensorMaps);
+}
+
+static py::dict describeToolchain() {
+  const auto roots = service("package_roots")().cast<std::vector<std::string>>();
+  const Toolchain toolchain = Toolchain::find(roots, *currentSettings());
+  return py::dict("nvjitlink"_a = toolchain.nvJitLink, "ptxas"_a = toolchain.ptxas,
+                  "driver"_a = currentSettings()->driverLibrary);
+}
+
+void bindInspection(py::module_ &module) {
+  module.def("passes_guards", passesGuards);
+  module.def("simulator_target",
+             [](unsigned arch) { return Target{Backend::Simulator, arch, arch}; });
+  module.def("toolchain", describeToolchain);
+}
+
+} // namespace despina::python

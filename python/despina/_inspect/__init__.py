@@ -1,0 +1,1 @@
+"""Tools that look into a program's kernels, and into the machine: explain, compare and doctor."""

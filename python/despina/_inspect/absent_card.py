@@ -1,0 +1,198 @@
+"""Lets a program that was written for a card run on a machine without one.
+
+What it puts on "cuda" is made on the CPU, and its questions about the card get the answers of a
+typical one. Only the program's own code is told so: PyTorch and the compilers see the CPU.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from despina._inspect.chips import chip_for
+from despina._inspect.watching import replaced, wrapped
+from despina.backends.compiler import GPUTarget
+
+_CARD = torch.device("cuda", 0)
+_INSIDERS = ("torch", "despina", "triton")
+_SAID_OF_TENSORS = {torch.Tensor.is_cuda.__get__: True, torch.Tensor.device.__get__: _CARD}  # type: ignore[attr-defined]
+
+
+def _is_asked_by_program(depth: int) -> bool:
+    """Whether the frame `depth` above the caller's belongs to the program."""
+    module = str(sys._getframe(depth + 1).f_globals.get("__name__"))
+    return module.partition(".")[0] not in _INSIDERS
+
+
+def _on_cpu(device: Any) -> Any:
+    """Leaves alone anything but the name or number of a card."""
+    is_card = type(device) is int or (
+        isinstance(device, str | torch.device) and str(device).startswith("cuda")
+    )
+    return "cpu" if is_card else device
+
+
+class _TensorsOnCpu(torch.overrides.TorchFunctionMode):
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = dict(kwargs or {})
+        if func in _SAID_OF_TENSORS and _is_asked_by_program(1):
+            return _SAID_OF_TENSORS[func]
+        if func in (torch.Tensor.cuda, torch.Tensor.pin_memory):
+            return args[0]
+        if func is torch.Tensor.to:
+            args = [*map(_on_cpu, args[:2]), *args[2:]]
+        elif func is torch._C._nn._parse_to:
+            args = [*map(_on_cpu, args[:1]), *args[1:]]
+        if "device" in kwargs:
+            kwargs["device"] = _on_cpu(kwargs["device"])
+        kwargs.pop("pin_memory", None)
+        return func(*args, **kwargs)
+
+
+class _Idle(contextlib.nullcontext[None]):
+    """A stream, an event or a choice of device. With no card there is no time to report."""
+
+    cuda_stream = 0
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def record(self, *args: Any) -> None:
+        pass
+
+    synchronize = wait = wait_stream = wait_event = record
+
+    def elapsed_time(self, other: object) -> float:
+        return math.nan
+
+
+def _answers(arch: int) -> dict[str, Any]:
+    """What each function of `torch.cuda` returns."""
+    chip = chip_for(arch)
+    major, minor = divmod(arch, 10)
+    properties = SimpleNamespace(
+        name=f"sm_{arch} (absent)",
+        major=major,
+        minor=minor,
+        multi_processor_count=chip.processors,
+        total_memory=chip.memory_bytes,
+        max_threads_per_multi_processor=chip.threads,
+        shared_memory_per_multiprocessor=chip.shared_bytes,
+        shared_memory_per_block_optin=chip.shared_bytes_per_program,
+        regs_per_multiprocessor=chip.registers,
+        warp_size=32,
+    )
+    return {
+        "is_available": True,
+        "is_bf16_supported": True,
+        "is_current_stream_capturing": False,
+        "device_count": 1,
+        "current_device": 0,
+        "get_device_capability": (major, minor),
+        "get_device_name": properties.name,
+        "get_device_properties": properties,
+        "current_stream": _Idle(),
+        "default_stream": _Idle(),
+        "stream": _Idle(),
+        "set_device": None,
+        "synchronize": None,
+    }
+
+
+def _answering(answer: Any) -> Callable[..., Any]:
+    def ask(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return answer if _is_asked_by_program(2) else original(*args, **kwargs)
+
+    return ask
+
+
+def _idle_for_program(original: Any) -> Any:
+    """It stays a class, since PyTorch's own modules use it as one when they are imported."""
+
+    def create(cls: type, *args: Any, **kwargs: Any) -> Any:
+        return _Idle() if _is_asked_by_program(1) else original(*args, **kwargs)
+
+    return type(original.__name__, (), {"__new__": create})
+
+
+class _Generator(torch.Generator):
+    def __new__(cls, device: Any = "cpu") -> Any:
+        return torch._C.Generator(_on_cpu(device))
+
+
+@contextlib.contextmanager
+def torch_on_cpu(arch: int) -> Iterator[None]:
+    mode = _TensorsOnCpu()
+
+    def in_mode(backward: Callable[..., Any], *args: Any) -> Any:
+        with mode:  # it is off while it runs `Tensor.backward`
+            return backward(*args)
+
+    with contextlib.ExitStack() as stack:
+        for name, answer in _answers(arch).items():
+            stack.enter_context(wrapped(torch.cuda, name, _answering(answer)))
+        for name in ("Event", "Stream", "device"):
+            stand_in = _idle_for_program(getattr(torch.cuda, name))
+            stack.enter_context(replaced(torch.cuda, name, stand_in))
+        stack.enter_context(replaced(torch, "Generator", _Generator))
+        stack.enter_context(wrapped(torch, "set_default_device", lambda f, to: f(_on_cpu(to))))
+        stack.enter_context(wrapped(torch.autograd.function.BackwardCFunction, "apply", in_mode))
+        stack.enter_context(mode)
+        yield
+
+
+class AbsentDriver:
+    """Stands in for `driver.active`, in Despina or in Triton."""
+
+    _runs_on_cards = False
+
+    def __init__(self, arch: int) -> None:
+        self._arch = arch
+        self.utils = self
+
+    def get_device_properties(self, device: Any) -> dict[str, int]:
+        chip = chip_for(self._arch)
+        return {
+            "max_shared_mem": chip.shared_bytes_per_program,
+            "max_num_regs": chip.registers,
+            "multiprocessor_count": chip.processors,
+            "warpSize": 32,
+        }
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return 0
+
+    def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
+        return divmod(self._arch, 10)
+
+    def get_current_target(self) -> GPUTarget:
+        return GPUTarget("cuda", self._arch)
+
+    def get_active_torch_device(self) -> torch.device:
+        return _CARD
+
+    def get_device_interface(self) -> Any:
+        return torch.cuda
+
+    def get_benchmarker(self) -> Any:
+        return no_time
+
+
+def no_time(
+    fn: object = None, *args: Any, quantiles: Sequence[float] | None = None, **kwargs: Any
+) -> Any:
+    """What `do_bench` would return, with NaN for each time."""
+    if quantiles is None:
+        return [math.nan] if kwargs.get("return_mode") == "all" else math.nan
+    return [math.nan] * len(quantiles) if len(quantiles) > 1 else math.nan

@@ -1,0 +1,1 @@
+"""`compare`: a Triton program's launches, repeated on copies under both compilers."""

@@ -1,0 +1,108 @@
+"""`despina compare`: runs a program on Triton, and repeats its launches under both compilers."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import despina
+from despina import _C
+from despina._inspect import watching
+from despina._inspect.watching import counted, parse, replaced
+from despina.runtime._tensors import HOST
+
+__all__ = ["add_arguments", "parse", "run"]
+
+_CANNOT_START = 2
+#: What a program is told of the card when there is none. It asks for no feature of one chip.
+_ABSENT_ARCH = 80
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--json", metavar="FILE", type=watching.output_path, help="also write the results here"
+    )
+    watching.add_selection(parser, "sets of shapes and constants")
+
+
+def run(options: argparse.Namespace) -> int:
+    options.program.prepare()
+    torch: Any = importlib.import_module("torch")
+    has_card = torch.cuda.is_available()
+    if not has_card:
+        os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as it is imported
+    if problem := _why_no_triton():
+        print(f"despina compare: {problem}", file=sys.stderr)
+        return _CANNOT_START
+
+    from despina._inspect.compare import table
+    from despina._inspect.compare.launches import Watcher
+
+    selection = watching.Selection(options.kernel, options.limit)
+    watcher = Watcher(selection)
+    with watcher.watching(), contextlib.nullcontext() if has_card else _interpreting():
+        status = watching.run_to_end(options.program)
+
+    versions = {
+        "despina": despina.__version__,
+        "triton": sys.modules["triton"].__version__,
+        "device": torch.cuda.get_device_name() if has_card else "the CPU",
+    }
+    outcomes = watcher.outcomes
+    if options.json:
+        Path(options.json).write_text(table.as_json(outcomes, versions), encoding="utf-8")
+    if not outcomes:
+        print(f"despina compare: nothing to compare. {selection.why_empty()}", file=sys.stderr)
+        return status or 1
+    print("\nDespina {despina} against Triton {triton}, on {device}\n".format(**versions))
+    print(table.table(outcomes))
+    if selection.left_out:
+        print(f"--limit 0 would add {counted(selection.left_out, 'more launch', 'more launches')}.")
+    if not has_card:
+        print(
+            f"With no card, these are the results of Triton's interpreter and of Despina's "
+            f"`{_C.target_for(HOST).name}` back end. Speed was not compared."
+        )
+        if any(each.verdict == "different" and "bfloat16" in each.inputs for each in outcomes):
+            print(
+                "Triton's interpreter has no bfloat16 arithmetic, so may be the one that is wrong."
+            )
+    return status or int(any(outcome.verdict in table.ALARMING for outcome in outcomes))
+
+
+def _why_no_triton() -> str:
+    try:
+        triton = importlib.import_module("triton")
+    except ImportError as error:
+        return f"it needs Triton to compare with ({error}). Run `pip install triton`."
+    if getattr(triton, "_is_despina", False):
+        return "`import triton` gives Despina here. Start it outside `despina run`."
+    return ""
+
+
+@contextlib.contextmanager
+def _interpreting() -> Iterator[None]:
+    """Triton's interpreter runs the program's kernels, and nothing is timed."""
+    from despina._inspect import absent_card
+
+    print(
+        "despina compare: there is no card. The program runs on the CPU, in Triton's interpreter, "
+        "which is slow, and do_bench runs nothing. Ctrl-C reports on the launches so far.",
+        file=sys.stderr,
+    )
+    runtime: Any = importlib.import_module("triton.runtime")
+    testing = importlib.import_module("triton.testing")
+    runtime.driver.set_active(absent_card.AbsentDriver(_ABSENT_ARCH))
+    with (
+        absent_card.torch_on_cpu(_ABSENT_ARCH),
+        replaced(testing, "do_bench", absent_card.no_time),
+        replaced(testing, "do_bench_cudagraph", absent_card.no_time),
+        replaced(runtime.Autotuner, "_bench", lambda *args, **kwargs: [0.0] * 3),
+    ):
+        yield

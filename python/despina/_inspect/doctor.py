@@ -1,0 +1,239 @@
+"""`despina doctor`: what Despina finds on this machine, and how to get what is missing."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import ctypes
+import importlib
+import importlib.metadata
+import os
+import platform
+import re
+import tempfile
+import textwrap
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import despina
+import despina.language as tl
+from despina import _C, knobs
+from despina._inspect.explain.account import target_for_arch
+from despina._inspect.watching import counted, printable
+from despina.compiler import _options
+from despina.compiler.compiler import ASTSource, _start_compiling
+from despina.language.extra import libdevice
+from despina.runtime._tensors import HOST
+
+_OK, _ABSENT, _PROBLEM = "ok", "absent", "PROBLEM"
+_OLDEST_DRIVER = 12000
+_NO_DEVICE = 100
+_CPU_FEATURES = re.compile(
+    r"avx|avx2|fma|f16c|avx512(f|_bf16|_fp16|_vnni)|avx_vnni|amx_\w+|asimd|sve"
+)
+
+
+class Finding(NamedTuple):
+    """`absent` limits what Despina can do here. A `PROBLEM` stops what ought to work."""
+
+    status: str
+    text: str
+    advice: str = ""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It exits with 1 if it finds a problem. Having no card is not one."
+
+
+def run(options: argparse.Namespace) -> int:
+    problems = 0
+    for subject, check in _CHECKS.items():
+        for finding in _findings(check):
+            problems += finding.status == _PROBLEM
+            _show(subject, finding)
+            subject = ""
+    print(f"\n{counted(problems, 'problem')} found." if problems else "\nNo problems found.")
+    return int(problems > 0)
+
+
+def _findings(check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except Exception as error:  # a broken machine is what this command is for
+        yield Finding(_PROBLEM, f"{type(error).__name__}: {error}")
+
+
+def _show(subject: str, finding: Finding) -> None:
+    lead = f"{subject:<11}{finding.status:<9}"
+    margin = " " * len(lead)
+    print(lead + printable(finding.text).replace("\n", "\n" + margin), flush=True)
+    for line in textwrap.wrap(finding.advice, 100 - len(margin), break_on_hyphens=False):
+        print(margin + line)
+
+
+def _despina() -> Iterator[Finding]:
+    home = os.path.dirname(despina.__file__)
+    yield Finding(_OK, f"{despina.__version__} on Python {platform.python_version()}, in {home}")
+
+
+def _settings() -> Iterator[Finding]:
+    names = sorted(name for name in os.environ if name.startswith(("DESPINA_", "TRITON_")))
+    try:
+        _C.settings()
+    except ValueError as error:
+        yield Finding(_PROBLEM, str(error), "Correct that variable, or unset it.")
+        return
+    yield Finding(_OK, "\n".join(f"{name}={os.environ[name]}" for name in names) or "the defaults")
+
+
+def _torch() -> Any:
+    return importlib.import_module("torch")
+
+
+def _pytorch() -> Iterator[Finding]:
+    try:
+        torch = _torch()
+    except ImportError as error:
+        yield Finding(_PROBLEM, str(error), "Run `pip install torch`.")
+        return
+    build = f"built for CUDA {torch.version.cuda}" if torch.version.cuda else "built without CUDA"
+    yield Finding(_OK, f"{torch.__version__}, {build}")
+
+
+def _triton() -> Iterator[Finding]:
+    try:
+        version = importlib.metadata.version("triton")
+    except importlib.metadata.PackageNotFoundError:
+        advice = "Only `despina compare` needs it: run `pip install triton`."
+        yield Finding(_ABSENT, "not installed", advice)
+    else:
+        yield Finding(_OK, f"{version}, for `despina compare`")
+
+
+def _open_driver() -> tuple[Finding, int]:
+    """What there is to say of the driver, and the number of cards."""
+    name = _C.toolchain()["driver"]
+    try:
+        library = ctypes.CDLL(name)
+    except OSError as error:
+        advice = (
+            "Kernels run on the CPU, and `despina explain --arch sm_90` needs no card. To use one, "
+            "install NVIDIA's driver 525 or later, and start a container with `--gpus all`."
+        )
+        return Finding(_PROBLEM if os.getenv("DESPINA_LIBCUDA") else _ABSENT, str(error), advice), 0
+    version, cards = ctypes.c_int(), ctypes.c_int()
+    library.cuDriverGetVersion(ctypes.byref(version))
+    text = f"{name}, for CUDA {version.value // 1000}.{version.value % 1000 // 10}"
+    if version.value < _OLDEST_DRIVER:
+        return Finding(_PROBLEM, text, "Install NVIDIA's driver 525 or later."), 0
+    result = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(cards))
+    if result == _NO_DEVICE or (result == 0 and cards.value == 0):
+        advice = "If the machine has one, check CUDA_VISIBLE_DEVICES and `nvidia-smi`."
+        return Finding(_ABSENT, f"{text}, sees no card", advice), 0
+    if result:
+        advice = "See what `nvidia-smi` says. After an upgrade of the driver, reboot."
+        return Finding(_PROBLEM, f"{text}, does not start: CUDA error {result}", advice), 0
+    return Finding(_OK, text), cards.value
+
+
+def _driver() -> Iterator[Finding]:
+    yield _open_driver()[0]
+
+
+def _cards() -> Iterator[Finding]:
+    for index in range(_open_driver()[1]):
+        name, processors, _ = _C.card_identity(index)
+        text = f"{index}: {name}, {processors} processors, {_C.target_for(index).name}"
+        if _torch().cuda.is_available():
+            yield _try_kernel(f"cuda:{index}", text)
+        else:
+            advice = "Install a CUDA build of PyTorch, for a CUDA no newer than the driver's."
+            yield Finding(_PROBLEM, f"{text}, which PyTorch cannot use", advice)
+
+
+def _assemblers() -> Iterator[Finding]:
+    tools = _C.toolchain()
+    if tools["ptxas"]:
+        yield Finding(_OK, f"ptxas {knobs.nvidia.ptxas.version}, {tools['ptxas']}")
+    else:
+        advice = (
+            "The driver or nvJitLink assembles instead, and `explain` may not know a kernel's "
+            "registers. Run `pip install nvidia-cuda-nvcc`, or set DESPINA_PTXAS_PATH."
+        )
+        yield Finding(_ABSENT, "ptxas", advice)
+    if tools["nvjitlink"]:
+        yield Finding(_OK, f"nvJitLink, {tools['nvjitlink']}")
+    else:
+        advice = "It assembles short kernels sooner. Run `pip install nvidia-nvjitlink`."
+        yield Finding(_ABSENT, "nvJitLink", advice)
+
+
+@despina.jit
+def _probe(source: tl.tensor, result: tl.tensor) -> None:
+    index = tl.arange(0, 64)
+    tl.store(result + index, libdevice.atan(tl.load(source + index)))
+
+
+def _libdevice() -> Iterator[Finding]:
+    source = ASTSource(_probe, {"source": "*fp32", "result": "*fp32"})
+    target = target_for_arch(90)
+    _start_compiling(source, target, _options.parse({}, source.name, None), None)._finish()
+    done = "compiles and assembles" if target.is_card else "compiles"
+    yield Finding(_OK, f"built in. A kernel that calls it {done} for sm_{target.arch}")
+
+
+def _try_kernel(device: str, text: str) -> Finding:
+    torch = _torch()
+    source = torch.linspace(-4, 4, 64, device=device)
+    result = torch.zeros_like(source)
+    _probe[(1,)](source, result)
+    if torch.allclose(result.cpu(), source.cpu().atan()):
+        return Finding(_OK, f"{text}, runs a test kernel")
+    return Finding(_PROBLEM, f"{text}, gets a test kernel wrong", "Please report this.")
+
+
+def _cpu() -> Iterator[Finding]:
+    facts: dict[str, str] = {}
+    with contextlib.suppress(OSError):
+        facts = dict(
+            re.findall(r"^(.+?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+        )
+    name = facts.get("model name", platform.machine())
+    flags = facts.get("flags", facts.get("Features", "")).split()
+    features = " ".join(filter(_CPU_FEATURES.fullmatch, flags)) or "no wide vectors"
+    yield Finding(_OK, f"{name}, {counted(len(os.sched_getaffinity(0)), 'core')}\n{features}")
+    yield _try_kernel("cpu", f"the `{_C.target_for(HOST).name}` back end")
+
+
+def _cache() -> Iterator[Finding]:
+    settings = _C.settings()
+    folder = settings.cache_directory
+    advice = "Every process compiles afresh. Set DESPINA_CACHE_DIR to a folder that you can write."
+    if not folder:
+        yield Finding(_PROBLEM, "there is none, since HOME is not set", advice)
+        return
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(b"despina")
+    except OSError as error:
+        yield Finding(_PROBLEM, f"cannot write to {folder}: {error.strerror}", advice)
+        return
+    entries, size = _C.cache_usage()
+    usage = f"{size / 2**20:.1f} of {settings.cache_bytes / 2**20:.0f} MiB"
+    yield Finding(_OK, f"{folder}, {counted(entries, 'entry', 'entries')}, {usage}")
+
+
+_CHECKS = {
+    "Despina": _despina,
+    "Settings": _settings,
+    "PyTorch": _pytorch,
+    "Triton": _triton,
+    "Driver": _driver,
+    "Cards": _cards,
+    "Assembler": _assemblers,
+    "libdevice": _libdevice,
+    "CPU": _cpu,
+    "Cache": _cache,
+}

@@ -1,0 +1,154 @@
+"""`despina explain`: runs a program, then gives an account of each kernel that it launched."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import despina
+from despina._inspect import watching
+from despina._inspect.chips import parse_arch
+from despina._inspect.explain.account import Account, account_of
+from despina._inspect.explain.launches import Usage, Watcher
+from despina._inspect.explain.page import page
+from despina._inspect.explain.resources import Fact
+from despina._inspect.explain.text import LEGEND, text
+from despina._inspect.watching import counted
+from despina.runtime.driver import CudaDriver, driver
+
+_DEFAULT_PAGE = "explain.html"
+_GRIDS_SHOWN = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--arch",
+        type=_arch,
+        help="explain the code for this chip, such as sm_90. It needs no card: without one, what "
+        'the program puts on "cuda" is made and computed on the CPU',
+    )
+    parser.add_argument(
+        "--html",
+        metavar="PAGE",
+        nargs="?",
+        const=os.path.abspath(_DEFAULT_PAGE),
+        type=watching.output_path,
+        help=f"write one page with the source, IR, PTX and pictures (default: {_DEFAULT_PAGE})",
+    )
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="compile the kernels without running them, so that their results are never written",
+    )
+    watching.add_selection(parser, "specialisations")
+
+
+def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """In `--html script.py`, the page has its default name."""
+    words = list(words)
+    for index, word in enumerate(words[:-1]):
+        if word == "--":
+            break
+        if word == "--html" and words[index + 1].endswith(".py"):
+            words[index] = f"--html={_DEFAULT_PAGE}"
+    return watching.parse(parser, words)
+
+
+def _arch(name: str) -> int:
+    try:
+        return parse_arch(name)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def run(options: argparse.Namespace) -> int:
+    options.program.prepare()
+    despina.install_as_triton()
+    selection = watching.Selection(options.kernel, options.limit)
+    watcher = Watcher(selection, options.arch)
+    watcher.is_dry = options.dry_run
+    lacks_card = options.arch is not None and not CudaDriver.is_active()
+    with watcher.watching(), contextlib.ExitStack() as stack:
+        if lacks_card:
+            stack.enter_context(_standing_in(watcher, options.arch))
+        status = watching.run_to_end(options.program)
+
+    usages = list(watcher.usages.values())
+    accounts = [each for usage in usages for each in _accounts(usage, is_untimed=lacks_card)]
+    if not accounts:
+        print(f"despina explain: nothing to explain. {selection.why_empty()}", file=sys.stderr)
+    elif options.html:
+        Path(options.html).write_text(page(accounts), encoding="utf-8")
+        print(f"\nWrote {options.html}, which explains {counted(len(accounts), 'kernel')}.")
+    else:
+        coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        print("", *(text(account, coloured) + "\n" for account in accounts), LEGEND, sep="\n")
+    if selection.left_out:
+        print(f"--limit 0 would add {counted(selection.left_out, 'more specialisation')}.")
+    is_all_on_cpu = options.arch is None and not any(account.report for account in accounts)
+    if is_all_on_cpu and (accounts or not CudaDriver.is_active()):
+        print("With --arch sm_90, it explains the code for that chip, and needs no card.")
+    return status or int(not accounts)
+
+
+@contextlib.contextmanager
+def _standing_in(watcher: Watcher, arch: int) -> Iterator[None]:
+    from despina._inspect import absent_card
+
+    def compile_only(fn: Any, *args: Any, **kwargs: Any) -> Any:
+        with watcher.dry():
+            fn()
+        return absent_card.no_time(**kwargs)
+
+    print(
+        f"despina explain: there is no card. Kernels are compiled for sm_{arch}, but the program "
+        "runs on the CPU, where do_bench gives NaN. Ctrl-C explains the kernels so far.",
+        file=sys.stderr,
+    )
+    testing = importlib.import_module("despina.testing")
+    with (
+        absent_card.torch_on_cpu(arch),
+        watcher.without_card(),
+        watching.replaced(driver, "_chosen", absent_card.AbsentDriver(arch)),
+        watching.replaced(testing, "do_bench", compile_only),
+        watching.replaced(testing, "do_bench_cudagraph", compile_only),
+    ):
+        yield
+
+
+def _accounts(usage: Usage, is_untimed: bool) -> Iterator[Account]:
+    """The usual variant, and the general one too if a launch needed it."""
+    account = account_of(usage.kernel)
+    grids = [str(grid) for grid in usage.grids]
+    shown = ", ".join(grids[:_GRIDS_SHOWN] + ["..."] * (len(grids) > _GRIDS_SHOWN))
+    launches = sum(usage.grids.values())
+    account.circumstances.insert(0, Fact("Launches", str(launches), f"on the grid {shown}"))
+    if usage.configs > 1:
+        choice = (
+            "the first config that fits, as there is no card to time"
+            if is_untimed
+            else ("the autotuner's choice among")
+        )
+        account.circumstances.append(Fact("Tuning", f"{choice} its {usage.configs} configs"))
+    if usage.general:
+        account.circumstances.append(_guard_failure(usage, account))
+    yield account
+    if usage.general:
+        yield account_of(usage.kernel.general)
+
+
+def _guard_failure(usage: Usage, account: Account) -> Fact:
+    assert account.report
+    names = account.report.parameters
+    overlaps = [f"`{names[first]}` overlaps `{names[second]}`" for first, second in usage.overlaps]
+    why = ", ".join(sorted(overlaps)) or (
+        "an index may be negative or overflow, or TMA cannot describe a tensor"
+    )
+    detail = f"failed, and so needed the general variant, which follows: {why}"
+    return Fact("Guard", counted(usage.general, "launch", "launches"), detail, is_worrying=True)

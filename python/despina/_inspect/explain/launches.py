@@ -1,0 +1,150 @@
+"""Watches a program's launches, and keeps the compiled kernels that are to be explained."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from despina import _C
+from despina._inspect.explain.account import compiled_for
+from despina._inspect.explain.resources import allocation_of
+from despina._inspect.watching import Selection, replaced, wrapped
+from despina.compiler._kernel import CompiledKernel
+from despina.runtime import _tensors
+from despina.runtime._tuning import session
+from despina.runtime.autotuner import Autotuner, _innermost
+from despina.runtime.jit import JITFunction
+
+Grid = tuple[int, ...]
+
+
+@dataclass
+class Usage:
+    """The launches of one specialisation."""
+
+    kernel: CompiledKernel
+    grids: Counter[Grid] = field(default_factory=Counter)
+    #: How many failed a guard, and the pairs of arguments that overlapped when they did.
+    general: int = 0
+    overlaps: set[tuple[int, int]] = field(default_factory=set)
+    #: How many configs its autotuner had, or 0.
+    configs: int = 0
+
+
+class _Understudy(CompiledKernel):
+    """A kernel for an absent card. It describes itself as that, and launches on the CPU."""
+
+    def __init__(self, on_cpu: CompiledKernel, arch: int) -> None:
+        vars(self).update(vars(compiled_for(on_cpu, arch)))
+        self._on_cpu = on_cpu
+
+    def _launch(self, grid: Sequence[int], stream: int | None, args: tuple[Any, ...]) -> None:
+        self._on_cpu._launch(grid, None, args)
+
+    @cached_property
+    def _handles(self) -> tuple[int, ...]:
+        allocation = allocation_of(self)
+        registers, local = allocation[:2] if allocation else (0, 0)
+        return 0, 0, registers, local, self.recipe["threads"]
+
+
+class Watcher:
+    def __init__(self, selection: Selection, arch: int | None) -> None:
+        self.usages: dict[CompiledKernel, Usage] = {}
+        #: Whether kernels are compiled and not run.
+        self.is_dry = False
+        self._selection = selection
+        self._arch = arch
+        self._understudies: dict[CompiledKernel, CompiledKernel] | None = None
+        self._thread = threading.local()
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        with (
+            wrapped(JITFunction, "run", self._run),
+            wrapped(CompiledKernel, "_launch", self._launch),
+            wrapped(Autotuner, "run", self._run_tuned),
+            wrapped(session, "tune", self._tune),
+        ):
+            yield
+
+    @contextlib.contextmanager
+    def without_card(self) -> Iterator[None]:
+        """Launches return the card's kernel, and an autotuner takes the first config that fits."""
+        self._understudies = {}
+        with replaced(session._Session, "choose", lambda search, *_: search.first_that_fits()):
+            yield
+
+    def dry(self) -> Any:
+        return replaced(self, "is_dry", True)
+
+    def _run(
+        self, run: Callable[..., Any], fn: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any
+    ) -> Any:
+        kernel = run(fn, *args, grid=grid, warmup=warmup or self.is_dry, **kwargs)
+        if kernel is not None and not warmup and not getattr(self._thread, "is_tuning", False):
+            defaults = {each.name: each.default for each in fn.params if each.has_default}
+            given = {**defaults, **dict(zip(fn.arg_names, args, strict=False)), **kwargs}
+            named = {name: given[name] for name in fn.arg_names}
+            self._record(kernel, grid(named) if callable(grid) else grid, tuple(named.values()))
+        return kernel if kernel is None or self._understudies is None else self._for_arch(kernel)
+
+    def _launch(
+        self, launch: Callable[..., None], kernel: Any, grid: Any, stream: Any, args: Any
+    ) -> None:
+        if not self.is_dry:
+            launch(kernel, grid, stream, args)
+        self._record(kernel, grid, args)
+
+    def _run_tuned(self, run: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        with replaced(self._thread, "tuner", tuner):
+            return run(tuner, *args, **kwargs)
+
+    def _tune(self, tune: Callable[..., Any], *args: Any) -> Any:
+        with replaced(self._thread, "is_tuning", True):
+            return tune(*args)
+
+    def _for_arch(self, kernel: CompiledKernel) -> CompiledKernel:
+        if self._arch is None or (kernel._target.arch == self._arch and kernel._target.is_card):
+            return kernel
+        if self._understudies is None:
+            return compiled_for(kernel, self._arch)
+        if kernel not in self._understudies:
+            self._understudies[kernel] = _Understudy(kernel, self._arch)
+        return self._understudies[kernel]
+
+    def _record(self, kernel: CompiledKernel, grid: Sequence[int], args: tuple[Any, ...]) -> None:
+        fn = kernel.src.fn
+        # A kernel that is defined inside a function is a new object at every call.
+        definition = fn._file, fn.starting_line_number
+        if kernel not in self.usages and self._selection.admits(
+            kernel.name, definition, kernel.hash
+        ):
+            tuner = getattr(self._thread, "tuner", None)
+            configs = len(tuner.configs) if tuner and _innermost(tuner) is fn else 0
+            self.usages[kernel] = Usage(self._for_arch(kernel), configs=configs)
+        if usage := self.usages.get(kernel):
+            usage.grids[tuple(map(int, grid))] += 1
+            if usage.kernel._target.chip:
+                _check_guards(usage, grid, args)
+
+
+def _check_guards(usage: Usage, grid: Sequence[int], args: tuple[Any, ...]) -> None:
+    kernel = usage.kernel
+    values = kernel._select(args)
+    if _C.passes_guards(kernel._native, kernel._expectations[0], tuple(grid), values):
+        return
+    usage.general += 1
+    # The recipe's numbers count kernel parameters, and a descriptor makes several.
+    owners = [v for v, leaf in zip(values, kernel._leaves, strict=True) for _ in leaf.divisors]
+    for pair in kernel.recipe["disjoint"]:
+        begins, ends = zip(
+            *map(_tensors.span, _tensors.tensors_in(owners[n] for n in pair)), strict=True
+        )
+        if max(begins) < min(ends):
+            usage.overlaps.add(tuple(pair))

@@ -1,0 +1,211 @@
+"""Puts the compiler's report and remarks into words, a note for each decision."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from despina._inspect.explain.remedies import remedy_for
+from despina._inspect.explain.report import Op, Place, Report, Tile, byte_size
+from despina._inspect.watching import counted
+from despina.compiler._kernel import Remark
+
+_WIDEST_BYTES = 16
+#: The fast paths whose success the note on an op already tells, with more detail.
+_TOLD_BY_OPS = {
+    "tma": "load",
+    "producer-copies": "load",
+    "pipeline": "load",
+    "wgmma": "dot",
+    "mma": "dot",
+}
+
+
+class Note(NamedTuple):
+    topic: str
+    text: str
+    is_declined: bool = False
+    remedy: str = ""
+
+
+def notes_by_place(report: Report | None, remarks: Iterable[Remark]) -> dict[Place, list[Note]]:
+    """Each note once, though unrolling, inlining and pipelining repeat a line's ops."""
+    notes = defaultdict[Place, list[Note]](list)
+    for op in report.ops if report else ():
+        if report and (describe := _DESCRIBERS.get(op.name)):
+            notes[op.place] += describe(op, report)
+    for remark in remarks:
+        note, here = _from_remark(remark), notes[Place(remark.file, remark.line)]
+        topic = _TOLD_BY_OPS.get(remark.fast_path)
+        if note.is_declined or not any(other.topic == topic for other in here):
+            here.append(note)
+    return {place: list(dict.fromkeys(here)) for place, here in notes.items() if here}
+
+
+def _from_remark(remark: Remark) -> Note:
+    """A remark that declines reads "what happened: why"."""
+    _, colon, reason = remark.message.partition(": ")
+    remedy = remedy_for(remark.message) if reason else ""
+    return Note(remark.fast_path, remark.message, bool(colon), remedy)
+
+
+# Memory
+
+
+def _access(op: Op, report: Report) -> Iterator[Note]:
+    verb = "load" if op.name == "tile.load" else "store"
+    if "vector" not in op.details:
+        yield Note(verb, "a scalar")
+        return
+    tile = op.results[0] if verb == "load" else op.operands[1]
+    yield Note(verb, f"{tile}, {_width(op, tile)}")
+    yield from _why_narrow(op, tile, report)
+
+
+def _async_copy(op: Op, report: Report) -> Iterator[Note]:
+    stage = op.filled_ring
+    assert stage
+    who = "the producer warps" if op.in_producer else "the same warps"
+    yield Note("load", f"{stage} by cp.async from {who}, {_width(op, stage)}, {_ring(stage)}")
+    yield from _why_narrow(op, stage, report)
+
+
+def _tma_load(op: Op, report: Report) -> Iterator[Note]:
+    stage = op.filled_ring
+    assert stage
+    yield Note("load", f"{stage} by TMA from the producer warp, {_ring(stage)}")
+
+
+def _ring(stage: Tile) -> str:
+    return f"through {counted(stage.stages, 'stage')} of {byte_size(stage.bytes)}"
+
+
+def _width(op: Op, tile: Tile) -> str:
+    vector = op.details["vector"]
+    edge = ", in pieces where the mask ends within one" if vector["partial"] else ""
+    if vector["length"] == 1:
+        return "one element at a time"
+    return f"in vectors of {vector['length']} ({vector['length'] * tile.element_bytes} bytes){edge}"
+
+
+def _why_narrow(op: Op, tile: Tile, report: Report) -> Iterator[Note]:
+    vector = op.details["vector"]
+    layout = op.operands[0].layout
+    assert layout
+    # A thread that moves all it holds at once has nothing to gain.
+    if vector["length"] * tile.element_bytes >= _WIDEST_BYTES or (
+        vector["length"] == 1 << len(layout.registers)
+    ):
+        return
+    limit = vector.get("limit") if vector["length"] >= vector["allowed"] else "layout"
+    names = ", ".join(f"`{report.parameters[number]}`" for number in vector.get("unaligned", ()))
+    culprits = f", and these arguments in them are not multiples of 16: {names}" if names else ""
+    reasons = {
+        "layout": ("the tile has the layout that its other uses need", ""),
+        "extent": ("the tile is no longer along its dense axis", ""),
+        "contiguity": (
+            f"neighbouring addresses are not known to be consecutive{culprits}",
+            "give one axis a stride of 1. For indices that are loaded or divided, promise their "
+            "runs with tl.max_contiguous and tl.multiple_of",
+        ),
+        "alignment": (
+            f"the addresses are not known to be aligned{culprits}",
+            "pad the rows so that 16 divides each stride, or promise an offset's alignment with "
+            "tl.multiple_of",
+        ),
+        "mask": (
+            "the mask may switch on and off within a vector",
+            "mask with a bound such as `i < n`, and apply the rest with tl.where",
+        ),
+    }
+    if limit in reasons:
+        reason, remedy = reasons[limit]
+        yield Note("vectors", f"no wider: {reason}", True, remedy)
+
+
+def _atomic(op: Op, report: Report) -> Iterator[Note]:
+    what = str(op.results[0]) if op.results else "a scalar"
+    shared = "; other warps get the result through shared memory" if _scratch(op) else ""
+    yield Note("atomic", what + shared)
+
+
+def _shared_store(op: Op, report: Report) -> Iterator[Note]:
+    yield Note("shared", f"{op.operands[0]} is written to shared memory")
+
+
+# Arithmetic on whole tiles
+
+
+def _dot(op: Op, report: Report) -> Iterator[Note]:
+    left, right, total = op.operands[:3]
+    assert total.layout
+    instruction = {"gpu.wgmma": "wgmma", "gpu.mma": "mma.sync"}.get(op.name, "scalar multiply-adds")
+    homes = ["registers" if tile.layout else "shared memory" for tile in (left, right)]
+    sources = homes[0] if homes[0] == homes[1] else f"{homes[0]} (left) and {homes[1]} (right)"
+    registers = -(-(total.element_bytes << len(total.layout.registers)) // 4)
+    yield Note(
+        "dot",
+        f"{left} @ {right} by {instruction}, from {sources}; "
+        f"the {total.element} result takes {counted(registers, 'register')} a thread",
+    )
+
+
+def _wgmma_wait(op: Op, report: Report) -> Iterator[Note]:
+    if pending := op.attributes["pending"]:
+        yield Note("dot", f"waits with {counted(pending, 'product')} still in flight")
+
+
+def _combine(op: Op, report: Report) -> Iterator[Note]:
+    tile, axis = op.operands[0], op.attributes["axis"]
+    assert tile.layout
+    registers, lanes, warps = (tile.spread_along(axis, images) for images in tile.layout)
+    steps = [
+        f"{registers} elements in each thread" * (registers > 1),
+        f"{lanes} lanes by shuffles" * (lanes > 1),
+        f"{warps} warps through shared memory" * (warps > 1),
+    ]
+    how = ", then ".join(filter(None, steps)) or "nothing to combine"
+    yield Note(op.name.removeprefix("tile."), f"{tile} along axis {axis}: {how}")
+
+
+def _through_scratch(op: Op, report: Report) -> Iterator[Note]:
+    topic = op.name.removeprefix("tile.")
+    yield Note(topic, f"{op.operands[0]} through {byte_size(_scratch(op))} of shared memory")
+
+
+def _convert(op: Op, report: Report) -> Iterator[Note]:
+    pieces = f" in {op.details['pieces']} pieces" if op.details["pieces"] > 1 else ""
+    waits = "within each warp" if op.details["within_warps"] else "with barriers between warps"
+    route = f"through {byte_size(_scratch(op))} of shared memory{pieces}, {waits}"
+    often = ", on every trip of its loop" if is_in_inner_loop(op, report) else ""
+    yield Note("layout", f"{op.results[0]} changes layout {route}{often}")
+
+
+def _scratch(op: Op) -> int:
+    return int(op.details.get("shared_bytes", 0))
+
+
+def is_in_inner_loop(op: Op, report: Report) -> bool:
+    """The loop with which a persistent kernel runs its programs is not the user's."""
+    return op.loop is not None and "gpu.programs" not in report.ops[op.loop].attributes
+
+
+_DESCRIBERS: dict[str, Callable[[Op, Report], Iterable[Note]]] = {
+    "tile.load": _access,
+    "tile.store": _access,
+    "tile.atomic": _atomic,
+    "tile.compare_exchange": _atomic,
+    "tile.reduce": _combine,
+    "tile.scan": _combine,
+    "tile.gather": _through_scratch,
+    "tile.histogram": _through_scratch,
+    "gpu.async_copy": _async_copy,
+    "gpu.tma_load": _tma_load,
+    "gpu.shared_store": _shared_store,
+    "gpu.wgmma": _dot,
+    "gpu.mma": _dot,
+    "gpu.fma_dot": _dot,
+    "gpu.wgmma_wait": _wgmma_wait,
+    "gpu.convert_layout": _convert,
+}

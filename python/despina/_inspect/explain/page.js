@@ -1,0 +1,57 @@
+"use strict";
+
+const all = (root, selector) => [...root.querySelectorAll(selector)];
+
+function showKernel() {
+  const kernels = all(document, ".kernel");
+  const chosen = kernels.find((kernel) => `#${kernel.id}` === location.hash) ?? kernels[0];
+  for (const kernel of kernels) kernel.hidden = kernel !== chosen;
+  for (const tab of all(document, "nav a")) tab.classList.toggle("on", tab.hash === `#${chosen.id}`);
+}
+
+// Scrolls a pane, and not the page, to its first selected line.
+function reveal(pane) {
+  const code = pane.querySelector(".code:not([hidden])");
+  const lines = all(code, ".selected");
+  const count = pane.querySelector(".count");
+  if (count) count.textContent = `${lines.length} from the selected line`;
+  if (lines.length && !code.contains(reveal.clicked)) code.scrollTop = lines[0].offsetTop - 48;
+}
+
+function select(kernel, element) {
+  for (const other of all(kernel, "[data-place]"))
+    other.classList.toggle("selected", other.dataset.place === element.dataset.place);
+  reveal.clicked = element;
+  all(kernel, ".pane").forEach(reveal);
+  reveal.clicked = null;
+  if (!element.closest(".linked")) kernel.querySelector(".linked").scrollIntoView({ block: "nearest" });
+}
+
+function setUpTabs(pane) {
+  const buttons = all(pane, "header button");
+  const show = (chosen) => {
+    all(pane, ".listing").forEach((listing, index) => {
+      listing.hidden = index !== chosen;
+      buttons[index].classList.toggle("on", index === chosen);
+    });
+  };
+  buttons.forEach((button, index) =>
+    button.addEventListener("click", () => {
+      show(index);
+      if (pane.querySelector(".selected")) reveal(pane);
+    }),
+  );
+  show(0);
+}
+
+for (const kernel of all(document, ".kernel")) {
+  const follow = (event) => {
+    const element = event.target.closest("[data-place]");
+    if (element) select(kernel, element);
+  };
+  kernel.addEventListener("click", follow);
+  kernel.addEventListener("keydown", (event) => event.key === "Enter" && follow(event));
+  all(kernel, ".pane").forEach(setUpTabs);
+}
+addEventListener("hashchange", showKernel);
+showKernel();

@@ -1,0 +1,121 @@
+"""What a GPU kernel takes of a processor, and what its launcher checks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from despina._inspect.chips import WARP_SIZE, chip_for
+from despina._inspect.explain.report import Report, byte_size
+from despina._inspect.watching import counted
+from despina.compiler._kernel import CompiledKernel
+from despina.runtime.errors import PTXASError
+
+
+class Fact(NamedTuple):
+    name: str
+    value: str
+    detail: str = ""
+    is_worrying: bool = False
+
+
+class Allocation(NamedTuple):
+    """What the assembler gave each thread. All but `registers` are bytes."""
+
+    registers: int
+    local: int
+    spill_stores: int
+    spill_loads: int
+
+
+def allocation_of(kernel: CompiledKernel) -> Allocation | None:
+    """None without an assembler."""
+    log = _assembler_log(kernel)
+    # The functions that the kernel calls are listed too.
+    entry = re.escape(kernel.recipe["entry"])
+    own = re.split(rf"Function properties for '?{entry}'?:?\n", log, maxsplit=1)[-1]
+    used = re.search(r"[Uu]sed (\d+) registers", own)
+    if not used:
+        return None
+
+    def count(what: str) -> int:
+        found = re.search(rf"(\d+) bytes {what}", own)
+        return int(found[1]) if found else 0
+
+    return Allocation(int(used[1]), *map(count, ("stack frame", "spill stores", "spill loads")))
+
+
+def _assembler_log(kernel: CompiledKernel) -> str:
+    try:
+        return kernel.assembler_log
+    except PTXASError:
+        return ""
+
+
+def resources(kernel: CompiledKernel, report: Report) -> Iterator[Fact]:
+    recipe, chip = kernel.recipe, chip_for(kernel._target.chip)
+    allocation = allocation_of(kernel)
+    yield _warps(kernel, report)
+    yield from _registers(allocation, report)
+    shared = recipe["shared_bytes"]
+    limit = byte_size(chip.shared_bytes_per_program)
+    yield Fact("Shared memory", byte_size(shared), f"of {limit}{_shared_uses(report)}")
+
+    allowed = chip.programs_allowed(recipe["threads"], allocation and allocation.registers, shared)  # type: ignore[arg-type]
+    programs = min(allowed.values())
+    limits = " and ".join(name for name, count in allowed.items() if count == programs)
+    warps = f"{programs * recipe['threads'] // WARP_SIZE} of {chip.threads // WARP_SIZE} warps"
+    value = ("" if allocation else "at most ") + counted(programs, "program")
+    yield Fact("Occupancy", value, f"on each processor ({warps}), held to that by {limits}")
+    for warning in dict.fromkeys(re.findall(r"\((C75\d\d)\) (.*)", _assembler_log(kernel))):
+        yield Fact("Assembler", warning[0], warning[1], is_worrying=True)
+
+
+def _warps(kernel: CompiledKernel, report: Report) -> Fact:
+    total, own = kernel.recipe["threads"] // WARP_SIZE, kernel._options.num_warps
+    if total == own:
+        return Fact("Warps", str(total), "in each program, all running the same code")
+    copies = any(op.in_producer for op in report.named("gpu.async_copy"))
+    producer = "copy tiles" if copies else "form the producer, one thread of which drives TMA"
+    return Fact(
+        "Warps", str(total), f"in each program: {own} compute, and {total - own} {producer}"
+    )
+
+
+def _registers(allocation: Allocation | None, report: Report) -> Iterator[Fact]:
+    if allocation is None:
+        missing = "without an assembler, as are spills. `despina doctor` says how to get one"
+        yield Fact("Registers", "unknown", missing)
+        return
+    detail = "for each thread"
+    for op in report.named("gpu.specialize"):
+        if consumer := op.attributes["consumerRegisters"]:
+            producer = op.attributes["producerRegisters"]
+            detail += f" at the start; then {consumer} to compute, and {producer} in the producer"
+    yield Fact("Registers", str(allocation.registers), detail)
+    if allocation.spill_stores or allocation.spill_loads:
+        detail = (
+            f"stored, and {byte_size(allocation.spill_loads)} loaded, by each thread's code. "
+            "Smaller blocks or more warps would need fewer registers"
+        )
+        yield Fact("Spills", byte_size(allocation.spill_stores), detail, is_worrying=True)
+    else:
+        stack = f"but each thread has {byte_size(allocation.local)} of stack"
+        yield Fact("Spills", "none", stack if allocation.local else "")
+
+
+def _shared_uses(report: Report) -> str:
+    rings = sum(op.details.get("shared_bytes", 0) for op in report.named("gpu.alloc"))
+    return f"; the tiles that are staged there add up to {byte_size(rings)}" if rings else ""
+
+
+def guards(kernel: CompiledKernel, report: Report) -> Iterator[str]:
+    """Each thing that the code takes on trust, and the launcher checks."""
+    recipe, names = kernel.recipe, report.parameters
+    for first, second in recipe["disjoint"]:
+        yield f"`{names[first]}` and `{names[second]}` do not overlap"
+    if bounds := len(recipe["non_negative"]):
+        yield f"{counted(bounds, 'bound')} on indices, extents and strides"
+    if maps := len(recipe["tensor_maps"]):
+        yield f"{counted(maps, 'tensor map')} can be made"

@@ -1,0 +1,153 @@
+"""What `explain` and `compare` share: their options, and running a program while they watch."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import fnmatch
+import os
+import re
+import sys
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from despina._commands.program import USAGE, Program
+
+_INTERRUPTED = 130
+
+
+def add_selection(parser: argparse.ArgumentParser, variants: str) -> None:
+    """`variants` says what makes two launches of a kernel differ."""
+    parser.usage = f"%(prog)s [OPTION ...] {USAGE}"
+    parser.allow_abbrev = False
+    parser.epilog = (
+        "Options may also follow the script. The program gets all other words, and all that follow "
+        "`--`. Ctrl-C stops the program, and reports on the launches so far."
+    )
+    parser.add_argument(
+        "--kernel",
+        metavar="PATTERN",
+        default="",
+        help="only the kernels whose names hold PATTERN, in which * matches anything",
+    )
+    parser.add_argument(
+        "--limit",
+        metavar="N",
+        type=_count,
+        default=3,
+        help=f"at most N {variants} of each kernel, or all for 0 (default: %(default)s)",
+    )
+
+
+def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """The options, wherever they stand, and `program` for all the other words."""
+    end = words.index("--") if "--" in words else len(words)
+    options, others = parser.parse_known_args(words[:end])
+    options.program = Program.from_words(parser, others + words[end + 1 :])
+    return options
+
+
+def output_path(text: str) -> str:
+    """Checked before the program runs. It is absolute, since the program may change folder."""
+    if text.endswith(".py"):
+        raise argparse.ArgumentTypeError(f"takes the file to write, and {text} is a script")
+    path = os.path.abspath(text)
+    target = path if os.path.exists(path) else os.path.dirname(path)
+    if os.path.isdir(path) or not os.access(target, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {text}")
+    return path
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"takes a whole number, got {text!r}")
+    return int(text)
+
+
+class Selection:
+    """Admits the first few variants of each kernel that is wanted, and counts the others."""
+
+    def __init__(self, pattern: str, limit: int) -> None:
+        self._pattern = f"*{pattern}*"
+        self._limit = limit
+        self._seen = defaultdict[Hashable, set[Hashable]](set)
+        self._unmatched: set[str] = set()
+        self.left_out = 0
+
+    def admits(self, name: str, kernel: Hashable, variant: Hashable) -> bool:
+        """True at most once for a variant."""
+        if not fnmatch.fnmatchcase(name, self._pattern):
+            self._unmatched.add(name)
+            return False
+        seen = self._seen[kernel]
+        if variant in seen:
+            return False
+        seen.add(variant)
+        is_too_many = 0 < self._limit < len(seen)
+        self.left_out += is_too_many
+        return not is_too_many
+
+    def why_empty(self) -> str:
+        if self._unmatched:
+            return f"--kernel matches none of {', '.join(sorted(self._unmatched))}."
+        return "The program launched no kernel in its own process."
+
+
+def run_to_end(program: Program) -> int:
+    """Returns its exit status. However the program ends, the caller still gets to report."""
+    try:
+        program.run()
+    except SystemExit as leaving:
+        if leaving.code is None or isinstance(leaving.code, int):
+            return leaving.code or 0
+        print(leaving.code, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        return _INTERRUPTED
+    except BaseException as error:
+        sys.stdout.flush()
+        traceback.print_exception(type(error), error, _from_program(error))
+        return 1
+    return 0
+
+
+def _from_program(error: BaseException) -> Any:
+    """The traceback without the frames that started the program."""
+    starters = (__name__, Program.__module__, "runpy")
+    step = error.__traceback__
+    while step and step.tb_frame.f_globals.get("__name__") in starters:
+        step = step.tb_next
+    return step
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    is_own, original = name in vars(owner), vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original) if is_own else delattr(owner, name)
+
+
+def wrapped(owner: Any, name: str, wrapper: Callable[..., Any]) -> Any:
+    """A context in which a call of `owner.name` becomes `wrapper(original, *arguments)`."""
+    original = getattr(owner, name)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    return replaced(owner, name, call)
+
+
+def printable(text: str) -> str:
+    """Spells out the control characters, with which a source file could command a terminal."""
+    unsafe = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
+    return re.sub(unsafe, lambda found: ascii(found[0])[1:-1], text)
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"
