@@ -2,6 +2,7 @@
 
 #include "gpu/emit/SourceLines.h"
 #include "gpu/ir/SharedUse.h"
+#include "gpu/layout/Padding.h"
 #include "gpu/layout/Vectors.h"
 #include "gpu/report/NarrowAccesses.h"
 #include "tile/analysis/Accesses.h"
@@ -41,7 +42,7 @@ bool holdsDecision(Operation *op) {
   if (isa<GpuDialect>(op->getDialect()))
     return !isa<StageOp, ViewOp>(op);
   return isa<scf::ForOp, scf::WhileOp, tile::LoadOp, tile::StoreOp, tile::AtomicOp,
-             tile::CompareExchangeOp, tile::ReduceOp, tile::ScanOp, tile::GatherOp,
+             tile::CompareExchangeOp, tile::ReduceOp, tile::ScanOp, tile::SliceOp, tile::GatherOp,
              tile::HistogramOp, tile::BarrierOp>(op);
 }
 
@@ -70,12 +71,14 @@ struct Report::State {
                         {"element_bytes", tile::elementBytes(tile)}};
     if (!shared) {
       result["layout"] = describe(layoutOf(value));
+      result["held"] = registersInUse(layoutOf(value), axesOf(value));
       return result;
     }
     result["offsets"] = json::Array(shared.getOffsets().images());
     if (AllocOp ring = allocationOf(value)) {
       result["ring"] = opNumbers.lookup(ring);
       result["stages"] = ring.getType().getStages();
+      result["stage_bytes"] = stageStride(ring);
     }
     return result;
   }

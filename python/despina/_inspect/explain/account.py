@@ -13,6 +13,7 @@ from despina._inspect.explain.notes import Note, notes_by_place
 from despina._inspect.explain.report import Place, Report
 from despina._inspect.explain.resources import Fact, guards, resources
 from despina._inspect.explain.sources import Excerpt, excerpts
+from despina._inspect.watching import counted
 from despina.compiler._kernel import CompiledKernel
 from despina.compiler.compiler import _start_compiling
 
@@ -67,6 +68,9 @@ def _on_card(kernel: CompiledKernel) -> Account:
     }
     notes = notes_by_place(report, kernel.remarks)
     circumstances = list(_specialisation(kernel))
+    if resident := kernel.recipe["resident_programs"]:
+        how = "on each processor, which run the grid's programs one after another"
+        circumstances.append(Fact("Persistent", counted(resident, "block"), how))
     if checks := "; ".join(guards(kernel, report)):
         circumstances.append(Fact("Guards", checks))
     variant = ", general variant" if kernel._is_general else ""

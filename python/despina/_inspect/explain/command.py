@@ -150,5 +150,5 @@ def _guard_failure(usage: Usage, account: Account) -> Fact:
     why = ", ".join(sorted(overlaps)) or (
         "an index may be negative or overflow, or TMA cannot describe a tensor"
     )
-    detail = f"failed, and so needed the general variant, which follows: {why}"
-    return Fact("Guard", counted(usage.general, "launch", "launches"), detail, is_worrying=True)
+    detail = f"failed a guard, and so needed the general variant, which follows: {why}"
+    return Fact("Slow path", counted(usage.general, "launch", "launches"), detail, is_worrying=True)

@@ -37,6 +37,8 @@ def notes_by_place(report: Report | None, remarks: Iterable[Remark]) -> dict[Pla
             notes[op.place] += describe(op, report)
     for remark in remarks:
         note, here = _from_remark(remark), notes[Place(remark.file, remark.line)]
+        if remark.fast_path == "persist" and not note.is_declined:
+            continue  # it is a fact of the whole kernel
         topic = _TOLD_BY_OPS.get(remark.fast_path)
         if note.is_declined or not any(other.topic == topic for other in here):
             here.append(note)
@@ -78,7 +80,7 @@ def _tma_load(op: Op, report: Report) -> Iterator[Note]:
 
 
 def _ring(stage: Tile) -> str:
-    return f"through {counted(stage.stages, 'stage')} of {byte_size(stage.bytes)}"
+    return f"through {counted(stage.stages, 'stage')} of {byte_size(stage.stage_bytes)}"
 
 
 def _width(op: Op, tile: Tile) -> str:
@@ -91,11 +93,9 @@ def _width(op: Op, tile: Tile) -> str:
 
 def _why_narrow(op: Op, tile: Tile, report: Report) -> Iterator[Note]:
     vector = op.details["vector"]
-    layout = op.operands[0].layout
-    assert layout
     # A thread that moves all it holds at once has nothing to gain.
     if vector["length"] * tile.element_bytes >= _WIDEST_BYTES or (
-        vector["length"] == 1 << len(layout.registers)
+        vector["length"] >= op.operands[0].held
     ):
         return
     limit = vector.get("limit") if vector["length"] >= vector["allowed"] else "layout"
@@ -139,11 +139,10 @@ def _shared_store(op: Op, report: Report) -> Iterator[Note]:
 
 def _dot(op: Op, report: Report) -> Iterator[Note]:
     left, right, total = op.operands[:3]
-    assert total.layout
     instruction = {"gpu.wgmma": "wgmma", "gpu.mma": "mma.sync"}.get(op.name, "scalar multiply-adds")
     homes = ["registers" if tile.layout else "shared memory" for tile in (left, right)]
     sources = homes[0] if homes[0] == homes[1] else f"{homes[0]} (left) and {homes[1]} (right)"
-    registers = -(-(total.element_bytes << len(total.layout.registers)) // 4)
+    registers = -(-total.element_bytes * total.held // 4)
     yield Note(
         "dot",
         f"{left} @ {right} by {instruction}, from {sources}; "
@@ -171,7 +170,10 @@ def _combine(op: Op, report: Report) -> Iterator[Note]:
 
 def _through_scratch(op: Op, report: Report) -> Iterator[Note]:
     topic = op.name.removeprefix("tile.")
-    yield Note(topic, f"{op.operands[0]} through {byte_size(_scratch(op))} of shared memory")
+    route = (
+        f"through {byte_size(_scratch(op))} of shared memory" if _scratch(op) else "in registers"
+    )
+    yield Note(topic, f"{op.operands[0]} {route}")
 
 
 def _convert(op: Op, report: Report) -> Iterator[Note]:
@@ -198,6 +200,7 @@ _DESCRIBERS: dict[str, Callable[[Op, Report], Iterable[Note]]] = {
     "tile.compare_exchange": _atomic,
     "tile.reduce": _combine,
     "tile.scan": _combine,
+    "tile.slice": _through_scratch,
     "tile.gather": _through_scratch,
     "tile.histogram": _through_scratch,
     "gpu.async_copy": _async_copy,

@@ -55,13 +55,17 @@ def page(accounts: Sequence[Account]) -> str:
         tag("title", f"{', '.join(names)}: Despina explain"),
         tag("style", style),
     )
-    tabs = (
-        tag("a", account.name, href=f"#kernel-{number}") for number, account in enumerate(accounts)
-    )
     brand = tag("span", "Despina ", tag("small", despina.__version__), class_="brand")
     kernels = (_KernelPage(account).section(number) for number, account in enumerate(accounts))
-    body = tag("body", tag("nav", brand, tabs), kernels, tag("script", script))
+    body = tag("body", tag("nav", brand, _tabs(accounts)), kernels, tag("script", script))
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def _tabs(accounts: Sequence[Account]) -> Iterator[Markup]:
+    names = [account.name for account in accounts]
+    for number, name in enumerate(names):
+        ordinal = f" ({names[: number + 1].count(name)})" * (names.count(name) > 1)
+        yield tag("a", name + ordinal, href=f"#kernel-{number}")
 
 
 def _asset(name: str) -> Markup:
@@ -168,8 +172,9 @@ class _KernelPage:
         layout, plane = tile.layout, layout_pictures.Plane.of(tile)
         assert layout
         copies = 1 << (layout.lanes + layout.warps).count(0)
-        summary = f"{counted(1 << len(layout.registers), 'element')} in each thread"
+        summary = f"{counted(tile.held, 'element')} in each thread"
         summary += f"; {copies} threads hold each, and the first is shown" * (copies > 1)
+        summary += "; drawn with its padding" * any(n & n - 1 for n in tile.shape)
         uses = dict.fromkeys((op.place, _PURPOSES[op.name]) for op in ops)
         return tag(
             "div",

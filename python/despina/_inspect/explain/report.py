@@ -27,8 +27,11 @@ class Tile(NamedTuple):
     element: str
     element_bytes: int
     layout: Layout | None
+    #: How many elements a thread holds.
+    held: int
     ring: int | None
     stages: int
+    stage_bytes: int
 
     def __str__(self) -> str:
         element = "pointer" if self.element.startswith("!") else self.element
@@ -37,10 +40,6 @@ class Tile(NamedTuple):
     @property
     def axis_bits(self) -> list[int]:
         return [(extent - 1).bit_length() for extent in self.shape]
-
-    @property
-    def bytes(self) -> int:
-        return self.element_bytes << sum(self.axis_bits)
 
     def spread_along(self, axis: int, images: tuple[int, ...]) -> int:
         """How many registers, lanes or warps, as `images` gives them, share out one axis."""
@@ -114,8 +113,10 @@ def _tile(value: dict[str, Any]) -> Tile:
         value["element"],
         value["element_bytes"],
         Layout(*(tuple(maps[name]) for name in Layout._fields)) if maps else None,
+        value.get("held", 0),
         value.get("ring"),
         value.get("stages", 0),
+        value.get("stage_bytes", 0),
     )
 
 

@@ -5,7 +5,6 @@ import sys
 import torch
 import triton
 import triton.language as tl
-from triton.language import maximum
 
 assert torch.cuda.is_available() and torch.cuda.get_device_capability()[0] >= 8
 SLOPE = tl.constexpr(0.25)
@@ -13,7 +12,7 @@ SLOPE = tl.constexpr(0.25)
 
 @triton.jit
 def leaky(x):
-    return maximum(x, x * SLOPE)
+    return tl.maximum(x, x * SLOPE)
 
 
 @triton.autotune(

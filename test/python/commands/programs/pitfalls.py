@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from triton.language import maximum
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import despina
@@ -60,6 +61,13 @@ def described(source, out, ROWS: tl.constexpr):
     tl.store(out + index, source.load([top, 0]))
 
 
+@triton.jit
+def activate(x):
+    """Triton's interpreter fails on a function that was imported by name, here after a store."""
+    tl.store(x, tl.load(x) + 1)
+    tl.store(x + 1, maximum(tl.load(x + 1), 3.0))
+
+
 def zeros(*shape, dtype=torch.float32):
     return torch.zeros(*shape, device="cuda", dtype=dtype)
 
@@ -85,4 +93,8 @@ assert counter.item() == 1
 source, out = torch.randn(32, 16, device="cuda"), zeros(32, 16)
 described[lambda meta: (32 // meta["ROWS"],)](TensorDescriptor.from_tensor(source, [1, 4]), out)
 assert torch.equal(source, out)
+
+out = zeros(2)
+activate[(1,)](out)
+assert out.tolist() == [1, 3]
 print("checked")

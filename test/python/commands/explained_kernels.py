@@ -1,0 +1,68 @@
+"""Kernels to explain, and ways to compile them that need neither tensors nor a card."""
+
+import despina
+import despina.language as tl
+
+
+@despina.jit
+def product(a, b, out, k, stride, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+    rows, columns = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
+    total = tl.zeros((M, N), tl.float32)
+    for start in range(0, k, K):
+        inner = start + tl.arange(0, K)
+        left = tl.load(a + rows * stride + inner[None, :])
+        right = tl.load(b + inner[:, None] * N + columns)
+        total = tl.dot(left, right, total, input_precision="ieee")
+    tl.store(out + rows * N + columns, total)
+
+
+@despina.jit
+def row_sum(x):
+    return tl.sum(x, axis=0)
+
+
+@despina.jit
+def accesses(x, indices, flags, out, shift, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    wide = tl.load(x + i)
+    shifted = tl.load(x + shift + i)
+    gathered = tl.load(x + tl.load(indices + i))
+    keep = tl.load(flags + i) > 0
+    masked = tl.load(x + BLOCK + i, mask=keep)
+    tl.store(out, row_sum(wide + shifted + gathered + masked))
+
+
+@despina.jit
+def hostile(out, TEXT: tl.constexpr):
+    """</code></div></section><script>window.injected = 1</script>
+    <img src=x onerror="window.injected = 2"> &lt; <!--"""
+    tl.store(out, 1.0)  # </style><b id="injected">' " `</b>
+
+
+def compile_for(arch, kernel, types, unaligned=(), options=None, **constants):
+    names = [name for name in kernel.arg_names if name not in constants]
+    signature = dict(zip(names, types.split(), strict=True))
+    aligned = {
+        (kernel.arg_names.index(name),): [["tt.divisibility", 16]]
+        for name in names
+        if name not in unaligned
+    }
+    source = despina.compiler.ASTSource(kernel, signature, constants, aligned)
+    return despina.compile(source, arch, options)
+
+
+def compiled_product(arch="sm_90", element="fp16", shape=(128, 64, 32), unaligned=(), **options):
+    types = f"*{element} *{element} *fp32 i32 i32"
+    return compile_for(
+        arch, product, types, unaligned, options, **dict(zip("MNK", shape, strict=True))
+    )
+
+
+def compiled_accesses():
+    return compile_for("sm_80", accesses, "*fp32 *i32 *i32 *fp32 i32", ["shift"], BLOCK=1024)
+
+
+def compiled_hostile():
+    return compile_for(
+        "sm_80", hostile, "*fp32", TEXT="<script>window.injected = 3</script>\x1b[2J"
+    )

@@ -1,0 +1,202 @@
+"""`explain` says, at the right line, what the PTX shows to be true."""
+
+import ctypes
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+from despina._inspect.chips import chip_for
+from despina._inspect.explain.remedies import REMEDIES
+from explained_kernels import (
+    accesses,
+    compiled_accesses,
+    compiled_hostile,
+    compiled_product,
+)
+
+
+def under(explanation, source):
+    """The notes under the first line that holds `source`, as one line."""
+    lines = explanation.splitlines()
+    start = next(
+        n for n, line in enumerate(lines) if re.match(r" *\d+ \|", line) and source in line
+    )
+    notes = re.match(r"(?: +\|.*\n)*", "\n".join(lines[start + 1 :]) + "\n")[0]
+    return " ".join(notes.replace("|", " ").split())
+
+
+def flat(text):
+    return " ".join(text.split())
+
+
+def test_a_product_on_hopper_shows_tma_wgmma_and_the_warps_roles():
+    compiled = compiled_product(num_stages=4)
+    text = compiled.explain()
+    load = under(text, "left =")
+    assert "+ load: f16[128, 32] by TMA from the producer warp, through 4 stages of 8 KiB" in load
+    assert "cp.async.bulk.tensor" in load
+    dot = under(text, "tl.dot")
+    assert "f16[128, 32] @ f16[32, 64] by wgmma" in dot and "takes 64 registers" in dot
+    assert f"m64n64k16.f32.f16.f16 x{compiled.asm['ptx'].count('wgmma.mma_async')}" in dot
+    assert "4 compute, and 4 form the producer" in text
+    registers = re.search(r"Used (\d+) registers", compiled.assembler_log)[1]
+    assert f"Registers {registers} " in flat(text) and "Spills none" in flat(text)
+    assert "`a` and `out` do not overlap" in flat(text)
+
+
+def test_another_chip_needs_no_card():
+    text = compiled_product().explain("sm_80")
+    assert text.startswith("product, compiled for sm_80")
+    assert "by cp.async from the same warps, in vectors of 8 (16 bytes)" in under(text, "left =")
+    assert "by mma.sync" in under(text, "tl.dot") and "mma.m16n8k16" in under(text, "tl.dot")
+    with pytest.raises(ValueError, match="from sm_80 on, got 'sm_75'"):
+        compiled_product().explain("sm_75")
+
+
+@pytest.mark.parametrize(
+    ("how", "line", "reason", "remedy"),
+    [
+        ({"unaligned": ["stride"]}, "left =", "not multiples of 16: `stride`", "pad the rows"),
+        ({"num_warps": 2}, "tl.dot", "num_warps is less than 4", "num_warps=4"),
+        ({"num_stages": 1}, "right =", "not pipelined", "num_stages=2"),
+        ({"element": "fp32", "shape": (16, 16, 16)}, "tl.dot", "scalar multiply-adds", '"tf32"'),
+        ({"arch": "sm_89", "num_stages": 9}, "def product", "fewer stages", "smaller blocks"),
+    ],
+    ids=["unaligned", "few-warps", "one-stage", "ieee", "too-deep"],
+)
+def test_what_was_declined_comes_with_a_reason_and_a_remedy(how, line, reason, remedy):
+    notes = under(compiled_product(**how).explain(), line)
+    assert re.search(f"- .*{re.escape(reason)}.*> .*{re.escape(remedy)}", notes), notes
+
+
+def test_each_narrow_access_names_what_holds_it_back():
+    text = compiled_accesses().explain()
+    wide = under(text, "wide =")
+    assert "vectors of 4 (16 bytes)" in wide and "ld.global.v4.b32 x2" in wide and "- " not in wide
+    for line, reason in [
+        ("shifted =", "aligned, and these arguments in them are not multiples of 16: `shift`"),
+        ("gathered =", "not known to be consecutive >"),
+        ("masked =", "the mask may switch on and off"),
+    ]:  # fmt: skip
+        notes = under(text, line)
+        assert "one element at a time" in notes and "ld.global.b32 x8" in notes and reason in notes
+    # An inlined function is shown too.
+    combined = "8 elements in each thread, then 32 lanes by shuffles, then 4 warps through shared"
+    assert combined in under(text, "return tl.sum")
+
+
+def test_spills_are_those_of_the_assembler():
+    compiled = compiled_product("sm_80", maxnreg=32)
+    stored = int(re.search(r"(\d+) bytes spill stores", compiled.assembler_log)[1])
+    amount, unit = re.search(r"Spills +([\d.]+) (\w+) stored", compiled.explain()).groups()
+    assert stored > 0 and float(amount) * (1024 if unit == "KiB" else 1) == pytest.approx(
+        stored, rel=0.05
+    )
+
+
+def test_without_an_assembler_registers_are_unknown(monkeypatch):
+    compiled = compiled_accesses()
+    monkeypatch.setenv("DESPINA_ASSEMBLER", "driver")
+    text = flat(compiled.explain("sm_90"))
+    assert "Registers unknown" in text and "Occupancy at most 16 programs" in text
+
+
+def test_an_ordinary_compilation_makes_no_report():
+    assert compiled_accesses()._binary["listings"] == {}
+
+
+def test_source_and_constants_cannot_command_a_terminal():
+    assert "\x1b" not in compiled_hostile().explain()
+
+
+def test_a_launched_kernel_explains_itself_on_every_back_end(device, backend):
+    x, indices = torch.ones(512, device=device), torch.zeros(256, dtype=torch.int32, device=device)
+    compiled = accesses[(1,)](x, indices, indices, x.clone(), 3, BLOCK=256)
+    text = compiled.explain()
+    assert "shift: i32" in text and "BLOCK=256" in text and "wide = tl.load(x + i)" in text
+    assert ("Occupancy" in text) == backend.startswith(("sim", "cuda"))
+    assert "<script>" in text.html() and repr(text) == text
+
+
+def test_every_remedy_answers_a_reason_that_the_compiler_gives():
+    sources = (Path(__file__).parents[3] / "csrc").rglob("*.cpp")
+    code = re.sub(r'"\s+"', "", "".join(path.read_text() for path in sources))
+    assert [phrase for phrase in REMEDIES if phrase not in code] == []
+
+
+@pytest.mark.parametrize(
+    ("arch", "threads", "registers", "shared", "programs"),
+    [(90, 128, 32, 0, 16), (90, 384, 168, 0, 1), (80, 128, 65, 0, 7), (86, 32, 16, 0, 16),
+     (80, 128, 32, 41 << 10, 3), (89, 96, 96, 0, 6)],
+)  # fmt: skip
+def test_occupancy_rounds_as_the_hardware_does(arch, threads, registers, shared, programs):
+    assert min(chip_for(arch).programs_allowed(threads, registers, shared).values()) == programs
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("options", [{}, {"num_warps": 8}, {"num_warps": 2}, {"num_stages": 6}])
+@pytest.mark.parametrize("unaligned", [(), ["stride"]])
+def test_registers_and_occupancy_are_the_drivers(options, unaligned):
+    torch.zeros(1, device="cuda")
+    compiled = compiled_product(None, unaligned=unaligned, **options)
+    programs = ctypes.c_int()
+    status = ctypes.CDLL("libcuda.so.1").cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        ctypes.byref(programs),
+        ctypes.c_void_p(compiled.function),
+        compiled.recipe["threads"],
+        ctypes.c_size_t(compiled.recipe["shared_bytes"]),
+    )
+    text = flat(compiled.explain())
+    assert status == 0 and f"Occupancy {programs.value} program" in text
+    assert f"Registers {compiled.n_regs} " in text
+
+
+def test_a_program_for_a_card_is_explained_with_or_without_one(command, programs):
+    result = command("explain", programs / "model.py", "--arch", "sm_90", "-v", "--", "--limit")
+    assert result.stdout.startswith("checked -v --limit\n")
+    assert ("there is no card" in result.stderr) != torch.cuda.is_available()
+    titles = re.findall(r"^(\w+), compiled for (.*)", result.stdout, re.MULTILINE)
+    assert titles == [
+        ("linear", "sm_90"),
+        ("double", "sm_90"),
+        ("double", "sm_90, general variant"),
+    ]
+    assert "by wgmma" in under(result.stdout, "tl.dot") and "def leaky(x):" in result.stdout
+    assert "1 launch failed a guard" in flat(result.stdout)
+    assert "`source` overlaps `target`" in flat(result.stdout)
+
+
+FAILING = """
+import numpy, triton, triton.language as tl
+
+@triton.jit
+def fill(out, VALUE: tl.constexpr):
+    tl.store(out, VALUE)
+
+@triton.jit
+def other(out):
+    tl.store(out, 9)
+
+out = numpy.zeros(1, numpy.int32)
+other[(1,)](out)
+for value in range(4):
+    fill[(1,)](out, value)
+raise RuntimeError(f"it holds {out[0]}")
+"""
+
+
+def test_a_program_that_fails_still_gets_its_page(command, tmp_path):
+    (tmp_path / "failing.py").write_text(FAILING)
+    words = ["--html", "failing.py", "--kernel", "f*l", "--limit", "2", "--dry-run"]
+    result = command("explain", *words, status=1)
+    assert "RuntimeError: it holds 0" in result.stderr and "runpy" not in result.stderr
+    assert "explains 2 kernels" in result.stdout and "2 more specialisations" in result.stdout
+    page = (tmp_path / "explain.html").read_text()
+    assert (
+        "VALUE=1" in page
+        and "VALUE=2" not in page
+        and "other" not in re.findall("<h1>(.*?) ", page)
+    )
+    assert (tmp_path / "failing.py").read_text() == FAILING
