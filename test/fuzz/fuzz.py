@@ -44,7 +44,8 @@ class Checker(Worker):
             outcome = Outcome(kind, outcome.stage, outcome.detail)
         self.served += 1
         # A fault on the card spoils the process's CUDA context.
-        if self.served % KERNELS_PER_WORKER == 0 or "CUDA" in outcome.detail:
+        is_spoilt = outcome.kind == "DriverError" or "CUDA" in outcome.detail
+        if self.served % KERNELS_PER_WORKER == 0 or is_spoilt:
             self.stop()
         return outcome
 

@@ -4,6 +4,7 @@ Integers wrap, so they may be anything. Floats may be anything where IEEE 754 fi
 """
 
 import fuzz_indices as indices
+from fuzz_loads import load
 from fuzz_types import (
     ANY,
     BOOL,
@@ -208,8 +209,8 @@ def mapped(scope, shape, depth):
 
 def noisy(scope, shape, depth):
     """As in dropout: a long computation between a load and its use."""
-    tile = scope.tile(shape, 0, NUMBERS)
-    rounds, offsets = scope.pick(2, 4, 10), indices.index(scope, shape, 0)
+    tile = load(scope, shape, scope.dtype_among(NUMBERS), ANY)
+    rounds, offsets = scope.pick(3, 10, 10), indices.index(scope, shape, 0)
     noise = f"tl.randint({scope.argument('n', 12345)}, {offsets}, {rounds})"
     return scope.like(tile, f"tl.where({noise} & 4 == 0, {tile}, 0).to(tl.{tile.dtype})", shape)
 
@@ -249,5 +250,5 @@ def dtypes_of(scope):
 KINDS = {
     **{integer_arithmetic: 6, float_arithmetic: 5, float_extreme: 1.2, quotient: 0.5},
     **{promotion: 1.5, comparison: 1, selection: 2.5, cast: 3.5, bitcast: 1, index_tile: 1},
-    **{library_call: 0.7, inline_ptx: 0.15, mapped: 0.3, noisy: 0.3},
+    **{library_call: 0.7, inline_ptx: 0.15, mapped: 0.3, noisy: 0.4},
 }

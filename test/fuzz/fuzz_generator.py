@@ -50,7 +50,7 @@ class Generator(Scope):
         self.tidy = self.chance(0.75 if self.is_plain else 0.3)
         self.has_odd_extents = self.extension(0.65)
         self.fuses = self.chance(0.6)
-        self.attends = self.chance(0.35)
+        self.attends = self.chance(0.45)
         self.pending = None  # a tile that the next expression of its shape should be
         self.dtypes, self.numbers = arithmetic.dtypes_of(self), NUMBERS
         # A few types and extents for the whole kernel, so that tiles can be reused.
@@ -72,7 +72,7 @@ class Generator(Scope):
     def size_for_products(self):
         self.warps = self.pick(4, 8, 8) if self.is_plain else self.pick(1, 2, 4, 4, 8, 16)
         self.extents = [16 * max(self.warps, 2), self.pick(16, 32, 32, 64), self.pick(16, 32, 64)]
-        if self.chance(0.1):
+        if self.chance(0.12) and self.operand_type != "float64":
             self.extents[self.pick(0, 1)] = self.pick(72, 96, 160) if self.has_odd_extents else 128
         if self.has_odd_extents and self.chance(0.7):
             self.extents[self.pick(1, 2)] = self.pick(20, 24, 40, 48, 48, 72, 80, 96, 96)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import time
 
 from fuzz_check import Outcome, difference
@@ -19,6 +20,7 @@ def compiler():
     import triton
     from triton.language.extra import libdevice
 
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # where Triton fails, it prints all of its IR
     triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
     return {"jit": triton.jit, "tl": triton.language, "libdevice": libdevice}
 
