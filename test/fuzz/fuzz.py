@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
 
@@ -173,6 +174,7 @@ def main():
         os.environ.update(DESPINA_CACHE_DIR=cache, DESPINA_CACHE_SIZE="64M")
         os.environ.update(TRITON_CACHE_DIR=f"{cache}/triton")
         os.environ.setdefault("DESPINA_VERIFY", "1")
+        warnings.filterwarnings("ignore", ".*holds inline PTX")
         campaign = Campaign(args)
         campaign.run()
         campaign.report()

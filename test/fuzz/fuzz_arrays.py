@@ -17,6 +17,7 @@ class Axis:
     start: str = "0"
     checked: bool = False
     halo: int = 0  # how far before the array the first access starts
+    wrap: str = ""  # a format that brings a position inside, in place of a mask
     step: int = 1
     extent_name: str = ""
     stride: str = "1"
@@ -44,6 +45,8 @@ class Array:
             return axis.start
         span = f"tl.arange(0, {axis.size})"
         text = span if axis.start == "0" else f"{axis.start} + {span}"
+        if axis.wrap:
+            return axis.wrap.format(f"({text})", axis.extent_name)
         if not axis.halo and axis.size & axis.size - 1 == 0 and scope.chance(0.05):
             return f"tl.max_contiguous(tl.multiple_of({text}, {axis.size}), {axis.size})"
         return f"({text}).to(tl.int64)" if scope.odd(0.06) else text
@@ -62,7 +65,9 @@ class Array:
         for number, (axis, position) in enumerate(zip(self.axes, positions, strict=True)):
             line = along(position, number, len(self.axes))
             terms += [f"({line} >= 0)"] if axis.halo else []
-            terms += [below(scope, line, axis.extent_name)] if axis.checked else []
+            terms += (
+                [below(scope, line, axis.extent_name)] if axis.checked and not axis.wrap else []
+            )
         return terms
 
     def values(self, field):
@@ -98,6 +103,24 @@ def axes_for(scope, shape, checked):
     return [Axis(size, size, checked=scope.chance(checked)) for size in shape or (1,)]
 
 
+def shared_rows(scope, size):
+    """An axis that many arrays have, as A and C have a matmul's rows: a tile for each program."""
+    axis = Axis(size, size, checked=True)
+    axis.move_with(scope.counters()[0])
+    axis.extent -= scope.random.randrange(size)
+    axis.extent_name = scope.argument("n", axis.extent)
+    return axis
+
+
+def take_shared_rows(scope, axes):
+    """Perhaps puts the kernel's shared rows in place of one of `axes`. Gives the others."""
+    alike = [number for number, axis in enumerate(axes) if axis.size == scope.extents[0]]
+    if not scope.rows or not alike or len(axes) < 2 or scope.chance(0.2):
+        return axes
+    axes[alike[0]] = dataclasses.replace(scope.rows)
+    return [axis for axis in axes if not axis.extent_name]
+
+
 def allocate(scope, shape, axes, contents, may_repeat=False):
     """An array, filled like `contents`, that holds every position of the unchecked axes."""
     order = list(reversed(range(len(axes))))
@@ -110,9 +133,10 @@ def allocate(scope, shape, axes, contents, may_repeat=False):
     aligned = span == 1 and not ragged and not misalignment
     for number in order:
         axis = axes[number]
-        if axis.checked:
-            trim(scope, axis)
-        axis.extent_name = scope.argument("n", axis.extent)
+        if not axis.extent_name:
+            if axis.checked:
+                trim(scope, axis)
+            axis.extent_name = scope.argument("n", axis.extent)
         axis.step = 0 if may_repeat and scope.odd(0.05) else -span if scope.odd(0.07) else span
         origin += (axis.extent - 1) * span * (axis.step < 0)
         aligned &= axis.step > 0

@@ -12,6 +12,7 @@ import fuzz_control as control
 import fuzz_dots as dots
 import fuzz_shapes as shapes
 import fuzz_stores as stores
+from fuzz_arrays import shared_rows
 from fuzz_coverage import FAST_PATHS
 from fuzz_loads import Workspace, load
 from fuzz_program import Program
@@ -57,6 +58,8 @@ class Generator(Scope):
         self.palette = [self.pick(*self.dtypes), self.pick(*NUMBERS), self.pick("float32", "int32")]
         self.operand_type = self.weighted(dots.OPERAND_TYPES)
         (self.size_for_products if self.multiplies else self.size_small)()
+        has_rows = self.chance(0.5 if self.multiplies else 0.2)
+        self.rows = shared_rows(self, self.extents[0]) if has_rows else None
         self.workspace = None
         if self.extension(0.2) and not self.tidy and not self.is_plain:
             kind = ("float16", 4) if self.multiplies else (self.palette[1], ANY)
@@ -85,6 +88,8 @@ class Generator(Scope):
     def program(self):
         grid = self.grid()
         (self.write_products if self.multiplies else self.write_small)()
+        if self.tiles() and self.chance(0.3):
+            self.pick(*self.tiles()).is_result = True
         control.store_results(self)
         if self.chance(0.15):
             stores.store(self, *arithmetic.approximate(self, self.shape(), 1))
@@ -162,6 +167,9 @@ class Generator(Scope):
     def shape(self, rank=None):
         if rank is None and self.multiplies:
             return self.matrix_shape()
+        if rank is None and self.tiles() and self.chance(0.5):  # so that a tile has several uses
+            known = self.pick(*self.tiles()).shape
+            return self.pick(known, known, known[::-1], known[:-1], known[1:])
         shape = []
         for _ in range(self.weighted(RANKS) if rank is None else rank):
             shape.append(self.extent_beside(shape))
@@ -199,7 +207,7 @@ class Generator(Scope):
             while not (tile := self.weighted(kinds)(self, shape, depth - 1)):
                 pass
             return tile
-        if known and self.chance(0.3):
+        if known and self.chance(0.3 if self.multiplies else 0.45):
             return self.pick(*known)
         if self.workspace and self.chance(0.4) and math.prod(shape) <= self.workspace.size:
             return self.workspace.load(shape)

@@ -3,7 +3,7 @@
 import math
 
 import fuzz_indices as indices
-from fuzz_arrays import allocate, axes_for
+from fuzz_arrays import allocate, axes_for, take_shared_rows
 from fuzz_scope import along
 from fuzz_types import ANY, BOOL, EXACT, FLOAT8, FLOATS, Buffer, is_signed
 
@@ -11,6 +11,7 @@ HINTS = (
     *("cache_modifier='.ca'", "cache_modifier='.cg'", "volatile=True"),
     *("eviction_policy='evict_first'", "eviction_policy='evict_last'"),
 )
+WRAPS = ("{} % {}", "{} % {}", "tl.minimum({}, {} - 1)", "tl.where({0} < {1}, {0}, 0)")
 
 
 def load(scope, shape, dtype, bound):
@@ -27,10 +28,18 @@ def load(scope, shape, dtype, bound):
 def walked_array(scope, shape, contents):
     """An array whose tile moves with some of the enclosing counters, the innermost most likely."""
     axes = axes_for(scope, shape, checked=0.35)
+    free = take_shared_rows(scope, axes)
     for depth, counter in enumerate(reversed(scope.counters())):
         if scope.chance(0.9 if depth == 0 else 0.6):
-            scope.pick(*axes).move_with(counter)
+            scope.pick(*free).move_with(counter)
+    wrap_rows(scope, axes)
     return allocate(scope, shape, axes, contents, may_repeat=True)
+
+
+def wrap_rows(scope, axes):
+    for axis in axes:
+        if axis.extent_name and scope.chance(0.6):
+            axis.wrap = scope.pick(*WRAPS)
 
 
 def masked_load(scope, pointers, terms, shape, contents):
@@ -109,8 +118,10 @@ def indirect(scope, shape, contents):
 def advancing(scope, shape, contents):
     """Pointers that the loop carries."""
     loop, axes = scope.blocks[-1], axes_for(scope, shape, checked=0)
-    moving = scope.pick(*axes)
+    moving = scope.pick(*take_shared_rows(scope, axes))
     moving.extent *= loop.counter.count
+    for axis in axes:
+        axis.wrap = scope.pick(*WRAPS) * bool(axis.extent_name)
     name = scope.fresh("ptrs")
     with scope.outside():
         array = allocate(scope, shape, axes, contents, may_repeat=True)
@@ -118,11 +129,16 @@ def advancing(scope, shape, contents):
             scope.write(f"{name} = {array.block_pointer()}")
             steps = [axis.size * (axis is moving) for axis in axes]
             loop.after.append(f"{name} = tl.advance({name}, {steps})")
-            return f"tl.load({name})"
+            return read_block(scope, name, array)
         scope.write(f"{name} = {array.pointers(scope, array.positions(scope))}")
     step = f"{name} {scope.pick('+= ', '+= ', '-= -')}{moving.size} * {moving.stride}"
     loop.after += [f"if {indices.flag(scope)}:", f"    {step}"] if scope.odd(0.15) else [step]
-    return masked_load(scope, name, [], shape, contents)
+    terms = []
+    if shape and scope.chance(0.5):  # as a matmul masks the end of K
+        line = along(f"tl.arange(0, {moving.size})", axes.index(moving), len(axes))
+        end = scope.argument("n", moving.extent - scope.random.randrange(moving.size))
+        terms.append(f"({line} < {end} - {loop.counter.times(moving.size)})")
+    return masked_load(scope, name, terms, shape, contents)
 
 
 def scattered_pointers(scope, shape, contents):

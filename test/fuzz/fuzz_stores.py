@@ -3,7 +3,7 @@
 import math
 
 import fuzz_indices as indices
-from fuzz_arrays import allocate, axes_for
+from fuzz_arrays import allocate, axes_for, take_shared_rows
 from fuzz_loads import scattered_pointers
 from fuzz_types import ANY, BOOL, EXACT, FLOAT8, FLOATS, NUMBERS, WORDS, Buffer, is_float, is_signed
 
@@ -16,9 +16,10 @@ HINTS = (
 def private_array(scope, shape, contents, checked=0.3):
     """Each program has its own part of it, and so, usually, does each trip of a loop."""
     axes = axes_for(scope, shape, checked)
-    for counter in scope.counters():
+    free = take_shared_rows(scope, axes) if checked else axes
+    for counter in scope.counters()[len(free) < len(axes) :]:
         if counter.name == "pid" or not scope.extension(0.25):
-            scope.pick(*axes).move_with(counter)
+            scope.pick(*free).move_with(counter)
     return allocate(scope, shape, axes, contents)
 
 
