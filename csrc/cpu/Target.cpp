@@ -32,6 +32,13 @@ Target x86Target(const char *level, ArrayRef<StringRef> extras = {}) {
   X86::getFeaturesForCPU(level, features);
   copy_if(extras, std::back_inserter(features),
           [](StringRef extra) { return hostHas(extra).value_or(false); });
+  StringMap<bool> implied;
+  for (const StringRef feature : features) {
+    implied[feature] = true;
+    X86::updateImpliedFeatures(feature, true, implied);
+  }
+  features = to_vector(implied.keys());
+  sort(features);
   Target target{"baseline", hostTriple().str(), level, "+" + join(features, ",+")};
   if (target.has("avx2")) {
     target.name = "avx2";

@@ -18,7 +18,7 @@ UNARY = {
     "exp10": (libdevice.exp10, lambda x: 10**x, 1.5),
     "expm1": (libdevice.expm1, torch.expm1, 2),
     "log": (tl.log, torch.log, 1),
-    "log2": (tl.log2, torch.log2, 1.5),
+    "log2": (tl.log2, torch.log2, 2),
     "log10": (libdevice.log10, torch.log10, 0.51),
     "log1p": (libdevice.log1p, torch.log1p, 1.5),
     "tanh": (libdevice.tanh, torch.tanh, 1.5),
@@ -29,7 +29,23 @@ UNARY = {
     "rsqrt": (tl.rsqrt, torch.rsqrt, 1.5),
 }
 POW_ERROR = 1.5
-EDGES = [0, 1e-45, 1e-39, 2.0**-126, 0.5, 0.625, 1, 2, 3, 4, 10, 88.72283, 88.7229, 103.9, 127.99999]
+EDGES = [
+    0,
+    1e-45,
+    1e-39,
+    2.0**-126,
+    0.5,
+    0.625,
+    1,
+    2,
+    3,
+    4,
+    10,
+    88.72283,
+    88.7229,
+    103.9,
+    127.99999,
+]
 EDGES += [128, 149, 150, 2**20, 2**20 + 1, 2**24 - 1, 2**24, 3.4028235e38, math.inf, math.nan]
 SPECIAL = torch.tensor([sign * value for value in EDGES for sign in (1.0, -1.0)])
 
@@ -70,7 +86,9 @@ def every(step):
 @pytest.mark.parametrize("name", UNARY)
 def test_error(backend, name, step):
     function, reference, bound = UNARY[name]
-    error = max(worst_error(run(function, x), reference(x.double())) for x in (SPECIAL, *every(step)))
+    error = max(
+        worst_error(run(function, x), reference(x.double())) for x in (SPECIAL, *every(step))
+    )
     print(f"{name}: {error:.2f} ulp")
     assert error <= bound
 

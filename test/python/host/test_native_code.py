@@ -61,7 +61,9 @@ def test_each_width_has_its_own_code(monkeypatch):
         monkeypatch.setenv("DESPINA_ARCH", arch)
         compiled = launch(kernel)
         hashes.add(compiled.hash)
-        assert [name for name in registers.values() if name in compiled.asm["asm"]][-1] == registers[arch]
+        assert [name for name in registers.values() if name in compiled.asm["asm"]][
+            -1
+        ] == registers[arch]
     assert len(hashes) == widest + 1
 
 

@@ -138,7 +138,9 @@ def test_the_first_failure_in_the_grid_is_reported():
     values = counters(40_000, 8)
     values[9_999, 3] = 7
     values[10_000:] = 7
-    with pytest.raises(ExecutionError, match=r"element \[3\], in program \(9999, 0, 0\): too large"):
+    with pytest.raises(
+        ExecutionError, match=r"element \[3\], in program \(9999, 0, 0\): too large"
+    ):
         require_small[(40_000,)](values)
 
 
