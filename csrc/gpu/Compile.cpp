@@ -27,6 +27,7 @@ public:
     run("attach-hints", tile::attachHints);
     run("simplify", tile::simplify);
     run("scalarize-induction", tile::scalarizeInduction);
+    run("narrow-loads", tile::narrowLoads);
     run("fuse-accumulators", tile::fuseAccumulators);
     run("simplify", tile::simplify);
     list("tile");

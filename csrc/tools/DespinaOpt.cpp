@@ -28,6 +28,7 @@ const std::map<llvm::StringRef, Pass> &passes() {
       {"attach-hints", tilePass(tile::attachHints)},
       {"simplify", tilePass(tile::simplify)},
       {"scalarize-induction", tilePass(tile::scalarizeInduction)},
+      {"narrow-loads", tilePass(tile::narrowLoads)},
       {"fuse-accumulators", tilePass(tile::fuseAccumulators)},
       {"expand-boxes", tilePass(tile::expandBoxes)},
       {"annotate-accesses",

@@ -5,6 +5,7 @@
 #include "frontend/semantics/Conversions.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace despina::frontend {
@@ -22,10 +23,14 @@ void checkShape(const Shape &shape) {
   for (int64_t extent : shape) {
     if (extent < 1)
       throw Mistake("a tile's extents must be positive, got shape ", shape);
-    if (extent > MaxTileElements / count)
+    uint64_t padded = std::bit_ceil(static_cast<uint64_t>(extent));
+    if (std::cmp_greater(padded, MaxTileElements / count))
       throw Mistake("a tile may have at most ", MaxTileElements,
-                    " elements, the limit on tile size, got shape ", shape);
-    count *= extent;
+                    " elements, the limit on tile size, got shape ", shape,
+                    std::ranges::all_of(shape, std::has_single_bit<uint64_t>)
+                        ? ""
+                        : "\nnote: each extent counts as the next power of 2");
+    count *= static_cast<int64_t>(padded);
   }
 }
 

@@ -1,5 +1,7 @@
 // tile.gather: the source goes to shared memory, where any thread can read any element.
 #include "gpu/emit/Accesses.h"
+#include "gpu/emit/DenseScratch.h"
+#include "gpu/emit/Padding.h"
 #include "gpu/emit/ScratchArrays.h"
 #include "gpu/emit/TileOps.h"
 
@@ -16,7 +18,27 @@ static LinearMap rowStarts(const Axes &result, const Axes &source, unsigned gath
   return map;
 }
 
+static void gatherFromPadded(Emitter &emitter, tile::GatherOp op) {
+  IRBuilder<> &ir = emitter.ir;
+  DenseScratch scratch(emitter, op);
+  scratch.store(op.getSource());
+  emitter.barrier();
+
+  Axes source = axesOf(op.getSource());
+  Value *last = ir.getInt32(source.length(op.getAxis()) - 1);
+  Registers result(layoutOf(op).numRegisters());
+  for (unsigned position : busyRegisters(op)) {
+    Registers at = scratch.coordinatesOf(op, position);
+    at[op.getAxis()] =
+        ir.CreateBinaryIntrinsic(Intrinsic::umin, emitter.get(op.getIndices())[position], last);
+    result[position] = scratch.load(source, at, 1, holdsReal(emitter, op, position)).front();
+  }
+  emitter.set(op, std::move(result));
+}
+
 void emit(Emitter &emitter, tile::GatherOp op) {
+  if (hasPadding(op.getSource()))
+    return gatherFromPadded(emitter, op);
   IRBuilder<> &ir = emitter.ir;
   ScratchArrays scratch(emitter, op);
   scratch.store(getTuples(emitter, op.getSource()), Slots::of(layoutOf(op.getSource())),

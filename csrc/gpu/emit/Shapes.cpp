@@ -1,6 +1,9 @@
-// Ops that make tiles or rearrange them. Their layouts are such that no value changes thread.
+// Ops that make tiles or rearrange them. Their layouts are such that no value changes thread,
+// except in a reshape that moves padding.
+#include "gpu/emit/DenseScratch.h"
 #include "gpu/emit/Displacement.h"
 #include "gpu/emit/TileOps.h"
+#include "gpu/ir/Rearranging.h"
 
 using namespace llvm;
 
@@ -37,6 +40,12 @@ void emit(Emitter &emitter, tile::SplatOp op) {
 }
 
 void emitRearrange(Emitter &emitter, mlir::Operation *op) {
+  if (renumbers(op)) {
+    DenseScratch scratch(emitter, op);
+    scratch.store(op->getOperand(0));
+    emitter.barrier();
+    return scratch.load(op->getResult(0));
+  }
   const Layout &from = layoutOf(op->getOperand(0));
   const Layout &to = layoutOf(op->getResult(0));
   LinearMap map = sourceMap(op);

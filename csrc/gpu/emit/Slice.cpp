@@ -1,7 +1,7 @@
 // tile.slice: by picking registers or, failing that, through scratch the size of the result.
 #include "gpu/emit/Accesses.h"
+#include "gpu/emit/DenseScratch.h"
 #include "gpu/emit/Padding.h"
-#include "gpu/emit/ScratchArrays.h"
 #include "gpu/emit/TileOps.h"
 #include "gpu/ir/Slicing.h"
 #include "gpu/layout/Vectors.h"
@@ -27,36 +27,36 @@ static Registers pickRegisters(Emitter &emitter, tile::SliceOp op) {
 
 namespace {
 
-/// Each thread stores the elements that the slice selects, at their numbers in the result.
+/// Each thread stores the elements that the slice selects, at their places in the result.
 class SliceWriter {
 public:
   SliceWriter(Emitter &emitter, tile::SliceOp op)
       : emitter(emitter), op(op), from(axesOf(op.getSource())), to(axesOf(op)),
         layout(layoutOf(op.getSource())), passed(bitsPassedBy(op)) {}
 
-  void write(ScratchArrays &scratch) {
-    IRBuilder<> &ir = emitter.ir;
+  void write(DenseScratch &scratch) {
     unsigned bytes = tile::elementBytes(op.getType());
     for (const RegisterGroup &group : groupRegisters(layout, from, vector(bytes))) {
       uint32_t first = layout.registers()(group[0]);
       if (!all_of(seq(from.rank()), [&](unsigned axis) { return maySelect(first, axis); }))
         continue;
-      Value *slot = ir.getInt32(0), *selected = emitter.isOwner(layout);
+      Registers at;
+      Value *selected = emitter.isOwner(layout);
       for (unsigned axis = 0; axis < from.rank(); ++axis) {
         auto [index, exists] = indexInResult(first, axis);
-        slot = ir.CreateAdd(ir.CreateShl(index, to.shift(axis)), slot);
+        at.push_back(index);
         selected = emitter.both(selected, exists);
       }
-      ptx::store(ir, accessAt(scratch.addressOf(slot), group.size() * bytes, selected),
-                 toWords(emitter, pick(emitter.get(op.getSource()), group)));
+      scratch.store(to, at, pick(emitter.get(op.getSource()), group), selected);
     }
   }
 
 private:
-  /// The neighbours along the last axis that stay neighbours. Those past the end land in padding.
+  /// The neighbours along the last axis that stay neighbours.
   VectorShape vector(unsigned bytes) const {
     SmallVector<int64_t, 4> allowed(from.rank(), 1);
-    for (unsigned bit = 0; bit < to.bits(to.rank() - 1) && passed[bit] == 1U << bit; ++bit)
+    uint32_t length = to.length(to.rank() - 1);
+    for (unsigned bit = 0; !(length >> bit & 1) && passed[bit] == 1U << bit; ++bit)
       allowed.back() *= 2;
     return longestVector(layout, from, allowed, bytes);
   }
@@ -95,10 +95,10 @@ private:
 void emit(Emitter &emitter, tile::SliceOp op) {
   if (staysInRegisters(op))
     return emitter.set(op, pickRegisters(emitter, op));
-  ScratchArrays scratch(emitter, op);
+  DenseScratch scratch(emitter, op);
   SliceWriter(emitter, op).write(scratch);
   emitter.barrier();
-  setTuples(emitter, op.getResult(), scratch.load(Slots::of(layoutOf(op))));
+  scratch.load(op);
 }
 
 } // namespace despina::gpu

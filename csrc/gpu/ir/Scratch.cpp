@@ -1,5 +1,6 @@
 #include "gpu/ir/Scratch.h"
 
+#include "gpu/ir/Rearranging.h"
 #include "gpu/ir/Slicing.h"
 
 #include <bit>
@@ -9,6 +10,8 @@ using namespace mlir;
 namespace despina::gpu {
 
 static uint32_t elementsOf(Value value) { return isTile(value) ? 1U << axesOf(value).bits() : 1; }
+
+static uint32_t realElementsOf(Value tile) { return tileTypeOf(tile).getNumElements(); }
 
 /// One partial result per warp along the axis.
 static uint32_t reduceSlots(tile::ReduceOp reduce) {
@@ -43,8 +46,10 @@ uint32_t scratchSlots(Operation *op, unsigned numWarps) {
   return TypeSwitch<Operation *, uint32_t>(op)
       .Case(reduceSlots)
       .Case(scanSlots)
-      .Case([](tile::GatherOp gather) { return elementsOf(gather.getSource()); })
-      .Case([](tile::SliceOp slice) { return staysInRegisters(slice) ? 0 : elementsOf(slice); })
+      .Case([](tile::GatherOp gather) { return realElementsOf(gather.getSource()); })
+      .Case([](tile::SliceOp slice) { return staysInRegisters(slice) ? 0 : realElementsOf(slice); })
+      .Case(
+          [](tile::ReshapeOp reshape) { return renumbers(reshape) ? realElementsOf(reshape) : 0; })
       .Case([](tile::HistogramOp histogram) { return elementsOf(histogram.getResult()); })
       .Case<tile::AtomicOp, tile::CompareExchangeOp>(
           [&](Operation *atomic) { return sharedResultSlots(atomic->getResult(0), numWarps); })

@@ -4,8 +4,8 @@
 // last 32 are padding and hold arbitrary values. Types keep their logical shapes, so each op that
 // could let padding be seen knows where it is:
 //
-//   memory accesses, histograms, prints, assertions    leave it out as they are emitted
-//   reductions, scans, dots, reshapes                  are rewritten by PadTiles
+//   accesses, gathers, reshapes, histograms, prints, assertions   leave it out as they are emitted
+//   reductions, scans, dots                                       are rewritten by PadTiles
 //
 // What is padding in every thread need not be computed, held or moved at all.
 #pragma once

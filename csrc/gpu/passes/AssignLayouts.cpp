@@ -6,6 +6,7 @@
 //
 // Requires: dots lowered; accesses annotated.
 // Ensures:  what VerifyLayouts checks.
+#include "gpu/ir/Rearranging.h"
 #include "gpu/ir/Slicing.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/LayoutChoice.h"
@@ -16,10 +17,6 @@ using namespace mlir;
 
 namespace despina::gpu {
 namespace {
-
-bool isRearrangement(Operation *op) {
-  return isa<tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp>(op);
-}
 
 /// Whether `value` comes from shared memory with no arithmetic on the way.
 bool isStaged(Value value) {
@@ -130,7 +127,7 @@ private:
       demand(gather.getSourceMutable(), naturalLayout(gather.getSource()));
       demand(gather.getIndicesMutable(), choice.of(gather));
       produce(gather.getResult(), choice.of(gather));
-    } else if (isa<tile::HistogramOp>(op)) {
+    } else if (isa<tile::HistogramOp>(op) || renumbers(op)) {
       all(leadingLayout(op), choice.of(op->getResult(0)));
     } else {
       for (OpOperand &operand : operands)

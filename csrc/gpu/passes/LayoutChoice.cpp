@@ -1,5 +1,6 @@
 #include "gpu/passes/LayoutChoice.h"
 
+#include "gpu/ir/Rearranging.h"
 #include "gpu/ir/Slicing.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/Rewriting.h"
@@ -140,8 +141,7 @@ bool isRepeatable(Operation *op) {
   if (isa<tile::LoadOp, SharedLoadOp>(op))
     return !hasEffect<MemoryEffects::Write>(op) &&
            tileTypeOf(op->getResult(0)).getNumElements() <= SmallTileElements;
-  return isa<arith::ConstantOp, tile::IotaOp, tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp,
-             tile::PermuteOp>(op) ||
+  return isa<arith::ConstantOp, tile::IotaOp, tile::SplatOp>(op) || isRearrangement(op) ||
          (op->hasTrait<OpTrait::Elementwise>() && !isa<tile::InlineAsmOp>(op));
 }
 
@@ -243,7 +243,7 @@ void LayoutChoice::spreadThroughOp(Operation *op, Value from, const Layout &layo
   if (isPositionwise(op)) {
     offerAll(op->getOperands(), layout);
     offerAll(op->getResults(), layout);
-  } else if (isa<tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp>(op)) {
+  } else if (isRearrangement(op)) {
     if (!forward)
       offer(op->getOperand(0), layout.through(sourceMap(op)));
     else if (!isa<tile::BroadcastOp>(op))

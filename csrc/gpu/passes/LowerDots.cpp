@@ -5,6 +5,7 @@
 // tile that a loop uses is stored before the loop.
 //
 // Requires: dots legalised; no layouts assigned.
+#include "gpu/ir/Rearranging.h"
 #include "gpu/layout/Swizzle.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
@@ -25,7 +26,8 @@ struct Origin {
 
 Origin originOf(Value value) {
   Origin origin{value, LinearMap::identity(axesOf(value).bits())};
-  while (isa_and_nonnull<tile::PermuteOp, tile::ReshapeOp>(origin.source.getDefiningOp())) {
+  while (isa_and_nonnull<tile::PermuteOp, tile::ReshapeOp>(origin.source.getDefiningOp()) &&
+         !renumbers(origin.source.getDefiningOp())) {
     Operation *rearrange = origin.source.getDefiningOp();
     origin = {rearrange->getOperand(0), origin.elements.then(sourceMap(rearrange))};
   }

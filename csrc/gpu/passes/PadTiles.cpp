@@ -1,4 +1,4 @@
-// PadTiles: keep padding out of the ops that combine elements, or renumber them.
+// PadTiles: keep padding out of the ops that combine elements.
 //
 // Padding holds arbitrary values (see Padding.h). We fill it only where it could be observed, which
 // keeps element-wise chains free of selects, and lets a dot skip what is all padding:
@@ -6,11 +6,13 @@
 //   sum(x : 96)                  ==>  sum(pad(x, -0.0) : 128)
 //   reduce(x : 96, f)            ==>  reduce((pad(x), pad(true, false)), f where both are real)
 //   dot(a : 64x40, b : 40x64)    ==>  dot(pad(a, 0) : 64x48, pad(b, 0) : 48x64)
-//   reshape(x : 6x10) : 4x15     ==>  slice(gather(pad(x) : 8x16, places) : 4x16)
+//
+// A reshape that moves padding costs a trip through shared memory. That is spared for an index
+// tile, which is computed in its new shape, and for a tile that is ravelled only to be reduced.
 //
 // Requires: dots legalised; no layouts assigned.
-// Ensures:  no padding reaches a real element; every reshape keeps each element's number.
-#include "gpu/layout/Padding.h"
+// Ensures:  no padding reaches a real element.
+#include "gpu/ir/Rearranging.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
 #include "tile/passes/IndexTiles.h"
@@ -46,50 +48,6 @@ Value trim(ImplicitLocOpBuilder &builder, Value value, Type type) {
 
 Value reshape(ImplicitLocOpBuilder &builder, Value tile, ArrayRef<int64_t> shape) {
   return builder.createOrFold<tile::ReshapeOp>(tileTypeOf(tile).clone(shape), tile);
-}
-
-bool renumbers(tile::ReshapeOp op) {
-  return op && !keepsNumbering(shapeOf(op.getSource().getType()), shapeOf(op.getType()));
-}
-
-// Reshapes.
-
-/// For each number in `to`, the number in `from` of the element at the same row-major position.
-Value numbersBeforeReshape(ImplicitLocOpBuilder &builder, const Axes &from, const Axes &to) {
-  auto type = RankedTensorType::get({int64_t(1) << to.bits()}, builder.getI32Type());
-  auto constant = [&](uint32_t number) -> Value {
-    return arith::ConstantOp::create(builder, DenseElementsAttr::get(type, int32_t(number)));
-  };
-  // Reads each number as digits of one mixed radix, and weighs them by another.
-  auto rebase = [&](Value number, const Axes &axes, auto oldRadix, auto newRadix) {
-    Value result = constant(0);
-    uint32_t weight = 1;
-    for (unsigned axis = axes.rank(); axis-- > 0; weight *= (axes.*newRadix)(axis)) {
-      Value radix = constant((axes.*oldRadix)(axis));
-      Value digit = axis ? arith::RemUIOp::create(builder, number, radix) : number;
-      result = arith::AddIOp::create(builder, result,
-                                     arith::MulIOp::create(builder, digit, constant(weight)));
-      number = arith::DivUIOp::create(builder, number, radix);
-    }
-    return result;
-  };
-  Value position = rebase(tile::IotaOp::create(builder, type), to, &Axes::extent, &Axes::length);
-  return rebase(position, from, &Axes::length, &Axes::extent);
-}
-
-void lowerReshape(tile::ReshapeOp op) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  if (Value recomputed = tile::recomputeIndexTile(op, builder))
-    return tile::replace(op, recomputed);
-  Axes from = axesOf(op.getSource());
-  Value source = pad(builder, op.getSource(), paddedShape(shapeOf(op.getSource().getType())));
-  source = reshape(builder, source, int64_t(1) << from.bits());
-  Value numbers = numbersBeforeReshape(builder, from, axesOf(op));
-  Value result = tile::GatherOp::create(
-      builder, tile::withElement(numbers.getType(), getElementTypeOrSelf(source)), source, numbers,
-      0);
-  result = reshape(builder, result, paddedShape(shapeOf(op.getType())));
-  tile::replace(op, trim(builder, result, op.getType()));
 }
 
 // Dots.
@@ -220,7 +178,7 @@ void recombine(ImplicitLocOpBuilder &builder, Operation *op, unsigned axis, Valu
 
 /// A reduction of all elements need not squeeze out the padding between them, as ravelling would.
 bool padFullReduction(tile::ReduceOp reduce) {
-  auto isRavelled = [](Value source) { return renumbers(source.getDefiningOp<tile::ReshapeOp>()); };
+  auto isRavelled = [](Value source) { return renumbers(source.getDefiningOp()); };
   SmallVector<Value> sources(reduce.getSources());
   Value *ravelled = llvm::find_if(sources, isRavelled);
   if (ravelled == sources.end() || isTile(reduce->getResult(0)))
@@ -270,10 +228,11 @@ void padTiles(func::FuncOp kernel, Context &context) {
       changed |= padCombining(scan, !scan.getReverse());
   });
   kernel.walk([&](tile::ReshapeOp op) {
-    if (!renumbers(op))
-      return;
-    lowerReshape(op);
-    changed = true;
+    ImplicitLocOpBuilder builder(op.getLoc(), op);
+    if (Value recomputed = renumbers(op) ? tile::recomputeIndexTile(op, builder) : Value()) {
+      tile::replace(op, recomputed);
+      changed = true;
+    }
   });
   if (changed)
     tile::simplify(kernel);

@@ -1,6 +1,6 @@
 // VerifyLayouts: emission only picks registers, so a layout that disagrees with its neighbours
 // would silently give a wrong answer. This check is cheap, and always runs.
-#include "gpu/layout/Padding.h"
+#include "gpu/ir/Rearranging.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/LayoutChoice.h"
 #include "gpu/passes/Passes.h"
@@ -21,10 +21,7 @@ static bool agrees(Operation *op, ArrayRef<Value> tiles) {
   const Layout &first = layoutOf(tiles.front()), &last = layoutOf(tiles.back());
   if (isPositionwise(op) || isTileAccess(op) || isa<AsyncCopyOp>(op))
     return llvm::all_of(tiles, [&](Value tile) { return layoutOf(tile) == first; });
-  if (isa<tile::ReshapeOp>(op) &&
-      !keepsNumbering(tileTypeOf(tiles.front()).getShape(), tileTypeOf(tiles.back()).getShape()))
-    return false;
-  if (isa<tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp>(op))
+  if (isRearrangement(op))
     return first == last.through(sourceMap(op));
   if (auto reduce = dyn_cast<tile::ReduceOp>(op))
     return !isTile(op->getResult(0)) || last == reducedLayout(reduce, first);

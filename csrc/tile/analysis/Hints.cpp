@@ -5,6 +5,8 @@
 
 #include "tile/analysis/Values.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace despina::tile {
@@ -83,8 +85,14 @@ Facts applyHint(HintOp hint, Facts facts) {
   std::optional<ArrayRef<int64_t>> contiguity = promisedContiguity(hint);
   promiseAlongAxes(contiguity, unit);
   promiseAlongAxes(hint.getConstancy(), 0);
-  if (std::optional<ArrayRef<int64_t>> divisors = hint.getDivisibility())
-    promiseDivisibility(facts, shape, *divisors, unit, contiguity.has_value());
+  if (!hint.getDivisibility())
+    return facts;
+  // A run of 96 is known only as three of 32, which start at lesser multiples.
+  SmallVector<int64_t> divisors(*hint.getDivisibility());
+  for (unsigned axis = 0; contiguity && axis < shape.size(); ++axis)
+    if (int64_t run = (*contiguity)[axis]; !llvm::isPowerOf2_64(run))
+      divisors[axis] = std::gcd(divisors[axis], std::gcd(run, INT64_C(1) << 32) * unit);
+  promiseDivisibility(facts, shape, divisors, unit, contiguity.has_value());
   return facts;
 }
 

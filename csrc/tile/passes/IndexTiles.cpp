@@ -9,7 +9,7 @@ namespace despina::tile {
 /// In ops, counting a shared term once for each use.
 static constexpr int largestExpression = 64;
 
-static bool isIndexTile(Value tile, int &budget) {
+static bool fitsBudget(Value tile, int &budget) {
   Operation *op = tile.getDefiningOp();
   if (!isTile(tile) || isUniform(tile))
     return true;
@@ -17,7 +17,12 @@ static bool isIndexTile(Value tile, int &budget) {
     return false;
   bool isArithmetic = op->hasTrait<OpTrait::Elementwise>() && !isa<InlineAsmOp>(op);
   return (isArithmetic || isa<IotaOp, BroadcastOp, ReshapeOp, PermuteOp, SliceOp>(op)) &&
-         llvm::all_of(op->getOperands(), [&](Value from) { return isIndexTile(from, budget); });
+         llvm::all_of(op->getOperands(), [&](Value from) { return fitsBudget(from, budget); });
+}
+
+bool isIndexTile(Value tile) {
+  int budget = largestExpression;
+  return fitsBudget(tile, budget);
 }
 
 namespace {
@@ -112,7 +117,7 @@ private:
 } // namespace
 
 Value recomputeIndexTile(Value rearranged, ImplicitLocOpBuilder &builder) {
-  if (int budget = largestExpression; !isIndexTile(rearranged, budget))
+  if (!isIndexTile(rearranged))
     return {};
   Sampler sampler(shapeOf(rearranged.getType()), builder);
   return sampler.sample(rearranged, sampler.ownCoordinates());

@@ -10,6 +10,9 @@
 
 namespace despina::tile {
 
+/// A scalar counts as one.
+bool isIndexTile(mlir::Value tile);
+
 /// The result of a slice or reshape of an index tile, computed afresh; null for any other tile.
 mlir::Value recomputeIndexTile(mlir::Value rearranged, mlir::ImplicitLocOpBuilder &builder);
 

@@ -16,6 +16,9 @@ void simplify(mlir::func::FuncOp kernel);
 /// Replaces each loop-carried tile that only advances by a scalar with that scalar.
 void scalarizeInduction(mlir::func::FuncOp kernel);
 
+/// Replaces a load of which only slices are used with loads of those.
+void narrowLoads(mlir::func::FuncOp kernel);
+
 /// Rewrites `acc + dot(a, b, 0)` as `dot(a, b, acc)`.
 void fuseAccumulators(mlir::func::FuncOp kernel);
 

@@ -124,3 +124,23 @@ def test_a_slice_of_an_accumulator_feeds_the_next_dot_in_place(device):
     assert torch.equal(out.cpu(), (a.float() @ b.float())[:, 16:] @ c.float()[16:])
     slices = [line for line in compiled.asm["gpu"].splitlines() if "tile.slice" in line]
     assert len(slices) == 1 and "gpu.offset" not in slices[0]
+
+
+@despina.jit
+def two_parts(q, keys, out, steps):
+    rows, columns = tl.arange(0, 128)[:, None], tl.arange(0, 80)[None, :]
+    query = tl.load(q + rows * 80 + columns)
+    acc = tl.zeros((128, 64), tl.float32)
+    for step in range(steps):
+        key = tl.load(keys + (step * 64 + rows[:64]) * 80 + columns)
+        acc = tl.dot(query[:, :64], key[:, :64].T, acc)
+        acc = tl.dot(query[:, 64:], key[:, 64:].T, acc)
+    tl.store(out + rows * 64 + columns[:, :64], acc)
+
+
+def test_slices_of_a_load_are_staged_on_their_own(device):
+    q, keys = torch.randint(-2, 3, (128, 80)).half(), torch.randint(-2, 3, (4, 64, 80)).half()
+    out = torch.zeros(128, 64, device=device)
+    compiled = two_parts[(1,)](q.to(device), keys.to(device), out, 4, num_warps=8)
+    assert torch.equal(out.cpu(), q.float() @ keys.float().sum(0).T)
+    assert "tile.slice" not in compiled.asm["gpu"]

@@ -119,6 +119,25 @@ def test_sorting(device, shape, axis):
     check(device, cases, random.Random(0), x=x)
 
 
+@pytest.mark.backends("sim:sm_90", "cuda")
+def test_padding_takes_no_scratch(device):
+    """Padded to 256x256, this tile would not fit in shared memory."""
+    x = whole(130, 130, top=99)
+    cases = {"(-x).reshape(100, 169)[1:]": -x.reshape(100, 169)[1:], "tl.flip(x)": x.flip(1)}
+    expect(device, ", ".join(cases), tuple(cases.values()), num_warps=8, x=x)
+
+
+def test_promises_about_runs_of_any_length(device):
+    body = """
+        at = tl.max_contiguous(tl.multiple_of(tl.load(places + tl.arange(0, 24)), 16), 12)
+        tl.store(out + tl.arange(0, 24), tl.load(x + at) + at % 16)
+    """
+    x, out = whole(64), torch.zeros(24, device=device)
+    places = torch.cat([torch.arange(32, 44), torch.arange(12)]).int()
+    kernel_of("x, places, out", body)[(1,)](x.to(device), places.to(device), out)
+    assert torch.equal(out.cpu(), x[places] + places % 16)
+
+
 def test_identities_change_no_bit(device):
     zeros, nans = torch.full((3, 5), -0.0), torch.full((3, 5), math.nan)
     cases = {

@@ -47,11 +47,22 @@ def test_static_indices(device, seed):
     scope = {"x": x.numpy(), "numbers": numbers.numpy()}
     cases = {}
     for index in (random_index(rng, shape) for _ in range(rng.choice([1, 4]))):
-        cases[f"x[{index}]"] = torch.tensor(eval(f"x[{index}]", scope).copy())
+        loaded = rng.choice([f"x[{index}]", f"(-x)[{index}]"])
+        cases[loaded] = torch.tensor(eval(loaded, scope).copy())
         computed = f"(positions({shape}, {x.numel()}) * 3)[{index}]"
         cases[computed] = torch.tensor(eval(f"numbers[{index}]", scope) * 3)
     warps = rng.choice([1, 4, 8])
     expect(device, ", ".join(cases) + ",", tuple(cases.values()), num_warps=warps, x=x)
+
+
+def test_a_slice_of_a_block_keeps_its_bounds(device):
+    body = """
+        block = tl.make_tensor_descriptor(x, (6, 12), (16, 1), (8, 16)).load([0, 0])
+        tl.store(out + tl.arange(0, 70).reshape(7, 10), block[1:, 3:13])
+    """
+    x, out = whole(6, 16), torch.ones(7, 10, device=device)
+    kernel_of("x, out", body)[(1,)](x.to(device), out)
+    assert torch.equal(out.cpu(), torch.nn.functional.pad(x[1:, 3:12], (0, 1, 0, 2)))
 
 
 def test_slices_of_pointers_and_masks(device):

@@ -83,6 +83,7 @@ MISTAKES = {
     "x + tl.arange(0, 4)": "cannot broadcast shapes [8] and [4] together",
     "m.broadcast_to(8)": "cannot broadcast float32[8, 8] to shape [8]",
     "x.reshape(4, 4)": "cannot reshape float32[8], of 8 elements, to [4, 4], of 16",
+    "tl.zeros((1025, 513), tl.int8)": "each extent counts as the next power of 2",
     "x[8]": "index 8 is out of range for axis 0 of float32[8]",
     "m[0, -9]": "index -9 is out of range for axis 1 of float32[8, 8]",
     "x[0, 0]": "too many indices for float32[8]: got 2",
