@@ -17,7 +17,8 @@ LINT_PACKAGES := clang-format-22 clang-tidy-22
 SANITIZER_PACKAGES := libclang-rt-22-dev
 
 python := $(abspath $(VENV))/bin/python
-pytest := $(python) -m pytest -q -n $(JOBS) --dist worksteal $(PYTEST_ARGS)
+pytest_words := -m pytest -q -n $(JOBS) --dist worksteal $(PYTEST_ARGS)
+pytest := $(python) $(pytest_words)
 configure := cmake --fresh -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(python)
 cxx_files = $(shell find csrc test -name '*.cpp' -o -name '*.h')
 
@@ -26,7 +27,7 @@ export PYTHONPATH := $(CURDIR)/python
 export PATH := $(CURDIR)/build/tools:$(PATH)
 install_linters := test -e build/tools || scripts/install-packages $(LINT_PACKAGES)
 
-.PHONY: build demo test test-full fuzz lint format wheel sanitize clean setup always
+.PHONY: build demo test test-full test-newest-torch fuzz lint format wheel sanitize clean setup always
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -43,6 +44,16 @@ test: build
 test-full: build wheel
 	$(pytest) --slow
 	$(pytest) --slow test/cases test/python/torch
+
+# In an environment of its own. Whichever Python built the extension must also run these tests.
+newest := build-newest-torch
+test-newest-torch: build
+	@scripts/create-venv $(newest) $(python)
+	$(newest)/bin/python -m pip install --quiet --disable-pip-version-check --upgrade \
+	  torch hypothesis numpy pytest pytest-xdist
+	$(newest)/bin/python $(pytest_words) test/cases/test_torch_compile.py test/python/torch
+	$(newest)/bin/python $(pytest_words) test/python/test_torch_beside_triton.py \
+	  test/python/runtime/test_export_programs.py
 
 fuzz: build
 	$(python) test/fuzz/fuzz.py --seed $(SEED) --count $(COUNT) --jobs $(JOBS) --assemble 20
@@ -85,7 +96,7 @@ sanitize: build-sanitize/build.ninja
 	$(sanitized) $(pytest) --capture=sys test/cases test/python/torch
 
 clean:
-	rm -rf build build-docs build-sanitize build-wheel dist python/despina/*.so
+	rm -rf build build-docs build-newest-torch build-sanitize build-wheel dist python/despina/*.so
 
 setup: build/requirements.stamp build/llvm.stamp
 

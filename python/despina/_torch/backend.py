@@ -60,7 +60,7 @@ def _split(description: Any) -> tuple[Any, Any]:
     if isinstance(description, list):
         parts = [_split(part) for part in description]
         return tuple(kind for kind, _ in parts), tuple(key for _, key in parts)
-    kind, detail = description[:2]
+    kind, detail, *_ = description[:2]
     if kind == "constexpr":
         return kind, detail
     return kind, _DIVISIBLE if detail == 16 else ""

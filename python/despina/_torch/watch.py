@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from despina.runtime.autotuner import Autotuner, Heuristics
 from despina.runtime.jit import JITFunction, KernelInterface
 
 _DYNAMO = "torch._dynamo"
+_WORKERS_PATH = "TORCH_CUSTOM_PYTHONPATH"
 _subscript = _C.Launchable.__getitem__
 
 
@@ -38,6 +40,18 @@ def _prepare() -> None:
     # Under the alias Dynamo knows the kernels' classes. It may be the first to import `triton`.
     if _alias._PATH not in sys.path:
         _make_traceable()
+    elif getattr(sys.modules.get("torch"), "__version__", "") >= "2.12":
+        _keep_alias_first_in_workers()
+
+
+def _keep_alias_first_in_workers() -> None:
+    """Unless told otherwise, later releases of PyTorch start their compile workers with the folder
+    that holds `torch` ahead of the search path, and the real Triton is in that folder too.
+    """
+    chosen = os.environ.get(_WORKERS_PATH, "").split(os.pathsep)
+    is_users = chosen[0] not in ("", _alias._PATH)
+    entries = dict.fromkeys([_alias._PATH, *(chosen if is_users else sys.path)])
+    os.environ[_WORKERS_PATH] = os.pathsep.join(entries)
 
 
 def _hide_launcher() -> None:

@@ -4,7 +4,15 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from torch._higher_order_ops.triton_kernel_wrap import identify_mutated_tensors, kernel_side_table
+from torch._higher_order_ops import triton_kernel_wrap
+from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table
+
+
+def identify_mutated_tensors(*call):
+    if hasattr(triton_kernel_wrap, "identify_mutated_tensors"):  # until PyTorch 2.12
+        return triton_kernel_wrap.identify_mutated_tensors(*call)
+    accesses = triton_kernel_wrap.identify_accessed_tensors(*call)
+    return [each.name for each in accesses.read_writes.writes]
 
 
 def written(kernel, **scalars):
@@ -139,5 +147,8 @@ def between_descriptors(a, b, c):
 def test_descriptors_shift_no_parameter(monkeypatch):
     monkeypatch.setattr("torch.utils._triton.has_triton_tensor_descriptor_host_tma", lambda: True)
     tensors = {name: torch.zeros(16, 16) for name in "abc"}
-    described = dict.fromkeys("ab", ("stable", ([16, 16],)))
+    describe = triton_kernel_wrap.create_tma_stable_metadata
+    # Later releases of PyTorch also take the descriptor's class.
+    facts = [16, 16], "triton.tools.tensor_descriptor", "TensorDescriptor"
+    described = dict.fromkeys("ab", describe(*facts[: describe.__code__.co_argcount]))
     assert identify_mutated_tensors(between_descriptors, tensors, described) == ["b"]
