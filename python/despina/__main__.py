@@ -16,6 +16,7 @@ _COMMANDS = {
     "doctor": ("_inspect.doctor", "check this machine, and say how to get what is missing"),
     "explain": ("_inspect.explain.command", "show what the compiler did on each line of a kernel"),
     "compare": ("_inspect.compare.command", "check and time a Triton program under both compilers"),
+    "export": ("_export.command", "write a kernel as a C launcher and a PyTorch operator"),
     "cache": ("_commands.cache", "show or clear the cache of compiled kernels"),
 }
 

@@ -45,9 +45,9 @@ def export(
     The key "when" may add a condition on the integers. A call runs the first variant that fits.
 
     `grid` is as at a launch, or text such as "cdiv(n, BLOCK)". Without it, the caller passes three
-    extents. `target` is "cpu", a chip such as "sm_90", or a list. `extra` names further integers
-    for the caller to pass: new ones for the grid and conditions, or constexprs that select a
-    variant. Unless `general` is false, code that needs no launch guard is included to fall back on.
+    extents. `target` is such as "sm_90", "cpu" or "x86-64-v3", or a list. `extra` names further
+    integers for the caller to pass: new ones for the grid and conditions, or constexprs that select
+    a variant. `general` includes code to fall back on when a launch guard fails.
     """
     if not isinstance(kernel, KernelInterface):
         raise TypeError(at_caller(f"export() takes one of Despina's kernels, got {quote(kernel)}"))
@@ -98,14 +98,17 @@ def _compile(
     targets: list[binaries.Target],
     general: bool,
 ) -> launcher.Plan:
-    started = [[binaries.start(variant, target) for target in targets] for variant in variants]
-    finished: list[list[binaries.Binary]] = []
+    started = {
+        (index, number): binaries.start(variant, target, f"{name}_{index}_{number}")
+        for index, variant in enumerate(variants)
+        for number, target in enumerate(targets)
+    }
+    finished: list[list[binaries.Binary]] = [[] for _ in variants]
     written = set()
-    for index, (variant, kernels) in enumerate(zip(variants, started, strict=True)):
-        finished.append([])
-        for number, kernel in enumerate(kernels):
-            finished[-1] += binaries.finish(kernel, variant, f"code_{index}_{number}", general)
-            written |= Effects.of(kernel._leaves, kernel._native.effects).written
+    for (index, number), kernel in started.items():
+        label = f"code_{index}_{number}"
+        finished[index] += binaries.finish(kernel, variants[index], targets[number], label, general)
+        written |= Effects.of(kernel._leaves, kernel._native.effects).written
     return launcher.Plan(
         name=name,
         banner=f"Kernel '{name}', exported by Despina {despina.__version__} in format {FORMAT}.",

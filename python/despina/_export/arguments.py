@@ -17,7 +17,9 @@ from despina.runtime import _tensors
 from despina.runtime._parameters import KernelParam
 from despina.tools.tensor_descriptor import TensorDescriptor
 
-_TYPE = re.compile(r"(?P<pointer>\*k?)?(?P<element>\w+)(?::(?P<divisor>[1-9]\d*))?")
+_TYPE = re.compile(
+    r"(?P<pointer>\*k?)?(?P<element>\w+)(?::(?P<divisor>[1-9]\d*))?(?P<large>:large)?"
+)
 
 
 class Kind(enum.Enum):
@@ -39,11 +41,11 @@ class Argument(NamedTuple):
     #: Such as "x", or "pair_0" within a tuple.
     name: str
     example: Any
-    description: tuple[str, Any]
+    description: tuple[Any, ...]
 
     @property
     def spelling(self) -> str:
-        return self.description[0]
+        return str(self.description[0])
 
     @property
     def is_constant(self) -> bool:
@@ -135,12 +137,12 @@ def parse(parameter: KernelParam, value: Any, kernel: str) -> Any:
     return below((parameter.num,), parameter.name, value)
 
 
-def _describe_type(parameter: KernelParam, text: str) -> tuple[str, int]:
+def _describe_type(parameter: KernelParam, text: str) -> tuple[Any, ...]:
     descriptor, match = _parse_descriptor(text), _TYPE.fullmatch(text)
     if descriptor and _tensors.type_spelling(descriptor[0]) == descriptor[0]:
         return text, 1
     element = match and _tensors.type_spelling(match["element"])
-    if not match or not element:
+    if not match or not element or (match["large"] and not match["pointer"]):
         raise ValueError(
             f"'{parameter.name}' needs an example, or a type such as '*fp16:16' or 'i32'. "
             f"Got {text!r}"
@@ -155,7 +157,7 @@ def _describe_type(parameter: KernelParam, text: str) -> tuple[str, int]:
             f"only a pointer or an integer takes a divisor, and only a power of 2: "
             f"'{parameter.name}' is {text!r}"
         )
-    return spelling, divisor
+    return (spelling, divisor, "large") if match["large"] else (spelling, divisor)
 
 
 def flatten(parsed: Any) -> Iterator[Argument]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from despina import _C
 from despina._export import ctext, symbolic
 from despina._export.variant import Variant
 from despina.compiler._kernel import CompiledKernel
-from despina.compiler.compiler import _start_compiling
+from despina.compiler._source import ASTSource
+from despina.compiler.compiler import _resolve, _start_compiling
 from despina.runtime import _tensors
 
 #: In the order of LaunchStep::Op.
@@ -22,7 +23,14 @@ _STEPS = (
 _ELEMENT_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
 _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
 _GUARDS = ("non_negative", "disjoint", "tensor_maps", "resident_programs")
-_RECIPE = {"entry", "threads", "shared_bytes", "guard_steps", "steps", *_GUARDS}
+#: A recipe that asks for anything else needs a change to the launcher.
+_UNDERSTOOD = {
+    *("entry", *_GUARDS),
+    *("threads", "shared_bytes", "guard_steps", "steps"),
+    *("scratch_bytes", "waits", "prints", "assertions"),
+}
+#: The features that `__builtin_cpu_supports` knows. Processors that have them have the rest.
+_TESTABLE = re.compile(r"(?<=\+)(?:ssse3|sse4\.[12]|popcnt|fma|bmi2?|avx\w*)\b")
 
 
 class Binary(NamedTuple):
@@ -40,9 +48,25 @@ class Target(NamedTuple):
     name: str
     native: _C.Target
 
+    @property
+    def features(self) -> list[str]:
+        processor = self.native.processor
+        return _TESTABLE.findall(processor["features"]) if processor else []
+
+
+class _Renamed(ASTSource):
+    """Host code is linked into the user's program, where each symbol must be unique."""
+
+    def __init__(self, source: ASTSource, symbol: str) -> None:
+        super().__init__(source.fn, source.signature, source.constants, source.attrs)
+        self._symbol = symbol
+
+    def _compiled_name(self) -> str:
+        return self._symbol
+
 
 def parse_targets(targets: str | Sequence[str] | None) -> list[Target]:
-    """The newest chip comes first, since a card takes the first binary that it can run."""
+    """The most demanding comes first, since a device takes the first binary that it can run."""
     if targets is None:
         device = _tensors.default_device()
         targets = "cpu" if device == _tensors.HOST else f"sm_{_C.target_for(device).chip}"
@@ -50,57 +74,91 @@ def parse_targets(targets: str | Sequence[str] | None) -> list[Target]:
     if not names:
         raise ValueError("an export needs at least one target")
     parsed = [_parse_target(name) for name in dict.fromkeys(names)]
-    return sorted(parsed, key=lambda target: -target.native.arch)
+    return sorted(parsed, key=lambda each: (each.native.arch, len(each.features)), reverse=True)
 
 
 def _parse_target(name: str) -> Target:
-    if isinstance(name, str) and (match := re.fullmatch(r"sm_(\d+)a?", name)):
-        return Target(name, _C.card_target(int(match[1])))
-    raise ValueError(f'a target is such as "cpu" or "sm_90", got {name!r}')
+    if not isinstance(name, str) or not re.fullmatch(r"cpu|native|sm_\d+a?|x86-64\S*", name):
+        raise ValueError(f'a target is such as "sm_90", "cpu" or "x86-64-v3", got {name!r}')
+    return Target(name, _resolve("native" if name == "cpu" else name))
 
 
-def start(variant: Variant, target: Target) -> CompiledKernel:
-    return _start_compiling(variant.source, target.native, variant.options, None)
+def start(variant: Variant, target: Target, symbol: str) -> CompiledKernel:
+    source = _Renamed(variant.source, symbol) if target.native.processor else variant.source
+    return _start_compiling(source, target.native, variant.options, None)
 
 
-def finish(kernel: CompiledKernel, variant: Variant, label: str, general: bool) -> list[Binary]:
+def finish(
+    kernel: CompiledKernel, variant: Variant, target: Target, label: str, general: bool
+) -> list[Binary]:
     """The usual binary, and if it has guards and `general` is set, the one to fall back on."""
     kernel._finish()
-    found = [_card_binary(kernel, variant, label)]
-    if general and any(kernel.recipe[guard] for guard in _GUARDS):
-        found.append(_card_binary(kernel.general, variant, f"{label}_general"))
-    return found
+    if target.native.processor and not kernel._native.is_host_code:
+        raise ValueError(f"kernel '{kernel.src.name}' holds inline PTX, which no CPU can run")
+    kernels = {label: kernel}
+    if general and any(kernel.recipe.get(guard) for guard in _GUARDS):
+        kernels[f"{label}_general"] = kernel.general
+    for each in kernels.values():
+        if unknown := each.recipe.keys() - _UNDERSTOOD:
+            raise NotImplementedError(f"an exported launcher cannot provide {', '.join(unknown)}")
+    if target.native.processor:
+        return [_host_binary(each, variant, name, target) for name, each in kernels.items()]
+    return [_card_binary(each, variant, name) for name, each in kernels.items()]
 
 
 def _card_binary(kernel: CompiledKernel, variant: Variant, label: str) -> Binary:
     recipe, compiled = kernel.recipe, kernel._binary
-    if unknown := recipe.keys() - _RECIPE:
-        raise NotImplementedError(f"an exported launcher cannot provide {', '.join(unknown)}")
-    names = [argument.name for argument, _ in variant.statements()]
     tables = {
         "step": [_step(recipe, index) for index in range(len(recipe["steps"]))],
-        "disjoint_pair": [_pair(first, second, names) for first, second in recipe["disjoint"]],
+        "disjoint_pair": _pairs(recipe, variant),
         "map_recipe": [_map(each) for each in recipe["tensor_maps"]],
     }
-    text = ctext.blob(f"{label}_ptx", compiled["ptx"])
-    if compiled["cubin"]:
-        text += ctext.blob(f"{label}_cubin", compiled["cubin"])
+    definitions, references = _define(tables, label)
     chip = compiled["target"].removeprefix("sm_")
-    fields = [
+    fields = ctext.braces(
         ctext.string(recipe["entry"]),
-        f"{label}_cubin" if compiled["cubin"] else "NULL",
+        f"{label}_cubin",
         f"{label}_ptx",
         chip.removesuffix("a"),
         chip.endswith("a"),
         *(recipe[name] for name in ("threads", "shared_bytes", "resident_programs")),
         variant.options.launch_cooperative_grid,
-    ]
-    for kind, rows in tables.items():
-        text += ctext.table(kind, f"{label}_{kind}s", rows) if rows else ""
-        fields += [f"{label}_{kind}s" if rows else "NULL", len(rows)]
-    text += f"static card_code {label} = {ctext.braces(*fields, ['NULL'])};\n"
+        *references,
+        ["NULL"],
+    )
+    code = "".join(ctext.blob(f"{label}_{stage}", kernel.asm[stage]) for stage in ("ptx", "cubin"))
+    text = f"{code}{definitions}static card_code {label} = {fields};\n"
     row = ctext.braces("start_on_card", f"&{label}")
     return Binary(text, row, len(tables["step"]), len(tables["map_recipe"]))
+
+
+def _host_binary(kernel: CompiledKernel, variant: Variant, label: str, target: Target) -> Binary:
+    recipe = kernel.recipe
+    tables = {
+        "disjoint_pair": _pairs(recipe, variant),
+        "assertion_text": [_assertion(each) for each in recipe["assertions"]],
+    }
+    definitions, references = _define(tables, label)
+    tests = [f'__builtin_cpu_supports("{feature}")' for feature in target.features]
+    supported = " &&\n         ".join(tests or ["true"])
+    entry, scratch = recipe["entry"], recipe["scratch_bytes"]
+    fields = ctext.braces(entry, f"{label}_is_supported", scratch, recipe["waits"], *references, 0)
+    text = (
+        f'host_entry {entry} __asm__("{entry}");\n'
+        f"static bool {label}_is_supported(void) {{\n  return {supported};\n}}\n"
+        f"{definitions}static host_code {label} = {fields};\n"
+    )
+    return Binary(text, ctext.braces("start_on_host", f"&{label}"), object=kernel.asm["object"])
+
+
+def _define(tables: Mapping[str, list[str]], label: str) -> tuple[str, list[object]]:
+    """An array for each kind of row, and the pointers and counts that refer to them."""
+    text = ""
+    references: list[object] = []
+    for kind, rows in tables.items():
+        text += ctext.table(kind, f"{label}_{kind}s", rows) if rows else ""
+        references += [f"{label}_{kind}s" if rows else "NULL", len(rows)]
+    return text, references
 
 
 def _step(recipe: dict[str, Any], index: int) -> str:
@@ -109,9 +167,14 @@ def _step(recipe: dict[str, Any], index: int) -> str:
     return ctext.braces(f"STEP_{_STEPS[op]}", bits, lhs, rhs, symbolic.literal(immediate), is_guard)
 
 
-def _pair(first: int, second: int, names: Sequence[str]) -> str:
-    complaint = f"a launch guard fails: '{names[first]}' and '{names[second]}' may overlap"
-    return ctext.braces(first, second, ctext.string(complaint))
+def _pairs(recipe: dict[str, Any], variant: Variant) -> list[str]:
+    names = [argument.name for argument, _ in variant.statements()]
+
+    def row(first: int, second: int) -> str:
+        complaint = f"a launch guard fails: '{names[first]}' and '{names[second]}' may overlap"
+        return ctext.braces(first, second, ctext.string(complaint))
+
+    return [row(*pair) for pair in recipe["disjoint"]]
 
 
 def _map(recipe: dict[str, Any]) -> str:
@@ -121,3 +184,8 @@ def _map(recipe: dict[str, Any]) -> str:
         len(recipe["box"]),
         *(recipe[name] for name in ("base", "extents", "byte_strides", "box")),
     )
+
+
+def _assertion(assertion: dict[str, Any]) -> str:
+    place = "".join(f"{file}:{line}: " for file, line, _ in assertion["stack"][:1])
+    return ctext.string(f"{place}assertion failed: {assertion['message']}")

@@ -14,6 +14,8 @@ from despina.runtime import _tensors
 
 #: The bits of each float's exponent, and of its fraction.
 _FLOATS = {"fp16": (5, 10), "bf16": (8, 7), "fp32": (8, 23), "fp64": (11, 52)}
+#: From this many elements on, a launch takes code that computes addresses in 64 bits.
+_LARGE_ELEMENTS = 2**31 - 2**20
 
 
 class Check(NamedTuple):
@@ -39,6 +41,13 @@ def checks(argument: Argument, divisors: list[int], value: str) -> Iterator[Chec
         if bits < 64:
             yield _range_check(name, low, low + 2**bits - 1, value)
         yield from _divisor_checks(name, divisors[0], value)
+
+
+def size_check(argument: Argument) -> Check:
+    """For a tensor of a variant whose addresses may be computed in 32 bits."""
+    limit = _LARGE_ELEMENTS * _tensors.element_bytes(argument.element)
+    complaint = f"'{argument.name}' must span fewer than {_LARGE_ELEMENTS} elements"
+    return Check(f"{argument.field}.bytes < {limit}", complaint)
 
 
 def none_check(argument: Argument, otherwise: Kind) -> Check:

@@ -30,18 +30,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="such as 'x=*fp16:16, n=i32, BLOCK=1024, num_warps=8'; repeat it for more",
     )
     add("--grid", help="such as 'cdiv(n, BLOCK)' (default: the caller passes it)")
-    add("--target", action="append", help="cpu, or a chip such as sm_90; repeat it for more")
+    add("--target", action="append", help="such as sm_90, cpu or x86-64-v3; repeat it for more")
     add("--name", help="of the files, the C function and the operator (default: the kernel's)")
     add("--namespace", default="exported", help="the operator's, in torch.ops")
     add("--extra", action="append", default=[], help="a further integer for the caller to pass")
     add("--no-general", action="store_true", help="refuse a call that fails a launch guard")
 
 
-def main(options: argparse.Namespace) -> int:
+def run(options: argparse.Namespace) -> int:
     place, _, kernel_name = options.kernel.rpartition(":")
     if not place or (place.endswith(".py") and not os.path.exists(place)):
         return _fail(f"expected FILE:KERNEL with a file that exists, got {options.kernel}")
-    scope = _run(place)
+    scope = _variables(place)
     kernel = scope.get(kernel_name)
     if not isinstance(kernel, KernelInterface):
         known = [name for name, value in scope.items() if isinstance(value, KernelInterface)]
@@ -69,7 +69,7 @@ def _fail(problem: str) -> int:
     return 2
 
 
-def _run(place: str) -> dict[str, Any]:
+def _variables(place: str) -> dict[str, Any]:
     """The variables of a script or a module, which may import `triton`. It is not `__main__`."""
     despina.install_as_triton()
     if not os.path.isfile(place):

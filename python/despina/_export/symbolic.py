@@ -120,6 +120,8 @@ class Unknown:
         raise Inexpressible(f"it depends on {self._what}")
 
     __bool__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = _refuse
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __and__ = _refuse
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __neg__ = _refuse
     __getattr__ = __index__ = __float__ = __len__ = __getitem__ = __str__ = _refuse
 
 

@@ -68,6 +68,8 @@ class Variant:
                 found.append(binding.none_check(each, kinds[each.name]))
             elif is_input or each.path in divisors:
                 found += binding.checks(each, divisors.get(each.path, []), self._value(each))
+            if each.kind is Kind.TENSOR and not self.source._has_large_tensor():
+                found.append(binding.size_check(each))
         return [check for check in (*found, *self._conditions) if check.condition != "1"]
 
     def statements(self) -> list[tuple[Argument, str]]:
@@ -82,10 +84,10 @@ class Variant:
 
     def summary(self) -> str:
         def spell(each: Argument) -> str:
-            detail = each.description[1]
             if each.is_constant:
                 return str(getattr(each.constant, "__name__", each.constant))
-            return each.spelling + (f":{detail}" if type(detail) is int and detail > 1 else "")
+            details = [word for word in each.description if word != 1 and type(word) is not tuple]
+            return ":".join(map(str, details))
 
         words = [f"{each.name}={spell(each)}" for each in self.arguments]
         words += [f"num_warps={self.options.num_warps}", f"num_stages={self.options.num_stages}"]

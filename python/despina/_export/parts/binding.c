@@ -58,6 +58,23 @@ static inline void pass_real(call *self, double value, int exponent_bits, int fr
   pass_bits(self, bits | (uint64_t)(signbit(value) != 0) << (exponent_bits + fraction_bits));
 }
 
+/// Two parameters whose tensors must not overlap.
+typedef struct {
+  unsigned first, second;
+  const char *complaint;
+} disjoint_pair;
+
+/// Returns the complaint of the first pair that does, or null.
+static inline const char *find_overlap(const call *self, const disjoint_pair *pairs,
+                                       unsigned count) {
+  for (unsigned index = 0; index < count; ++index) {
+    const span a = self->spans[pairs[index].first], b = self->spans[pairs[index].second];
+    if ((a.begin > b.begin ? a.begin : b.begin) < (a.end < b.end ? a.end : b.end))
+      return pairs[index].complaint;
+  }
+  return NULL;
+}
+
 // Python's arithmetic, for grids and conditions.
 
 __extension__ typedef __int128 wide;

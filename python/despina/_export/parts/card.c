@@ -25,8 +25,7 @@ typedef struct {
 static void load_function(card_code *code, int number) {
   void *module = NULL, *function = NULL;
   // A driver refuses a cubin for another chip or from a newer assembler, but assembles PTX itself.
-  const bool has_cubin =
-      code->cubin && driver.cuModuleLoadDataEx(&module, code->cubin, 0, NULL, NULL) == 0;
+  const bool has_cubin = driver.cuModuleLoadDataEx(&module, code->cubin, 0, NULL, NULL) == 0;
   if ((has_cubin ||
        succeeds(driver.cuModuleLoadDataEx(&module, code->ptx, 0, NULL, NULL), "load the code")) &&
       succeeds(driver.cuModuleGetFunction(&function, module, code->entry), "find the kernel") &&
@@ -51,11 +50,9 @@ static void *find_kernel(card_code *code, int number) {
 /// Returns the guard that fails. If none does, the tensor maps' values are in `maps`.
 static const char *check_guards(const card_code *code, const call *self, map_values *maps) {
   interval steps[MAX_STEPS];
-  for (unsigned index = 0; index < code->pair_count; ++index) {
-    const disjoint_pair *pair = &code->pairs[index];
-    if (overlap(self->spans[pair->first], self->spans[pair->second]))
-      return pair->complaint;
-  }
+  const char *overlap = find_overlap(self, code->pairs, code->pair_count);
+  if (overlap)
+    return overlap;
   if (code->resident_programs && self->grid[0] * self->grid[1] * self->grid[2] > INT32_MAX)
     return "a launch guard fails: the grid has too many programs";
   if (!evaluate(code->steps, code->step_count, self, steps))

@@ -103,16 +103,6 @@ static bool evaluate(const step *steps, unsigned count, const call *self, interv
   return true;
 }
 
-/// Two parameters whose tensors must not overlap.
-typedef struct {
-  unsigned first, second;
-  const char *complaint;
-} disjoint_pair;
-
-static inline bool overlap(span a, span b) {
-  return greatest(a.begin, b.begin) < least(a.end, b.end);
-}
-
 /// Axes run innermost first. `base`, `extents` and `byte_strides` name steps.
 typedef struct {
   /// In the driver's own numbering.

@@ -32,13 +32,20 @@ struct worker {
   worker *earlier;
 };
 
+/// Runs the programs numbered from `first` up to, but not including, `last`.
+typedef int32_t host_entry(worker *, uint64_t first, uint64_t last);
+typedef const char *assertion_text;
+
 typedef struct {
-  int32_t (*entry)(worker *, uint64_t first, uint64_t last);
+  host_entry *entry;
   bool (*is_supported)(void);
   uint64_t scratch_bytes;
   /// Whether a program may wait for another. They are then handed out one at a time.
   bool waits;
-  const char *const *assertions;
+  const disjoint_pair *pairs;
+  unsigned pair_count;
+  const assertion_text *assertions;
+  unsigned assertion_count;
   /// What one program took in the latest launch. Zero before the first.
   uint64_t nanoseconds;
 } host_code;
@@ -163,7 +170,7 @@ static uint64_t thread_count(const host_code *code, uint64_t programs) {
   if (wanted < 2)
     return 1;
   cpu_set_t cores;
-  const char *setting = getenv("DESPINA_NUM_THREADS");
+  const char *setting = getenv("OMP_NUM_THREADS");
   int limit = setting ? atoi(setting) : 0;
   if (limit < 1)
     limit = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -180,8 +187,11 @@ static despina_status start_on_host(void *erased, const call *self, const char *
   host_code *code = (host_code *)erased;
   if (self->device != DESPINA_CPU)
     return DESPINA_REFUSED;
-  if (!code->is_supported()) {
-    *reason = "this processor lacks instructions that it was compiled for";
+  const char *objection = code->is_supported()
+                              ? find_overlap(self, code->pairs, code->pair_count)
+                              : "this processor lacks instructions that it was compiled for";
+  if (objection) {
+    *reason = objection;
     return DESPINA_REFUSED;
   }
   const uint64_t programs = (uint64_t)(self->grid[0] * self->grid[1] * self->grid[2]);
