@@ -20,7 +20,7 @@ static void optimize(tile::Module &module, const Options &options) {
   };
   run("the frontend", [](func::FuncOp) {});
   run("expand-boxes", tile::expandBoxes);
-  run("prepare", prepare);
+  run("prepare", lower::prepare);
   run("simplify", tile::simplify);
   run("scalarize-induction", tile::scalarizeInduction);
   run("fuse-accumulators", tile::fuseAccumulators);
@@ -40,12 +40,12 @@ Kernel compile(tile::Module &module, const Options &options) {
   if (options.keepListings)
     *listing("tile") = module.print();
 
-  const Plan plan(module.kernel(), options);
+  const lower::Plan plan(module.kernel(), options);
   kernel.disjoint.assign(plan.schedule.disjoint.begin(), plan.schedule.disjoint.end());
   auto fill = [&](llvm::Module &code) {
     llvm::IRBuilder<> builder(code.getContext());
     Program program(code, builder, options.entry);
-    Emitter(builder, program, plan, options, kernel.remarks).emitKernel(module.kernel());
+    lower::Emitter(builder, program, plan, options, kernel.remarks).emitKernel(module.kernel());
     kernel.manifest = program.finish(plan.scratch.bytes);
   };
   kernel.object = emitObject(options.target, fill, listing("llvm"), listing("asm"));

@@ -5,7 +5,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// A pointer may have been cast from one to narrower elements.
 static constexpr llvm::Align Unaligned = llvm::Align::Constant<1>();
@@ -167,4 +167,4 @@ void emitScalarAccess(Emitter &emitter, Operation *op) {
   emitter.bind(op->getResult(0), emitBranch(builder, isOn, whenOn, whenOff));
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -3,7 +3,7 @@
 
 #include "cpu/lower/Lanes.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// Where the lanes of one access point, if speculation has shown that they are evenly spaced.
 struct EvenAddresses {
@@ -16,4 +16,4 @@ struct EvenAddresses {
 llvm::Value *emitAccess(Lanes &lanes, mlir::Operation *op, std::optional<EvenAddresses> even);
 void emitScalarAccess(Emitter &emitter, mlir::Operation *op);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -10,7 +10,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 using Builder = llvm::IRBuilder<>;
 
@@ -262,4 +262,4 @@ llvm::Value *emitArithmetic(Emitter &emitter, Operation *op, ArrayRef<llvm::Valu
   return result;
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

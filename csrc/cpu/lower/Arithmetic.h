@@ -3,7 +3,7 @@
 
 #include "cpu/lower/Emitter.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// Emits a constant or an element-wise op. If any operand is a vector, the result is one too.
 /// It never faults and adds no block, so it may run on lanes that hold anything.
@@ -18,4 +18,4 @@ enum class FloatOperation : uint8_t { Add, Subtract, Multiply, Divide, Min, Max 
 llvm::Value *emitFloatOperation(Emitter &emitter, FloatOperation operation, mlir::Type type,
                                 llvm::Value *a, llvm::Value *b);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

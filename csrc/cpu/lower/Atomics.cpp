@@ -7,7 +7,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 static llvm::AtomicOrdering orderingOf(tile::Ordering ordering) {
   using enum llvm::AtomicOrdering;
@@ -125,4 +125,4 @@ llvm::Value *emitAdjacentAtomics(Emitter &emitter, Operation *op, llvm::Value *f
   return emitBranch(builder, builder.CreateIsNull(misalignment), inGroups, oneByOne);
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -6,7 +6,7 @@
 
 #include "cpu/lower/Emitter.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 llvm::Value *emitAtomic(Emitter &emitter, mlir::Operation *op, llvm::Value *address,
                         llvm::ArrayRef<llvm::Value *> operands);
@@ -19,4 +19,4 @@ llvm::Value *emitAtomics(Emitter &emitter, mlir::Operation *op, llvm::Value *add
 llvm::Value *emitAdjacentAtomics(Emitter &emitter, mlir::Operation *op, llvm::Value *first,
                                  llvm::Value *addresses, llvm::ArrayRef<llvm::Value *> operands);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -2,7 +2,7 @@
 
 using namespace llvm;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 BasicBlock *newBlock(IRBuilder<> &builder, const char *name) {
   return BasicBlock::Create(builder.getContext(), name, builder.GetInsertBlock()->getParent());
@@ -106,4 +106,4 @@ bool isAllTrue(Value *mask) {
   return constant && constant->isAllOnesValue();
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

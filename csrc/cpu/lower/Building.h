@@ -3,7 +3,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 llvm::BasicBlock *newBlock(llvm::IRBuilder<> &builder, const char *name);
 
@@ -48,4 +48,4 @@ llvm::Value *shuffle(llvm::IRBuilder<> &builder, llvm::Value *first, llvm::Value
                      unsigned count, llvm::function_ref<int(int)> source);
 bool isAllTrue(llvm::Value *mask);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -5,7 +5,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 unsigned combinedAxis(Operation *op) {
   auto reduce = dyn_cast<tile::ReduceOp>(op);
@@ -179,4 +179,4 @@ void Combining::endRow(Lanes &row) {
   }
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

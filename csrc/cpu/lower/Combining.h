@@ -8,7 +8,7 @@
 #include "cpu/lower/Building.h"
 #include "cpu/lower/Lanes.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 class Combining {
 public:
@@ -59,4 +59,4 @@ private:
 /// The axis of a reduction or a scan.
 unsigned combinedAxis(mlir::Operation *op);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -5,7 +5,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 namespace {
 
@@ -67,15 +67,16 @@ void emitControlFlow(Emitter &emitter, scf::ForOp loop) {
     index->addIncoming(next, builder.GetInsertBlock());
     body.pass(carried);
     after.pass(carried);
-    builder.CreateCondBr(goesOn, body.block, after.block);
+    return builder.CreateCondBr(goesOn, body.block, after.block);
   };
-  branch(runs, first, loop.getInitArgs());
+  llvm::Instruction *entry = branch(runs, first, loop.getInitArgs());
   body.enter(loop.getRegionIterArgs());
   emitter.bind(loop.getInductionVar(), index);
-  emitter.emitBlock(*loop.getBody());
   // The distance left cannot overflow, as the next index might.
-  llvm::Value *goesOn = builder.CreateICmpUGT(builder.CreateSub(end, index), step);
-  branch(goesOn, builder.CreateAdd(index, step), loop.getYieldedValues());
+  llvm::Value *hasNext = builder.CreateICmpUGT(builder.CreateSub(end, index), step);
+  emitter.trips[loop] = {entry, hasNext};
+  emitter.emitBlock(*loop.getBody());
+  branch(hasNext, builder.CreateAdd(index, step), loop.getYieldedValues());
   after.enter(loop.getResults());
 }
 
@@ -122,4 +123,4 @@ void emitControlFlow(Emitter &emitter, scf::IfOp branch) {
   after.enter(branch.getResults());
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -4,7 +4,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// Transposes a square whose side is a power of two. Each round interleaves the rows of the upper
 /// half with those of the lower, which rotates the bits of every element's number by one.
@@ -77,4 +77,4 @@ void emitCopy(Emitter &emitter, Value tile, const Buffer &from, const Buffer &to
   });
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -6,7 +6,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 static void forEachElement(Emitter &emitter, Value value, function_ref<void(Lanes &)> visit) {
   emitLoops(emitter.builder, countersFor(shapeOf(value)), [&](ArrayRef<llvm::Value *> counters) {
@@ -91,4 +91,4 @@ void emitPrint(Emitter &emitter, tile::PrintOp op) {
     });
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

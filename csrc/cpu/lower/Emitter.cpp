@@ -10,7 +10,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 llvm::Value *Emitter::scalar(Value value) const {
   llvm::Value *bits = scalars.lookup(value);
@@ -113,4 +113,4 @@ void Emitter::emitAlone(const Step &step) {
       });
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

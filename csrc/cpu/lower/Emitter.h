@@ -4,9 +4,16 @@
 #include "cpu/emit/Program.h"
 #include "cpu/lower/Plan.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 using Values = llvm::SmallVector<llvm::Value *, 4>;
+
+/// What the body of an `scf.for` may ask about it.
+struct Trip {
+  /// The branch into the loop, before which code runs once.
+  llvm::Instruction *loopEntry;
+  llvm::Value *hasNext;
+};
 
 class Emitter {
 public:
@@ -37,6 +44,7 @@ public:
   Program &program;
   const Plan &plan;
   const Options &options;
+  llvm::DenseMap<mlir::Operation *, Trip> trips;
 
 private:
   void emitStep(const Step &step);
@@ -49,4 +57,4 @@ private:
   llvm::SmallVector<std::pair<mlir::Value, Buffer>, 1> transposed;
 };
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

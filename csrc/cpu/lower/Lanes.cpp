@@ -6,13 +6,13 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// Up to this step, reading all that lies between the lanes is quicker than a gather.
 static constexpr int64_t MaxShuffledStep = 4;
 
 llvm::Value *Lanes::spread(llvm::Value *bits) const {
-  return cpu::spread(emitter.builder, bits, count);
+  return lower::spread(emitter.builder, bits, count);
 }
 
 llvm::Value *Lanes::first(const Index &index) const {
@@ -62,8 +62,8 @@ llvm::Value *Lanes::compute(Operation *op, const Position &position) {
   llvm::Value *isFirst = builder.CreateIsNull(each(position.back()));
   llvm::Value *a = operand(op->getOperand(0)), *b = operand(op->getOperand(1));
   unsigned lanes = std::max({laneCount(isFirst), laneCount(a), laneCount(b)});
-  a = cpu::spread(builder, a, lanes);
-  return builder.CreateSelect(isFirst, a, cpu::spread(builder, b, lanes));
+  a = lower::spread(builder, a, lanes);
+  return builder.CreateSelect(isFirst, a, lower::spread(builder, b, lanes));
 }
 
 /// An index outside the axis is clamped to its end.
@@ -146,4 +146,4 @@ void Lanes::write(const Element &element, llvm::Value *bits) {
   builder.CreateAlignedStore(bits, address, llvm::Align(1));
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

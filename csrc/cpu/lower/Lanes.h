@@ -5,7 +5,7 @@
 
 #include "cpu/lower/Emitter.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 class Lanes {
 public:
@@ -54,4 +54,4 @@ private:
   std::map<Element, llvm::Value *, ElementOrder> known;
 };
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

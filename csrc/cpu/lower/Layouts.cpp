@@ -4,7 +4,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// Blocks with a shorter side take longer to transpose than to gather.
 static constexpr int64_t MinTransposedExtent = 8;
@@ -102,4 +102,4 @@ SmallVector<std::pair<Value, Extents>> Layouts::transposedFor(const Step &nest) 
   return SmallVector<std::pair<Value, Extents>>(wanted.begin(), wanted.end());
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

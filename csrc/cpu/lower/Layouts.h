@@ -7,7 +7,7 @@
 
 #include "cpu/lower/Schedule.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 class Layouts {
 public:
@@ -33,4 +33,4 @@ private:
 /// The strides of a tile that is row-major but for `inner`, along which elements are adjacent.
 Extents stridesWithInner(llvm::ArrayRef<int64_t> shape, unsigned inner);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -18,7 +18,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 namespace {
 
@@ -222,4 +222,4 @@ private:
 
 void emitNest(Emitter &emitter, const Step &nest) { NestEmitter(emitter, nest).emit(); }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

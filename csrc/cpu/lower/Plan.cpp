@@ -4,7 +4,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 Plan::Plan(func::FuncOp kernel, const Options &options)
     : lanes(options.target.vectorBytes / 4), recomputation(kernel),
@@ -26,4 +26,4 @@ Buffer Plan::viewOf(Value view, function_ref<Buffer(Value)> bufferOf) const {
   return seen;
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -3,7 +3,7 @@
 
 #include "cpu/lower/Scratch.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 struct Plan {
   Plan(mlir::func::FuncOp kernel, const Options &options);
@@ -19,4 +19,4 @@ struct Plan {
   Scratch scratch;
 };
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

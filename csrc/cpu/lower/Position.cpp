@@ -2,7 +2,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 int64_t Index::stepAlong(unsigned counter) const {
   auto found = steps.find(counter);
@@ -101,4 +101,4 @@ Position operandPosition(Operation *op, Value operand, const Position &position)
   return isa<tile::JoinOp>(op) ? Position(position.begin(), position.end() - 1) : position;
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -13,7 +13,7 @@
 
 #include <map>
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 using Extents = llvm::SmallVector<int64_t, 4>;
 
@@ -62,4 +62,4 @@ Element throughViews(Element element, llvm::function_ref<bool(mlir::Value)> mayP
 /// element-wise, an access, a splat or a join.
 Position operandPosition(mlir::Operation *op, mlir::Value operand, const Position &position);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

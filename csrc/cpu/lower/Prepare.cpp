@@ -6,7 +6,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// Replaces each source of `op` with `before` of it, and each result with `after` of it.
 static void surround(Operation *op, function_ref<Value(ImplicitLocOpBuilder &, Value)> before,
@@ -84,4 +84,4 @@ void prepare(func::FuncOp kernel) {
         .Case<tile::ReduceOp, tile::ScanOp>([](auto combining) { prepareCombining(combining); });
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -8,7 +8,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 namespace {
 
@@ -34,6 +34,20 @@ struct Operand {
   int64_t copyBytes = 0;
 };
 
+/// The loop, if the dot only adds loaded tiles to a sum that nothing else in the loop looks at, and
+/// the loop changes no memory. One trip's product may then wait for the next.
+scf::ForOp summingLoop(const Step &step) {
+  auto op = cast<tile::DotOp>(step.ops[0]);
+  auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+  auto sum = dyn_cast<BlockArgument>(op.getAcc());
+  if (!loop || !step.operandLoads[0] || !step.operandLoads[1] || !sum ||
+      sum.getOwner() != loop.getBody() || !sum.hasOneUse() || !op->hasOneUse() ||
+      loop.getTiedLoopYieldedValue(sum)->get() != op)
+    return nullptr;
+  const tile::Effects &effects = step.parent->effects;
+  return effects.writes.empty() && !effects.synchronizes ? loop : nullptr;
+}
+
 struct Product {
   Product(const Plan &plan, const Step &step)
       : op(cast<tile::DotOp>(step.ops[0])),
@@ -47,7 +61,8 @@ struct Product {
              .b = getElementTypeOrSelf(op.getB()),
              .result = getElementTypeOrSelf(op.getType()),
              .aIsTransposed = operands[0].isTransposed,
-             .bIsTransposed = operands[1].isTransposed};
+             .bIsTransposed = operands[1].isTransposed,
+             .mayBeDeep = summingLoop(step) != nullptr};
   }
 
   tile::DotOp op;
@@ -63,45 +78,52 @@ int64_t productWorkspaceBytes(const Plan &plan, const Target &target, const Step
          static_cast<int64_t>(dotScratchBytes(target, product.shape));
 }
 
-static Matrix matrixIn(Emitter &emitter, const Buffer &buffer, bool isTransposed) {
-  size_t rank = buffer.strides.size();
-  return {emitter.scratchAt(buffer.offset),
-          emitter.builder.getInt64(buffer.strides[rank - (isTransposed ? 1 : 2)]),
-          rank == 3 ? emitter.builder.getInt64(buffer.strides[0]) : nullptr};
-}
+namespace {
 
-/// Runs `load` into `held` unless the tensor itself will do. Both have the same contiguous axis.
-static Matrix loadOrPoint(Emitter &emitter, const Step &load, Matrix held) {
-  llvm::IRBuilder<> &builder = emitter.builder;
-  Access access(load.ops[0]);
-  unsigned along = *load.laneCounter, across = 1 - along;
-  llvm::Value *zero = builder.getInt64(0);
-  Speculation speculation(emitter, load, {zero, zero}, load.extents);
-  std::optional<Speculation::Affine> form = speculation.assumeAffine(access.pointers);
-  if (!form || form->strides[along] != builder.getInt64(1) ||
-      (access.mask && !speculation.assumeTrue(access.mask))) {
-    emitNest(emitter, load);
-    return held;
+class ProductEmitter {
+public:
+  ProductEmitter(Emitter &emitter, const Step &step)
+      : emitter(emitter), builder(emitter.builder), step(step), product(emitter.plan, step),
+        workspace(emitter.plan.scratch.workspaces.at(&step)) {}
+
+  void emit() {
+    DotOperands operands;
+    operands.a = locate(0);
+    operands.b = locate(1);
+    operands.scratch = emitter.scratchAt(workspace);
+    Buffer result = emitter.bufferOf(product.op);
+    operands.result = matrixIn(result, false);
+    if (Value acc = product.op.getAcc(); !tile::isAllZeroBits(acc)) {
+      Buffer addend = emitter.bufferOf(acc);
+      if (addend.strides != result.strides)
+        emitCopy(emitter, acc, std::exchange(addend, result), result);
+      operands.addend = addend == result ? operands.result : matrixIn(addend, false);
+    }
+
+    auto loop = dyn_cast<scf::ForOp>(product.op->getParentOp());
+    if (product.shape.mayBeDeep && arePlain[0] && arePlain[1] &&
+        operands.addend.base == operands.result.base)
+      return emitDeep(operands, emitter.trips.at(loop));
+    for (auto [matrix, isPlain] : llvm::zip_equal(std::array{&operands.a, &operands.b}, arePlain))
+      if (loop && isPlain)
+        matrix->next = predictNext(matrix->base, emitter.trips.at(loop));
+    multiply(operands);
   }
 
-  emitter.remark(load.ops[0], fastpath::DirectOperands,
-                 "the dot reads full tiles straight from the tensor");
-  llvm::Value *isPlain =
-      speculation.reach
-          ? builder.CreateICmpUGE(speculation.reach, builder.getInt64(load.extents[along]))
-          : builder.getTrue();
-  emitIf(builder, builder.CreateNot(isPlain), [&] { emitNest(emitter, load); });
-  llvm::Value *lineStride = form->strides.contains(across) ? form->strides[across] : zero;
-  return {builder.CreateSelect(isPlain, form->base, held.base),
-          builder.CreateSelect(isPlain, lineStride, held.lineStride)};
-}
+private:
+  void multiply(const DotOperands &operands) {
+    emitDot(builder, emitter.options.target, product.shape, operands);
+  }
 
-void emitProduct(Emitter &emitter, const Step &dot) {
-  Product product(emitter.plan, dot);
-  int64_t workspace = emitter.plan.scratch.workspaces.at(&dot);
-  std::array<Matrix, 2> matrices;
-  for (auto [operand, load, matrix] :
-       llvm::zip_equal(product.operands, dot.operandLoads, matrices)) {
+  Matrix matrixIn(const Buffer &buffer, bool isTransposed) {
+    size_t rank = buffer.strides.size();
+    return {emitter.scratchAt(buffer.offset),
+            builder.getInt64(buffer.strides[rank - (isTransposed ? 1 : 2)]),
+            rank == 3 ? builder.getInt64(buffer.strides[0]) : nullptr};
+  }
+
+  Matrix locate(unsigned side) {
+    const Operand &operand = product.operands[side];
     Buffer buffer = emitter.bufferOf(operand.value);
     if (operand.copyBytes != 0) {
       ArrayRef<int64_t> shape = shapeOf(operand.value);
@@ -109,23 +131,112 @@ void emitProduct(Emitter &emitter, const Step &dot) {
       emitCopy(emitter, operand.value, std::exchange(buffer, copy), copy);
       workspace += operand.copyBytes;
     }
-    matrix = matrixIn(emitter, buffer, operand.isTransposed);
-    if (load)
-      matrix = loadOrPoint(emitter, *load, matrix);
+    Matrix held = matrixIn(buffer, operand.isTransposed);
+    return step.operandLoads[side] ? loadOrPoint(side, held) : held;
   }
 
-  Buffer result = emitter.bufferOf(product.op);
-  DotOperands operands{.a = matrices[0],
-                       .b = matrices[1],
-                       .result = matrixIn(emitter, result, false),
-                       .scratch = emitter.scratchAt(workspace)};
-  if (Value acc = product.op.getAcc(); !tile::isAllZeroBits(acc)) {
-    Buffer addend = emitter.bufferOf(acc);
-    if (addend.strides != result.strides)
-      emitCopy(emitter, acc, std::exchange(addend, result), result);
-    operands.addend = addend == result ? operands.result : matrixIn(emitter, addend, false);
-  }
-  emitDot(emitter.builder, emitter.options.target, product.shape, operands);
-}
+  /// Loads the tile into `held` unless the tensor will do. Both have the same contiguous axis.
+  Matrix loadOrPoint(unsigned side, Matrix held) {
+    const Step &load = *step.operandLoads[side];
+    Access access(load.ops[0]);
+    unsigned along = *load.laneCounter, across = 1 - along;
+    llvm::Value *zero = builder.getInt64(0);
+    Speculation speculation(emitter, load, {zero, zero}, load.extents);
+    std::optional<Speculation::Affine> form = speculation.assumeAffine(access.pointers);
+    if (!form || form->strides[along] != builder.getInt64(1) ||
+        (access.mask && !speculation.assumeTrue(access.mask))) {
+      emitNest(emitter, load);
+      return held;
+    }
 
-} // namespace despina::cpu
+    emitter.remark(load.ops[0], fastpath::DirectOperands,
+                   "the dot reads full tiles straight from the tensor");
+    llvm::Value *length = builder.getInt64(load.extents[along]);
+    llvm::Value *isPlain = arePlain[side] =
+        builder.CreateICmpUGE(speculation.reach ? speculation.reach : length, length);
+    emitIf(builder, builder.CreateNot(isPlain), [&] { emitNest(emitter, load); });
+    llvm::Value *lineStride = form->strides.contains(across) ? form->strides[across] : zero;
+    return {builder.CreateSelect(isPlain, form->base, held.base),
+            builder.CreateSelect(isPlain, lineStride, held.lineStride)};
+  }
+
+  /// A variable that lasts from one trip to the next, and starts as zero.
+  Variable carried(llvm::Type *type, const Trip &trip) {
+    llvm::IRBuilderBase::InsertPointGuard guard(builder);
+    builder.SetInsertPoint(trip.loopEntry);
+    return {builder, llvm::Constant::getNullValue(type)};
+  }
+
+  /// Guesses that an operand will move as far as it last did.
+  llvm::Value *predictNext(llvm::Value *base, const Trip &trip) {
+    Variable last = carried(base->getType(), trip);
+    llvm::Value *before = last.get();
+    last.set(base);
+    llvm::Value *moved = builder.CreatePtrDiff(builder.getInt8Ty(), base, before);
+    return builder.CreateSelect(builder.CreateIsNull(before), base,
+                                builder.CreatePtrAdd(base, moved));
+  }
+
+  /// Whether `next` is what follows `depth` steps along K of `matrix`.
+  llvm::Value *continues(unsigned side, const Matrix &matrix, llvm::Value *depth,
+                         const Matrix &next) {
+    const Operand &operand = product.operands[side];
+    bool linesRunAlongK = operand.isTransposed == (side == 1);
+    llvm::Value *end =
+        builder.CreateGEP(emitter.registerType(operand.value), matrix.base,
+                          linesRunAlongK ? depth : builder.CreateMul(depth, matrix.lineStride));
+    llvm::Value *touches = builder.CreateICmpEQ(end, next.base);
+    return builder.CreateAnd(touches, builder.CreateICmpEQ(matrix.lineStride, next.lineStride));
+  }
+
+  /// Puts products off while each continues the last along K, then does them as one. That reads and
+  /// writes the sum far less often than a tile's few steps of K would.
+  void emitDeep(const DotOperands &now, const Trip &trip) {
+    llvm::Type *word = builder.getInt64Ty(), *pointer = builder.getPtrTy();
+    Variable depth = carried(word, trip);
+    std::array bases = {carried(pointer, trip), carried(pointer, trip)};
+    std::array strides = {carried(word, trip), carried(word, trip)};
+    auto owed = [&] {
+      DotOperands operands = now;
+      operands.a = {bases[0].get(), strides[0].get()};
+      operands.b = {bases[1].get(), strides[1].get()};
+      operands.depth = depth.get();
+      return operands;
+    };
+    auto settle = [&] {
+      multiply(owed());
+      depth.set(builder.getInt64(0));
+    };
+
+    DotOperands before = owed();
+    llvm::Value *isPlain = builder.CreateAnd(arePlain[0], arePlain[1]);
+    llvm::Value *extends = builder.CreateAnd(isPlain, continues(0, before.a, before.depth, now.a));
+    extends = builder.CreateAnd(extends, continues(1, before.b, before.depth, now.b));
+    llvm::Value *owes = builder.CreateIsNotNull(before.depth);
+    emitIf(builder, builder.CreateAnd(owes, builder.CreateNot(extends)), settle);
+    emitIf(builder, builder.CreateIsNull(depth.get()), [&] {
+      for (auto [base, stride, matrix] :
+           llvm::zip_equal(bases, strides, std::array{now.a, now.b})) {
+        base.set(matrix.base);
+        stride.set(matrix.lineStride);
+      }
+    });
+    depth.set(builder.CreateAdd(depth.get(), builder.getInt64(product.shape.k)));
+    emitIf(builder, builder.CreateNot(builder.CreateAnd(isPlain, trip.hasNext)), settle);
+  }
+
+  Emitter &emitter;
+  llvm::IRBuilder<> &builder;
+  const Step &step;
+  Product product;
+  /// The start of what is left of it.
+  int64_t workspace;
+  /// For `a` and `b`, whether it is read from its tensor; null if it never is.
+  std::array<llvm::Value *, 2> arePlain{};
+};
+
+} // namespace
+
+void emitProduct(Emitter &emitter, const Step &dot) { ProductEmitter(emitter, dot).emit(); }
+
+} // namespace despina::cpu::lower

@@ -6,11 +6,11 @@
 
 #include "cpu/lower/Emitter.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// It needs the plan's layouts, but not its scratch.
 int64_t productWorkspaceBytes(const Plan &plan, const Target &target, const Step &dot);
 
 void emitProduct(Emitter &emitter, const Step &dot);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -6,7 +6,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// Limits on a formula's cost. They keep code size linear in the kernel's.
 static constexpr unsigned MaxAddressCost = 200, MaxIndexCost = 16;
@@ -155,4 +155,4 @@ std::optional<int64_t> Recomputation::likelyStride(const Element &element, unsig
       .Default(Result());
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -6,7 +6,7 @@
 
 #include "cpu/lower/Position.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 class Recomputation {
 public:
@@ -46,4 +46,4 @@ struct Access {
   mlir::Value mask;
 };
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

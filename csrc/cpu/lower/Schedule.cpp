@@ -4,7 +4,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 static bool isScalarArithmetic(Operation *op) {
   return (op->hasTrait<OpTrait::Elementwise>() || isa<arith::ConstantOp>(op)) &&
@@ -253,4 +253,4 @@ Schedule::Schedule(func::FuncOp kernel, const Recomputation &recomputation,
   Scheduler(*this, recomputation, options).scheduleBlock(kernel.front(), nullptr);
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -17,7 +17,7 @@
 
 #include <list>
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// A loop nest, or one op that is lowered by itself.
 struct Step {
@@ -75,4 +75,4 @@ private:
 /// The shape of the nest that `op` can be part of; none if it is lowered by itself.
 std::optional<llvm::ArrayRef<int64_t>> nestShapeOf(mlir::Operation *op);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

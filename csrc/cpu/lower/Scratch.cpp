@@ -6,7 +6,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 SmallVector<std::pair<Value, Value>> movesOf(Operation *op) {
   auto pairs = [](ValueRange from, ValueRange to) {
@@ -290,4 +290,4 @@ Scratch planScratch(func::FuncOp kernel, const Schedule &schedule, const Layouts
   return ScratchPlanner(schedule, layouts, workspaceBytes).plan(kernel.front());
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -6,7 +6,7 @@
 
 #include "cpu/lower/Layouts.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// A strided array in the scratch area.
 struct Buffer {
@@ -38,4 +38,4 @@ Scratch planScratch(mlir::func::FuncOp kernel, const Schedule &schedule, const L
 /// ends a block of a loop or a conditional.
 llvm::SmallVector<std::pair<mlir::Value, mlir::Value>> movesOf(mlir::Operation *op);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

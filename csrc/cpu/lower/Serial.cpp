@@ -5,7 +5,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 /// Combines the line of elements that passes through `counters`, in order.
 static void combineLine(Emitter &emitter, Operation *op, Values counters) {
@@ -77,4 +77,4 @@ void emitHistogram(Emitter &emitter, tile::HistogramOp op) {
   });
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -5,7 +5,7 @@
 
 using namespace mlir;
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 using Affine = Speculation::Affine;
 using Reach = Speculation::Reach;
@@ -334,4 +334,4 @@ std::optional<Affine> Speculation::clamp(Predicate unclamped, const Affine &a, c
   return holds ? std::optional(Affine{a.base, a.strides, *holds}) : std::nullopt;
 }
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

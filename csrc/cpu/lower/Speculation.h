@@ -12,7 +12,7 @@
 
 #include "cpu/lower/Lanes.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 class Speculation {
 public:
@@ -70,4 +70,4 @@ private:
   std::map<Element, std::optional<Affine>, ElementOrder> described;
 };
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower

@@ -3,7 +3,7 @@
 
 #include "cpu/lower/Emitter.h"
 
-namespace despina::cpu {
+namespace despina::cpu::lower {
 
 // Nests.cpp
 void emitNest(Emitter &emitter, const Step &nest);
@@ -26,4 +26,4 @@ void emitHistogram(Emitter &emitter, tile::HistogramOp op);
 void emitAssert(Emitter &emitter, tile::AssertOp op);
 void emitPrint(Emitter &emitter, tile::PrintOp op);
 
-} // namespace despina::cpu
+} // namespace despina::cpu::lower
