@@ -1,16 +1,10 @@
-"""The host lowering's tests run at the machine's widest vectors and at its narrowest."""
+"""What the tests of the host lowering share."""
 
 import ctypes
 import mmap
 
 import pytest
 import torch
-
-
-@pytest.fixture(autouse=True, params=["widest", "baseline"])
-def vector_width(request, backend, monkeypatch):
-    if request.param == "baseline":
-        monkeypatch.setenv("DESPINA_ARCH", "baseline")
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import torch
 import despina
 import despina.language as tl
 
-pytestmark = pytest.mark.backends("native")
+pytestmark = pytest.mark.backends("native", "native:baseline")
 INT_MAX = 2**31 - 1
 
 
