@@ -29,15 +29,6 @@ json::Object describe(const Layout &layout) {
                       {"warps", json::Array(layout.warps().images())}};
 }
 
-json::Array parameterNames(func::FuncOp kernel) {
-  json::Array names;
-  for (unsigned number = 0; number < kernel.getNumArguments(); ++number) {
-    auto name = kernel.getArgAttrOfType<StringAttr>(number, tile::NameAttr);
-    names.push_back(name ? json::fixUTF8(name.getValue()) : "");
-  }
-  return names;
-}
-
 bool holdsDecision(Operation *op) {
   if (isa<GpuDialect>(op->getDialect()))
     return !isa<StageOp, ViewOp>(op);
@@ -184,8 +175,7 @@ std::string Report::finish(func::FuncOp kernel, const Context &context) {
     state->opNumbers[op] = ops.size();
     ops.push_back(state->describeOp(op, context));
   });
-  return textOf(json::Value(json::Object{{"parameters", parameterNames(kernel)},
-                                         {"places", std::move(state->places)},
+  return textOf(json::Value(json::Object{{"places", std::move(state->places)},
                                          {"lines", std::move(state->lines)},
                                          {"ops", std::move(ops)}}));
 }

@@ -1,6 +1,5 @@
 // Report: the decisions in a finished GPU kernel as JSON, which `explain` puts into words.
 //
-//   parameters   the name of each kernel parameter
 //   places       [file, line] for each place that the entries below name by number
 //   lines        for the "tile" and "gpu" listings, pairs of a line of text and its place
 //   ops          in program order, each op that holds a decision, with its tiles and attributes

@@ -203,6 +203,11 @@ def _cpu() -> Iterator[Finding]:
     flags = facts.get("flags", facts.get("Features", "")).split()
     features = " ".join(filter(_CPU_FEATURES.fullmatch, flags)) or "no wide vectors"
     yield Finding(_OK, f"{name}, {counted(len(os.sched_getaffinity(0)), 'core')}\n{features}")
+    if processor := _C.native_target().processor:
+        vectors = f"{processor['name']}, with vectors of {processor['vector_bits']} bits"
+        yield Finding(
+            _OK, f"native code is for {vectors}, on {counted(_C.host_threads(), 'thread')}"
+        )
     yield _try_kernel("cpu", f"the `{_C.target_for(HOST).name}` back end")
 
 

@@ -116,6 +116,9 @@ def test_a_launched_kernel_explains_itself_on_every_back_end(device, backend):
     compiled = accesses[(1,)](x, indices, indices, x.clone(), 3, BLOCK=256)
     text = compiled.explain()
     assert "shift: i32" in text and "BLOCK=256" in text and "wide = tl.load(x + i)" in text
+    if backend == "native":
+        assert "contiguous vectors" in under(text, "wide =") and "Scratch" in text
+        assert "- full-vectors: gathered" in under(text, "gathered =")
     assert ("Occupancy" in text) == backend.startswith(("sim", "cuda"))
     assert "<script>" in text.html() and repr(text) == text
 

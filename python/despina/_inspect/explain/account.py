@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,11 +12,13 @@ from despina import _C
 from despina._inspect.explain import ptx
 from despina._inspect.explain.notes import Note, notes_by_place
 from despina._inspect.explain.report import Place, Report
-from despina._inspect.explain.resources import Fact, guards, resources
+from despina._inspect.explain.resources import Fact, card_resources, guards, host_resources
 from despina._inspect.explain.sources import Excerpt, excerpts
 from despina._inspect.watching import counted
 from despina.compiler._kernel import CompiledKernel
 from despina.compiler.compiler import _start_compiling
+
+_LOCATION = r'(?m)^(#loc\d*) = loc\((?:"(.*)":(\d+):\d+|callsite\((#loc\d*) at)'
 
 
 class Listing(NamedTuple):
@@ -60,27 +63,20 @@ def account_of(kernel: CompiledKernel) -> Account:
 
 def _on_card(kernel: CompiledKernel) -> Account:
     stages, code = kernel._listings, kernel.asm["ptx"]
-    report = Report.parse(stages["report"])
+    report = Report.parse(stages["report"], parameter_names(kernel))
     listings = {
         "GPU IR": Listing(stages["gpu"], report.lines["gpu"]),
         "Tile IR": Listing(stages["tile"], report.lines["tile"]),
         "PTX": Listing(code, ptx.places_of_lines(code)),
     }
     notes = notes_by_place(report, kernel.remarks)
-    circumstances = list(_specialisation(kernel))
-    if resident := kernel.recipe["resident_programs"]:
-        how = "on each processor, which run the grid's programs one after another"
-        circumstances.append(Fact("Persistent", counted(resident, "block"), how))
-    if checks := "; ".join(guards(kernel, report)):
-        circumstances.append(Fact("Guards", checks))
-    variant = ", general variant" if kernel._is_general else ""
     return Account(
         kernel.name,
-        f"sm_{kernel._target.arch}{variant}",
-        circumstances,
+        f"sm_{kernel._target.arch}" + ", general variant" * kernel._is_general,
+        [*_specialisation(kernel), *_launching(kernel)],
         excerpts(kernel.src.fn, [*notes, *report.lines["tile"].values()]),
         notes,
-        list(resources(kernel, report)),
+        list(card_resources(kernel, report)),
         listings,
         ptx.notable_instructions(code),
         report,
@@ -89,38 +85,64 @@ def _on_card(kernel: CompiledKernel) -> Account:
 
 def _on_cpu(kernel: CompiledKernel) -> Account:
     notes = notes_by_place(None, kernel.remarks)
-    how = "runs the tile IR as it stands, op by op. Nothing is optimised"
+    listings = {"Tile IR": _located(kernel.asm["tile"])}
+    if "asm" in kernel.asm:
+        listings["Assembly"] = Listing(kernel.asm["asm"], {})
     return Account(
         kernel.name,
-        f"the CPU ({kernel._target.name})",
-        list(_specialisation(kernel)),
+        "the CPU" + ", general variant" * kernel._is_general,
+        [*_specialisation(kernel), *_launching(kernel)],
         excerpts(kernel.src.fn, notes),
         notes,
-        [Fact("Back end", kernel._target.name, how)],
-        {"Tile IR": Listing(kernel.asm["tile"], {})},
+        list(host_resources(kernel)),
+        listings,
     )
 
 
+def _located(text: str) -> Listing:
+    """Turns the locations in the frontend's IR into places. A call's is that of the callee."""
+    known: dict[str, Place | None] = {}
+    for name, file, line, callee in re.findall(_LOCATION, text):
+        known[name] = known.get(callee) if callee else Place(file, int(line))
+    lines = [line for line in text.split("\n") if not line.startswith("#loc")]
+    names = (re.search(r"loc\((#loc\d*)\)$", line) for line in lines)
+    found = ((number, known.get(name[1])) for number, name in enumerate(names, 1) if name)
+    plain = re.sub(r' loc\((#loc\d*|".*?":\d+:\d+)\)', "", "\n".join(lines))
+    return Listing(plain, {number: place for number, place in found if place})
+
+
+def parameter_names(kernel: CompiledKernel) -> list[str]:
+    """A descriptor makes several kernel parameters."""
+    return [_name(kernel, leaf.path) for leaf in kernel._leaves for _ in leaf.divisors]
+
+
+def _name(kernel: CompiledKernel, path: tuple[int, ...]) -> str:
+    return kernel.src.fn.arg_names[path[0]] + "".join(f"[{index}]" for index in path[1:])
+
+
 def _specialisation(kernel: CompiledKernel) -> Iterator[Fact]:
-    source, names = kernel.src, kernel.src.fn.arg_names
-
-    def named(path: tuple[int, ...]) -> str:
-        return names[path[0]] + "".join(f"[{index}]" for index in path[1:])
-
-    leaves = kernel._leaves
+    leaves = {_name(kernel, leaf.path): leaf for leaf in kernel._leaves}
     if leaves:
-        yield Fact("Arguments", ", ".join(f"{named(leaf.path)}: {leaf.type}" for leaf in leaves))
-    aligned = [named(leaf.path) for leaf in leaves if leaf.divisors[0] % 16 == 0]
-    if aligned:
+        yield Fact("Arguments", ", ".join(f"{name}: {leaf.type}" for name, leaf in leaves.items()))
+    if aligned := [name for name, leaf in leaves.items() if leaf.divisors[0] % 16 == 0]:
         yield Fact("16 divides", ", ".join(aligned))
-    if constants := sorted(source.constants.items(), key=lambda item: item[0]):
-        values = (f"{named(path)}={_constant(value)}" for path, value in constants)
+    if constants := sorted(kernel.src.constants.items(), key=lambda item: item[0]):
+        values = (f"{_name(kernel, path)}={_constant(value)}" for path, value in constants)
         yield Fact("Constants", ", ".join(values))
+
+
+def _launching(kernel: CompiledKernel) -> Iterator[Fact]:
     if kernel._target.chip:
         options = kernel._options
         limit = f", maxnreg={options.maxnreg}" if options.maxnreg else ""
-        text = f"num_warps={options.num_warps}, num_stages={options.num_stages}{limit}"
-        yield Fact("Options", text)
+        yield Fact(
+            "Options", f"num_warps={options.num_warps}, num_stages={options.num_stages}{limit}"
+        )
+        if resident := kernel.recipe["resident_programs"]:
+            how = "on each processor, to run the grid's programs one after another"
+            yield Fact("Persistent", counted(resident, "block"), how)
+    if checks := "; ".join(guards(kernel, parameter_names(kernel))):
+        yield Fact("Guards", checks)
 
 
 def _constant(value: Any) -> str:

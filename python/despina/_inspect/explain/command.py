@@ -7,6 +7,7 @@ import contextlib
 import importlib
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import despina
 from despina._inspect import watching
 from despina._inspect.chips import parse_arch
-from despina._inspect.explain.account import Account, account_of
+from despina._inspect.explain.account import Account, account_of, parameter_names
 from despina._inspect.explain.launches import Usage, Watcher
 from despina._inspect.explain.page import page
 from despina._inspect.explain.resources import Fact
@@ -76,7 +77,7 @@ def run(options: argparse.Namespace) -> int:
     lacks_card = options.arch is not None and not CudaDriver.is_active()
     with watcher.watching(), contextlib.ExitStack() as stack:
         if lacks_card:
-            stack.enter_context(_standing_in(watcher, options.arch))
+            stack.enter_context(_standing_in(watcher, options.arch, options.limit))
         status = watching.run_to_end(options.program)
 
     usages = list(watcher.usages.values())
@@ -98,12 +99,18 @@ def run(options: argparse.Namespace) -> int:
 
 
 @contextlib.contextmanager
-def _standing_in(watcher: Watcher, arch: int) -> Iterator[None]:
+def _standing_in(watcher: Watcher, arch: int, limit: int) -> Iterator[None]:
     from despina._inspect import absent_card
 
+    timed = Counter[object]()
+
     def compile_only(fn: Any, *args: Any, **kwargs: Any) -> Any:
-        with watcher.dry():
-            fn()
+        # A sweep over sizes would take hours here, and show the same few kernels.
+        place = getattr(fn, "__code__", type(fn))
+        timed[place] += 1
+        if not 0 < limit < timed[place]:
+            with watcher.dry():
+                fn()
         return absent_card.no_time(**kwargs)
 
     print(
@@ -137,15 +144,14 @@ def _accounts(usage: Usage, is_untimed: bool) -> Iterator[Account]:
         )
         account.circumstances.append(Fact("Tuning", f"{choice} its {usage.configs} configs"))
     if usage.general:
-        account.circumstances.append(_guard_failure(usage, account))
+        account.circumstances.append(_guard_failure(usage))
     yield account
     if usage.general:
         yield account_of(usage.kernel.general)
 
 
-def _guard_failure(usage: Usage, account: Account) -> Fact:
-    assert account.report
-    names = account.report.parameters
+def _guard_failure(usage: Usage) -> Fact:
+    names = parameter_names(usage.kernel)
     overlaps = [f"`{names[first]}` overlaps `{names[second]}`" for first, second in usage.overlaps]
     why = ", ".join(sorted(overlaps)) or (
         "an index may be negative or overflow, or TMA cannot describe a tensor"

@@ -130,14 +130,18 @@ class Watcher:
             self.usages[kernel] = Usage(self._for_arch(kernel), configs=configs)
         if usage := self.usages.get(kernel):
             usage.grids[tuple(map(int, grid))] += 1
-            if usage.kernel._target.chip:
+            if usage.kernel._has_binary:
                 _check_guards(usage, grid, args)
 
 
 def _check_guards(usage: Usage, grid: Sequence[int], args: tuple[Any, ...]) -> None:
     kernel = usage.kernel
     values = kernel._select(args)
-    if _C.passes_guards(kernel._native, kernel._expectations[0], tuple(grid), values):
+    if kernel._target.chip:  # it may not be the kernel that ran
+        passes = _C.passes_guards(kernel._native, kernel._expectations[0], tuple(grid), values)
+    else:
+        passes = kernel.general_launches <= usage.general
+    if passes:
         return
     usage.general += 1
     # The recipe's numbers count kernel parameters, and a descriptor makes several.

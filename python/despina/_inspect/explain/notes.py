@@ -13,13 +13,7 @@ from despina.compiler._kernel import Remark
 
 _WIDEST_BYTES = 16
 #: The fast paths whose success the note on an op already tells, with more detail.
-_TOLD_BY_OPS = {
-    "tma": "load",
-    "producer-copies": "load",
-    "pipeline": "load",
-    "wgmma": "dot",
-    "mma": "dot",
-}
+_TOLD_BY_OPS = ("tma", "producer-copies", "pipeline", "partial-vectors", "wgmma", "mma")
 
 
 class Note(NamedTuple):
@@ -35,13 +29,13 @@ def notes_by_place(report: Report | None, remarks: Iterable[Remark]) -> dict[Pla
     for op in report.ops if report else ():
         if report and (describe := _DESCRIBERS.get(op.name)):
             notes[op.place] += describe(op, report)
+    told = {place for place, here in notes.items() if here}
     for remark in remarks:
-        note, here = _from_remark(remark), notes[Place(remark.file, remark.line)]
-        if remark.fast_path == "persist" and not note.is_declined:
-            continue  # it is a fact of the whole kernel
-        topic = _TOLD_BY_OPS.get(remark.fast_path)
-        if note.is_declined or not any(other.topic == topic for other in here):
-            here.append(note)
+        note, place = _from_remark(remark), Place(remark.file, remark.line)
+        is_repeated = remark.fast_path in _TOLD_BY_OPS and place in told
+        # Persistence is told as a fact of the whole kernel.
+        if note.is_declined or not (is_repeated or remark.fast_path == "persist"):
+            notes[place].append(note)
     return {place: list(dict.fromkeys(here)) for place, here in notes.items() if here}
 
 

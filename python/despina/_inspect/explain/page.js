@@ -9,21 +9,20 @@ function showKernel() {
   for (const tab of all(document, "nav a")) tab.classList.toggle("on", tab.hash === `#${chosen.id}`);
 }
 
-// Scrolls a pane, and not the page, to its first selected line.
-function reveal(pane) {
+// Scrolls a pane, and not the page, to the selected line that matters most.
+function reveal(pane, clicked = null) {
   const code = pane.querySelector(".code:not([hidden])");
   const lines = all(code, ".selected");
   const count = pane.querySelector(".count");
   if (count) count.textContent = `${lines.length} from the selected line`;
-  if (lines.length && !code.contains(reveal.clicked)) code.scrollTop = lines[0].offsetTop - 48;
+  const first = code.querySelector(".selected.notable") ?? lines[0];
+  if (first && !code.contains(clicked)) code.scrollTop = first.offsetTop - code.clientHeight / 3;
 }
 
 function select(kernel, element) {
   for (const other of all(kernel, "[data-place]"))
     other.classList.toggle("selected", other.dataset.place === element.dataset.place);
-  reveal.clicked = element;
-  all(kernel, ".pane").forEach(reveal);
-  reveal.clicked = null;
+  for (const pane of all(kernel, ".pane")) reveal(pane, element);
   if (!element.closest(".linked")) kernel.querySelector(".linked").scrollIntoView({ block: "nearest" });
 }
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from importlib import resources
 
 import despina
-from despina._inspect.explain import layout_pictures, pipeline_pictures
+from despina._inspect.explain import layout_pictures, pipeline_pictures, ptx
 from despina._inspect.explain.account import Account, Listing
 from despina._inspect.explain.markup import Markup, tag
 from despina._inspect.explain.notes import Note
@@ -27,6 +27,7 @@ _PYTHON_TOKEN = re.compile(
 )
 _MNEMONIC = re.compile(r"""^[\s{]*(?:@\S+ )?(?:%[^=]*= )?([a-z][\w.:]*)""")
 _LAYOUT = re.compile(r"#gpu\.layout<registers \[(.*?)\] lanes \[(.*?)\] warps \[(.*?)\]>")
+_NOTABLE_OP = re.compile(r"\.(load|store|read|dot|reduce|wgmma|mma|fma_dot|tma_load|async_copy) ")
 _OFFSETS = re.compile(r" offsets \[[\d, ]*\]")
 _PURPOSES = {
     "tile.load": "loaded",
@@ -138,7 +139,8 @@ class _KernelPage:
             if found := _MNEMONIC.match(text):
                 parts = [text[: found.start(1)], tag("b", found[1]), text[found.end(1) :]]
             place = self.links.get(listing.places[number]) if number in listing.places else None
-            yield tag("div", tag("code", parts), class_="line", data_line=number, data_place=place)
+            kind = "line notable" if _NOTABLE_OP.search(text) or ptx.is_notable(text) else "line"
+            yield tag("div", tag("code", parts), class_=kind, data_line=number, data_place=place)
 
     def name_of(self, layout: Layout) -> str:
         return self.layout_names.setdefault(layout, f"#L{len(self.layout_names) + 1}")

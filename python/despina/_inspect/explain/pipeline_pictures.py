@@ -80,8 +80,15 @@ def _pipeline(loop: Place, fills: list[Op], products: list[Op], link: Linker) ->
 
 def shared_memory(report: Report, total: int, link: Linker) -> Markup:
     """A bar for each area at its offset. Two that overlap are never in use at once."""
+    # Rings that are filled together are all made at the first one's line.
+    fillers = {stage.ring: op.place for op in report.ops if (stage := op.filled_ring)}
     areas = {
-        (op.attributes["gpu.offset"], op.details["shared_bytes"], op.name, op.place): op
+        (
+            op.attributes["gpu.offset"],
+            op.details["shared_bytes"],
+            op.name,
+            fillers.get(op.number, op.place),
+        ): op
         for op in report.ops
         if "shared_bytes" in op.details
     }

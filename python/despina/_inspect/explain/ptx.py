@@ -37,6 +37,10 @@ def places_of_lines(ptx: str) -> dict[int, Place]:
     return places
 
 
+def is_notable(line: str) -> bool:
+    return _NOTABLE.match(line) is not None
+
+
 def notable_instructions(ptx: str) -> dict[Place, Counter[str]]:
     lines = ptx.split("\n")
     found = defaultdict[Place, Counter[str]](Counter)

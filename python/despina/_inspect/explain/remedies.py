@@ -56,6 +56,8 @@ REMEDIES = {
     "depend on loaded values, and might overflow": "convert the loaded value with .to(tl.int64)",
     "pads with NaN": "pad with zeros, and put in NaN with tl.where",
     "more than five axes": "use a tile of lower rank",
+    # The CPU
+    "its stride is not known to be 1": "pass a tensor that is dense along one of the tile's axes",
     # Shared memory and persistence
     "fewer stages than num_stages": "use smaller blocks",
     "shared memory is too small": _SMALLER,

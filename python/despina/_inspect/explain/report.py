@@ -72,13 +72,14 @@ class Op:
 
 
 class Report(NamedTuple):
+    #: The name of each kernel parameter.
     parameters: list[str]
     ops: list[Op]
     #: For each listing, the place of each of its lines, counted from 1, that has one.
     lines: dict[str, dict[int, Place]]
 
     @classmethod
-    def parse(cls, text: str) -> Report:
+    def parse(cls, text: str, parameters: list[str]) -> Report:
         whole = json.loads(text)
         places = [Place(*place) for place in whole["places"]]
         lines = {
@@ -86,7 +87,7 @@ class Report(NamedTuple):
             for stage, pairs in whole["lines"].items()
         }
         ops = [_op(number, entry, places) for number, entry in enumerate(whole["ops"])]
-        return cls(whole["parameters"], ops, lines)
+        return cls(parameters, ops, lines)
 
     def named(self, *names: str) -> list[Op]:
         return [op for op in self.ops if op.name in names]

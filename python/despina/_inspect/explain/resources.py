@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from despina import _C
 from despina._inspect.chips import WARP_SIZE, chip_for
 from despina._inspect.explain.report import Report, byte_size
 from despina._inspect.watching import counted
@@ -53,7 +54,7 @@ def _assembler_log(kernel: CompiledKernel) -> str:
         return ""
 
 
-def resources(kernel: CompiledKernel, report: Report) -> Iterator[Fact]:
+def card_resources(kernel: CompiledKernel, report: Report) -> Iterator[Fact]:
     recipe, chip = kernel.recipe, chip_for(kernel._target.chip)
     allocation = allocation_of(kernel)
     yield _warps(kernel, report)
@@ -110,12 +111,26 @@ def _shared_uses(report: Report) -> str:
     return f"; the tiles that are staged there add up to {byte_size(rings)}" if rings else ""
 
 
-def guards(kernel: CompiledKernel, report: Report) -> Iterator[str]:
+def host_resources(kernel: CompiledKernel) -> Iterator[Fact]:
+    processor = kernel._target.processor
+    if not processor or not kernel._native.is_host_code:
+        why = " It has inline PTX, which the native back end cannot run" if processor else ""
+        yield Fact(
+            "Back end", "reference", f"evaluates the IR op by op, and optimises nothing.{why}"
+        )
+        return
+    yield Fact("Vectors", f"{processor['vector_bits']} bits", f"on {processor['name']}")
+    yield Fact("Threads", str(_C.host_threads()), "at most, each running whole programs")
+    scratch = byte_size(kernel.recipe["scratch_bytes"])
+    yield Fact("Scratch", scratch, "for each thread, to hold the tiles that outlive a fused loop")
+
+
+def guards(kernel: CompiledKernel, names: list[str]) -> Iterator[str]:
     """Each thing that the code takes on trust, and the launcher checks."""
-    recipe, names = kernel.recipe, report.parameters
+    recipe = kernel.recipe if kernel._has_binary else {"disjoint": ()}
     for first, second in recipe["disjoint"]:
         yield f"`{names[first]}` and `{names[second]}` do not overlap"
-    if bounds := len(recipe["non_negative"]):
+    if bounds := len(recipe.get("non_negative", ())):
         yield f"{counted(bounds, 'bound')} on indices, extents and strides"
-    if maps := len(recipe["tensor_maps"]):
+    if maps := len(recipe.get("tensor_maps", ())):
         yield f"{counted(maps, 'tensor map')} can be made"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from despina._inspect.watching import printable
 
 _WIDTH = 100
 _GUTTER = 6
+#: Keeps a count with its instruction.
+_UNBREAKABLE = "\N{NO-BREAK SPACE}"
 _BOLD, _DIM, _GREEN, _YELLOW, _CYAN = 1, 2, 32, 33, 36
 LEGEND = (
     "Under a line, + is what the compiler did, - what it declined, and > what would allow that."
@@ -64,14 +67,14 @@ def _note(note: Note, margin: str) -> Iterator[_Styled]:
 
 def _filled(margin: str, lead: str, words: str, style: int | None) -> Iterator[_Styled]:
     lines = textwrap.wrap(
-        words,
+        re.sub(r" (?=x\d+\b)", _UNBREAKABLE, words),
         _WIDTH,
         initial_indent=margin + lead,
         subsequent_indent=margin + " " * len(lead),
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return ((line, style) for line in lines)
+    return ((line.replace(_UNBREAKABLE, " "), style) for line in lines)
 
 
 def instruction_list(counts: Counter[str]) -> str:
