@@ -25,21 +25,8 @@ std::optional<bool> hostHas(StringRef feature) {
   return found == features.end() ? std::nullopt : std::optional(found->second);
 }
 
-/// A level of the x86-64 psABI, with those of `extras` that the host has. Naming no model lets
-/// machines share cached and exported code.
-Target x86Target(const char *level, ArrayRef<StringRef> extras = {}) {
-  SmallVector<StringRef> features;
-  X86::getFeaturesForCPU(level, features);
-  copy_if(extras, std::back_inserter(features),
-          [](StringRef extra) { return hostHas(extra).value_or(false); });
-  StringMap<bool> implied;
-  for (const StringRef feature : features) {
-    implied[feature] = true;
-    X86::updateImpliedFeatures(feature, true, implied);
-  }
-  features = to_vector(implied.keys());
-  sort(features);
-  Target target{"baseline", hostTriple().str(), level, "+" + join(features, ",+")};
+Target x86TargetWith(const std::string &level, const std::string &features) {
+  Target target{"baseline", hostTriple().str(), level, features};
   if (target.has("avx2")) {
     target.name = "avx2";
     target.vectorBytes = 32;
@@ -55,6 +42,23 @@ Target x86Target(const char *level, ArrayRef<StringRef> extras = {}) {
   target.hasBf16Dot = target.has("avx512bf16");
   target.hasInt8Dot = target.has("avx512vnni") || target.has("avxvnni");
   return target;
+}
+
+/// A level of the x86-64 psABI, with those of `extras` that the host has. Naming no model lets
+/// machines share cached and exported code.
+Target x86Target(const char *level, ArrayRef<StringRef> extras = {}) {
+  SmallVector<StringRef> features;
+  X86::getFeaturesForCPU(level, features);
+  copy_if(extras, std::back_inserter(features),
+          [](StringRef extra) { return hostHas(extra).value_or(false); });
+  StringMap<bool> implied;
+  for (const StringRef feature : features) {
+    implied[feature] = true;
+    X86::updateImpliedFeatures(feature, true, implied);
+  }
+  features = to_vector(implied.keys());
+  sort(features);
+  return x86TargetWith(level, "+" + join(features, ",+"));
 }
 
 Target genericTarget() {
@@ -116,6 +120,11 @@ const Target &portableTarget(std::string_view level) {
                                 join(make_first_range(targets), ", ") + ", got '" +
                                 std::string(level) + "'");
   return found->second;
+}
+
+Target describedTarget(const std::string &processor, const std::string &features) {
+  const Target &level = portableTarget(processor);
+  return hostTriple().getArch() == Triple::x86_64 ? x86TargetWith(processor, features) : level;
 }
 
 } // namespace despina::cpu

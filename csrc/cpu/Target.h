@@ -42,4 +42,7 @@ const Target &hostTarget(std::string_view limit = "");
 /// processor, which need not even have it. Throws std::invalid_argument if there is no such level.
 const Target &portableTarget(std::string_view level);
 
+/// The target with this `processor` and these `features`, as a reproducer names it.
+Target describedTarget(const std::string &processor, const std::string &features);
+
 } // namespace despina::cpu

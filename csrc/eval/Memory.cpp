@@ -14,9 +14,9 @@ namespace {
 
 /// What is known of one access before it runs.
 struct Site {
-  Site(Operation *op, const char *kind, Value pointers, Type values)
+  Site(Operation *op, Planner &planner, const char *kind, Value pointers, Type values)
       : kind(kind), bytes(tile::elementBytes(values)), shape(tile::shapeOf(values)),
-        targets(tile::targetsOf(pointers)), where(tile::sourceStack(op->getLoc())) {
+        targets(planner.targets.of(pointers)), where(tile::sourceStack(op->getLoc())) {
     auto kernel = op->getParentOfType<func::FuncOp>();
     for (unsigned parameter : targets.parameters) {
       auto name = kernel.getArgAttrOfType<StringAttr>(parameter, tile::NameAttr);
@@ -162,7 +162,7 @@ static void forEachActive(Frame &frame, Slot pointers, Slot mask, auto visit) {
 }
 
 static Step planLoad(tile::LoadOp op, Planner &planner) {
-  return [site = Site(op, "load", op.getPointers(), op.getType()),
+  return [site = Site(op, planner, "load", op.getPointers(), op.getType()),
           pointers = planner[op.getPointers()], mask = planner[op.getMask()],
           other = planner[op.getOther()], result = planner[op.getResult()]](Frame &frame) {
     std::span<uint64_t> out = frame[result];
@@ -176,7 +176,7 @@ static Step planLoad(tile::LoadOp op, Planner &planner) {
 }
 
 static Step planStore(tile::StoreOp op, Planner &planner) {
-  return [site = Site(op, "store", op.getPointers(), op.getValue().getType()),
+  return [site = Site(op, planner, "store", op.getPointers(), op.getValue().getType()),
           pointers = planner[op.getPointers()], mask = planner[op.getMask()],
           value = planner[op.getValue()]](Frame &frame) {
     Port port(frame, site, true);
@@ -228,7 +228,7 @@ static Update updateFor(tile::AtomicKind kind, Type values) {
 }
 
 static Step planAtomic(tile::AtomicOp op, Planner &planner) {
-  return [site = Site(op, "atomic", op.getPointers(), op.getType()),
+  return [site = Site(op, planner, "atomic", op.getPointers(), op.getType()),
           pointers = planner[op.getPointers()], mask = planner[op.getMask()],
           value = planner[op.getValue()], result = planner[op.getResult()],
           update = updateFor(op.getKind(), op.getType())](Frame &frame) {
@@ -243,7 +243,7 @@ static Step planAtomic(tile::AtomicOp op, Planner &planner) {
 }
 
 static Step planCompareExchange(tile::CompareExchangeOp op, Planner &planner) {
-  return [site = Site(op, "atomic", op.getPointers(), op.getType()),
+  return [site = Site(op, planner, "atomic", op.getPointers(), op.getType()),
           pointers = planner[op.getPointers()], expected = planner[op.getExpected()],
           value = planner[op.getValue()], result = planner[op.getResult()]](Frame &frame) {
     std::span<uint64_t> old = frame[result];
@@ -258,8 +258,8 @@ static Step planCompareExchange(tile::CompareExchangeOp op, Planner &planner) {
 
 static Step planRead(tile::ReadOp op, Planner &planner) {
   uint64_t padding = op.getPadWithNaN() ? Float(op.getType()).encode(NAN) : 0;
-  return [padding, site = Site(op, "load", op.getBase(), op.getType()), box = Box(op, planner),
-          result = planner[op.getResult()]](Frame &frame) {
+  return [padding, site = Site(op, planner, "load", op.getBase(), op.getType()),
+          box = Box(op, planner), result = planner[op.getResult()]](Frame &frame) {
     std::span<uint64_t> out = frame[result];
     llvm::fill(out, padding);
     Port port(frame, site, false);
@@ -268,8 +268,8 @@ static Step planRead(tile::ReadOp op, Planner &planner) {
 }
 
 static Step planWrite(tile::WriteOp op, Planner &planner) {
-  return [site = Site(op, "store", op.getBase(), op.getValue().getType()), box = Box(op, planner),
-          value = planner[op.getValue()]](Frame &frame) {
+  return [site = Site(op, planner, "store", op.getBase(), op.getValue().getType()),
+          box = Box(op, planner), value = planner[op.getValue()]](Frame &frame) {
     std::span<uint64_t> in = frame[value];
     Port port(frame, site, true);
     box.forEach(frame, site, [&](size_t i, uint64_t at) { port.write(i, at, in[i]); });

@@ -5,6 +5,7 @@
 
 #include "eval/Frame.h"
 #include "eval/Numbers.h"
+#include "tile/analysis/Effects.h"
 
 namespace despina::eval {
 
@@ -33,6 +34,7 @@ public:
   size_t cellCount() const { return cells; }
 
   const Options &options;
+  tile::TargetFinder targets;
 
 private:
   Step planOp(mlir::Operation *op);

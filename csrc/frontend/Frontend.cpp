@@ -64,7 +64,11 @@ Lowered lower(py::handle function, const py::sequence &arguments, const Options 
   }
   if (options.widensAddresses)
     tile::widenAddresses(lowered.module);
-  lowered.module.verify("the frontend");
+  try {
+    lowered.module.verify("the frontend");
+  } catch (const CompilerBug &fault) {
+    throw InvalidIr(fault, lowered.module.print(/*withLocations=*/true));
+  }
   return lowered;
 }
 

@@ -65,6 +65,13 @@ struct Lowered {
   std::vector<GlobalRead> globals;
 };
 
+/// The frontend made IR that does not verify.
+struct InvalidIr : CompilerBug {
+  InvalidIr(const CompilerBug &cause, std::string text)
+      : CompilerBug(cause), text(std::move(text)) {}
+  std::string text;
+};
+
 /// Lowers `function`, a `despina._source.SourceFunction`. The caller holds the GIL.
 ///
 /// `arguments` has one entry per Python parameter: a RuntimeArgument, a DescriptorArgument, a

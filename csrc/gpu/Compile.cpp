@@ -24,12 +24,16 @@ public:
 
   Kernel compile() {
     run("the frontend", [](func::FuncOp) {});
+    context.emplace(options);
     run("attach-hints", tile::attachHints);
+    run("scout-exits", scoutExits);
     run("simplify", tile::simplify);
     run("scalarize-induction", tile::scalarizeInduction);
     run("narrow-loads", tile::narrowLoads);
     run("fuse-accumulators", tile::fuseAccumulators);
+    run("unroll-loops", unrollLoops);
     run("simplify", tile::simplify);
+    earlyRemarks = std::move(context->remarks);
     list("tile");
 
     OwningOpRef<func::FuncOp> simplified = module.kernel().clone();
@@ -94,6 +98,7 @@ private:
     auto begin = [&] {
       module.setKernel(simplified.clone());
       context.emplace(options, frugality);
+      context->remarks = earlyRemarks;
       run("legalize-dots", legalizeDots);
       run("pad-tiles", padTiles);
     };
@@ -172,6 +177,8 @@ private:
   std::optional<Context> context;
   /// Only if the listings are kept.
   std::optional<Report> report;
+  /// Those of the passes that run once, however often the kernel is lowered.
+  std::vector<Remark> earlyRemarks;
   Kernel kernel;
 };
 

@@ -9,6 +9,7 @@
 #include "frontend/semantics/Shapes.h"
 #include "frontend/semantics/Widening.h"
 #include "frontend/walker/Walker.h"
+#include "runtime/compile/Pipeline.h"
 
 #include <pybind11/stl.h>
 
@@ -59,6 +60,18 @@ using namespace py::literals;
 
 namespace {
 
+Lowered lowerOrReport(py::handle function, const py::sequence &arguments, const Options &options) {
+  try {
+    return lower(function, arguments, options);
+  } catch (const InvalidIr &fault) {
+    runtime::reportBug({.name = field<"__name__">(function).cast<std::string>(),
+                        .tileText = fault.text,
+                        .target = {runtime::Backend::Reference},
+                        .settings = runtime::currentSettings()},
+                       fault);
+  }
+}
+
 void bindLowering(py::module_ &module) {
   py::class_<RuntimeArgument>(module, "RuntimeArgument")
       .def(py::init<std::string, unsigned>(), "type"_a, "divisibility"_a = 1)
@@ -88,7 +101,7 @@ void bindLowering(py::module_ &module) {
       .def("globals_are_current", [](const Lowered &self) {
         return std::ranges::all_of(self.globals, &GlobalRead::isCurrent);
       });
-  module.def("lower", &lower, "function"_a, "arguments"_a, "options"_a);
+  module.def("lower", &lowerOrReport, "function"_a, "arguments"_a, "options"_a);
 }
 
 void bindWalker(py::module_ &module) {

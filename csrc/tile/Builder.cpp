@@ -149,13 +149,17 @@ bool Builder::isZero(Value value) const {
 }
 
 bool Builder::isEvidentlyPositive(Value value) const {
-  if (std::optional<int64_t> constant = knownInteger(value))
-    return *constant > 0;
-  mlir::Operation *op = unwrap(value).getDefiningOp();
-  return llvm::isa_and_nonnull<NumProgramsOp, HintOp, mlir::arith::AddIOp, mlir::arith::MulIOp,
-                               mlir::arith::ExtSIOp, mlir::arith::ExtUIOp>(op) &&
-         llvm::all_of(op->getOperands(),
-                      [&](mlir::Value operand) { return isEvidentlyPositive(wrap(operand)); });
+  llvm::SetVector<mlir::Value> parts;
+  parts.insert(unwrap(value));
+  for (size_t next = 0; next < parts.size(); ++next) {
+    mlir::Operation *op = parts[next].getDefiningOp();
+    if (llvm::isa_and_nonnull<NumProgramsOp, HintOp, mlir::arith::AddIOp, mlir::arith::MulIOp,
+                              mlir::arith::ExtSIOp, mlir::arith::ExtUIOp>(op))
+      parts.insert_range(op->getOperands());
+    else if (knownInteger(wrap(parts[next])).value_or(0) <= 0)
+      return false;
+  }
+  return true;
 }
 
 Builder::Value Builder::apply(std::string_view name, const Values &operands, Type result) {

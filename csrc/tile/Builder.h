@@ -137,14 +137,17 @@ public:
     std::optional<unsigned> numStages;
     bool flatten = false;
     bool warpSpecialize = false;
+    unsigned unrollFactor = 1;
   };
   // These give one value per yield, but only a value that can differ becomes a result of the op.
   Values ifElse(Value condition, const Body &whenTrue, const Body &whenFalse);
   /// The block's arguments are the index, then one for each of `initial`.
   Values forLoop(Value lower, Value upper, Value step, const Values &initial, const Body &body,
                  const LoopHints &hints);
-  /// Both blocks have one argument for each of `initial`; `test` computes `condition`.
-  Values whileLoop(const Values &initial, Block test, Value condition, const Body &body);
+  /// Both blocks have one argument for each of `initial`; `test` computes `condition`. With
+  /// `counted`, the loop stands for a `for` that may leave early, and its first value is the index.
+  Values whileLoop(const Values &initial, Block test, Value condition, const Body &body,
+                   const LoopHints *counted = nullptr);
   Values reduce(const Values &sources, unsigned axis, const Body &combiner);
   Values scan(const Values &sources, unsigned axis, bool reverse, const Body &combiner);
 

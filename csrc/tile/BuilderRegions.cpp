@@ -1,5 +1,6 @@
 // The builder's blocks, and the ops that own them: conditionals, loops, reductions and scans.
 #include "tile/BuilderState.h"
+#include "tile/ir/LoopAttributes.h"
 
 namespace despina::tile {
 
@@ -67,6 +68,18 @@ mlir::Value parameterBehind(mlir::Value pointer) {
   return llvm::isa_and_nonnull<mlir::func::FuncOp>(owner) ? pointer : mlir::Value();
 }
 
+void setHints(mlir::Operation *loop, const Builder::LoopHints &hints) {
+  mlir::Builder attributes(loop);
+  if (hints.numStages)
+    loop->setAttr(NumStagesAttr, attributes.getI32IntegerAttr(static_cast<int>(*hints.numStages)));
+  if (hints.flatten)
+    loop->setAttr(FlattenAttr, attributes.getUnitAttr());
+  if (hints.warpSpecialize)
+    loop->setAttr(WarpSpecializeAttr, attributes.getUnitAttr());
+  if (hints.unrollFactor > 1)
+    loop->setAttr(UnrollAttr, attributes.getI64IntegerAttr(hints.unrollFactor));
+}
+
 } // namespace
 
 void Builder::State::attach(Block block, mlir::Region &region) {
@@ -132,6 +145,7 @@ Builder::Value Builder::placeholderFor(Value handle, Block block) {
 Builder::Values Builder::ifElse(Value condition, const Body &whenTrue, const Body &whenFalse) {
   Value yes = integerConstant(integerType(1), 1), no = integerConstant(integerType(1), 0);
   ValueList known, trueYields, falseYields;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Value>, unsigned> resultFor;
   for (auto [first, second] : llvm::zip_equal(whenTrue.yields, whenFalse.yields)) {
     if (first == second) {
       known.push_back(unwrap(first));
@@ -139,8 +153,10 @@ Builder::Values Builder::ifElse(Value condition, const Body &whenTrue, const Bod
       known.push_back(unwrap(condition));
     } else {
       known.emplace_back();
-      trueYields.push_back(unwrap(first));
-      falseYields.push_back(unwrap(second));
+      if (resultFor.try_emplace({unwrap(first), unwrap(second)}, trueYields.size()).second) {
+        trueYields.push_back(unwrap(first));
+        falseYields.push_back(unwrap(second));
+      }
     }
   }
   bool needsElse = !trueYields.empty() || !unwrap(whenFalse.block)->empty();
@@ -155,7 +171,10 @@ Builder::Values Builder::ifElse(Value condition, const Body &whenTrue, const Bod
     terminate<scf::YieldOp>(unwrap(whenFalse.block), state->location, falseYields);
     state->attach(whenFalse.block, op.getElseRegion());
   }
-  return fillGaps(known, op.getResults());
+  for (auto [value, first, second] : llvm::zip_equal(known, whenTrue.yields, whenFalse.yields))
+    if (!value)
+      value = op.getResult(resultFor.at({unwrap(first), unwrap(second)}));
+  return wrapAll(known);
 }
 
 Builder::Values Builder::forLoop(Value lower, Value upper, Value step, const Values &initial,
@@ -167,17 +186,12 @@ Builder::Values Builder::forLoop(Value lower, Value upper, Value step, const Val
 
   auto op = state->create<scf::ForOp>(unwrap(lower), unwrap(upper), unwrap(step), carried.changing);
   state->attach(body.block, op.getRegion());
-  if (hints.numStages)
-    op->setAttr(NumStagesAttr, state->ops.getI32IntegerAttr(static_cast<int>(*hints.numStages)));
-  if (hints.flatten)
-    op->setAttr(FlattenAttr, state->ops.getUnitAttr());
-  if (hints.warpSpecialize)
-    op->setAttr(WarpSpecializeAttr, state->ops.getUnitAttr());
+  setHints(op, hints);
   return fillGaps(carried.invariant, op.getResults());
 }
 
 Builder::Values Builder::whileLoop(const Values &initial, Block test, Value condition,
-                                   const Body &body) {
+                                   const Body &body, const LoopHints *counted) {
   mlir::Block *before = unwrap(test), *after = unwrap(body.block);
   auto decision =
       terminate<scf::ConditionOp>(before, state->location, unwrap(condition), mlir::ValueRange());
@@ -190,6 +204,10 @@ Builder::Values Builder::whileLoop(const Values &initial, Block test, Value cond
   auto op = state->create<scf::WhileOp>(before->getArgumentTypes(), carried.changing);
   state->attach(test, op.getBefore());
   state->attach(body.block, op.getAfter());
+  if (counted) {
+    setHints(op, *counted);
+    op->setAttr(CountedAttr, state->ops.getUnitAttr());
+  }
   return fillGaps(carried.invariant, op.getResults());
 }
 

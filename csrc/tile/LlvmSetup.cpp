@@ -11,6 +11,16 @@ using namespace llvm;
 
 namespace despina {
 
+void throwOnLlvmFailures() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    install_fatal_error_handler([](void *, const char *reason, bool) {
+      throw LlvmFailure(std::string("LLVM failed: ") + reason);
+    });
+    install_bad_alloc_error_handler([](void *, const char *, bool) { throw std::bad_alloc(); });
+  });
+}
+
 void setUpLlvm(void (*registerTarget)()) {
   static std::mutex mutex;
   static std::set<void (*)()> registered;
@@ -22,9 +32,7 @@ void setUpLlvm(void (*registerTarget)()) {
     initializeTarget(passes);
     initializeTransformUtils(passes);
     initializeScalarOpts(passes);
-    install_fatal_error_handler([](void *, const char *reason, bool) {
-      throw LlvmFailure(std::string("LLVM failed: ") + reason);
-    });
+    throwOnLlvmFailures();
   }
   if (registered.insert(registerTarget).second)
     registerTarget();

@@ -12,7 +12,11 @@ struct LlvmFailure : CompilerBug {
   using CompilerBug::CompilerBug;
 };
 
-/// Registers the common passes, makes fatal errors throw LlvmFailure, and calls `registerTarget`
+/// Makes the fatal errors of LLVM and MLIR throw LlvmFailure, and a failed allocation
+/// std::bad_alloc.
+void throwOnLlvmFailures();
+
+/// Registers the common passes, calls `throwOnLlvmFailures`, and calls `registerTarget`
 /// if it has not been called yet. Any thread may call it.
 void setUpLlvm(void (*registerTarget)());
 

@@ -1,5 +1,6 @@
 #include "tile/Module.h"
 
+#include "tile/LlvmSetup.h"
 #include "tile/ir/Tile.h"
 
 #include <mlir/IR/Verifier.h>
@@ -33,6 +34,7 @@ struct DiagnosticLog {
 } // namespace
 
 Module::Module() : state(std::make_unique<State>()) {
+  throwOnLlvmFailures();
   state->context.loadDialect<TileDialect, arith::ArithDialect, math::MathDialect, scf::SCFDialect,
                              func::FuncDialect>();
 }

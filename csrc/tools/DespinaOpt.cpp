@@ -5,9 +5,13 @@
 //
 // FILE holds one function, or several between lines of "// -----". Remarks are printed as
 // comments before each.
+//
+// A reproducer, or a dump's `.input` file, brings its own options. With no pass named it is
+// compiled as it first was, and a crash is left for a debugger to catch.
 #include "gpu/passes/Passes.h"
 #include "tile/analysis/Accesses.h"
 #include "tile/passes/Passes.h"
+#include "tools/Replay.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -48,6 +52,8 @@ const std::map<llvm::StringRef, Pass> &passes() {
                context.remark(op, gpu::fastpath::Raise, reason);
              });
        }},
+      {"scout-exits", gpu::scoutExits},
+      {"unroll-loops", gpu::unrollLoops},
       {"legalize-dots", gpu::legalizeDots},
       {"pad-tiles", gpu::padTiles},
       {"plan-producer", gpu::planProducer},
@@ -76,8 +82,8 @@ struct Request {
   std::vector<llvm::StringRef> passes;
 };
 
-Request parseArguments(llvm::ArrayRef<char *> arguments) {
-  Request request;
+Request parseArguments(llvm::ArrayRef<char *> arguments, const gpu::Options &usual = {}) {
+  Request request{.options = usual};
   std::map<llvm::StringRef, unsigned *> numbers{{"arch", &request.options.arch},
                                                 {"num-warps", &request.options.numWarps},
                                                 {"num-stages", &request.options.numStages}};
@@ -117,10 +123,18 @@ void process(const std::string &text, const Request &request) {
 } // namespace
 
 int main(int argc, char **argv) try {
-  Request request = parseArguments(llvm::ArrayRef(argv + 1, argc - 1));
+  const llvm::ArrayRef<char *> arguments(argv + 1, argc - 1);
+  Request request = parseArguments(arguments);
   auto file = llvm::MemoryBuffer::getFileOrSTDIN(request.file);
   if (!file)
     throw std::invalid_argument("cannot read " + request.file);
+  if (auto reproducer = tools::Reproducer::read((*file)->getBuffer().str())) {
+    if (request.passes.empty()) {
+      llvm::outs() << reproducer->replay();
+      return 0;
+    }
+    request = parseArguments(arguments, reproducer->gpuOptions());
+  }
   for (llvm::StringRef text : llvm::split((*file)->getBuffer(), "\n// -----\n"))
     process(text.str(), request);
   return 0;

@@ -70,6 +70,11 @@ void Walker::unlessSkipped(const Action &work) {
     work();
   };
   auto skip = [&] {
+    // A flag that is this very condition is known here too, and so stays one value with it.
+    for (py::object *flag : {&exits().stops, &exits().returned})
+      if (isTensor(*flag) && isTensor(exits().skips) &&
+          valueIn(*flag).handle == valueIn(exits().skips).handle)
+        *flag = py::bool_(true);
     exits().skips = py::bool_(true);
     if (!scope().isInLoop())
       exits().returned = py::bool_(true);

@@ -14,9 +14,13 @@ constexpr unsigned UncheckedRecursion = 48;
 /// Room for the Python code that the deepest level calls, and for reporting a mistake.
 constexpr size_t SpareStackBytes = 96 << 10;
 
+/// What verifying, printing, parsing or evaluating the IR takes for each region that it is inside.
+constexpr size_t StackBytesPerRegion = 3 << 10;
+
 } // namespace
 
 void Budget::countStatement() {
+  overdue += trips > MaxUnrolledTrips;
   if (++statements > MaxStatements)
     throw Mistake("the kernel is past the limit on size: at most ", MaxStatements,
                   " statements, once loops are unrolled and calls inlined");
@@ -32,9 +36,10 @@ void Budget::countCall(unsigned depth) {
 }
 
 Budget::Recursion::Recursion(Budget &budget) : budget(budget) {
-  if (budget.recursion >= UncheckedRecursion && stackBytesLeft() < SpareStackBytes)
+  if (budget.recursion >= UncheckedRecursion &&
+      stackBytesLeft() < SpareStackBytes + budget.nesting * StackBytesPerRegion)
     throw Mistake("the kernel is past the limit on nesting that this thread's stack allows\n",
-                  "help: split a long expression, or raise threading.stack_size()");
+                  "help: nest less deeply, or raise threading.stack_size()");
   ++budget.recursion;
 }
 
@@ -47,21 +52,27 @@ Budget::Nesting::Nesting(Budget &budget) : recursion(budget) {
 }
 
 Budget::Unrolling::Unrolling(Budget &budget, py::handle iterable)
-    : budget(budget), outerTrips(budget.trips), outerCalls(budget.calls) {
+    : budget(budget), outerTrips(budget.trips), outerCalls(budget.calls),
+      outerOverdue(budget.overdue) {
   py::tuple measured = hook<"measure_iterable">()(iterable, MaxUnrolledTrips + 1);
   items = measured[0];
   budget.trips = std::min(outerTrips * measured[1].cast<uint64_t>(), MaxUnrolledTrips + 1);
-  if (outerTrips <= MaxUnrolledTrips)
-    budget.deadline = budget.statements + GraceStatements;
+}
+
+Budget::Unrolling::~Unrolling() {
+  budget.trips = outerTrips;
+  if (!isExhausted)
+    budget.overdue = outerOverdue;
 }
 
 py::object Budget::Unrolling::next() {
   auto item = py::reinterpret_steal<py::object>(PyIter_Next(items.ptr()));
   if (PyErr_Occurred())
     throw py::error_already_set();
-  if (!item)
+  isExhausted = !item;
+  if (isExhausted)
     return item;
-  if (budget.trips > MaxUnrolledTrips && budget.statements > budget.deadline)
+  if (budget.trips > MaxUnrolledTrips && budget.overdue > GraceStatements)
     throw Mistake("the loop is past the limit on unrolling: at most ", MaxUnrolledTrips,
                   " trips, counting the unrolled loops around it\n",
                   "help: a loop over range() or tl.range() is not unrolled");

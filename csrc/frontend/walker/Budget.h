@@ -37,7 +37,7 @@ public:
   public:
     Unrolling(Budget &budget, py::handle iterable);
     Unrolling(const Unrolling &) = delete;
-    ~Unrolling() { budget.trips = outerTrips; }
+    ~Unrolling();
 
     /// Begins a trip, and gives its item. Null after the last.
     py::object next();
@@ -47,6 +47,8 @@ public:
     py::object items;
     uint64_t outerTrips;
     unsigned outerCalls;
+    uint64_t outerOverdue;
+    bool isExhausted = false;
   };
 
 private:
@@ -56,8 +58,8 @@ private:
   unsigned nesting = 0;
   /// The product of the lengths of the loops that are being unrolled, up to one past its limit.
   uint64_t trips = 1;
-  /// The count of statements at which a nest of loops with too many trips is refused.
-  uint64_t deadline = 0;
+  /// The statements walked while `trips` was too high, but for those of loops that left early.
+  uint64_t overdue = 0;
 };
 
 } // namespace despina::frontend

@@ -65,6 +65,13 @@ Value anyOf(const Value &tile) {
   return reduce({reshape(tile, {elementCount(tile.shape)})}, 0, either)[0];
 }
 
+Builder::LoopHints hintsOf(py::handle range) {
+  py::object stages = field<"num_stages">(range);
+  return {stages.is_none() ? std::nullopt : std::optional(stages.cast<unsigned>()),
+          field<"flatten">(range).cast<bool>(), field<"warp_specialize">(range).cast<bool>(),
+          field<"loop_unroll_factor">(range).cast<unsigned>()};
+}
+
 void checkNoElse(Node loop) {
   if (py::len(field<"orelse">(loop)) > 0)
     throw Unsupported("a loop in a kernel cannot have an 'else'");
@@ -252,14 +259,10 @@ void Walker::executeRange(Node node, py::handle range) {
   Loop loop = walkLoopBody(node, assignedNames(body), bindIndex, [&] { executeAll(body); });
 
   Builder::Values initial = loop.initialHandles();
-  if (isFalse(loop.stopsIn(loop.initial))) {
-    Builder::LoopHints hints{
-        {}, field<"flatten">(range).cast<bool>(), field<"warp_specialize">(range).cast<bool>()};
-    if (py::object stages = field<"num_stages">(range); !stages.is_none())
-      hints.numStages = stages.cast<unsigned>();
+  Builder::LoopHints hints = hintsOf(range);
+  if (isFalse(loop.stopsIn(loop.initial)))
     return leaveLoop(loop, builder.forLoop(bounds.lower.handle, bounds.upper.handle,
                                            bounds.step.handle, initial, loop.body, hints));
-  }
 
   Builder::Block test = builder.newBlock();
   Value continues;
@@ -274,7 +277,7 @@ void Walker::executeRange(Node node, py::handle range) {
     loop.body.yields.insert(loop.body.yields.begin(), bounds.after(counter).handle);
   }
   initial.insert(initial.begin(), bounds.lower.handle);
-  Builder::Values results = builder.whileLoop(initial, test, continues.handle, loop.body);
+  Builder::Values results = builder.whileLoop(initial, test, continues.handle, loop.body, &hints);
   leaveLoop(loop, {results.begin() + 1, results.end()});
 }
 

@@ -55,7 +55,7 @@ Range::Range(const Value &start, const Value &stop, const Value &stride, bool pe
 Value Range::after(const Value &counter) const {
   DType natural = DType::integer(counter.dtype.bits(), /*isSigned=*/false);
   Value stride = minimum(cast(subtract(upper, counter), natural), step, /*propagateNaN=*/false);
-  return add(counter, cast(stride, counter.dtype));
+  return sealed(add(counter, cast(stride, counter.dtype)));
 }
 
 Value Range::indexAt(const Value &counter) const {

@@ -186,10 +186,13 @@ static Value *multiplyHigh(IRBuilder<> &ir, Operands x) {
 static bool hasUpperHalf(mlir::Operation *multiply) {
   mlir::Value lhs = multiply->getOperand(0);
   mlir::Value rhs = multiply->getOperand(1);
-  return tile::elementBits(lhs.getType()) == 32 && any_of(lhs.getUsers(), [&](auto *user) {
-           auto high = dyn_cast<tile::MultiplyHighOp>(user);
-           return high && (high.getLhs() == lhs ? high.getRhs() : high.getLhs()) == rhs;
-         });
+  // A stride may have thousands of users, and each would search them all.
+  if (tile::elementBits(lhs.getType()) != 32 || lhs.hasNUsesOrMore(64))
+    return false;
+  return any_of(lhs.getUsers(), [&](auto *user) {
+    auto high = dyn_cast<tile::MultiplyHighOp>(user);
+    return high && (high.getLhs() == lhs ? high.getRhs() : high.getLhs()) == rhs;
+  });
 }
 
 static Registers emitBinary(Emitter &emitter, mlir::Operation *op, Opcode opcode) {

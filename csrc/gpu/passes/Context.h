@@ -23,11 +23,13 @@ inline constexpr std::string_view Persist = "persist";
 inline constexpr std::string_view Hoist = "hoist-wgmma";
 inline constexpr std::string_view PingPong = "ping-pong";
 inline constexpr std::string_view PartialVectors = "partial-vectors";
+inline constexpr std::string_view Scout = "scout-exits";
+inline constexpr std::string_view Unroll = "unroll";
 inline constexpr std::string_view Guards = "guards";
 
-inline constexpr std::array All{Wgmma,      Mma,      Pipeline,       Prefetch, PinLoads,
-                                AsyncWgmma, Tma,      ProducerCopies, Raise,    Persist,
-                                Hoist,      PingPong, PartialVectors, Guards};
+inline constexpr std::array All{
+    Wgmma, Mma,     Pipeline, Prefetch, PinLoads,       AsyncWgmma, Tma,    ProducerCopies,
+    Raise, Persist, Hoist,    PingPong, PartialVectors, Scout,      Unroll, Guards};
 } // namespace fastpath
 
 /// What a kernel has had to give up to fit in shared memory.

@@ -45,10 +45,10 @@ DotChoice chooseInstruction(tile::DotOp dot, const Context &context) {
   return {DotInstruction::Mma, reason};
 }
 
-/// Whether any use that `value` reaches through arithmetic satisfies `wanted`.
-static bool reaches(Value value, function_ref<bool(OpOperand &)> wanted) {
+/// Whether any use that `values` reach through arithmetic satisfies `wanted`.
+static bool reaches(ValueRange values, function_ref<bool(OpOperand &)> wanted) {
   SetVector<Value> reached;
-  reached.insert(value);
+  reached.insert_range(values);
   for (size_t next = 0; next < reached.size(); ++next) {
     for (OpOperand &use : reached[next].getUses()) {
       if (wanted(use))
@@ -75,10 +75,11 @@ bool feedsLoad(Value value) {
 /// Whether some `mma.sync` result in the block becomes the left operand of another, as in
 /// attention. All of them then keep rows within warps, so that none needs converting.
 static bool hasChainedProducts(Block &block) {
-  return llvm::any_of(block.getOps<MmaOp>(), [](MmaOp first) {
-    return reaches(first, [](OpOperand &use) {
-      return isa<MmaOp>(use.getOwner()) && use.getOperandNumber() == 0;
-    });
+  SmallVector<Value> products;
+  for (MmaOp product : block.getOps<MmaOp>())
+    products.push_back(product);
+  return reaches(products, [](OpOperand &use) {
+    return isa<MmaOp>(use.getOwner()) && use.getOperandNumber() == 0;
   });
 }
 

@@ -105,12 +105,12 @@ private:
     pending.merge(accesses);
   }
 
-  static Accesses globalAccessesOf(Operation *op) {
+  Accesses globalAccessesOf(Operation *op) {
     if (auto copy = dyn_cast<AsyncCopyOp>(op))
-      return {{}, tile::targetsOf(copy.getPointers())};
+      return {{}, targets.of(copy.getPointers())};
     if (isa<GpuDialect>(op->getDialect()) || isMemoryEffectFree(op))
       return {};
-    tile::Effects effects = tile::effectsOf(op);
+    tile::Effects effects = tile::effectsOf(op, targets);
     if (effects.synchronizes)
       return {{}, {{}, true}, {{}, true}};
     auto atomic = dyn_cast<tile::AtomicOp>(op);
@@ -168,6 +168,7 @@ private:
 
   Context &context;
   bool hasProducer;
+  tile::TargetFinder targets;
   DenseMap<Operation *, uint32_t> sizes;
 };
 

@@ -7,6 +7,8 @@ namespace despina::gpu {
 
 using Pass = void(mlir::func::FuncOp kernel, Context &context);
 
+Pass scoutExits;
+Pass unrollLoops;
 Pass legalizeDots;
 Pass padTiles;
 /// Returns whether it succeeded. If not, the kernel and the guards are in no state to go on with.

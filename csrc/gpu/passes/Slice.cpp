@@ -6,6 +6,11 @@ namespace despina::gpu {
 
 static bool isDivisible(Operation *op) { return isa<scf::ForOp, scf::IfOp>(op); }
 
+/// A kernel's body covers all, which saves a climb as long as the nest is deep.
+static bool covers(Region &scope, Region *region) {
+  return region && (isa<func::FuncOp>(scope.getParentOp()) || scope.isAncestor(region));
+}
+
 void Slice::add(Operation *op) {
   visit(op);
   drain();
@@ -22,8 +27,9 @@ void Slice::drain() {
 }
 
 void Slice::visit(Operation *op) {
-  if (!scope.findAncestorOpInRegion(*op) || !ops.insert(op).second)
+  if (ops.contains(op) || !covers(scope, op->getParentRegion()))
     return;
+  ops.insert(op);
   visit(op->getParentOp());
   if (isDivisible(op)) {
     llvm::append_range(worklist, op->getOperands().take_front(isa<scf::ForOp>(op) ? 3 : 1));
@@ -40,7 +46,7 @@ void Slice::visit(Operation *op) {
 }
 
 void Slice::visit(Value value) {
-  if (!scope.isAncestor(value.getParentRegion()) || !values.insert(value).second)
+  if (!covers(scope, value.getParentRegion()) || !values.insert(value).second)
     return;
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     auto loop = dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp());

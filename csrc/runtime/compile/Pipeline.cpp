@@ -242,11 +242,12 @@ void reportBug(const Compilation &compilation, const std::exception &fault) {
   const std::string path =
       writeFile(cacheDirectory.empty() ? "" : cacheDirectory + "/despina-reproducers",
                 fileStem(compilation) + ".mlir", withOptions(compilation));
-  throw ReportedBug("Despina failed on kernel '" + compilation.name + "' for " +
-                        compilation.target.name() + ": " + fault.what() +
-                        "\nThis is a fault in Despina, not in the kernel. Please report it" +
-                        (path.empty() ? "." : ", with the file " + path),
-                    path);
+  throw ReportedBug(
+      "Despina failed on kernel '" + compilation.name + "' for " + compilation.target.name() +
+          ": " + fault.what() +
+          "\nThis is a fault in Despina, not in the kernel. Please report it" +
+          (path.empty() ? "." : ", with the file " + path + ", which despina-opt replays"),
+      path);
 }
 
 } // namespace despina::runtime

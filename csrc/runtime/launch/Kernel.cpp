@@ -5,6 +5,7 @@
 #include "runtime/host/HostKernel.h"
 #include "runtime/launch/Guards.h"
 #include "sim/Simulator.h"
+#include "support/Contain.h"
 
 namespace despina::runtime {
 
@@ -29,9 +30,11 @@ public:
 private:
   eval::Evaluator prepare() const {
     try {
-      tile::Module module;
-      module.parse(compilation.tileText);
-      return eval::Evaluator(module, {compilation.settings->verify, sim::runInlinePtx});
+      return contained([&] {
+        tile::Module module;
+        module.parse(compilation.tileText);
+        return eval::Evaluator(module, {compilation.settings->verify, sim::runInlinePtx});
+      });
     } catch (const KernelError &error) {
       throw RejectedKernel(error);
     } catch (const CompilerBug &fault) {

@@ -27,31 +27,46 @@ static SmallVector<Value> sourcesOf(Value pointers) {
   return onlyMovesPointers ? pointerOperands(op) : SmallVector<Value>();
 }
 
-Targets targetsOf(Value pointers) {
+Targets TargetFinder::of(Value pointers) {
+  // The links that have one source, and so its targets, are remembered along with their end.
+  SmallVector<Value> chain{pointers};
+  while (!known.contains(chain.back()) && chain.back().getDefiningOp()) {
+    SmallVector<Value> sources = sourcesOf(chain.back());
+    if (sources.size() != 1)
+      break;
+    chain.push_back(sources.front());
+  }
+
   Targets targets;
   SetVector<Value> reached;
-  reached.insert(pointers);
+  reached.insert(chain.back());
   for (size_t i = 0; i < reached.size(); ++i) {
-    if (std::optional<unsigned> number = parameterNumber(reached[i])) {
+    if (auto found = known.find(reached[i]); found != known.end()) {
+      targets.merge(found->second);
+    } else if (std::optional<unsigned> number = parameterNumber(reached[i])) {
       targets.parameters.insert(*number);
-      continue;
+    } else {
+      SmallVector<Value> sources = sourcesOf(reached[i]);
+      targets.unknown |= sources.empty();
+      reached.insert_range(sources);
     }
-    SmallVector<Value> sources = sourcesOf(reached[i]);
-    targets.unknown |= sources.empty();
-    reached.insert_range(sources);
   }
+  for (Value link : chain)
+    known[link] = targets;
   return targets;
 }
 
-static Targets targetsOfOperands(Operation *op) {
+Targets targetsOf(Value pointers) { return TargetFinder().of(pointers); }
+
+static Targets targetsOfOperands(Operation *op, TargetFinder &finder) {
   Targets targets;
   for (Value pointers : pointerOperands(op))
-    targets.merge(targetsOf(pointers));
+    targets.merge(finder.of(pointers));
   return targets;
 }
 
-static Effects effectsOfInlinePtx(InlineAsmOp op) {
-  Targets targets = targetsOfOperands(op);
+static Effects effectsOfInlinePtx(InlineAsmOp op, TargetFinder &finder) {
+  Targets targets = targetsOfOperands(op, finder);
   if (op.getPure())
     return {targets, {}, false};
   // Any 64-bit integer may be an address.
@@ -61,36 +76,41 @@ static Effects effectsOfInlinePtx(InlineAsmOp op) {
 }
 
 /// Leaves out what is nested in the op.
-static Effects ownEffects(Operation *op) {
+static Effects ownEffects(Operation *op, TargetFinder &finder) {
   return TypeSwitch<Operation *, Effects>(op)
-      .Case([](LoadOp load) {
-        return Effects{targetsOf(load.getPointers()), {}, load.getIsVolatile()};
+      .Case([&](LoadOp load) {
+        return Effects{finder.of(load.getPointers()), {}, load.getIsVolatile()};
       })
-      .Case([](StoreOp store) { return Effects{{}, targetsOf(store.getPointers())}; })
-      .Case([](ReadOp read) { return Effects{targetsOf(read.getBase()), {}}; })
-      .Case([](WriteOp write) { return Effects{{}, targetsOf(write.getBase())}; })
-      .Case<AtomicOp, CompareExchangeOp>([](auto atomic) {
-        Targets targets = targetsOf(atomic.getPointers());
+      .Case([&](StoreOp store) { return Effects{{}, finder.of(store.getPointers())}; })
+      .Case([&](ReadOp read) { return Effects{finder.of(read.getBase()), {}}; })
+      .Case([&](WriteOp write) { return Effects{{}, finder.of(write.getBase())}; })
+      .Case<AtomicOp, CompareExchangeOp>([&](auto atomic) {
+        Targets targets = finder.of(atomic.getPointers());
         return Effects{targets, targets, atomic.getOrdering() != Ordering::Relaxed};
       })
       .Case([](BarrierOp) { return Effects{{}, {}, true}; })
-      .Case([](InlineAsmOp ptx) { return effectsOfInlinePtx(ptx); })
-      .Default([](Operation *other) {
+      .Case([&](InlineAsmOp ptx) { return effectsOfInlinePtx(ptx, finder); })
+      .Default([&](Operation *other) {
         Effects effects;
         if (auto described = dyn_cast<MemoryEffectOpInterface>(other)) {
           if (described.hasEffect<MemoryEffects::Read>())
-            effects.reads = targetsOfOperands(other);
+            effects.reads = targetsOfOperands(other, finder);
           if (described.hasEffect<MemoryEffects::Write>())
-            effects.writes = targetsOfOperands(other);
+            effects.writes = targetsOfOperands(other, finder);
         }
         return effects;
       });
 }
 
 Effects effectsOf(Operation *op) {
+  TargetFinder finder;
+  return effectsOf(op, finder);
+}
+
+Effects effectsOf(Operation *op, TargetFinder &finder) {
   Effects all;
   op->walk([&](Operation *nested) {
-    Effects own = ownEffects(nested);
+    Effects own = ownEffects(nested, finder);
     all.reads.merge(own.reads);
     all.writes.merge(own.writes);
     all.synchronizes |= own.synchronizes;

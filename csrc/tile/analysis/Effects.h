@@ -32,9 +32,20 @@ struct Effects {
 /// passes on the targets of all its pointer operands.
 Targets targetsOf(mlir::Value pointers);
 
+/// Answers as `targetsOf` does, but follows a long chain of pointers only once for all the accesses
+/// along it. No pointer may be rewritten while it lives.
+class TargetFinder {
+public:
+  Targets of(mlir::Value pointers);
+
+private:
+  llvm::DenseMap<mlir::Value, Targets> known;
+};
+
 /// The effects of `op` and everything nested in it. An op of another dialect that has pointer
 /// operands and a read or write memory effect does that to their targets.
 Effects effectsOf(mlir::Operation *op);
+Effects effectsOf(mlir::Operation *op, TargetFinder &finder);
 
 /// Whether two sets of targets may share a byte. If only an overlap of different parameters could
 /// make them, and `guards` allows, has the launcher rule that out and answers no.

@@ -26,11 +26,16 @@ public:
   Bound of(Value value) {
     if (auto known = bounds.find(value); known != bounds.end())
       return known->second;
+    if (++followed > MostValues)
+      return std::nullopt;
     Bound bound = translate(value);
     return bounds[value] = bound;
   }
 
 private:
+  /// A longer chain would be followed again for each of its links, and then at every launch.
+  static constexpr unsigned MostValues = 512;
+
   Bound constant(int64_t value) { return guards.constant(value); }
 
   Bound apply(LaunchStep::Op op, Bound lhs, Bound rhs, unsigned bits = 64) {
@@ -157,6 +162,7 @@ private:
 
   GuardBuilder &guards;
   DenseMap<Value, Bound> bounds;
+  unsigned followed = 0;
 };
 
 } // namespace

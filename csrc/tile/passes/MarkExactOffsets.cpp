@@ -36,10 +36,10 @@ void markExactOffsets(func::FuncOp kernel, GuardBuilder &guards) {
   kernel.walk([&](OffsetOp op) {
     Value narrow = op.getOffset();
     SetVector<Operation *> exact;
-    if (!isTile(narrow) || elementBits(narrow.getType()) != 32 || !collectArithmetic(narrow, exact))
+    if (!isTile(narrow) || elementBits(narrow.getType()) != 32)
       return;
     std::optional<uint32_t> bound = guards.bound(narrow);
-    if (!bound)
+    if (!bound || !collectArithmetic(narrow, exact))
       return;
     guards.assumeNonNegative(guards.overflowMargin(*bound, 32));
     for (Operation *marked : exact)

@@ -34,8 +34,9 @@ class range(_Bounds):
     """Like `range`, with wishes about how the loop is compiled. None of them changes results.
 
     `num_stages` is how many iterations' loads may be in flight, `flatten` asks to fuse the loop
-    with the one inside it, and `warp_specialize` for warps of their own to do the loading. The
-    other options are accepted and ignored.
+    with the one inside it, and `warp_specialize` for warps of their own to do the loading.
+    `loop_unroll_factor` repeats the body within a trip, on a GPU, unless the loop has a `tl.dot` or
+    `num_stages`. The other options are accepted and ignored.
     """
 
     def __init__(
@@ -54,6 +55,8 @@ class range(_Bounds):
         self.num_stages = num_stages
         if num_stages is not None:
             self.num_stages = min(max(static_int(num_stages, "num_stages"), 1), 1 << 16)
+        factor = static_int(loop_unroll_factor or 1, "loop_unroll_factor")
+        self.loop_unroll_factor = min(max(factor, 1), 1 << 16)
         self.flatten = bool(flatten)
         self.warp_specialize = bool(warp_specialize)
 

@@ -1,0 +1,30 @@
+// Replay: compiles a reproducer again, with the back end and the options on its first line.
+//
+//   // target=sim:sm_90 chip=90 arch=90 warps=4 stages=3 ... disable=tma,
+#pragma once
+
+#include "gpu/Compile.h"
+
+#include <optional>
+
+namespace despina::tools {
+
+class Reproducer {
+public:
+  /// Nothing unless `text` opens with such a line.
+  static std::optional<Reproducer> read(const std::string &text);
+
+  gpu::Options gpuOptions() const;
+  /// Gives the PTX, the assembly or, for the reference evaluator, the IR. Throws what the back end
+  /// does. Nothing is run, since a reproducer holds no data.
+  std::string replay() const;
+
+private:
+  unsigned number(const std::string &name, unsigned usual) const;
+  std::string compileForHost(tile::Module &module) const;
+
+  std::string text;
+  std::map<std::string, std::string> fields;
+};
+
+} // namespace despina::tools
