@@ -27,15 +27,15 @@ void Signature::reject(PyObject *type, const Parameter &parameter,
                           kernelName + "' " + problem);
 }
 
-Call::Call(const Signature &signature, std::span<PyObject *const> positional, Arena &arena)
-    : signature(signature), positional(positional), keywords(&arena),
-      values(signature.parameters.size(), &arena), views(&arena), arena(arena) {
-  if (positional.size() > values.size())
+Call::Call(const Signature &signature, std::span<PyObject *const> positional)
+    : signature(signature), positional(positional) {
+  const size_t expected = signature.parameters.size();
+  if (positional.size() > expected)
     raiseAtCaller(PyExc_TypeError, "kernel '" + signature.kernelName + "' takes " +
-                                       std::to_string(values.size()) + " arguments, got " +
+                                       std::to_string(expected) + " arguments, got " +
                                        std::to_string(positional.size()));
-  std::ranges::copy(positional, values.begin());
-  keywords.reserve(16);
+  values.append(positional);
+  values.resize(expected);
 }
 
 void Call::add(PyObject *name, PyObject *value) {
@@ -60,9 +60,11 @@ void Call::addAll(py::handle dictionary) {
 
 void Call::assign(PyObject *name, PyObject *value) {
   requireString(name);
-  if (std::erase_if(keywords, [&](const Keyword &old) { return sameName(old.name.ptr(), name); }))
-    if (const std::optional<size_t> index = signature.find(name))
-      values[*index] = nullptr;
+  const auto replaced = std::ranges::remove_if(
+      keywords, [&](const Keyword &old) { return sameName(old.name.ptr(), name); });
+  keywords.resize(keywords.size() - replaced.size());
+  if (const std::optional<size_t> index = signature.find(name); index && !replaced.empty())
+    values[*index] = nullptr;
   add(name, value);
 }
 
@@ -75,7 +77,15 @@ void Call::complete() {
 }
 
 py::dict Call::parametersByName() const {
-  py::dict named;
+  const bool isComplete = std::ranges::count(values, nullptr) == 0;
+  if (isComplete && !signature.blankNames) [[unlikely]] {
+    py::dict blank;
+    for (const Parameter &parameter : signature.parameters)
+      blank[parameter.name] = py::none();
+    signature.blankNames = std::move(blank);
+  }
+  auto named = py::reinterpret_steal<py::dict>(
+      own(isComplete ? PyDict_Copy(signature.blankNames.ptr()) : PyDict_New()).release());
   for (size_t index = 0; index < values.size(); ++index)
     if (values[index])
       check(PyDict_SetItem(named.ptr(), signature.parameters[index].name.ptr(), values[index]));

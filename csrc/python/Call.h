@@ -2,19 +2,13 @@
 #pragma once
 
 #include "python/Tensors.h"
-
-#include <memory_resource>
+#include "support/InlineVector.h"
 
 namespace despina::python {
 
-/// Memory for one launch's lists, which takes nothing from the heap unless they are very long.
-class Arena : public std::pmr::monotonic_buffer_resource {
-public:
-  Arena() : monotonic_buffer_resource(&stack, sizeof stack) {}
-
-private:
-  std::array<std::byte, 8192> stack;
-};
+/// Few kernels have more parameters than this.
+template <typename T>
+using LaunchList = InlineVector<T, 48>;
 
 /// One parameter of a `@jit` function.
 struct Parameter {
@@ -38,6 +32,8 @@ struct Signature {
   std::vector<Parameter> parameters;
   /// The bytes of the latest launch's key. The next is likely the same, and these are hashed.
   mutable py::object latestKey;
+  /// A dictionary with each name, in order. Copying it is quicker than filling an empty one.
+  mutable py::object blankNames;
 
   /// `name` is a string.
   std::optional<size_t> find(PyObject *name) const;
@@ -57,7 +53,7 @@ public:
   };
 
   /// `positional` must outlive the call.
-  Call(const Signature &signature, std::span<PyObject *const> positional, Arena &arena);
+  Call(const Signature &signature, std::span<PyObject *const> positional);
 
   /// Raises TypeError if the name already has a value.
   void add(PyObject *name, PyObject *value);
@@ -76,13 +72,12 @@ public:
 
   const Signature &signature;
   std::span<PyObject *const> positional;
-  std::pmr::vector<Keyword> keywords;
+  LaunchList<Keyword> keywords;
   /// One for each parameter. Null where it has no value yet.
-  std::pmr::vector<PyObject *> values;
+  LaunchList<PyObject *> values;
   /// For each parameter, its tensor's view if an autotuner has taken it. Whoever calls the user's
   /// code must clear this, since that may change a tensor.
-  std::pmr::vector<std::optional<TensorView>> views;
-  Arena &arena;
+  LaunchList<std::optional<TensorView>> views;
 };
 
 } // namespace despina::python

@@ -1,10 +1,9 @@
 #include "python/Launcher.h"
 
-#include "python/NativeKernel.h"
+#include "python/Launchable.h"
 #include "python/TuningKey.h"
 
 #include <pybind11/stl.h>
-#include <structmember.h>
 
 using namespace pybind11::literals;
 
@@ -42,10 +41,11 @@ DeviceIndex deviceOrDefault(const Specializer &arguments) {
 void start(py::handle compiled, const NativeKernel &kernel, const Call &call,
            const Specializer &arguments, const Grid &grid, DeviceIndex device,
            std::optional<uintptr_t> chosenStream = std::nullopt) {
-  for (const Specializer::Origin &origin : arguments.origins)
-    if (origin.tensor && origin.device == noDevice) [[unlikely]]
-      service("require_memory")(py::handle(origin.tensor), origin.parameter->name,
-                                call.signature.kernelName);
+  if (arguments.hasStandIn) [[unlikely]]
+    for (const Specializer::Origin &origin : arguments.origins)
+      if (origin.tensor && origin.device == noDevice)
+        service("require_memory")(py::handle(origin.tensor), origin.parameter->name,
+                                  call.signature.kernelName);
   void *stream = device == hostDevice ? nullptr
                  : chosenStream       ? std::bit_cast<void *>(*chosenStream)
                                       : currentStream(arguments.api, device);
@@ -58,32 +58,60 @@ void start(py::handle compiled, const NativeKernel &kernel, const Call &call,
   finish();
 }
 
-/// The CompiledKernel for these arguments, and its native half. None if a hook declines it.
-std::pair<py::object, const NativeKernel *> findOrCompile(py::handle function, const Call &call,
-                                                          Specializer &arguments,
-                                                          DeviceIndex device, bool warmup) {
+py::object launchSelected(const Selection &selection, const Call &call,
+                          const Specializer &arguments, py::handle grid) {
+  // A grid function may do anything, such as drop the kernel from its cache.
+  const auto compiled = py::reinterpret_borrow<py::object>(selection.compiled);
+  const NativeKernel &kernel = *selection.kernel;
+  const DeviceIndex device = selection.device;
+  const py::object extents =
+      PyCallable_Check(grid.ptr())
+          ? own(PyObject_CallOneArg(grid.ptr(), call.parametersByName().ptr()))
+          : py::reinterpret_borrow<py::object>(grid);
+  start(compiled, kernel, call, arguments, readGrid(extents, call.signature.kernelName), device);
+  return compiled;
+}
+
+/// Sums up what compilation depends on, beyond the call.
+uint64_t contextFor(DeviceIndex device) {
   const uint64_t settings = currentSettings()->compilationId * 2 + (device == hostDevice);
-  const py::object key = arguments.key(uint64_t{sourceEdition} << 32 | settings);
-  const py::object caches = attribute<"device_caches">(function)[py::int_(std::max(device, 0))];
-  const py::object kernels = own(PySequence_GetItem(caches.ptr(), 0));
-  const auto withNative = [](const py::object &compiled) {
-    return std::pair(compiled, &unwrap<NativeKernel>(attribute<"_native">(compiled)));
+  return uint64_t{sourceEdition} << 32 | settings;
+}
+
+/// The CompiledKernel for these arguments, which `selection` then describes. None if a hook
+/// declines it.
+py::object findOrCompile(Route &route, const Call &call, Specializer &arguments, bool warmup,
+                         Selection &selection) {
+  const DeviceIndex device = deviceOrDefault(arguments);
+  const uint64_t context = contextFor(device);
+  const auto choose = [&](py::handle compiled) {
+    selection = {context, device, compiled.ptr(),
+                 &unwrap<NativeKernel>(attribute<"_native">(compiled))};
+    return py::reinterpret_borrow<py::object>(compiled);
   };
 
+  const py::object key = arguments.key(context);
+  const py::object byDevice = attribute<"device_caches">(route.function);
+  route.passItems(byDevice);
+  const py::object caches = byDevice[py::int_(std::max(device, 0))];
+  const py::object kernels = own(PySequence_GetItem(caches.ptr(), 0));
+  route.isRepeatable &= PyTuple_CheckExact(caches.ptr());
+  route.passItems(kernels);
   if (PyObject *found = PyDict_GetItemWithError(kernels.ptr(), key.ptr())) [[likely]] {
-    auto known = withNative(py::reinterpret_borrow<py::object>(found));
-    if (known.second->isCurrent()) [[likely]]
+    py::object known = choose(found);
+    if (selection.kernel->isCurrent()) [[likely]]
       return known;
   } else if (PyErr_Occurred()) {
     throw py::error_already_set();
   }
+  route.isRepeatable = false;
   const py::object descriptions = Specializer(call, /*describes=*/true).descriptions;
   const py::object compiled =
-      function.attr("_compile")(key, call.everythingByName(), descriptions, device, warmup);
-  return compiled.is_none() ? std::pair(compiled, nullptr) : withNative(compiled);
+      route.function.attr("_compile")(key, call.everythingByName(), descriptions, device, warmup);
+  return compiled.is_none() ? compiled : choose(compiled);
 }
 
-py::object runFunction(py::handle function, Call &call, py::handle grid, bool warmup) {
+void callHooksAndComplete(py::handle function, Call &call) {
   const py::object hooks = attribute<"pre_run_hooks">(function);
   if (check(PyObject_IsTrue(hooks.ptr()))) [[unlikely]] {
     call.views.clear();
@@ -91,21 +119,6 @@ py::object runFunction(py::handle function, Call &call, py::handle grid, bool wa
       hook(*tupleOf(call.positional), **call.keywordsByName());
   }
   call.complete();
-  Specializer arguments(call);
-  const DeviceIndex device = deviceOrDefault(arguments);
-  auto [compiled, kernel] = findOrCompile(function, call, arguments, device, warmup);
-  if (!kernel)
-    return compiled;
-  if (warmup) {
-    compiled.attr("_finish")();
-    return compiled;
-  }
-  const py::object extents =
-      PyCallable_Check(grid.ptr())
-          ? own(PyObject_CallOneArg(grid.ptr(), call.parametersByName().ptr()))
-          : py::reinterpret_borrow<py::object>(grid);
-  start(compiled, *kernel, call, arguments, readGrid(extents, call.signature.kernelName), device);
-  return compiled;
 }
 
 void applyHeuristics(py::handle heuristics, Call &call) {
@@ -119,19 +132,23 @@ void applyHeuristics(py::handle heuristics, Call &call) {
 }
 
 /// None if the autotuner has yet to choose for these arguments.
-py::object chosenConfig(py::handle autotuner, Call &call) {
+py::object chosenConfig(py::handle autotuner, Call &call, Route &route) {
   const py::object configs = attribute<"configs">(autotuner);
   if (py::len(configs) == 1)
     return configs[py::int_(0)];
   const py::object cache = attribute<"cache">(autotuner);
+  route.isRepeatable &= PyDict_CheckExact(cache.ptr());
+  route.passItems(cache);
   const py::tuple key = tuningKey(attribute<"keys">(autotuner), call).key;
   return own(PyObject_CallMethodOneArg(cache.ptr(), interned<"get">(), key.ptr()));
 }
 
 /// Does what Config.all_kwargs does, without making a dictionary.
 template <Literal... names>
-void addFields(py::handle config, Call &call) {
-  const py::dict kwargs = attribute<"kwargs">(config);
+void addFields(py::handle config, Call &call, Route &route) {
+  const py::object given = attribute<"kwargs">(config);
+  route.passItems(given);
+  const py::dict kwargs = given;
   call.addAll(kwargs);
   const auto isShadowed = [&](PyObject *name) {
     return check(PyDict_Contains(kwargs.ptr(), name));
@@ -141,13 +158,15 @@ void addFields(py::handle config, Call &call) {
       isShadowed(name) ? call.assign(name, value.ptr()) : call.add(name, value.ptr());
 }
 
-void applyConfig(py::handle config, Call &call) {
+void applyConfig(py::handle config, Call &call, Route &route) {
+  route.pass(config, serviceType<"Config">());
   if (Py_TYPE(config.ptr()) == serviceType<"Config">()) [[likely]] {
-    addFields<"num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override">(config, call);
+    addFields<"num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override">(config, call, route);
   } else {
     call.addAll(config.attr("all_kwargs")());
   }
   if (const py::object hook = attribute<"pre_hook">(config); !hook.is_none()) {
+    route.isRepeatable = false;
     call.views.clear();
     hook(call.everythingByName());
   }
@@ -168,121 +187,74 @@ py::object runInPython(py::handle kernel, py::handle grid, const py::tuple &posi
   return attribute<"run">(kernel)(*positional, "grid"_a = grid, "warmup"_a = false, **keywords);
 }
 
-py::object launch(py::handle kernel, py::handle grid, std::span<PyObject *const> positional,
-                  PyObject *keywordNames) {
+/// Goes through the kernel's decorators, and leaves a shortcut if it can.
+py::object launchInGeneral(py::handle kernel, py::handle grid, const Passed &passed) {
+  const std::span<PyObject *const> positional = passed.positional();
   const auto forEachKeyword = [&](auto visit) {
-    for (Py_ssize_t index = 0; keywordNames && index < PyTuple_GET_SIZE(keywordNames); ++index)
-      visit(PyTuple_GET_ITEM(keywordNames, index), positional.data()[positional.size() + index]);
+    for (size_t index = 0; index < passed.keywords.size(); ++index)
+      visit(passed.keywords[index], passed.values[positional.size() + index]);
   };
-  Arena arena;
-  std::pmr::vector<std::pair<py::object, Layer>> wrappers(&arena);
-  auto function = py::reinterpret_borrow<py::object>(kernel);
-  for (Layer layer; (layer = layerOf(function)) != Layer::Function;) {
+  Route route;
+  InlineVector<std::pair<py::object, Layer>, 4> wrappers;
+  py::object &function = route.function = py::reinterpret_borrow<py::object>(kernel);
+  for (;;) {
+    const bool mayBeTuner = wrappers.empty() && !isInstance<"JITFunction">(kernel.ptr());
+    route.pass(function, mayBeTuner ? serviceType<"Autotuner">() : serviceType<"JITFunction">());
+    const Layer layer = layerOf(function);
+    if (layer == Layer::Function)
+      break;
     if (layer == Layer::Replaced) {
       py::dict keywords;
       forEachKeyword([&](py::handle name, py::handle value) { keywords[name] = value; });
       return runInPython(kernel, grid, tupleOf(positional), keywords);
     }
-    wrappers.emplace_back(function, layer);
+    wrappers.push_back({function, layer});
     function = attribute<"fn">(function);
   }
 
   const py::object signature = attribute<"_binder">(function);
-  Call call(unwrap<Signature>(signature), positional, arena);
+  Call call(unwrap<Signature>(signature), positional);
   forEachKeyword([&](PyObject *name, PyObject *value) { call.add(name, value); });
   for (const auto &[wrapper, layer] : wrappers) {
     if (layer == Layer::Heuristics) {
+      route.isRepeatable = false;
       applyHeuristics(wrapper, call);
       continue;
     }
-    const py::object config = chosenConfig(wrapper, call);
-    if (config.is_none())
+    route.tuner = wrapper;
+    route.config = chosenConfig(wrapper, call, route);
+    if (route.config.is_none())
       return runInPython(wrapper, grid, tupleOf(positional), call.keywordsByName());
-    check(PyObject_SetAttr(wrapper.ptr(), interned<"best_config">(), config.ptr()));
-    applyConfig(config, call);
+    check(PyObject_SetAttr(wrapper.ptr(), interned<"best_config">(), route.config.ptr()));
+    applyConfig(route.config, call, route);
   }
-  return runFunction(function, call, grid, /*warmup=*/false);
+
+  callHooksAndComplete(function, call);
+  Specializer arguments(call);
+  Selection selection;
+  py::object compiled = findOrCompile(route, call, arguments, /*warmup=*/false, selection);
+  if (compiled.is_none())
+    return compiled;
+  Shortcut::remember(kernel, passed, route, call, arguments, selection);
+  return launchSelected(selection, call, arguments, grid);
 }
 
-/// The value of `kernel[grid]`. It is written against the C API, because pybind11's dispatch would
-/// cost more than the rest of a launch.
-struct GridCall {
-  PyObject header;
-  vectorcallfunc entry;
-  PyObject *kernel;
-  PyObject *grid;
-
-  static inline PyTypeObject *type = nullptr;
-
-  static GridCall &from(PyObject *self) { return *reinterpret_cast<GridCall *>(self); }
-
-  static PyObject *call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *names) {
-    try {
-      return launch(from(self).kernel, from(self).grid,
-                    {arguments, size_t(PyVectorcall_NARGS(count))}, names)
-          .release()
-          .ptr();
-    } catch (const abi::__forced_unwind &) {
-      throw; // Python is ending a daemon thread.
-    } catch (...) {
-      py::detail::try_translate_exceptions();
-      return nullptr;
-    }
-  }
-
-  static PyObject *create(PyObject *kernel, PyObject *grid) {
-    PyObject *self = type->tp_alloc(type, 0);
-    if (self)
-      from(self) = {*self, call, Py_NewRef(kernel), Py_NewRef(grid)};
-    return self;
-  }
-
-  static int traverse(PyObject *self, visitproc visit, void *arg) {
-    Py_VISIT(Py_TYPE(self));
-    Py_VISIT(from(self).kernel);
-    Py_VISIT(from(self).grid);
-    return 0;
-  }
-
-  static void destroy(PyObject *self) {
-    PyObject_GC_UnTrack(self);
-    Py_DECREF(from(self).kernel);
-    Py_DECREF(from(self).grid);
-    type->tp_free(self);
-    Py_DECREF(type);
-  }
-
-  static py::object makeType() {
-    static std::array<PyMemberDef, 2> members{
-        {{"__vectorcalloffset__", T_PYSSIZET, offsetof(GridCall, entry), READONLY}}};
-    std::array<PyType_Slot, 5> slots{{{Py_tp_call, reinterpret_cast<void *>(PyVectorcall_Call)},
-                                      {Py_tp_traverse, reinterpret_cast<void *>(traverse)},
-                                      {Py_tp_dealloc, reinterpret_cast<void *>(destroy)},
-                                      {Py_tp_members, members.data()}}};
-    PyType_Spec spec{"despina._C.GridCall", sizeof(GridCall), 0,
-                     Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
-                         Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-                     slots.data()};
-    return own(PyType_FromSpec(&spec));
-  }
-};
-
-/// The base class that gives a kernel its `[grid]`.
-py::object makeLaunchable() {
-  GridCall::type = reinterpret_cast<PyTypeObject *>(GridCall::makeType().release().ptr());
-  std::array<PyType_Slot, 2> slots{{{Py_mp_subscript, reinterpret_cast<void *>(GridCall::create)}}};
-  PyType_Spec spec{"despina._C.Launchable", sizeof(PyObject), 0,
-                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots.data()};
-  return own(PyType_FromSpec(&spec));
-}
-
-py::object run(py::handle function, py::handle grid, bool warmup, const py::tuple &positional,
-               const py::dict &keywords) {
-  Arena arena;
+py::object run(const py::object &function, py::handle grid, bool warmup,
+               const py::tuple &positional, const py::dict &keywords) {
   const py::object signature = attribute<"_binder">(function);
-  Call call(unwrap<Signature>(signature), itemsOf(positional.ptr()), arena);
+  Call call(unwrap<Signature>(signature), itemsOf(positional.ptr()));
   call.addAll(keywords);
-  return runFunction(function, call, grid, warmup);
+  callHooksAndComplete(function, call);
+  Specializer arguments(call);
+  Route route{.isRepeatable = false, .function = function};
+  Selection selection;
+  py::object compiled = findOrCompile(route, call, arguments, warmup, selection);
+  if (compiled.is_none())
+    return compiled;
+  if (!warmup)
+    return launchSelected(selection, call, arguments, grid);
+  compiled.attr("_finish")();
+  return compiled;
 }
 
 /// Launches a CompiledKernel on arguments that did not select it, and so must be checked against
@@ -290,8 +262,7 @@ py::object run(py::handle function, py::handle grid, bool warmup, const py::tupl
 void runCompiled(py::handle compiled, const Signature &signature,
                  const std::vector<unsigned> &divisors, py::handle grid,
                  std::optional<uintptr_t> stream, const py::tuple &positional) {
-  Arena arena;
-  Call call(signature, itemsOf(positional.ptr()), arena);
+  Call call(signature, itemsOf(positional.ptr()));
   call.complete();
   const Specializer arguments(call);
   if (arguments.parameters.size() != divisors.size())
@@ -334,6 +305,18 @@ Parameter makeParameter(const std::string &name, const py::tuple &defaults,
 
 } // namespace
 
+py::object launch(py::handle kernel, py::handle grid, const Passed &passed) {
+  if (const std::shared_ptr<const Shortcut> shortcut = Shortcut::find(kernel, passed)) [[likely]] {
+    Call call(shortcut->signature(), passed.positional());
+    shortcut->complete(call, passed);
+    const Specializer arguments(call);
+    const DeviceIndex device = deviceOrDefault(arguments);
+    if (const Selection *selection = shortcut->select(arguments, contextFor(device), device))
+      return launchSelected(*selection, call, arguments, grid);
+  }
+  return launchInGeneral(kernel, grid, passed);
+}
+
 void bindLauncher(py::module_ &module) {
   py::class_<Parameter>(module, "Parameter")
       .def(py::init(&makeParameter), "name"_a, "default"_a, "annotation"_a, "specializes_one"_a,
@@ -344,15 +327,13 @@ void bindLauncher(py::module_ &module) {
       }))
       .def("describe",
            [](const Signature &signature, const py::tuple &positional) {
-             Arena arena;
-             Call call(signature, itemsOf(positional.ptr()), arena);
+             Call call(signature, itemsOf(positional.ptr()));
              call.complete();
              return Specializer(call, /*describes=*/true).descriptions;
            })
       .def("tuning_key", [](const Signature &signature, py::handle keys,
                             const py::tuple &positional, const py::dict &keywords) {
-        Arena arena;
-        Call call(signature, itemsOf(positional.ptr()), arena);
+        Call call(signature, itemsOf(positional.ptr()));
         call.addAll(keywords);
         const auto [key, device] = tuningKey(keys, call);
         return py::make_tuple(key, device);

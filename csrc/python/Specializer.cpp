@@ -46,14 +46,21 @@ struct RecursionGuard {
 
 bool isSequence(PyObject *value) { return PyTuple_Check(value) || PyList_Check(value); }
 
-std::pmr::vector<int64_t> integersOf(py::handle iterable, std::pmr::memory_resource *arena) {
+/// One entry for each axis of a descriptor.
+using AxisList = InlineVector<int64_t, 8>;
+
+void readIntegers(py::handle iterable, AxisList &integers) {
   const py::object sequence = own(PySequence_Fast(iterable.ptr(), "expected a list of integers"));
-  std::pmr::vector<int64_t> integers(arena);
-  integers.reserve(itemsOf(sequence.ptr()).size());
   for (PyObject *item : itemsOf(sequence.ptr()))
-    if (integers.emplace_back(PyLong_AsLongLong(item)) == -1 && PyErr_Occurred())
+    if (integers.push_back(PyLong_AsLongLong(item)) == -1 && PyErr_Occurred())
       throw py::error_already_set();
-  return integers;
+}
+
+[[gnu::cold, gnu::noinline]] py::object describeRuntime(const char *prefix, ScalarType type,
+                                                        bool isAligned, bool isLarge) {
+  const py::tuple pair =
+      py::make_tuple(prefix + std::string(nameOf(type)), isAligned ? alignment : 1);
+  return isLarge ? pair + py::make_tuple("large") : py::object(pair);
 }
 
 std::string deviceName(DeviceIndex device) {
@@ -63,12 +70,7 @@ std::string deviceName(DeviceIndex device) {
 } // namespace
 
 Specializer::Specializer(const Call &call, bool describes)
-    : parameters(&call.arena), spans(&call.arena), origins(&call.arena), signature(call.signature),
-      describes(describes), keyBytes(&call.arena), keyObjects(&call.arena), kept(&call.arena) {
-  parameters.reserve(call.values.size());
-  spans.reserve(call.values.size());
-  origins.reserve(call.values.size());
-  keyBytes.reserve(512);
+    : signature(call.signature), describes(describes) {
   if (describes)
     descriptions = py::list();
 
@@ -82,6 +84,7 @@ Specializer::Specializer(const Call &call, bool describes)
     if (describes)
       check(PyList_Append(descriptions.ptr(), description.ptr()));
   }
+  parameterBytes = keyBytes.size();
   for (const Call::Keyword &keyword : call.keywords) {
     if (!keyword.isParameter) {
       keyText(keyword.name.ptr());
@@ -107,12 +110,21 @@ py::object Specializer::key(uint64_t context) {
   return std::move(key);
 }
 
+Specializer::SavedKey Specializer::saveKey() const {
+  return {{keyBytes.data(), parameterBytes}, {keyObjects.begin(), keyObjects.end()}};
+}
+
+bool Specializer::matches(const SavedKey &saved) const {
+  return saved.bytes == std::string_view(keyBytes.data(), parameterBytes) &&
+         std::ranges::equal(saved.objects, keyObjects, &py::object::is);
+}
+
 DeviceIndex Specializer::device() const {
+  if (isOnOneDevice) [[likely]]
+    return latestDevice;
   const auto chosen = std::ranges::max_element(origins, {}, &Origin::device);
-  if (chosen == origins.end())
-    return noDevice;
   for (const Origin &origin : origins) {
-    if (origin.device == noDevice || origin.device == chosen->device) [[likely]]
+    if (origin.device == noDevice || origin.device == chosen->device)
       continue;
     if (!service("is_reachable_anywhere")(py::handle(origin.tensor)).cast<bool>())
       signature.reject(PyExc_ValueError, *origin.parameter,
@@ -127,11 +139,21 @@ void Specializer::reject(PyObject *type, const std::string &problem) const {
   signature.reject(type, *parameter, problem);
 }
 
-void Specializer::pass(uint64_t bits, runtime::MemoryRange span, PyObject *tensor,
-                       DeviceIndex device) {
+inline void Specializer::pass(uint64_t bits, runtime::MemoryRange span, PyObject *tensor,
+                              DeviceIndex device) {
   parameters.push_back(bits);
   spans.push_back(span);
   origins.push_back({parameter, tensor, device});
+}
+
+void Specializer::noteTensor(const TensorView &view) {
+  api = view.api ? view.api : api;
+  if (view.device == noDevice) [[unlikely]] {
+    hasStandIn = true;
+    return;
+  }
+  isOnOneDevice &= latestDevice == noDevice || latestDevice == view.device;
+  latestDevice = view.device;
 }
 
 py::object Specializer::add(PyObject *value) {
@@ -167,7 +189,7 @@ py::object Specializer::add(PyObject *value) {
 }
 
 py::object Specializer::addTuple(PyObject *tuple) {
-  const py::object &items = kept.emplace_back(own(PySequence_Tuple(tuple)));
+  const py::object &items = kept.push_back(own(PySequence_Tuple(tuple)));
   const std::span<PyObject *const> elements = itemsOf(items.ptr());
   write(Tag::Tuple, uint32_t(elements.size()), PyTuple_CheckExact(tuple));
   if (!PyTuple_CheckExact(tuple))
@@ -184,7 +206,7 @@ py::object Specializer::addTuple(PyObject *tuple) {
 
 py::object Specializer::addTensor(PyObject *tensor, const TensorView &view) {
   pass(view.address, view.span, tensor, view.device);
-  api = view.api ? view.api : api;
+  noteTensor(view);
   const ScalarType type = parameter->type.value_or(view.type);
   return keyRuntime(isLarge(view.span, type) ? Tag::LargePointer : Tag::Pointer, type, view.address,
                     true);
@@ -197,14 +219,11 @@ py::object Specializer::addRuntime(Tag tag, ScalarType type, uint64_t bits, bool
 
 py::object Specializer::keyRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment) {
   const bool isAligned = hasAlignment && parameter->specializesAlignment && bits % alignment == 0;
-  keyBytes.push_back(char(tag));
-  keyBytes.push_back(char(uint8_t(type) * 2 + isAligned));
-  if (!describes)
+  write(std::array{uint8_t(tag), uint8_t(uint8_t(type) * 2 + isAligned)});
+  if (!describes) [[likely]]
     return {};
-  const std::string prefix = tag == Tag::Scalar ? "" : parameter->isConst ? "*k" : "*";
-  const py::tuple pair =
-      py::make_tuple(prefix + std::string(nameOf(type)), isAligned ? alignment : 1);
-  return tag == Tag::LargePointer ? pair + py::make_tuple("large") : py::object(pair);
+  const char *prefix = tag == Tag::Scalar ? "" : parameter->isConst ? "*k" : "*";
+  return describeRuntime(prefix, type, isAligned, tag == Tag::LargePointer);
 }
 
 py::object Specializer::addInteger(PyObject *integer) {
@@ -262,12 +281,12 @@ py::object Specializer::addAnnotatedScalar(PyObject *value, ScalarType type) {
 }
 
 py::object Specializer::addDescriptor(py::handle descriptor) {
-  std::pmr::memory_resource *arena = parameters.get_allocator().resource();
-  PyObject *base = kept.emplace_back(attribute<"base">(descriptor)).ptr();
+  PyObject *base = kept.push_back(attribute<"base">(descriptor)).ptr();
   const std::optional<TensorView> view = inspectTensor(base);
-  const auto shape = integersOf(attribute<"shape">(descriptor), arena);
-  const auto strides = integersOf(attribute<"strides">(descriptor), arena);
-  const auto block = integersOf(attribute<"block_shape">(descriptor), arena);
+  AxisList shape, strides, block;
+  readIntegers(attribute<"shape">(descriptor), shape);
+  readIntegers(attribute<"strides">(descriptor), strides);
+  readIntegers(attribute<"block_shape">(descriptor), block);
   const bool padsWithNaN = attribute<"padding">(descriptor).equal(py::handle(interned<"nan">()));
   const size_t rank = shape.size();
   // A descriptor checks itself when it is made, but its fields may have been set since.
@@ -276,16 +295,16 @@ py::object Specializer::addDescriptor(py::handle descriptor) {
     reject(PyExc_ValueError, "is not a valid tensor descriptor: " + quote(descriptor));
 
   const unsigned vector = alignment / bytesOf(view->type);
-  std::pmr::vector<unsigned> divisibility(arena);
+  InlineVector<unsigned, 16> divisibility;
   const auto passDivisible = [&](int64_t value, unsigned divisor) {
     pass(value);
-    write(divisibility.emplace_back(value % divisor == 0 ? divisor : 1));
+    write(divisibility.push_back(value % divisor == 0 ? divisor : 1));
   };
   write(Tag::Descriptor, view->type, padsWithNaN, uint32_t(rank));
   passDivisible(int64_t(view->address), alignment);
   spans.back() = spanOf(view->address, bytesOf(view->type), shape, strides.data());
   origins.back() = {parameter, base, view->device};
-  api = view->api ? view->api : api;
+  noteTensor(*view);
   for (size_t axis = 0; axis < rank; ++axis) {
     write(block[axis]);
     passDivisible(shape[axis], axis + 1 == rank ? vector : 1);
@@ -315,7 +334,7 @@ void Specializer::keyText(PyObject *string) {
   if (!text)
     throw py::error_already_set();
   write(Tag::Text, uint32_t(size));
-  keyBytes.append(text, size);
+  keyBytes.append({text, size_t(size)});
 }
 
 /// Python's equality will not do for numbers: 1, 1.0 and True are equal, and so are the two zeros.

@@ -22,6 +22,15 @@ public:
   /// compilation depends on.
   py::object key(uint64_t context);
 
+  /// The key without the launch options, in a form that is quicker to compare.
+  struct SavedKey {
+    std::string bytes;
+    std::vector<py::object> objects;
+  };
+  SavedKey saveKey() const;
+  /// It may be false of equal keys, since it compares objects by identity.
+  bool matches(const SavedKey &saved) const;
+
   /// Where the tensors are. Raises ValueError if a kernel cannot reach them all from one device.
   /// `noDevice` if none of them says.
   runtime::DeviceIndex device() const;
@@ -34,11 +43,13 @@ public:
   };
 
   /// One entry in each for every kernel parameter.
-  std::pmr::vector<uint64_t> parameters;
-  std::pmr::vector<runtime::MemoryRange> spans;
-  std::pmr::vector<Origin> origins;
+  LaunchList<uint64_t> parameters;
+  LaunchList<runtime::MemoryRange> spans;
+  LaunchList<Origin> origins;
   /// The exchange API of one of the tensors, if any has one.
   const ExchangeApi *api = nullptr;
+  /// Whether some tensor has no memory, and so is on `noDevice`.
+  bool hasStandIn = false;
 
   /// If it describes: one entry for each Python parameter. That is a list of entries for a tuple,
   /// and otherwise a pair: ("constexpr", value), (type, divisibility), or for a descriptor
@@ -63,21 +74,26 @@ private:
   void keyText(PyObject *string);
   void pass(uint64_t bits, runtime::MemoryRange span = {}, PyObject *tensor = nullptr,
             runtime::DeviceIndex device = noDevice);
+  void noteTensor(const TensorView &view);
   [[noreturn]] void reject(PyObject *type, const std::string &problem) const;
 
   template <typename... Values>
   void write(const Values &...values) {
-    (keyBytes.append(reinterpret_cast<const char *>(&values), sizeof values), ...);
+    (keyBytes.append({reinterpret_cast<const char *>(&values), sizeof values}), ...);
   }
 
   const Signature &signature;
   const Parameter *parameter = nullptr;
   bool describes;
-  std::pmr::string keyBytes;
+  runtime::DeviceIndex latestDevice = noDevice;
+  bool isOnOneDevice = true;
+  InlineVector<char, 1024> keyBytes;
+  /// Where the parameters' part of `keyBytes` ends, and the launch options begin.
+  size_t parameterBytes = 0;
   /// The constants that are compared as Python objects.
-  std::pmr::vector<py::object> keyObjects;
+  LaunchList<py::object> keyObjects;
   /// Objects that `origins` names and that the call itself may not keep alive.
-  std::pmr::vector<py::object> kept;
+  LaunchList<py::object> kept;
 };
 
 } // namespace despina::python

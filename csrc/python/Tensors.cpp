@@ -45,7 +45,7 @@ struct ExchangeApi {
 
 namespace {
 
-const ExchangeApi *findApi(PyTypeObject *type) {
+[[gnu::noinline]] const ExchangeApi *findApi(PyTypeObject *type) {
   const py::object capsule =
       service("exchange_api")(py::handle(reinterpret_cast<PyObject *>(type)));
   if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api"))

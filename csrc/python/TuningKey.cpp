@@ -47,8 +47,7 @@ PyObject *valueOf(PyObject *name, const Call &call) {
 } // namespace
 
 TuningKey tuningKey(py::handle names, Call &call) {
-  std::pmr::vector<PyObject *> parts(&call.arena);
-  parts.reserve(call.values.size() + 1);
+  LaunchList<PyObject *> parts;
   const py::object list = own(PySequence_Fast(names.ptr(), "an autotuner's keys must be a list"));
   for (PyObject *name : itemsOf(list.ptr()))
     if (PyObject *value = valueOf(name, call))

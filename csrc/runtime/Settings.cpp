@@ -167,8 +167,11 @@ Settings readSettings() {
 bool isEnvironment(const std::vector<char *> &seen) {
   if (!environ)
     return seen.size() == 1;
+  char *const *const entries = environ;
+  // Every launch pays for this loop. It cannot be memcmp, which may read past a difference.
+#pragma unroll 8
   for (size_t index = 0; index < seen.size(); ++index)
-    if (environ[index] != seen[index])
+    if (entries[index] != seen[index]) [[unlikely]]
       return false;
   return !seen.empty();
 }

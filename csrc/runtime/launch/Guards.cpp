@@ -34,8 +34,7 @@ std::optional<TensorMapArguments> resolve(const TensorMapRecipe &recipe,
 
 } // namespace
 
-bool admits(const LaunchRecipe &recipe, const Launch &launch,
-            std::pmr::vector<TensorMapArguments> &tensorMaps) {
+bool admits(const LaunchRecipe &recipe, const Launch &launch, TensorMapList &tensorMaps) {
   const LaunchGuards &guards = recipe.guards;
   for (const auto &[first, second] : guards.disjoint)
     if (overlap(launch.spans[first], launch.spans[second]))
@@ -45,13 +44,13 @@ bool admits(const LaunchRecipe &recipe, const Launch &launch,
   if (guards.program.empty())
     return true;
 
-  std::pmr::vector<Interval> steps(guards.program.size(), tensorMaps.get_allocator());
+  InlineVector<Interval, 256> steps;
+  steps.resize(guards.program.size());
   const auto *parameters = reinterpret_cast<const int64_t *>(launch.parameters.data());
   evaluate(guards.program, {parameters, launch.parameters.size()}, launch.grid, steps);
   if (std::ranges::any_of(guards.nonNegative, [&](uint32_t step) { return steps[step].low < 0; }))
     return false;
 
-  tensorMaps.reserve(recipe.tensorMaps.size());
   for (const TensorMapRecipe &mapRecipe : recipe.tensorMaps) {
     const std::optional<TensorMapArguments> map = resolve(mapRecipe, steps);
     if (!map) {

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "runtime/launch/Machine.h"
-
-#include <memory_resource>
+#include "support/InlineVector.h"
 
 namespace despina::runtime {
 
+using TensorMapList = InlineVector<TensorMapArguments, 8>;
+
 /// Whether a binary with this recipe may run `launch`: its guards hold, and the hardware can
 /// describe each of its tensor maps. If so, appends their arguments to `tensorMaps`.
-bool admits(const LaunchRecipe &recipe, const Launch &launch,
-            std::pmr::vector<TensorMapArguments> &tensorMaps);
+bool admits(const LaunchRecipe &recipe, const Launch &launch, TensorMapList &tensorMaps);
 
 } // namespace despina::runtime

@@ -79,23 +79,27 @@ const Binary &PtxKernel::binary(bool general, Poll poll) {
 }
 
 const Function &PtxKernel::load(bool general, DeviceIndex device, void *stream, Poll poll) {
+  Variant &variant = variants[general];
+  if (const auto *latest = variant.latest.load(std::memory_order_acquire);
+      latest && latest->first == device) [[likely]]
+    return *latest->second;
+
   const Binary &code = binary(general, poll);
   std::scoped_lock lock(mutex);
-  std::unique_ptr<Function> &function = variants[general].loaded[device];
+  auto &entry = *variant.loaded.try_emplace(device).first;
+  std::unique_ptr<Function> &function = entry.second;
   if (!function) [[unlikely]]
     function =
         device == hostDevice
             ? loadInSimulator(code, compilation.target.arch, compilation.settings->simulatorSeed,
                               effects.readsUnknown || effects.writesUnknown)
             : loadOnCard(code, cuda::Card::get(device, *compilation.settings), stream);
+  variant.latest.store(&entry, std::memory_order_release);
   return *function;
 }
 
 void PtxKernel::launch(const Launch &launch) {
-  std::array<std::byte, 8192> stack;
-  std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
-
-  std::pmr::vector<TensorMapArguments> tensorMaps(&arena);
+  TensorMapList tensorMaps;
   const LaunchRecipe *recipe = &binary(false, launch.poll).kernel.recipe;
   const bool general = !admits(*recipe, launch, tensorMaps);
   if (general) [[unlikely]] {
@@ -105,8 +109,7 @@ void PtxKernel::launch(const Launch &launch) {
   }
   const Function &function = load(general, launch.device, launch.stream, launch.poll);
 
-  std::pmr::vector<void *> parameters(&arena);
-  parameters.reserve(launch.parameters.size() + launch.grid.size() + tensorMaps.size());
+  InlineVector<void *, 64> parameters;
   // The host is little-endian, so a narrow parameter is at the start of its slot.
   for (const uint64_t &bits : launch.parameters)
     parameters.push_back(const_cast<uint64_t *>(&bits));

@@ -51,6 +51,8 @@ private:
     /// Set once `pending` is ready.
     std::atomic<const Binary *> ready = nullptr;
     std::map<DeviceIndex, std::unique_ptr<Function>> loaded;
+    /// The entry of `loaded` that was used last, which can be had without the lock.
+    std::atomic<const decltype(loaded)::value_type *> latest = nullptr;
   };
 
   /// Guards `pending` and `loaded`. It is never held while waiting for a compilation.

@@ -24,7 +24,7 @@ from despina.runtime._tensors import (
     require_memory,
     storage_range,
 )
-from despina.runtime.autotuner import Config
+from despina.runtime.autotuner import Autotuner, Config
 from despina.runtime.errors import (
     CompilerBug,
     DriverError,
@@ -32,13 +32,15 @@ from despina.runtime.errors import (
     OutOfResources,
     PTXASError,
 )
-from despina.runtime.jit import ConstexprFunction
+from despina.runtime.jit import ConstexprFunction, JITFunction
 from despina.tools.tensor_descriptor import TensorDescriptor
 
 __all__ = [
+    "Autotuner",
     "CompilerBug",
     "Config",
     "DriverError",
+    "JITFunction",
     "OutOfResources",
     "PTXASError",
     "TensorDescriptor",
