@@ -110,6 +110,7 @@ private:
     }
     run("expand-boxes", tile::expandBoxes);
     run("simplify", tile::simplify);
+    run("inline-single-trips", inlineSingleTrips);
     run("annotate-accesses", [&](func::FuncOp kernel) {
       tile::annotateAccesses(kernel, context->guards, context->allows(fastpath::PartialVectors));
       kernel.walk([&](Operation *op) {

@@ -18,14 +18,13 @@ static bool passesGuards(const NativeKernel &native, const Signature &signature,
   auto *kernel = dynamic_cast<PtxKernel *>(native.kernel.get());
   if (!kernel)
     throw UsageError("only a kernel that is compiled to PTX has guards to check");
-  Arena arena;
-  Call call(signature, itemsOf(positional.ptr()), arena);
+  Call call(signature, itemsOf(positional.ptr()));
   call.complete();
   const Specializer arguments(call);
   const Launch launch{readGrid(grid, signature.kernelName), arguments.parameters, arguments.spans};
   if (launch.programs() == 0)
     return true;
-  std::pmr::vector<TensorMapArguments> tensorMaps(&arena);
+  TensorMapList tensorMaps;
   const py::gil_scoped_release released;
   return admits(kernel->binary(false, checkSignals).kernel.recipe, launch, tensorMaps);
 }

@@ -65,6 +65,7 @@ const std::map<llvm::StringRef, Pass> &passes() {
       {"prefetch-loads", gpu::prefetchLoads},
       {"sink-to-uses", gpu::sinkToUses},
       {"pin-loads", gpu::pinLoads},
+      {"inline-single-trips", gpu::inlineSingleTrips},
       {"hoist-products", gpu::hoistProducts},
       {"schedule-waits", gpu::scheduleWaits},
       {"trim-stages", gpu::trimStages},

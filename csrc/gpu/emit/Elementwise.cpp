@@ -2,6 +2,7 @@
 
 #include "gpu/emit/Libdevice.h"
 #include "gpu/emit/TileOps.h"
+#include "tile/analysis/Accesses.h"
 
 using namespace llvm;
 
@@ -48,11 +49,27 @@ static Registers emitUntyped(Emitter &emitter, mlir::Operation *op) {
   return {};
 }
 
+/// Where a mask is known to have one value in a run of elements, one comparison serves the run.
+static Registers shareWithinRuns(mlir::Operation *op, Registers result) {
+  ArrayRef<int64_t> runs = tile::maskRunsOf(op);
+  if (runs.empty())
+    return result;
+  Axes axes = axesOf(op->getResult(0));
+  uint32_t withinRun = 0, ignored = 0;
+  for (auto [axis, length] : enumerate(runs))
+    withinRun |= axes.at(axis, length - 1);
+  for (auto [bit, element] : enumerate(layoutOf(op->getResult(0)).registers().images()))
+    ignored |= uint32_t((element & ~withinRun) == 0) << bit;
+  for (size_t number = 0; number < result.size(); ++number)
+    result[number] = result[number & ~ignored];
+  return result;
+}
+
 void emitElementwise(Emitter &emitter, mlir::Operation *op) {
   if (op->getNumResults() == 1)
     for (auto *kind : {emitUntyped, emitConversion, emitIntegerMath, emitFloatMath})
       if (Registers result = kind(emitter, op); !result.empty())
-        return emitter.set(op->getResult(0), std::move(result));
+        return emitter.set(op->getResult(0), shareWithinRuns(op, std::move(result)));
   throw CompilerBug("the GPU back end cannot emit " + op->getName().getStringRef().str());
 }
 

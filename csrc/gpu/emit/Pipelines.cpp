@@ -9,31 +9,46 @@
 
 namespace despina::gpu {
 
-/// The bytes in the pieces of a vector whose masks are true. Those pieces come first.
-static llvm::Value *bytesEnabled(llvm::IRBuilder<> &ir, llvm::ArrayRef<llvm::Value *> masks,
-                                 unsigned pieceBytes) {
-  // Setting a row's condition aside leaves a count that all rows of a column share.
+/// Splits a vector's masks into a condition that they all have, such as their row's, and the rest,
+/// which all rows of a column then share. The condition is null if they have none.
+static std::pair<llvm::Value *, Registers> splitCommon(llvm::ArrayRef<llvm::Value *> masks) {
+  auto operand = [](llvm::Value *mask, unsigned number) {
+    auto *both = llvm::dyn_cast<llvm::BinaryOperator>(mask);
+    return both && both->getOpcode() == llvm::Instruction::And ? both->getOperand(number) : nullptr;
+  };
   for (unsigned side : {0, 1}) {
-    auto operand = [](llvm::Value *mask, unsigned number) {
-      auto *both = llvm::dyn_cast<llvm::BinaryOperator>(mask);
-      return both && both->getOpcode() == llvm::Instruction::And ? both->getOperand(number)
-                                                                 : nullptr;
-    };
     llvm::Value *common = operand(masks.front(), side);
     if (masks.size() == 1 || !common ||
         llvm::any_of(masks, [&](llvm::Value *mask) { return operand(mask, side) != common; }))
       continue;
-    auto rest =
-        llvm::map_to_vector(masks, [&](llvm::Value *mask) { return operand(mask, 1 - side); });
-    return ir.CreateSelect(common, bytesEnabled(ir, rest, pieceBytes), ir.getInt32(0));
+    Registers rest;
+    for (llvm::Value *mask : masks)
+      rest.push_back(operand(mask, 1 - side));
+    return {common, rest};
   }
+  return {nullptr, Registers(masks)};
+}
+
+/// The bytes in the pieces of a vector whose masks are true. Those pieces come first.
+static llvm::Value *bytesEnabled(llvm::IRBuilder<> &ir, llvm::ArrayRef<llvm::Value *> masks,
+                                 unsigned pieceBytes) {
+  if (auto [common, rest] = splitCommon(masks); common)
+    return ir.CreateSelect(common, bytesEnabled(ir, rest, pieceBytes), ir.getInt32(0));
   llvm::Value *bytes = ir.getInt32(0);
   for (auto [piece, mask] : llvm::enumerate(masks))
     bytes = ir.CreateSelect(mask, ir.getInt32((piece + 1) * pieceBytes), bytes);
   return bytes;
 }
 
+/// True if a mask ends within the vector, and perhaps also if its row is masked off.
+static llvm::Value *mayBePartial(llvm::IRBuilder<> &ir, llvm::ArrayRef<llvm::Value *> masks) {
+  if (auto [common, rest] = splitCommon(masks); common)
+    return mayBePartial(ir, rest);
+  return ir.CreateAnd(masks.front(), ir.CreateNot(masks.back()));
+}
+
 void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
+  llvm::IRBuilder<> &ir = emitter.ir;
   const Layout &layout = layoutOf(op.getPointers());
   Axes axes = axesOf(op.getPointers());
   unsigned elementBytes = tile::elementBytes(tileTypeOf(op.getDestination()));
@@ -47,22 +62,43 @@ void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
 
   llvm::Value *enabled = emitter.scalar(op.getEnabled());
   if (layout.hasCopies())
-    enabled = emitter.ir.CreateAnd(enabled, emitter.isOwner(layout));
+    enabled = ir.CreateAnd(enabled, emitter.isOwner(layout));
   SharedTile destination(emitter, op.getDestination());
   SharedTile::Addresses addresses(destination, layout.threads());
+  struct Copy {
+    ptx::SharedAddress to;
+    llvm::Value *from, *enabled;
+    /// One for each piece.
+    Registers masks;
+  };
+  llvm::SmallVector<Copy, 0> copies;
   for (const auto &group : groupRegisters(layout, axes, vector)) {
     unsigned first = group.front();
     llvm::Value *isReal = holdsReal(emitter, op.getPointers(), first);
-    if (isReal == emitter.ir.getFalse())
+    if (isReal == ir.getFalse())
       continue;
-    Registers masks;
+    Copy &copy = copies.emplace_back(Copy{addresses.of(layout.registers()(first)),
+                                          emitter.get(op.getPointers())[first],
+                                          isReal ? emitter.both(enabled, isReal) : enabled});
     for (unsigned start = 0; op.getMask() && start < vector.length; start += piece)
-      masks.push_back(emitter.get(op.getMask())[group[start]]);
-    ptx::copyAsync(emitter.ir, addresses.of(layout.registers()(first)),
-                   emitter.get(op.getPointers())[first], vector.length * elementBytes,
-                   isReal ? emitter.both(enabled, isReal) : enabled,
-                   op.getMask() ? bytesEnabled(emitter.ir, masks, piece * elementBytes) : nullptr);
+      copy.masks.push_back(emitter.get(op.getMask())[group[start]]);
   }
+  auto start = [&](unsigned pieceLength) {
+    for (const Copy &copy : copies) {
+      auto masks = llvm::ArrayRef(copy.masks).take_back(vector.length / pieceLength);
+      ptx::copyAsync(ir, copy.to, copy.from, vector.length * elementBytes, copy.enabled,
+                     masks.empty() ? nullptr : bytesEnabled(ir, masks, pieceLength * elementBytes));
+    }
+  };
+  if (!op.getMask() || piece == vector.length)
+    return start(vector.length);
+
+  // ptxas spends six instructions on a copy whose size may be other than all or nothing.
+  llvm::Value *anyIsPartial = ir.getFalse();
+  for (const Copy &copy : copies)
+    anyIsPartial = ir.CreateOr(mayBePartial(ir, copy.masks), anyIsPartial);
+  emitter.emitIf(ir.CreateNot(anyIsPartial), [&] { start(vector.length); });
+  emitter.emitIf(anyIsPartial, [&] { start(piece); });
 }
 
 static void initializeSignals(Emitter &emitter, mlir::Block &kernel) {

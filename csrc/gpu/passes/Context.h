@@ -26,10 +26,13 @@ inline constexpr std::string_view PartialVectors = "partial-vectors";
 inline constexpr std::string_view Scout = "scout-exits";
 inline constexpr std::string_view Unroll = "unroll";
 inline constexpr std::string_view Guards = "guards";
+inline constexpr std::string_view SingleTrip = "single-trip";
+inline constexpr std::string_view Ownership = "ownership";
 
-inline constexpr std::array All{
-    Wgmma, Mma,     Pipeline, Prefetch, PinLoads,       AsyncWgmma, Tma,    ProducerCopies,
-    Raise, Persist, Hoist,    PingPong, PartialVectors, Scout,      Unroll, Guards};
+inline constexpr std::array All{Wgmma,      Mma,        Pipeline,       Prefetch, PinLoads,
+                                AsyncWgmma, Tma,        ProducerCopies, Raise,    Persist,
+                                Hoist,      PingPong,   PartialVectors, Scout,    Unroll,
+                                Guards,     SingleTrip, Ownership};
 } // namespace fastpath
 
 /// What a kernel has had to give up to fit in shared memory.

@@ -3,10 +3,12 @@
 // Two accesses to one address may come from different threads, so if either writes, a barrier
 // must come between them. We walk forward with the accesses made since the last barrier, in
 // shared and in global memory, and add a barrier before the first op that conflicts with one.
-// Two different arguments conflict only if the launcher cannot be asked to check them.
+// Two different arguments conflict only if the launcher cannot be asked to check them, and two
+// accesses to one argument do not if each address belongs to one thread: see Ownership.h.
 //
 // Requires: shared memory allocated.
 #include "gpu/ir/SharedUse.h"
+#include "gpu/passes/Ownership.h"
 #include "gpu/passes/Passes.h"
 #include "tile/analysis/Effects.h"
 
@@ -28,11 +30,21 @@ struct SharedAccess {
   bool operator==(const SharedAccess &) const = default;
 };
 
+/// A load or a store in which each address has one owner.
+struct OwnedAccess {
+  Ownerships::Id ownership;
+  tile::Targets reads, writes;
+
+  bool operator==(const OwnedAccess &) const = default;
+};
+
 struct Accesses {
   SmallVector<SharedAccess> shared;
   tile::Targets reads, writes;
   /// Relaxed atomic additions whose results nobody reads. They commute with each other.
   tile::Targets additions;
+  /// These are left out of `reads` and `writes`.
+  SmallVector<OwnedAccess, 0> owned;
 
   void merge(const Accesses &other) {
     for (const SharedAccess &access : other.shared)
@@ -41,14 +53,30 @@ struct Accesses {
     reads.merge(other.reads);
     writes.merge(other.writes);
     additions.merge(other.additions);
+    for (const OwnedAccess &access : other.owned)
+      if (!llvm::is_contained(owned, access))
+        owned.push_back(access);
   }
+
+  /// Counts the owned accesses that `isKept` refuses among the others.
+  void disown(function_ref<bool(Ownerships::Id)> isKept) {
+    llvm::erase_if(owned, [&](const OwnedAccess &access) {
+      if (isKept(access.ownership))
+        return false;
+      reads.merge(access.reads);
+      writes.merge(access.writes);
+      return true;
+    });
+  }
+
   bool operator==(const Accesses &) const = default;
 };
 
 class BarrierPlacement {
 public:
-  BarrierPlacement(Context &context, bool hasProducer)
-      : context(context), hasProducer(hasProducer) {}
+  BarrierPlacement(func::FuncOp kernel, Context &context)
+      : context(context), hasProducer(!kernel.getOps<SpecializeOp>().empty()),
+        written(tile::effectsOf(kernel).writes) {}
 
   void visit(Region &region, Accesses &pending) {
     for (Operation &op : region.getOps())
@@ -61,14 +89,30 @@ private:
       pending = {};
     } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
       Accesses otherwise = pending;
-      visit(branch.getThenRegion(), pending);
-      visit(branch.getElseRegion(), otherwise);
+      visitArm(branch.getThenRegion(), pending);
+      visitArm(branch.getElseRegion(), otherwise);
       pending.merge(otherwise);
     } else if (isa<LoopLikeOpInterface>(op)) {
       visitLoop(op, pending);
     } else {
       visitAccess(op, pending);
     }
+  }
+
+  /// Every later access must wait for an op that synchronises. A barrier within its arm spares the
+  /// other arm.
+  void visitArm(Region &arm, Accesses &pending) {
+    bool wasOpen = pending.writes.unknown;
+    visit(arm, pending);
+    Operation *next = arm.getParentOp()->getNextNode();
+    if (!wasOpen && pending.writes.unknown && !next->hasTrait<OpTrait::IsTerminator>())
+      insertBefore(arm.front().getTerminator(), pending);
+  }
+
+  static void insertBefore(Operation *op, Accesses &pending) {
+    OpBuilder builder(op);
+    tile::BarrierOp::create(builder, op->getLoc());
+    pending = {};
   }
 
   void visitLoop(Operation *loop, Accesses &pending) {
@@ -79,6 +123,7 @@ private:
         // Nothing orders one program's global accesses with another's.
         if (loop->hasAttr(ProgramsAttr))
           flowing = {flowing.shared};
+        flowing.disown([&](Ownerships::Id id) { return ownerships.lastsThrough(id, loop); });
         pending.merge(flowing);
       }
       changed = pending != before;
@@ -93,16 +138,26 @@ private:
 
     Accesses accesses = globalAccessesOf(op);
     bool waitsInside = addSharedAccesses(op, accesses.shared);
-    if (conflict(pending, accesses)) {
-      OpBuilder builder(op);
-      tile::BarrierOp::create(builder, op->getLoc());
-      pending = {};
-    }
+    std::optional<Ownerships::Id> ownership = ownershipOf(op, accesses);
+    if (conflict(pending, accesses, ownership))
+      insertBefore(op, pending);
     if (waitsInside) {
+      // An atomic or a volatile load is over before the wait that shares its result.
       pending = {};
+      accesses = {accesses.shared};
       accesses.shared.back().writes = false;
+    } else if (ownership) {
+      accesses = {.owned = {{*ownership, accesses.reads, accesses.writes}}};
     }
     pending.merge(accesses);
+  }
+
+  std::optional<Ownerships::Id> ownershipOf(Operation *op, const Accesses &accesses) {
+    bool mayMatter = !accesses.writes.empty() || accesses.reads.unknown || written.unknown ||
+                     llvm::any_of(accesses.reads.parameters, [&](unsigned parameter) {
+                       return written.parameters.contains(parameter);
+                     });
+    return mayMatter && context.allows(fastpath::Ownership) ? ownerships.of(op) : std::nullopt;
   }
 
   Accesses globalAccessesOf(Operation *op) {
@@ -144,12 +199,15 @@ private:
     return {begin, begin + size->second, writes, keeper};
   }
 
-  bool conflict(const Accesses &earlier, const Accesses &later) {
+  bool conflict(const Accesses &pending, const Accesses &later,
+                std::optional<Ownerships::Id> ownership) {
     for (const SharedAccess &access : later.shared)
-      if (llvm::any_of(earlier.shared, [&](const auto &old) { return old.conflictsWith(access); }))
+      if (llvm::any_of(pending.shared, [&](const auto &old) { return old.conflictsWith(access); }))
         return true;
     if (later.reads.empty() && later.writes.empty() && later.additions.empty())
       return false;
+    Accesses earlier = pending;
+    earlier.disown([&](Ownerships::Id id) { return id == ownership; });
     // A barrier that is needed anyway makes the guards pointless, so try them on a copy.
     // Nor is one barrier worth a guard whose failure would cost the kernel its producer.
     tile::GuardBuilder guards = hasProducer ? tile::GuardBuilder(false) : context.guards;
@@ -169,6 +227,8 @@ private:
   Context &context;
   bool hasProducer;
   tile::TargetFinder targets;
+  tile::Targets written;
+  Ownerships ownerships;
   DenseMap<Operation *, uint32_t> sizes;
 };
 
@@ -176,8 +236,7 @@ private:
 
 void insertBarriers(func::FuncOp kernel, Context &context) {
   Accesses pending;
-  BarrierPlacement(context, !kernel.getOps<SpecializeOp>().empty())
-      .visit(kernel.getBody(), pending);
+  BarrierPlacement(kernel, context).visit(kernel.getBody(), pending);
 }
 
 } // namespace despina::gpu

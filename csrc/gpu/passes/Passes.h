@@ -13,6 +13,7 @@ Pass legalizeDots;
 Pass padTiles;
 /// Returns whether it succeeded. If not, the kernel and the guards are in no state to go on with.
 bool planProducer(mlir::func::FuncOp kernel, Context &context);
+Pass inlineSingleTrips;
 Pass persistPrograms;
 Pass specializeWarps;
 Pass pipelineLoops;

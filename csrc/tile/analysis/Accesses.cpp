@@ -11,6 +11,7 @@ namespace despina::tile {
 
 static constexpr StringLiteral VectorAttr = "tile.vector";
 static constexpr StringLiteral PieceAttr = "tile.piece";
+static constexpr StringLiteral RunsAttr = "tile.runs";
 static constexpr StringLiteral OrderAttr = "tile.order";
 
 /// The most that one thread's instruction moves.
@@ -123,8 +124,19 @@ void annotateAccesses(func::FuncOp kernel, GuardBuilder &guards, bool partialVec
   for (Value value : neededAssumptions(kernel, accesses, shapes, hopeful.assumptions()))
     if (std::optional<uint32_t> bound = guards.bound(value))
       guards.assumeNonNegative(*bound);
-  for (auto [access, shape] : llvm::zip_equal(accesses, shapes))
+  for (auto [access, shape] : llvm::zip_equal(accesses, shapes)) {
     setAccessShape(access.op, shape);
+    Operation *maker = access.mask ? access.mask.getDefiningOp() : nullptr;
+    if (isa_and_nonnull<arith::CmpIOp, arith::AndIOp>(maker) &&
+        llvm::max_element(shape.piece)[0] > 1 &&
+        llvm::any_of(maker->getUsers(), llvm::IsaPred<arith::SelectOp>))
+      maker->setAttr(RunsAttr, DenseI64ArrayAttr::get(kernel.getContext(), shape.piece));
+  }
+}
+
+ArrayRef<int64_t> maskRunsOf(Operation *op) {
+  auto runs = op->getAttrOfType<DenseI64ArrayAttr>(RunsAttr);
+  return runs ? runs.asArrayRef() : ArrayRef<int64_t>();
 }
 
 AccessShape accessShapeOf(Operation *access, unsigned rank) {

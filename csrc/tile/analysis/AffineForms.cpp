@@ -81,6 +81,8 @@ AffineForm AffineForms::exact(Value value) {
   Operation *op = value.getDefiningOp();
   if (isa_and_nonnull<SplatOp, arith::ExtSIOp>(op))
     return exact(op->getOperand(0));
+  if (precision == Precision::Low32Bits)
+    return elementBits(value.getType()) >= 32 ? wrapping(value) : opaque(value);
   std::optional<uint32_t> bound = guards.bound(value);
   if (!bound && !isTile(value))
     return opaque(value);

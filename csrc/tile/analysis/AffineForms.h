@@ -47,7 +47,11 @@ struct MaskForm {
 
 class AffineForms {
 public:
-  explicit AffineForms(GuardBuilder &guards) : guards(guards) {}
+  /// With `Low32Bits`, a form agrees with its value only modulo 2^32, and needs no conditions.
+  enum class Precision : uint8_t { Full, Low32Bits };
+
+  explicit AffineForms(GuardBuilder &guards, Precision precision = Precision::Full)
+      : guards(guards), precision(precision) {}
 
   /// The variable for the index along a tile's axis.
   static Polynomial::Variable index(unsigned axis) { return -1 - static_cast<int>(axis); }
@@ -71,6 +75,7 @@ private:
   MaskForm::Term ofComparison(mlir::arith::CmpIOp comparison);
 
   GuardBuilder &guards;
+  Precision precision;
   llvm::SmallVector<mlir::Value> scalars;
   llvm::DenseMap<mlir::Value, AffineForm> forms;
 };
