@@ -33,11 +33,13 @@ class HookChain:
         self.reversed = reversed
 
     def add(self, hook: _Hook) -> None:
+        """Appends `hook`, unless it is there already."""
         if hook not in self.calls:
             self.calls.append(hook)
         _publish_launch_hooks()
 
     def remove(self, hook: _Hook) -> None:
+        """Takes `hook` out, if it is there."""
         if hook in self.calls:
             self.calls.remove(hook)
         _publish_launch_hooks()

@@ -73,32 +73,82 @@ def store(
 block_pointer.store = store  # type: ignore[attr-defined]
 
 
-def _atomic(kind: str, effect: str) -> Any:
-    def update(
-        pointer: tensor,
-        val: Operand,
-        mask: Operand | None = None,
-        sem: str | None = None,
-        scope: str | None = None,
-    ) -> tensor:
-        return _semantics.atomic(kind, pointer, val, mask, _word(sem, "sem"), _word(scope, "scope"))
+def _atomic(
+    kind: str,
+    pointer: tensor,
+    val: Operand,
+    mask: Operand | None,
+    sem: str | None,
+    scope: str | None,
+) -> tensor:
+    return _semantics.atomic(kind, pointer, val, mask, _word(sem, "sem"), _word(scope, "scope"))
 
-    update.__name__ = update.__qualname__ = f"atomic_{kind}"
-    update.__doc__ = f"""Atomically {effect}, where `mask` is true. Gives the old values.
+
+@method
+def atomic_add(
+    pointer: tensor, val: Operand, mask: Operand | None = None,
+    sem: str | None = None, scope: str | None = None,
+) -> tensor:  # fmt: skip
+    """Atomically adds `val` to memory, where `mask` is true. Gives the old values.
 
     `sem` is `"acq_rel"` (the default), `"acquire"`, `"release"` or `"relaxed"`, and `scope` is
     `"gpu"` (the default), `"cta"` or `"sys"`.
     """
-    return method(update)
+    return _atomic("add", pointer, val, mask, sem, scope)
 
 
-atomic_add = _atomic("add", "adds `val` to memory")
-atomic_and = _atomic("and", "clears the bits of memory that `val` lacks")
-atomic_or = _atomic("or", "sets the bits of memory that `val` has")
-atomic_xor = _atomic("xor", "flips the bits of memory that `val` has")
-atomic_max = _atomic("max", "raises memory to at least `val`")
-atomic_min = _atomic("min", "lowers memory to at most `val`")
-atomic_xchg = _atomic("xchg", "replaces memory with `val`")
+@method
+def atomic_and(
+    pointer: tensor, val: Operand, mask: Operand | None = None,
+    sem: str | None = None, scope: str | None = None,
+) -> tensor:  # fmt: skip
+    """Like `atomic_add`, but clears the bits of memory that `val` lacks."""
+    return _atomic("and", pointer, val, mask, sem, scope)
+
+
+@method
+def atomic_or(
+    pointer: tensor, val: Operand, mask: Operand | None = None,
+    sem: str | None = None, scope: str | None = None,
+) -> tensor:  # fmt: skip
+    """Like `atomic_add`, but sets the bits of memory that `val` has."""
+    return _atomic("or", pointer, val, mask, sem, scope)
+
+
+@method
+def atomic_xor(
+    pointer: tensor, val: Operand, mask: Operand | None = None,
+    sem: str | None = None, scope: str | None = None,
+) -> tensor:  # fmt: skip
+    """Like `atomic_add`, but flips the bits of memory that `val` has."""
+    return _atomic("xor", pointer, val, mask, sem, scope)
+
+
+@method
+def atomic_max(
+    pointer: tensor, val: Operand, mask: Operand | None = None,
+    sem: str | None = None, scope: str | None = None,
+) -> tensor:  # fmt: skip
+    """Like `atomic_add`, but raises memory to at least `val`."""
+    return _atomic("max", pointer, val, mask, sem, scope)
+
+
+@method
+def atomic_min(
+    pointer: tensor, val: Operand, mask: Operand | None = None,
+    sem: str | None = None, scope: str | None = None,
+) -> tensor:  # fmt: skip
+    """Like `atomic_add`, but lowers memory to at most `val`."""
+    return _atomic("min", pointer, val, mask, sem, scope)
+
+
+@method
+def atomic_xchg(
+    pointer: tensor, val: Operand, mask: Operand | None = None,
+    sem: str | None = None, scope: str | None = None,
+) -> tensor:  # fmt: skip
+    """Like `atomic_add`, but replaces memory with `val`."""
+    return _atomic("xchg", pointer, val, mask, sem, scope)
 
 
 @method

@@ -294,12 +294,15 @@ class block_type(dtype):
 
     @property
     def nbytes(self) -> int:
+        """The bytes of the whole tile."""
         return self.numel * self.element_ty.itemsize
 
     def with_element_ty(self, element_ty: dtype) -> dtype:
+        """A tile of the same shape, of `element_ty`."""
         return block_type(element_ty, self.shape)
 
     def get_block_shapes(self) -> tuple[int, ...]:
+        """The extents."""
         return self.shape
 
     def to_ir(self, builder: object) -> str:

@@ -71,18 +71,23 @@ class TensorWrapper:
         return f"TensorWrapper[{self.dtype}]({self.base})"
 
     def cpu(self) -> TensorWrapper:
+        """The same on the CPU."""
         return TensorWrapper(self.base.cpu(), self.dtype)
 
     def to(self, device: Any) -> TensorWrapper:
+        """The same on `device`."""
         return TensorWrapper(self.base.to(device), self.dtype)
 
     def clone(self) -> TensorWrapper:
+        """A copy."""
         return TensorWrapper(self.base.clone(), self.dtype)
 
     def new_empty(self, sizes: Sequence[int]) -> TensorWrapper:
+        """An uninitialised tensor of the same types and device."""
         return TensorWrapper(self.base.new_empty(sizes), self.dtype)
 
     def copy_(self, other: TensorWrapper) -> None:
+        """Overwrites the elements with those of `other`."""
         self.base.copy_(other.base)
 
 
@@ -101,12 +106,15 @@ class MockTensor:
 
     @staticmethod
     def data_ptr() -> int:
+        """An address that has every alignment."""
         return 0
 
     def element_size(self) -> int:
+        """The bytes of one element."""
         return element_bytes(self.dtype)
 
     def stride(self) -> tuple[int, ...]:
+        """The strides of a contiguous tensor of this shape."""
         strides = [1]
         for extent in reversed(self.shape[1:]):
             strides.insert(0, strides[0] * extent)

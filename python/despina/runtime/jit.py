@@ -55,6 +55,7 @@ class KernelInterface(_C.Launchable, Generic[_T]):
     """
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        """What a launch calls. With `warmup` set, it only compiles."""
         raise NotImplementedError(f"{type(self).__name__} must define run()")
 
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
@@ -132,6 +133,7 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
 
     @property
     def constexprs(self) -> list[int]:
+        """The positions of the `tl.constexpr` parameters."""
         return [parameter.num for parameter in self.params if parameter.is_constexpr]
 
     @property
