@@ -1,13 +1,15 @@
 """Add two vectors: programs, tiles and masks.
 
 A launch starts one program for each point of a grid. A program works on tiles, which are small
-arrays whose shapes are known at compile time, and the compiler spreads them over threads.
+arrays whose shapes are known at compile time, and the compiler spreads them over a GPU's
+threads or a CPU's vector lanes.
 """
 
 import torch
 
 import despina
 import despina.language as tl
+from common import DEVICE, GB_PER_SECOND, ON_GPU, benchmark
 
 
 @despina.jit
@@ -29,9 +31,24 @@ def add(x, y):
     return out
 
 
+def contenders(size):
+    x, y = torch.randn(2, size, device=DEVICE)
+    yield "Despina", lambda: add(x, y)
+    yield "PyTorch", lambda: x + y
+
+
 if __name__ == "__main__":
-    # The tensors' device chooses the back end.
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    x, y = torch.randn(10_000, device=device), torch.randn(10_000, device=device)
+    # The tensors' device chooses where the kernel runs: nothing else here knows of a GPU.
+    x, y = torch.randn(10_000, device=DEVICE), torch.randn(10_000, device=DEVICE)
     torch.testing.assert_close(add(x, y), x + y, rtol=0, atol=0)
-    print(f"The sum matches PyTorch's on {device}.")
+    print(f"The sum matches PyTorch's on {DEVICE}.")
+
+    # Twelve bytes move for each addition, so memory sets the pace, and long vectors should tie.
+    benchmark(
+        "vector-add",
+        contenders,
+        axis="elements",
+        sizes=[4**power for power in (range(8, 14) if ON_GPU else range(7, 12))],
+        work=lambda size: 12 * size,
+        unit=GB_PER_SECOND,
+    )

@@ -8,6 +8,7 @@ import torch
 
 import despina
 import despina.language as tl
+from common import DEVICE, GB_PER_SECOND, ON_GPU, benchmark
 
 
 @despina.jit
@@ -33,9 +34,33 @@ def softmax(x):
     return out
 
 
+def unfused_softmax(x):
+    weights = (x - x.amax(dim=1, keepdim=True)).exp()
+    return weights / weights.sum(dim=1, keepdim=True)
+
+
+ROWS = 8192 if ON_GPU else 512
+
+
+def contenders(width):
+    x = torch.randn(ROWS, width, device=DEVICE)
+    yield "Despina", lambda: softmax(x)
+    yield "torch.softmax", lambda: torch.softmax(x, dim=1)
+    yield "Five operators", lambda: unfused_softmax(x)
+
+
 if __name__ == "__main__":
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     # The rows of a slice are not adjacent in memory, which is why the kernel takes strides.
-    x = torch.randn(37, 1000, device=device)[:, :700]
+    x = torch.randn(37, 1000, device=DEVICE)[:, :700]
     torch.testing.assert_close(softmax(x), torch.softmax(x, dim=1), rtol=1e-5, atol=0)
-    print(f"The softmax matches PyTorch's on {device}.")
+    print(f"The softmax matches PyTorch's on {DEVICE}.")
+
+    # Every contender is credited with the least traffic possible: one read and one write.
+    benchmark(
+        "softmax",
+        contenders,
+        axis="columns",
+        sizes=[256, 1024, 4096, 8192] if ON_GPU else [256, 1024, 4096],
+        work=lambda width: 8 * ROWS * width,
+        unit=GB_PER_SECOND,
+    )

@@ -8,9 +8,10 @@ import torch
 
 import despina
 import despina.language as tl
+from common import DEVICE, FAST_FLOAT, FLOP_PER_SECOND, ON_GPU, benchmark
 
 
-# The best tile depends on the card and on the shapes. On a GPU, the first launch with each new
+# The best tile depends on the machine and on the shapes, so the first launch with each new
 # value of `key` times every config. The winner is remembered, on disk too.
 @despina.autotune(
     configs=[
@@ -49,9 +50,25 @@ def matmul(a, b):
     return out
 
 
+def contenders(side):
+    a, b = torch.randn(2, side, side, device=DEVICE, dtype=FAST_FLOAT)
+    yield "Despina", lambda: matmul(a, b)
+    yield "torch.matmul", lambda: a @ b
+
+
 if __name__ == "__main__":
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    a = torch.randn(200, 304, device=device).half()
-    b = torch.randn(304, 144, device=device).half()
+    # No extent is a multiple of a tile's, so every mask is put to work.
+    a = torch.randn(200, 304, device=DEVICE).half()
+    b = torch.randn(304, 144, device=DEVICE).half()
     torch.testing.assert_close(matmul(a, b).double(), a.double() @ b.double(), rtol=1e-3, atol=1e-3)
-    print(f"The product matches PyTorch's on {device}, with {matmul_kernel.best_config}.")
+    print(f"The product matches PyTorch's on {DEVICE}, with {matmul_kernel.best_config}.")
+
+    # To see each config's time, set DESPINA_PRINT_AUTOTUNING=1.
+    benchmark(
+        "matmul",
+        contenders,
+        axis="M = N = K",
+        sizes=[512, 1024, 2048, 4096] if ON_GPU else [256, 512, 768],
+        work=lambda side: 2 * side**3,
+        unit=FLOP_PER_SECOND,
+    )

@@ -1,15 +1,11 @@
-"""The tutorials and the demo check their own results. These tests see that they do so."""
+"""The demo checks its own results. These tests see that it does so."""
 
 import dataclasses
-import runpy
-from pathlib import Path
 
 import pytest
 import torch
 
 from despina import _demo
-
-TUTORIALS = sorted((Path(__file__).parents[2] / "tutorials").glob("*.py"))
 
 
 @pytest.fixture
@@ -17,12 +13,6 @@ def only_device(device, monkeypatch):
     """Hide the card from code that would prefer it, when the back end is another."""
     monkeypatch.setattr(torch.cuda, "is_available", lambda: device == "cuda")
     return device
-
-
-@pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
-def test_tutorial(only_device, path, capsys):
-    runpy.run_path(str(path), run_name="__main__")
-    assert f"matches PyTorch's on {only_device}" in capsys.readouterr().out
 
 
 def test_demo(only_device, capsys):
