@@ -27,7 +27,8 @@ export PYTHONPATH := $(CURDIR)/python
 export PATH := $(CURDIR)/build/tools:$(PATH)
 install_linters := test -e build/tools || scripts/install-packages $(LINT_PACKAGES)
 
-.PHONY: build demo test test-full test-newest-torch fuzz lint format wheel sanitize clean setup always
+.PHONY: build demo test test-full test-newest-torch fuzz lint format docs wheel sanitize clean \
+        setup always
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -73,6 +74,10 @@ format: setup
 	$(python) -m ruff format
 	@clang-format-22 -i $(cxx_files)
 
+docs: build/requirements.stamp
+	NO_MKDOCS_2_WARNING=1 $(python) -m mkdocs build
+	@echo "The manual is in build-docs/index.html"
+
 # Its build folder lies as deep as build/, so that ccache finds the same relative paths.
 # auditwheel tags it with the oldest glibc that it runs on.
 wheel: setup
@@ -98,7 +103,11 @@ sanitize: build-sanitize/build.ninja
 clean:
 	rm -rf build build-docs build-newest-torch build-sanitize build-wheel dist python/despina/*.so
 
-setup: build/requirements.stamp build/llvm.stamp
+setup: build/requirements.stamp build/llvm.stamp $(VENV)/bin/despina
+
+# The checkout is on the environment's path without being installed, so pip makes no command.
+$(VENV)/bin/despina: $(VENV)/pyvenv.cfg
+	@printf '#!/bin/sh\nexec "%s" -m despina "$$@"\n' '$(python)' >$@ && chmod +x $@
 
 build/llvm.stamp: always
 	@scripts/choose-llvm $(LLVM) $(TOOLCHAIN) $(LLVM_PACKAGES)
@@ -112,7 +121,7 @@ build/requirements.stamp: requirements-dev.txt $(VENV)/pyvenv.cfg
 	$(python) -m pip install --quiet --no-compile --disable-pip-version-check -r $<
 	@mkdir -p build && touch $@
 
-build/build.ninja: build/requirements.stamp build/llvm.stamp
+build/build.ninja: build/requirements.stamp build/llvm.stamp | $(VENV)/bin/despina
 	$(configure) -B build
 
 build-sanitize/build.ninja: build/requirements.stamp build/llvm.stamp
