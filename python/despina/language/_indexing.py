@@ -52,7 +52,7 @@ def _one_per_axis(tile: tensor, index: Any) -> list[Any]:
     if not all(_is_whole(entries[place]) for place in spare):
         raise ValueError(f"too many indices for {tile}: got {len(named)}")
     rest = [_WHOLE] * (len(tile.shape) - len(named))
-    expanded = []
+    expanded: list[Any] = []
     for place, entry in enumerate(entries):
         if place not in spare:
             expanded += rest if entry is Ellipsis else [entry]
