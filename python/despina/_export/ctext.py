@@ -56,7 +56,7 @@ def table(kind: str, name: str, rows: Iterable[str]) -> str:
 
 
 def comment(text: str, indent: str = "", marker: str = "//") -> str:
-    # A backslash at the end of a line would continue the comment.
-    safe = text.replace("\\", "/").replace("??", "?").encode("ascii", "replace").decode()
+    # A backslash at the end of a line would continue the comment, and so would its trigraph.
+    safe = text.replace("\\", "/").replace("??", "? ?")
     lines = textwrap.wrap(safe, _WIDTH - len(marker) - 1, subsequent_indent=indent)
     return "".join(f"{marker} {line}\n" for line in lines)

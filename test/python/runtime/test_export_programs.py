@@ -22,7 +22,7 @@ def device(request):
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory, device):
     """Without a card, the code for one is still compiled and linked."""
-    targets = ["sm_80", "sm_90"] if device == "cuda" else ["sm_90", "x86-64-v3"]
+    targets = ["sm_80", "sm_90"] if device == "cuda" else ["sm_90", "cpu"]
     variants = [MATMUL, MATMUL | {"bias": "*fp32"}]
     folder = tmp_path_factory.mktemp("an export")
     return despina.export(matmul, folder, variants, grid=tiles, target=targets)

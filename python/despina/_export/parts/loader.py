@@ -22,6 +22,7 @@ def _load() -> Any:
     # The digest keeps a library that was built from an earlier export from being reused.
     library = f"{name}_{manifest['digest']}"
     if not hasattr(operators, name):
+        torch._C.parse_schema(manifest["schema"])  # in the library, a bad one would abort
         objects = [shlex.quote(str(folder / file)) for file in manifest["objects"]]
         torch.utils.cpp_extension.load(
             library,

@@ -53,7 +53,10 @@ if device == "cuda":
     assert torch.equal(replayed, -product)
 
 if "compile" in options:
-    compiled = torch.compile(lambda a, b: multiply(a + 1, b).relu(), fullgraph=True, dynamic=True)
+    backend = "inductor" if device == "cuda" else "aot_eager"  # Inductor's C++ takes a minute
+    compiled = torch.compile(
+        lambda a, b: multiply(a + 1, b).relu(), backend=backend, fullgraph=True, dynamic=True
+    )
     for rows in (300, 77):
         assert torch.equal(compiled(a[:rows], b), ((a[:rows] + 1).float() @ b.float()).relu())
 print(operator.default._schema)
