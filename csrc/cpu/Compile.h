@@ -16,7 +16,9 @@ inline constexpr std::string_view Fusion = "fusion";
 inline constexpr std::string_view FullVectors = "full-vectors";
 inline constexpr std::string_view DirectOperands = "direct-operands";
 inline constexpr std::string_view Guards = "guards";
-inline constexpr std::string_view All[] = {Fusion, FullVectors, DirectOperands, Guards};
+inline constexpr std::string_view Streams = "streams";
+inline constexpr std::string_view PageLocks = "page-locks";
+inline constexpr std::string_view All[] = {Fusion, FullVectors, DirectOperands, Guards, Streams, PageLocks};
 } // namespace fastpath
 
 struct Options {

@@ -47,7 +47,7 @@ llvm::Type *Emitter::pointeeType(Value pointers) const {
 }
 
 void Emitter::remark(Operation *op, std::string_view fastPath, const std::string &message) {
-  if (!remarked.insert(op).second)
+  if (!remarked.emplace(op, fastPath).second)
     return;
   std::vector<SourcePosition> stack = tile::sourceStack(op->getLoc());
   remarks.push_back({stack.empty() ? SourcePosition() : stack[0], std::string(fastPath), message});

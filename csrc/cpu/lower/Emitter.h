@@ -37,7 +37,7 @@ public:
   llvm::Type *memoryType(mlir::Value value) const;
   llvm::Type *pointeeType(mlir::Value pointers) const;
 
-  /// Keeps the first remark that it is given about each op.
+  /// Keeps the first remark that it is given about each op and fast path.
   void remark(mlir::Operation *op, std::string_view fastPath, const std::string &message);
 
   llvm::IRBuilder<> &builder;
@@ -52,7 +52,7 @@ private:
   void emitScalar(mlir::Operation *op);
 
   std::vector<Remark> &remarks;
-  llvm::DenseSet<mlir::Operation *> remarked;
+  std::set<std::pair<mlir::Operation *, std::string_view>> remarked;
   llvm::DenseMap<mlir::Value, llvm::Value *> scalars;
   llvm::SmallVector<std::pair<mlir::Value, Buffer>, 1> transposed;
 };

@@ -28,9 +28,12 @@ public:
       : emitter(emitter), builder(emitter.builder), nest(nest), laneCounter(*nest.laneCounter),
         length(nest.extents[laneCounter]),
         count(std::min<int64_t>(emitter.plan.lanes, std::bit_floor<uint64_t>(length))),
-        longCount(count * vectorsAtOnce()) {}
+        longCount(count * vectorsAtOnce()), prefetcher(emitter, nest) {}
 
   void emit() {
+    if (nest.ops.size() > 1)
+      emitter.remark(nest.ops.back(), fastpath::Fusion,
+                     "fused " + std::to_string(nest.ops.size()) + " operations into one loop");
     Extents rows = nest.extents;
     rows[laneCounter] = 1;
     emitLoops(builder, rows, [&](ArrayRef<llvm::Value *> row) {
@@ -157,6 +160,7 @@ private:
     forEachCombining([&](Combining &combining) { combining.beginStretch(start, longCount); });
     emitLoop(builder, stretch, longCount, [&](llvm::Value *taken) {
       Lanes lanes(emitter, countersAt(builder.CreateAdd(start, taken)), laneCounter, longCount);
+      prefetcher.prefetch(lanes);
       for (const Element &element : assumptions.trueElements)
         lanes.bind(element, builder.getTrue());
       emitBody(lanes, [&](Operation *op) -> std::optional<EvenAddresses> {
@@ -214,6 +218,7 @@ private:
   int64_t length;
   unsigned count;
   unsigned longCount;
+  Prefetcher prefetcher;
   Values counters;
   std::map<Operation *, Combining> combinings;
 };

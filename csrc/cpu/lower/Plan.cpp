@@ -12,6 +12,8 @@ Plan::Plan(func::FuncOp kernel, const Options &options)
   scratch = planScratch(kernel, schedule, layouts, [&](const Step &dot) {
     return productWorkspaceBytes(*this, options.target, dot);
   });
+  if (options.allows(fastpath::Streams))
+    streams = planStreams(kernel, schedule, recomputation, scratch.bytes);
 }
 
 Buffer Plan::viewOf(Value view, function_ref<Buffer(Value)> bufferOf) const {

@@ -1,6 +1,7 @@
 // Plan: every decision about a kernel that is made before any code is written.
 #pragma once
 
+#include "cpu/lower/Prefetching.h"
 #include "cpu/lower/Scratch.h"
 
 namespace despina::cpu::lower {
@@ -17,6 +18,7 @@ struct Plan {
   Schedule schedule;
   Layouts layouts;
   Scratch scratch;
+  std::vector<Stream> streams;
 };
 
 } // namespace despina::cpu::lower

@@ -1,0 +1,149 @@
+#include "cpu/lower/Prefetching.h"
+
+#include "cpu/lower/Speculation.h"
+#include "tile/analysis/Values.h"
+
+using namespace mlir;
+
+namespace despina::cpu::lower {
+
+static constexpr int64_t LineBytes = 64;
+/// A smaller tile is not worth the bookkeeping. A larger one would push out what is in use.
+static constexpr int64_t MinTileBytes = 512, MaxTileBytes = 128 << 10;
+/// On a Zen 4, a sum over main memory gained nothing at 1 KB ahead, and a third at 4 KB.
+static constexpr int64_t MinBytesAhead = 4096;
+
+/// The 64-bit words of a stream's memory. A stride for each counter follows them.
+enum Slot : uint8_t { LastBase, LastMove, NextBase, Strides };
+
+static int64_t tileBytes(Operation *access) {
+  Value pointers = Access(access).pointers;
+  return llvm::product_of(shapeOf(pointers)) * tile::pointeeBytes(pointers);
+}
+
+/// Whether `value` depends on more than the kernel's parameters.
+static bool changes(Value value) {
+  SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t i = 0; i < reached.size(); ++i) {
+    if (tile::parameterNumber(reached[i]))
+      continue;
+    Operation *op = reached[i].getDefiningOp();
+    if (!op || op->getNumRegions() != 0 || isa<tile::ProgramIdOp>(op))
+      return true;
+    reached.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+static bool isStream(Operation *op, const Step &nest, const Recomputation &recomputation) {
+  if (!isa<tile::LoadOp, tile::StoreOp>(op))
+    return false;
+  Value pointers = Access(op).pointers;
+  return tileBytes(op) >= MinTileBytes && tileBytes(op) <= MaxTileBytes &&
+         nest.extents[*nest.laneCounter] * tile::pointeeBytes(pointers) >= LineBytes &&
+         recomputation.likelyStride({pointers, spanning(shapeOf(pointers))}, *nest.laneCounter) ==
+             1 &&
+         changes(pointers);
+}
+
+/// A load is prefetched after its nest, and a store before.
+static const Step *prefetchingNest(Operation *access, const Step &nest,
+                                   const std::list<Step> &steps) {
+  auto isAlike = [&](const Step &step) {
+    return step.extents == nest.extents && step.laneCounter == nest.laneCounter;
+  };
+  auto suits = [&](const Step &step) {
+    if (isa<tile::StoreOp>(access))
+      return isAlike(step);
+    return isAlike(step) && step.followers < nest.followers && step.effects.reads.empty() &&
+           step.effects.writes.empty();
+  };
+  auto found = llvm::find_if(steps, suits);
+  return found == steps.end() ? &nest : &*found;
+}
+
+std::vector<Stream> planStreams(func::FuncOp kernel, const Schedule &schedule,
+                                const Recomputation &recomputation, int64_t &scratchBytes) {
+  std::vector<Stream> streams;
+  kernel.walk([&](Block *block) {
+    if (!schedule.isScheduled(*block))
+      return;
+    const std::list<Step> &steps = schedule.stepsOf(*block);
+    for (const Step &step : steps)
+      for (Operation *op : step.ops)
+        if (step.isNest() && isStream(op, step, recomputation)) {
+          streams.push_back({op, &step, prefetchingNest(op, step, steps), scratchBytes});
+          scratchBytes += static_cast<int64_t>(sizeof(int64_t) * (Strides + step.extents.size()));
+        }
+  });
+  return streams;
+}
+
+llvm::Value *Prefetcher::slot(const Stream &stream, int64_t number) {
+  return emitter.scratchAt(stream.memory + number * int64_t{sizeof(int64_t)});
+}
+
+void Prefetcher::track(const Stream &stream) {
+  llvm::IRBuilder<> &builder = emitter.builder;
+  const Step &nest = *stream.accessing;
+  llvm::Type *word = builder.getInt64Ty();
+  llvm::Value *zero = builder.getInt64(0);
+  std::optional<Speculation::Affine> form =
+      Speculation(emitter, nest, Values(nest.extents.size(), zero), nest.extents)
+          .assumeAffine(Access(stream.access).pointers);
+  // A tile that is no box is given a line that is in the cache anyway.
+  if (!form)
+    form = {emitter.scratchAt(stream.memory)};
+
+  llvm::Value *base = builder.CreatePtrToInt(form->base, word);
+  llvm::Value *move = builder.CreateSub(base, builder.CreateLoad(word, slot(stream, LastBase)));
+  llvm::Value *isSteady =
+      builder.CreateICmpEQ(move, builder.CreateLoad(word, slot(stream, LastMove)));
+  llvm::Value *ahead = builder.CreateMul(
+      move, builder.getInt64(llvm::divideCeilSigned(MinBytesAhead, tileBytes(stream.access))));
+  builder.CreateStore(base, slot(stream, LastBase));
+  builder.CreateStore(move, slot(stream, LastMove));
+  builder.CreateStore(builder.CreateAdd(base, builder.CreateSelect(isSteady, ahead, zero)),
+                      slot(stream, NextBase));
+  for (unsigned counter = 0; counter < nest.extents.size(); ++counter)
+    builder.CreateStore(form->strides.contains(counter) ? form->strides[counter] : zero,
+                        slot(stream, Strides + counter));
+}
+
+Prefetcher::Prefetcher(Emitter &emitter, const Step &nest) : emitter(emitter) {
+  llvm::IRBuilder<> &builder = emitter.builder;
+  for (const Stream &stream : emitter.plan.streams) {
+    if (stream.accessing == &nest)
+      track(stream);
+    if (stream.prefetching != &nest)
+      continue;
+    Array array{emitter.pointeeType(Access(stream.access).pointers),
+                builder.CreateLoad(builder.getPtrTy(), slot(stream, NextBase))};
+    for (unsigned counter = 0; counter < nest.extents.size(); ++counter)
+      if (counter == nest.laneCounter)
+        array.strides.push_back(builder.getInt64(1));
+      else
+        array.strides.push_back(
+            builder.CreateLoad(builder.getInt64Ty(), slot(stream, Strides + counter)));
+    arrays.push_back(array);
+  }
+}
+
+void Prefetcher::prefetch(const Lanes &lanes) {
+  llvm::IRBuilder<> &builder = emitter.builder;
+  const llvm::DataLayout &layout = builder.GetInsertBlock()->getDataLayout();
+  for (const Array &array : arrays) {
+    llvm::Value *address = array.base;
+    for (auto [counter, stride] : llvm::zip_equal(lanes.counters, array.strides))
+      address = builder.CreateGEP(array.element, address, builder.CreateMul(counter, stride));
+    uint64_t bytes = lanes.count * layout.getTypeAllocSize(array.element).getFixedValue();
+    // For reading, into the second cache, as data.
+    for (uint64_t line = 0; line < bytes; line += LineBytes)
+      builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
+                              {builder.CreatePtrAdd(address, builder.getInt64(line)),
+                               builder.getInt32(0), builder.getInt32(2), builder.getInt32(1)});
+  }
+}
+
+} // namespace despina::cpu::lower
