@@ -11,6 +11,10 @@ namespace despina::cpu {
 /// A worker's scratch area starts at a multiple of this many bytes.
 inline constexpr uint64_t ScratchAlignment = 64;
 
+/// `Worker::lock` takes an address shifted right by `PageBits`, or else `NoPage`.
+inline constexpr unsigned PageBits = 12;
+inline constexpr uint64_t NoPage = UINT64_MAX;
+
 /// One thread's part in a launch. The kernel only reads it.
 struct Worker {
   /// Each parameter's bits, in the low end of its entry.
@@ -24,6 +28,9 @@ struct Worker {
   /// Called on each trip round a loop that may be waiting for another program. If it is called for
   /// long, programs that have not started must be given threads. Non-zero stops the kernel.
   int32_t (*wait)(Worker *);
+  /// Gives up the page that it last locked, and locks this one. Non-zero says that no other thread
+  /// will do an atomic there until the next call. It may always do nothing and return zero.
+  int32_t (*lock)(Worker *, uint64_t page);
   uint32_t grid[3];
 };
 
@@ -48,6 +55,8 @@ struct Manifest {
   /// waits would hold up the rest of its range.
   bool waits = false;
   bool prints = false;
+  /// Whether it does atomics without calling `lock`.
+  bool hasUnlockedAtomics = false;
   std::vector<Assertion> assertions;
 };
 

@@ -18,7 +18,8 @@ inline constexpr std::string_view DirectOperands = "direct-operands";
 inline constexpr std::string_view Guards = "guards";
 inline constexpr std::string_view Streams = "streams";
 inline constexpr std::string_view PageLocks = "page-locks";
-inline constexpr std::string_view All[] = {Fusion, FullVectors, DirectOperands, Guards, Streams, PageLocks};
+inline constexpr std::string_view All[] = {Fusion, FullVectors, DirectOperands,
+                                           Guards, Streams,     PageLocks};
 } // namespace fastpath
 
 struct Options {

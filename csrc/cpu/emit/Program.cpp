@@ -107,6 +107,13 @@ void Program::emitWait() {
   builder.SetInsertPoint(resumed);
 }
 
+Value *Program::emitLock(Value *page) {
+  Type *pointer = builder.getPtrTy();
+  auto *type = FunctionType::get(builder.getInt32Ty(), {pointer, page->getType()}, false);
+  return builder.CreateIsNotNull(
+      builder.CreateCall(type, loadField(pointer, offsetof(Worker, lock)), {worker, page}));
+}
+
 Manifest Program::finish(uint64_t scratchBytes) {
   BasicBlock *latch = builder.GetInsertBlock();
   number->addIncoming(builder.CreateAdd(number, builder.getInt64(1)), latch);

@@ -26,6 +26,9 @@ public:
   void emitAssert(llvm::Value *holds, llvm::Value *element, Assertion assertion);
   /// Belongs on the back edge of each `while` loop that reads memory atomically or as volatile.
   void emitWait();
+  /// Calls `Worker::lock`, and gives its answer as an `i1`.
+  llvm::Value *emitLock(llvm::Value *page);
+  void noteUnlockedAtomic() { manifest.hasUnlockedAtomics = true; }
 
   /// Ends the body where `builder` stands.
   Manifest finish(uint64_t scratchBytes);

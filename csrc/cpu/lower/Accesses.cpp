@@ -1,8 +1,5 @@
 #include "cpu/lower/Accesses.h"
 
-#include "cpu/lower/Atomics.h"
-#include "cpu/lower/Building.h"
-
 using namespace mlir;
 
 namespace despina::cpu::lower {
@@ -10,14 +7,30 @@ namespace despina::cpu::lower {
 /// A pointer may have been cast from one to narrower elements.
 static constexpr llvm::Align Unaligned = llvm::Align::Constant<1>();
 
+static llvm::Value *addressesOf(Lanes &lanes, Value pointers, std::optional<EvenAddresses> even) {
+  if (!even)
+    return lanes.of(pointers);
+  llvm::IRBuilder<> &builder = lanes.emitter.builder;
+  llvm::Value *offsets =
+      builder.CreateMul(lanes.spread(even->stride), laneNumbers(builder.getInt64Ty(), lanes.count));
+  return builder.CreateGEP(lanes.emitter.pointeeType(pointers), even->first, offsets);
+}
+
+static llvm::Value *maskOf(Lanes &lanes, Operation *op) {
+  llvm::IRBuilder<> &builder = lanes.emitter.builder;
+  Value given = Access(op).mask;
+  llvm::Value *mask = given ? lanes.of(given) : lanes.spread(builder.getTrue());
+  return lanes.active ? builder.CreateAnd(mask, lanes.active) : mask;
+}
+
 namespace {
 
 /// One vector of a load or a store.
 class Transfer {
 public:
-  Transfer(Lanes &lanes, Operation *op, llvm::Value *mask)
+  Transfer(Lanes &lanes, Operation *op)
       : lanes(lanes), builder(lanes.emitter.builder), pointers(Access(op).pointers),
-        element(lanes.emitter.pointeeType(pointers)), mask(mask) {
+        element(lanes.emitter.pointeeType(pointers)), mask(maskOf(lanes, op)) {
     auto load = dyn_cast<tile::LoadOp>(op);
     isLoad = load != nullptr;
     Value given = load ? Value(load.getOther()) : cast<tile::StoreOp>(op).getValue();
@@ -59,15 +72,6 @@ public:
       return testAndTransfer();
     return emitBranch(builder, builder.CreateOrReduce(mask), testAndTransfer,
                       [&] { return isLoad ? values : nullptr; });
-  }
-
-  static llvm::Value *addressesOf(Lanes &lanes, Value pointers, std::optional<EvenAddresses> even) {
-    if (!even)
-      return lanes.of(pointers);
-    llvm::IRBuilder<> &builder = lanes.emitter.builder;
-    llvm::Value *offsets = builder.CreateMul(lanes.spread(even->stride),
-                                             laneNumbers(builder.getInt64Ty(), lanes.count));
-    return builder.CreateGEP(lanes.emitter.pointeeType(pointers), even->first, offsets);
   }
 
 private:
@@ -124,22 +128,18 @@ static SmallVector<Value, 2> atomicOperands(Operation *op) {
   return {cast<tile::AtomicOp>(op).getValue()};
 }
 
-llvm::Value *emitAccess(Lanes &lanes, Operation *op, std::optional<EvenAddresses> even) {
-  llvm::IRBuilder<> &builder = lanes.emitter.builder;
-  Access access(op);
-  llvm::Value *mask = access.mask ? lanes.of(access.mask) : lanes.spread(builder.getTrue());
-  if (lanes.active)
-    mask = builder.CreateAnd(mask, lanes.active);
-  if (isa<tile::LoadOp, tile::StoreOp>(op)) {
-    Transfer transfer(lanes, op, mask);
-    return even ? transfer.emitEven(*even) : transfer.emitUnknown();
-  }
+llvm::Value *emitTransfer(Lanes &lanes, Operation *op, std::optional<EvenAddresses> even) {
+  Transfer transfer(lanes, op);
+  return even ? transfer.emitEven(*even) : transfer.emitUnknown();
+}
 
-  auto operands = llvm::map_to_vector(atomicOperands(op), [&](Value v) { return lanes.of(v); });
-  llvm::Value *addresses = Transfer::addressesOf(lanes, access.pointers, even);
-  if (even && even->stride == builder.getInt64(1) && isAllTrue(mask))
-    return emitAdjacentAtomics(lanes.emitter, op, even->first, addresses, operands);
-  return emitAtomics(lanes.emitter, op, addresses, operands, mask);
+llvm::Value *emitUpdate(Lanes &lanes, Operation *op, std::optional<EvenAddresses> even,
+                        Atomics &atomics) {
+  llvm::Value *mask = maskOf(lanes, op);
+  auto operands = llvm::map_to_vector<4>(atomicOperands(op), [&](Value v) { return lanes.of(v); });
+  if (even && even->stride == lanes.emitter.builder.getInt64(1) && isAllTrue(mask))
+    return atomics.updateAdjacent(op, even->first, operands);
+  return atomics.updateLanes(op, addressesOf(lanes, Access(op).pointers, even), operands, mask);
 }
 
 void emitScalarAccess(Emitter &emitter, Operation *op) {
@@ -158,7 +158,11 @@ void emitScalarAccess(Emitter &emitter, Operation *op) {
     if (load)
       return builder.CreateAlignedLoad(type, address, Unaligned, load.getIsVolatile());
     auto scalar = [&](Value value) { return emitter.scalar(value); };
-    return emitAtomic(emitter, op, address, llvm::map_to_vector(atomicOperands(op), scalar));
+    Atomics atomics(emitter);
+    llvm::Value *old =
+        atomics.updateOne(op, address, llvm::map_to_vector<4>(atomicOperands(op), scalar));
+    atomics.finish();
+    return old;
   };
   auto whenOff = [&]() -> llvm::Value * {
     return load && load.getOther() ? emitter.scalar(load.getOther())

@@ -1,6 +1,7 @@
 // Accesses: loads, stores and atomics on the user's memory. A lane that is off touches nothing.
 #pragma once
 
+#include "cpu/lower/Atomics.h"
 #include "cpu/lower/Lanes.h"
 
 namespace despina::cpu::lower {
@@ -12,8 +13,10 @@ struct EvenAddresses {
   llvm::Value *stride;
 };
 
-/// Returns the lanes of the result, if there is one.
-llvm::Value *emitAccess(Lanes &lanes, mlir::Operation *op, std::optional<EvenAddresses> even);
+/// Returns the lanes of a load's result.
+llvm::Value *emitTransfer(Lanes &lanes, mlir::Operation *op, std::optional<EvenAddresses> even);
+llvm::Value *emitUpdate(Lanes &lanes, mlir::Operation *op, std::optional<EvenAddresses> even,
+                        Atomics &atomics);
 void emitScalarAccess(Emitter &emitter, mlir::Operation *op);
 
 } // namespace despina::cpu::lower

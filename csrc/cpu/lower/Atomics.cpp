@@ -1,13 +1,16 @@
 #include "cpu/lower/Atomics.h"
 
 #include "cpu/lower/Arithmetic.h"
-#include "cpu/lower/Building.h"
+#include "tile/analysis/Values.h"
 
 #include <llvm/Analysis/VectorUtils.h>
 
 using namespace mlir;
 
 namespace despina::cpu::lower {
+
+/// A lock costs about as much as swapping this many bytes.
+static constexpr int64_t MinLockedRowBytes = 256;
 
 static llvm::AtomicOrdering orderingOf(tile::Ordering ordering) {
   using enum llvm::AtomicOrdering;
@@ -34,34 +37,85 @@ static bool computesOnFloats(Operation *op) {
          atomic.getKind() != tile::AtomicKind::Exchange;
 }
 
-/// Swaps in the updated bits, of one float or of a short vector, until nobody got there first.
-static llvm::Value *updateFloats(Emitter &emitter, tile::AtomicOp op, llvm::Value *address,
-                                 llvm::Value *operand) {
-  llvm::IRBuilder<> &builder = emitter.builder;
-  llvm::Type *type = operand->getType(), *word = builder.getIntNTy(type->getPrimitiveSizeInBits());
+bool gainsFromPageLocks(func::FuncOp kernel, const Recomputation &recomputation) {
+  unsigned atomics = 0, suited = 0;
+  kernel.walk([&](Operation *op) {
+    atomics += isAtomic(op);
+    // Other processes know nothing of the locks.
+    if (!computesOnFloats(op) || cast<tile::AtomicOp>(op).getScope() == tile::Scope::System)
+      return;
+    Value pointers = Access(op).pointers;
+    ArrayRef<int64_t> shape = shapeOf(pointers);
+    auto isLongRow = [&](auto counter) {
+      return counter.value() * tile::pointeeBytes(pointers) >= MinLockedRowBytes &&
+             recomputation.likelyStride({pointers, spanning(shape)}, counter.index()) == 1;
+    };
+    suited += llvm::any_of(llvm::enumerate(countersFor(shape)), isLongRow);
+  });
+  return atomics != 0 && suited == atomics;
+}
+
+Atomics::Atomics(Emitter &emitter)
+    : emitter(emitter), builder(emitter.builder), lockedPage(builder, builder.getInt64(NoPage)),
+      isAlone(builder, builder.getFalse()) {
+  if (!emitter.plan.locksPages)
+    emitter.program.noteUnlockedAtomic();
+}
+
+void Atomics::finish() {
+  if (emitter.plan.locksPages)
+    emitter.program.emitLock(builder.getInt64(NoPage));
+}
+
+/// Gives whether the page is this thread's alone.
+llvm::Value *Atomics::lockPageOf(llvm::Value *address) {
+  if (!emitter.plan.locksPages)
+    return builder.getFalse();
+  llvm::Value *page =
+      builder.CreateLShr(builder.CreatePtrToInt(address, builder.getInt64Ty()), PageBits);
+  emitIf(builder, builder.CreateICmpNE(page, lockedPage.get()), [&] {
+    isAlone.set(emitter.program.emitLock(page));
+    lockedPage.set(page);
+  });
+  return isAlone.get();
+}
+
+llvm::Value *Atomics::fitsInBlock(llvm::Value *address, uint64_t bytes, uint64_t blockBytes) {
+  llvm::Value *start =
+      builder.CreateAnd(builder.CreatePtrToInt(address, builder.getInt64Ty()), blockBytes - 1);
+  return builder.CreateICmpULE(start, builder.getInt64(blockBytes - bytes));
+}
+
+llvm::Value *Atomics::combine(tile::AtomicOp op, llvm::Value *old, llvm::Value *operand) {
   FloatOperation operation = op.getKind() == tile::AtomicKind::Add   ? FloatOperation::Add
                              : op.getKind() == tile::AtomicKind::Max ? FloatOperation::Max
                                                                      : FloatOperation::Min;
+  // What is added has been rounded, as if it had come from memory.
+  if (operand->getType()->isFPOrFPVectorTy())
+    operand = builder.CreateArithmeticFence(operand, operand->getType());
+  return emitFloatOperation(emitter, operation, getElementTypeOrSelf(op.getType()), old, operand);
+}
+
+/// Swaps in the updated bits, of one float or of a short vector, until nobody got there first.
+llvm::Value *Atomics::swapFloats(tile::AtomicOp op, llvm::Value *address, llvm::Value *operand) {
+  llvm::Type *type = operand->getType(), *word = builder.getIntNTy(type->getPrimitiveSizeInBits());
   llvm::BasicBlock *attempt = newBlock(builder, "attempt"), *done = newBlock(builder, "updated");
   builder.CreateBr(attempt);
   builder.SetInsertPoint(attempt);
   // This is only a guess, which may be torn.
   llvm::Value *old = builder.CreateAlignedLoad(type, address, llvm::Align(1), /*isVolatile=*/true);
-  llvm::Value *updated =
-      emitFloatOperation(emitter, operation, getElementTypeOrSelf(op.getType()), old, operand);
-  llvm::Value *expected = builder.CreateBitCast(old, word);
-  llvm::Value *outcome = compareExchange(builder, address, expected,
-                                         builder.CreateBitCast(updated, word), op.getOrdering());
+  llvm::Value *updated = builder.CreateBitCast(combine(op, old, operand), word);
+  llvm::Value *outcome = compareExchange(builder, address, builder.CreateBitCast(old, word),
+                                         updated, op.getOrdering());
   builder.CreateCondBr(builder.CreateExtractValue(outcome, 1), done, attempt);
   builder.SetInsertPoint(done);
   return old;
 }
 
-llvm::Value *emitAtomic(Emitter &emitter, Operation *op, llvm::Value *address,
-                        ArrayRef<llvm::Value *> operands) {
-  llvm::IRBuilder<> &builder = emitter.builder;
+llvm::Value *Atomics::updateOne(Operation *op, llvm::Value *address, const Values &operands) {
+  lockPageOf(address);
   if (computesOnFloats(op))
-    return updateFloats(emitter, cast<tile::AtomicOp>(op), address, operands[0]);
+    return swapFloats(cast<tile::AtomicOp>(op), address, operands[0]);
   llvm::Type *word = builder.getIntNTy(tile::elementBits(op->getResult(0).getType()));
   auto words = llvm::map_to_vector(operands, [&](llvm::Value *operand) {
     return builder.CreateBitOrPointerCast(operand, word);
@@ -78,51 +132,63 @@ llvm::Value *emitAtomic(Emitter &emitter, Operation *op, llvm::Value *address,
   return builder.CreateBitOrPointerCast(old, operands[0]->getType());
 }
 
-llvm::Value *emitAtomics(Emitter &emitter, Operation *op, llvm::Value *addresses,
-                         ArrayRef<llvm::Value *> operands, llvm::Value *mask) {
-  llvm::IRBuilder<> &builder = emitter.builder;
-  unsigned count = laneCount(addresses);
+llvm::Value *Atomics::updateLanes(Operation *op, llvm::Value *addresses, const Values &operands,
+                                  llvm::Value *mask) {
   Variable olds(builder, llvm::Constant::getNullValue(operands[0]->getType()));
   llvm::Value *flags = builder.CreateZExt(mask, typeLike(mask, builder.getInt8Ty()));
-  emitLoop(builder, builder.getInt64(count), 1, [&](llvm::Value *lane) {
+  emitLoop(builder, builder.getInt64(laneCount(addresses)), 1, [&](llvm::Value *lane) {
     auto pick = [&](llvm::Value *vector) { return builder.CreateExtractElement(vector, lane); };
-    emitIf(
-        builder, isAllTrue(mask) ? builder.getTrue() : builder.CreateIsNotNull(pick(flags)), [&] {
-          llvm::Value *address = pick(addresses);
-          llvm::Value *old = emitAtomic(emitter, op, address, llvm::map_to_vector(operands, pick));
-          if (!op->use_empty())
-            olds.set(builder.CreateInsertElement(olds.get(), old, lane));
-        });
+    llvm::Value *isOn = isAllTrue(mask) ? builder.getTrue() : builder.CreateIsNotNull(pick(flags));
+    emitIf(builder, isOn, [&] {
+      llvm::Value *address = pick(addresses);
+      llvm::Value *old = updateOne(op, address, llvm::map_to_vector<4>(operands, pick));
+      if (!op->use_empty())
+        olds.set(builder.CreateInsertElement(olds.get(), old, lane));
+    });
   });
   return olds.get();
 }
 
-llvm::Value *emitAdjacentAtomics(Emitter &emitter, Operation *op, llvm::Value *first,
-                                 llvm::Value *addresses, ArrayRef<llvm::Value *> operands) {
-  llvm::IRBuilder<> &builder = emitter.builder;
-  unsigned count = laneCount(addresses);
+llvm::Value *Atomics::updateAdjacent(Operation *op, llvm::Value *first, const Values &operands) {
+  llvm::Type *type = operands[0]->getType();
+  unsigned count = laneCount(operands[0]), bytes = tile::elementBytes(op->getResult(0).getType());
   auto oneByOne = [&] {
-    return emitAtomics(emitter, op, addresses, operands, spread(builder, builder.getTrue(), count));
+    llvm::Value *addresses =
+        builder.CreateGEP(type->getScalarType(), first, laneNumbers(builder.getInt64Ty(), count));
+    return updateLanes(op, addresses, operands, spread(builder, builder.getTrue(), count));
   };
   // Floats need a swap anyway, and the widest one costs little more than the narrowest.
-  unsigned swappedBytes = emitter.options.target.has("cx16") ? 16 : 8;
-  unsigned group = swappedBytes / tile::elementBytes(op->getResult(0).getType());
-  if (!computesOnFloats(op) || group < 2 || count < group)
+  unsigned group = std::min(count, (emitter.options.target.has("cx16") ? 16 : 8) / bytes);
+  if (!computesOnFloats(op))
     return oneByOne();
 
+  auto atomic = cast<tile::AtomicOp>(op);
   auto inGroups = [&] {
     Values olds;
     for (unsigned start = 0; start < count; start += group) {
       llvm::Value *part =
           shuffle(builder, operands[0], nullptr, group, [&](int lane) { return start + lane; });
       llvm::Value *address = builder.CreateConstGEP1_64(part->getType(), first, start / group);
-      olds.push_back(updateFloats(emitter, cast<tile::AtomicOp>(op), address, part));
+      olds.push_back(swapFloats(atomic, address, part));
     }
     return olds.size() == 1 ? olds[0] : llvm::concatenateVectors(builder, olds);
   };
-  llvm::Value *misalignment =
-      builder.CreateAnd(builder.CreatePtrToInt(first, builder.getInt64Ty()), swappedBytes - 1);
-  return emitBranch(builder, builder.CreateIsNull(misalignment), inGroups, oneByOne);
+  auto plainly = [&] {
+    if (atomic.getOrdering() != tile::Ordering::Relaxed)
+      builder.CreateFence(llvm::AtomicOrdering::AcquireRelease);
+    llvm::Value *old = builder.CreateAlignedLoad(type, first, llvm::Align(1));
+    builder.CreateAlignedStore(combine(atomic, old, operands[0]), first, llvm::Align(1));
+    return old;
+  };
+
+  llvm::Value *inOnePage = emitter.plan.locksPages
+                               ? fitsInBlock(first, count * bytes, uint64_t{1} << PageBits)
+                               : builder.getTrue();
+  auto swapping = [&] {
+    llvm::Value *isAligned = fitsInBlock(first, group * bytes, group * bytes);
+    return emitBranch(builder, builder.CreateAnd(isAligned, inOnePage), inGroups, oneByOne);
+  };
+  return emitBranch(builder, builder.CreateAnd(lockPageOf(first), inOnePage), plainly, swapping);
 }
 
 } // namespace despina::cpu::lower

@@ -34,12 +34,16 @@ public:
     if (nest.ops.size() > 1)
       emitter.remark(nest.ops.back(), fastpath::Fusion,
                      "fused " + std::to_string(nest.ops.size()) + " operations into one loop");
+    if (llvm::any_of(nest.ops, isAtomic))
+      atomics.emplace(emitter);
     Extents rows = nest.extents;
     rows[laneCounter] = 1;
     emitLoops(builder, rows, [&](ArrayRef<llvm::Value *> row) {
       counters.assign(row.begin(), row.end());
       emitRow();
     });
+    if (atomics)
+      atomics->finish();
   }
 
 private:
@@ -193,8 +197,10 @@ private:
     for (Operation *op : nest.ops) {
       Position position = spanning(*nestShapeOf(op));
       Values results;
-      if (Access(op).pointers)
-        results = {emitAccess(lanes, op, addressesOf(op))};
+      if (isAtomic(op))
+        results = {emitUpdate(lanes, op, addressesOf(op), *atomics)};
+      else if (Access(op).pointers)
+        results = {emitTransfer(lanes, op, addressesOf(op))};
       else if (auto found = combinings.find(op); found != combinings.end())
         results = found->second.absorb(lanes);
       else
@@ -219,6 +225,7 @@ private:
   unsigned count;
   unsigned longCount;
   Prefetcher prefetcher;
+  std::optional<Atomics> atomics;
   Values counters;
   std::map<Operation *, Combining> combinings;
 };

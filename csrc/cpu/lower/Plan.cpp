@@ -1,5 +1,6 @@
 #include "cpu/lower/Plan.h"
 
+#include "cpu/lower/Atomics.h"
 #include "cpu/lower/Products.h"
 
 using namespace mlir;
@@ -14,6 +15,7 @@ Plan::Plan(func::FuncOp kernel, const Options &options)
   });
   if (options.allows(fastpath::Streams))
     streams = planStreams(kernel, schedule, recomputation, scratch.bytes);
+  locksPages = options.allows(fastpath::PageLocks) && gainsFromPageLocks(kernel, recomputation);
 }
 
 Buffer Plan::viewOf(Value view, function_ref<Buffer(Value)> bufferOf) const {

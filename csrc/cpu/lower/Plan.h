@@ -19,6 +19,8 @@ struct Plan {
   Layouts layouts;
   Scratch scratch;
   std::vector<Stream> streams;
+  /// Whether its atomics lock each page that they come to.
+  bool locksPages = false;
 };
 
 } // namespace despina::cpu::lower

@@ -24,11 +24,10 @@ void visitFields(T &record, Visit &visit) {
   } else if constexpr (Is<T, Assembly>) {
     auto &[a, b, c, d] = record;
     visit(a, b, c, d);
-  } else if constexpr (Is<T, gpu::Kernel> || Is<T, LaunchStep> || Is<T, cpu::Kernel> ||
-                       Is<T, cpu::Manifest>) {
+  } else if constexpr (Is<T, gpu::Kernel> || Is<T, LaunchStep> || Is<T, cpu::Kernel>) {
     auto &[a, b, c, d, e] = record;
     visit(a, b, c, d, e);
-  } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe>) {
+  } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe> || Is<T, cpu::Manifest>) {
     auto &[a, b, c, d, e, f] = record;
     visit(a, b, c, d, e, f);
   } else {

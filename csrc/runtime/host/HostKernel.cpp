@@ -79,6 +79,9 @@ void HostKernel::launch(const Launch &launch) {
     ++generalLaunchCount;
   }
   GridRun run(compilation.name, variant->code.entry(), variant->binary.manifest, launch);
+  std::optional<UnlockedAtomics> unlocked;
+  if (run.manifest.hasUnlockedAtomics)
+    unlocked.emplace();
   if (run.manifest.waits)
     runWaitingGrid(run);
   else

@@ -65,6 +65,7 @@ Runner::Runner(GridRun &run) : run(run), area(run.manifest.scratchBytes) {
   print = onPrint;
   fail = onFail;
   wait = onWaitTrip;
+  lock = onLock;
   std::ranges::copy(run.launch.grid, grid);
 }
 
@@ -78,6 +79,7 @@ void Runner::runPrograms(ProgramRange programs) {
                      "), which may have overwritten other memory. To find the line, run it with "
                      "DESPINA_BACKEND=reference",
                  {})));
+  pageLock.release(); // A crash may have left it held.
   flush();
 }
 
@@ -122,6 +124,14 @@ void Runner::onFail(Worker *worker, uint32_t assertion, uint64_t program, uint64
                                           (message.empty() ? "" : ": " + message),
                                       stack)));
   });
+}
+
+int32_t Runner::onLock(Worker *worker, uint64_t page) {
+  PageLock &pageLock = static_cast<Runner *>(worker)->pageLock;
+  if (page != cpu::NoPage)
+    return pageLock.hold(page);
+  pageLock.release();
+  return 0;
 }
 
 int32_t Runner::onWaitTrip(Worker *worker) {

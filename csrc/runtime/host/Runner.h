@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/Abi.h"
+#include "runtime/host/PageLocks.h"
 #include "runtime/host/Scratch.h"
 #include "runtime/host/Shares.h"
 #include "runtime/launch/Launch.h"
@@ -78,8 +79,10 @@ private:
   static void onPrint(Worker *worker, const char *format, ...);
   static void onFail(Worker *worker, uint32_t assertion, uint64_t program, uint64_t element);
   static int32_t onWaitTrip(Worker *worker);
+  static int32_t onLock(Worker *worker, uint64_t page);
 
   Scratch area;
+  PageLock pageLock;
   std::string printed;
 };
 

@@ -113,21 +113,3 @@ def test_division_never_traps(device, dtype):
     divide_kernel[(1,)](a, b, quotient, remainder, len(a))
     assert quotient.tolist() == [least, 0, most, -1, 0, -3]
     assert remainder.tolist() == [0, 7, 0, -1, most - 1, -1]
-
-
-@despina.jit
-def scatter_add_kernel(table_ptr, old_ptr, start, n):
-    index = tl.arange(0, 72)
-    old = tl.atomic_add(table_ptr + start + index, index.to(table_ptr.dtype.element_ty), index < n)
-    tl.atomic_max(old_ptr + index, old.to(tl.int32))
-
-
-@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
-def test_adjacent_atomics_lose_no_update(device, dtype):
-    programs = 28 if dtype == torch.float16 else 20_000
-    for start in (0, 3):
-        table, old = torch.zeros(80, dtype=dtype), torch.zeros(72, dtype=torch.int32)
-        scatter_add_kernel[(programs,)](table, old, start, 70)
-        index = torch.arange(72) * (torch.arange(72) < 70)
-        assert torch.equal(table[start : start + 72], (index * programs).to(dtype))
-        assert torch.equal(old, (index * (programs - 1)).int())

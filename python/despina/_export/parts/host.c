@@ -24,6 +24,7 @@ struct worker {
   void (*print)(worker *, const char *format, ...);
   void (*fail)(worker *, uint32_t assertion, uint64_t program, uint64_t element);
   int32_t (*wait)(worker *);
+  int32_t (*lock)(worker *, uint64_t page);
   uint32_t grid[3];
 
   team *owner;
@@ -109,6 +110,13 @@ static void *work_on_thread(void *self) {
 
 static int32_t on_wait(worker *self);
 
+/// Grants no page, so the kernel's atomics stay the processor's own.
+static int32_t on_lock(worker *self, uint64_t page) {
+  (void)self;
+  (void)page;
+  return 0;
+}
+
 /// One allocation holds the worker and its scratch area. Null if there is no memory.
 static worker *new_worker(team *all) {
   const size_t offset = (sizeof(worker) / SCRATCH_ALIGNMENT + 1) * SCRATCH_ALIGNMENT;
@@ -121,6 +129,7 @@ static worker *new_worker(team *all) {
   self->print = on_print;
   self->fail = on_failure;
   self->wait = on_wait;
+  self->lock = on_lock;
   for (int axis = 0; axis < 3; ++axis)
     self->grid[axis] = (uint32_t)all->request->grid[axis];
   self->owner = all;
