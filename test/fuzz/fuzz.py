@@ -20,6 +20,7 @@ from fuzz_workers import Death, Worker
 
 PROGRESS_SECONDS = 30
 SHRINKING_SECONDS = 60
+DETAIL_LINES = 8
 #: LLVM's memory is not all given back, so a worker is replaced after this many kernels.
 KERNELS_PER_WORKER = 1000
 
@@ -146,7 +147,8 @@ def explain(job, outcome):
 
     reduced = shrink(program, still_fails)
     worker.stop()
-    print(f"\n{reduced.describe()}{latest.kind} on {latest.backend}: {latest.detail}", flush=True)
+    detail = "\n".join(latest.detail.splitlines()[:DETAIL_LINES])
+    print(f"\n{reduced.describe()}{latest.kind} on {latest.backend}: {detail}", flush=True)
 
 
 def parse_arguments():

@@ -1,6 +1,7 @@
 """Runs a generated kernel on the reference evaluator and on other back ends, and compares them."""
 
 import dataclasses
+import platform
 import re
 import time
 
@@ -38,10 +39,11 @@ class Outcome:
 
 
 def backends_for(seed, device):
-    """Most seeds go to Hopper, which has the most fast paths."""
+    """Most seeds go to the newest processor and to Hopper, which have the most fast paths."""
     if device == "cuda":
-        return ("cuda",)
-    return "native", {3: "sim:sm_80", 7: "sim:sm_89"}.get(seed % 8, "sim:sm_90")
+        return ("cuda:sm_80" if seed % 8 == 3 else "cuda",)
+    older = {1: ":avx2", 3: ":baseline"} if platform.machine() == "x86_64" else {}
+    return "native" + older.get(seed % 5, ""), {3: "sim:sm_80", 7: "sim:sm_89"}.get(seed % 8, "sim:sm_90")
 
 
 def difference(arena, actual, expected, loose_zeros):

@@ -36,7 +36,7 @@ OP = re.compile(rf"\b(?:{'|'.join(OPS)})\.\w+")
 def reached(compiled, backend, source):
     if backend == "reference":
         return set(OP.findall(compiled.asm["tile"]))
-    if backend == "native":
+    if backend.startswith("native"):
         return set()
     if compiled.general_launches:
         compiled = compiled.general

@@ -140,7 +140,8 @@ def defined(source, compiler):
 
 def run(program, backend, arena=None, source=None, compiler=DESPINA):
     """Gives the compiled kernel, and the arena's bytes after its launch."""
-    arena, device = arena or Arena(program), "cuda" if backend == "cuda" else "cpu"
+    name, _, arch = (backend, "", "") if backend.startswith("sim") else backend.partition(":")
+    arena, device = arena or Arena(program), "cuda" if name == "cuda" else "cpu"
     image, widens = arena.initial.copy(), program.widens and backend != "reference"
 
     def passed(value):
@@ -152,7 +153,8 @@ def run(program, backend, arena=None, source=None, compiler=DESPINA):
 
     with (
         settings(
-            DESPINA_BACKEND=backend * (device == "cpu"),
+            DESPINA_BACKEND=name * (device == "cpu"),
+            DESPINA_ARCH=arch,
             DESPINA_DISABLE=",".join(program.disabled),
             DESPINA_SIM_SEED=str(program.seed),
         ),

@@ -127,6 +127,9 @@ def main():
     faults, found = args.fault or list(FAULTS), 0
     for fault in faults:
         failure = first_failure(scratch, fault, [f"--jobs={args.jobs}", *fuzzing])
+        if failure:  # it counts only if the same kernel passes without the fault
+            alone = [*fuzzing, f"--seed={failure.split()[1].rstrip(':')}", "--count=1"]
+            failure = None if first_failure(scratch, "", alone) else failure
         print(f"{fault}: {failure or 'NOT FOUND'}", flush=True)
         found += bool(failure)
     print(f"found {found} of {len(faults)}")
