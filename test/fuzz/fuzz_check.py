@@ -43,7 +43,9 @@ def backends_for(seed, device):
     if device == "cuda":
         return ("cuda:sm_80" if seed % 8 == 3 else "cuda",)
     older = {1: ":avx2", 3: ":baseline"} if platform.machine() == "x86_64" else {}
-    return "native" + older.get(seed % 5, ""), {3: "sim:sm_80", 7: "sim:sm_89"}.get(seed % 8, "sim:sm_90")
+    return "native" + older.get(seed % 5, ""), {3: "sim:sm_80", 7: "sim:sm_89"}.get(
+        seed % 8, "sim:sm_90"
+    )
 
 
 def difference(arena, actual, expected, loose_zeros):

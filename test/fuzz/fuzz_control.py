@@ -1,11 +1,13 @@
 """Statements: loops, branches, exits, calls, and the variables that they carry."""
 
+import math
+
 import fuzz_arithmetic as arithmetic
 import fuzz_dots as dots
 import fuzz_indices as indices
 import fuzz_stores as stores
 from fuzz_scope import Counter
-from fuzz_types import ANY, INTEGERS
+from fuzz_types import ANY, INTEGERS, NUMBERS
 
 DEEPEST_NESTING = 4
 MOST_REPEATS = 20
@@ -144,18 +146,45 @@ def loop(scope):
     }
     forms |= {
         conditional: 1.5 * (not scope.tidy),
-        interrupted: 0.7 * (not scope.portable and not scope.is_plain),
+        interrupted: 0.7 * (not scope.portable),
     }
     header, *opening = scope.weighted(forms)(scope, counter, trips)
     with scope.block(header, "loop", counter) as block:
         block.lines += opening
         if dots.accumulators(scope) and scope.chance(0.8):
+            if scope.chance(0.15):
+                leave(scope)
             dots.accumulate(scope, local)
             while scope.is_plain and scope.has_room() and scope.chance(0.35):
                 dots.accumulate(scope)
+            if scope.chance(0.15):
+                leave(scope)
             if scope.chance(0.8 if scope.is_plain else 0.4):
                 return store_results(scope)
         statements(scope)
+
+
+def passes(scope):
+    """Loops over one range that each read the workspace, as a normalisation passes over its row."""
+    shape = (scope.most_elements,) if scope.chance(0.6) else scope.shape(scope.pick(1, 2))
+    size, trips = math.prod(shape), scope.pick(1, 1, 2, 3)
+    step = max(scope.pick(size // 2, size + 16) if scope.odd(0.3) else size, 2)
+    end = scope.argument("n", trips * step - scope.random.randrange(step) * scope.chance(0.7))
+    scope.workspace.end = end if scope.chance(0.7) else None
+    for _ in range(scope.pick(2, 2, 3)):
+        first = scope.tile(shape, scope.pick(0, 0, 1), NUMBERS)
+        total = scope.define(first, shape, first.dtype, ANY)
+        total.is_result = True
+        counter = Counter(scope.fresh("i"), trips, step)
+        with scope.block(ranged(scope, counter.name, f"0, {end}, {step}"), "loop", counter):
+            scope.pending = row = scope.workspace.load(shape)
+            scope.write(f"{total} += {scope.tile(shape, scope.pick(0, 0, 1), (total.dtype,))}")
+            if scope.chance(0.5):
+                scope.pending = row
+                scope.workspace.store(scope.tile(shape, 1))
+            if scope.has_room() and scope.chance(0.3):
+                statement(scope)
+            store_results(scope)
 
 
 def end_of(scope, trips):
@@ -169,8 +198,9 @@ def end_of(scope, trips):
 
 def ranged(scope, name, limits):
     hints = [f"num_stages={scope.pick(1, 2, 3, 4)}", "flatten=True"]
+    hints += [f"loop_unroll_factor={scope.pick(2, 3, 4)}"]
     hints += ["warp_specialize=True"] * (not scope.portable)
-    hints = [hint for hint in hints if scope.chance(0.25 if "stages" in hint else 0.1)]
+    hints = [hint for hint in hints if scope.chance(0.1 if "True" in hint else 0.2)]
     return f"for {name} in {'tl.' * bool(hints)}range({', '.join([limits, *hints])}):"
 
 

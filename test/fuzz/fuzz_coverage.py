@@ -26,9 +26,17 @@ REMARKS = {
     "hoist-wgmma": "started together",
     "ping-pong": "two warpgroups",
     "partial-vectors": "uses whole vectors",
+    "scout-exits": "the exit is found first",
+    "unroll": "unrolled",
+    "single-trip": "when one trip covers",
+    "ownership": "needs no barrier",
+    "fusion": "fused",
+    "full-vectors": "contiguous vectors",
+    "direct-operands": "the dot reads full tiles",
 }
 #: Every switch of DESPINA_DISABLE.
 FAST_PATHS = (*REMARKS, "async-wgmma", "raise", "guards")
+HOST_PATHS = ("fusion", "full-vectors", "direct-operands")
 OP_NAMES = [f"{dialect}.{name}" for dialect, names in OPS.items() for name in names.split()]
 OP = re.compile(rf"\b(?:{'|'.join(OPS)})\.\w+")
 
@@ -36,7 +44,7 @@ OP = re.compile(rf"\b(?:{'|'.join(OPS)})\.\w+")
 def reached(compiled, backend, source):
     if backend == "reference":
         return set(OP.findall(compiled.asm["tile"]))
-    if backend.startswith("native"):
+    if backend.startswith("native") and "tl.inline_asm" in source:  # the evaluator ran it
         return set()
     if compiled.general_launches:
         compiled = compiled.general
@@ -45,23 +53,22 @@ def reached(compiled, backend, source):
         path: [lines[each.line - 1] for each in compiled.remarks if each.message.startswith(words)]
         for path, words in REMARKS.items()
     }
-    # TMA reads through plain pointers only once they have been raised.
-    taken["raise"] = any(re.search(r"tl\.load\(p\d+ \+", line) for line in taken["tma"])
-    taken["async-wgmma"] = re.search(r"wgmma\.wait_group\S* [1-9]", compiled.asm["ptx"])
-    taken["guards"] = recipe["non_negative"] or recipe["disjoint"]
+    taken["guards"] = recipe.get("non_negative") or recipe["disjoint"]
+    if not backend.startswith("native"):
+        # TMA reads through plain pointers only once they have been raised.
+        taken["raise"] = any(re.search(r"tl\.load\(p\w+ \+", line) for line in taken["tma"])
+        taken["async-wgmma"] = re.search(r"wgmma\.wait_group\S* [1-9]", compiled.asm["ptx"])
     return {path for path, evidence in taken.items() if evidence}
-
-
-def never_reached(counts):
-    return [name for name in (*OP_NAMES, *FAST_PATHS) if not counts[name]]
 
 
 def report(counts):
     def listed(names):
         return ", ".join(f"{name} {counts[name]}" for name in names)
 
+    paths = [path for path in FAST_PATHS if counts["native"] or path not in HOST_PATHS]
+    never = [name for name in (*OP_NAMES, *paths) if not counts[name]]
     return (
         f"kernels with each op: {listed(OP_NAMES)}\n"
-        f"kernels on each fast path: {listed(FAST_PATHS)}\n"
-        f"never reached: {', '.join(never_reached(counts)) or 'none'}"
+        f"kernels on each fast path: {listed(paths)}\n"
+        f"never reached: {', '.join(never) or 'none'}"
     )

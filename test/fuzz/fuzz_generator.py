@@ -14,10 +14,11 @@ import fuzz_shapes as shapes
 import fuzz_stores as stores
 from fuzz_arrays import shared_rows
 from fuzz_coverage import FAST_PATHS
-from fuzz_loads import Workspace, load
+from fuzz_loads import load
 from fuzz_program import Program
 from fuzz_scope import Scope
 from fuzz_types import ANY, NUMBERS
+from fuzz_workspace import Workspace
 
 POWERS_OF_TWO = (1, 1, 2, 2, 4, 4, 8, 8, 16, 16, 16, 32, 32, 64, 64, 128, 256, 1024)
 ODD_EXTENTS = (3, 3, 5, 6, 7, 9, 10, 12, 15, 17, 24, 31, 33, 40, 48, 65, 80, 96, 100, 192, 1000)
@@ -63,7 +64,7 @@ class Generator(Scope):
         self.workspace = None
         if self.extension(0.2) and not self.tidy and not self.is_plain:
             kind = ("float16", 4) if self.multiplies else (self.palette[1], ANY)
-            self.workspace = Workspace(self, 2 * self.most_elements, *kind)
+            self.workspace = Workspace(self, *kind)
 
     def size_small(self):
         self.warps = self.weighted({1: 4, 2: 3, 4: 5, 8: 1.5, 16: 0.4, 32: 0.1})
@@ -106,7 +107,7 @@ class Generator(Scope):
             arguments=self.arguments,
             grid=grid,
             options=options,
-            disabled=tuple(path for path in FAST_PATHS if self.chance(0.04)),
+            disabled=tuple(path for path in FAST_PATHS if self.chance(0.03)),
             helpers=arithmetic.HELPERS + combining.HELPERS,
             stand_ins=self.stand_ins,
             loose_zeros=self.loose_zeros,
@@ -125,6 +126,9 @@ class Generator(Scope):
         return tuple(self.random.sample([2, 3, 1] if programs == 6 else [programs, 1, 1], 3))
 
     def write_small(self):
+        if self.chance(0.07):
+            self.workspace = Workspace(self, self.palette[1], ANY)
+            return control.passes(self)
         if self.chance(0.5):
             return control.store_or_add(self, self.tile(self.shape(), self.pick(2, 3, 3, 4)))
         if self.chance(0.15):
@@ -209,7 +213,7 @@ class Generator(Scope):
             return tile
         if known and self.chance(0.3 if self.multiplies else 0.45):
             return self.pick(*known)
-        if self.workspace and self.chance(0.4) and math.prod(shape) <= self.workspace.size:
+        if self.workspace and self.chance(0.4) and self.workspace.holds(shape):
             return self.workspace.load(shape)
         dtype = self.dtype_among(among)
         if self.odd(0.06):

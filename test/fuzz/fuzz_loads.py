@@ -1,7 +1,5 @@
 """Loads: through pointers, block pointers and descriptors, gathered, and moving with a loop."""
 
-import math
-
 import fuzz_indices as indices
 from fuzz_arrays import allocate, axes_for, take_shared_rows
 from fuzz_scope import along
@@ -158,29 +156,3 @@ def scattered_pointers(scope, shape, contents):
 
 def scattered(scope, shape, contents):
     return masked_load(scope, *scattered_pointers(scope, shape, contents), shape, contents)
-
-
-class Workspace:
-    """Memory that a program both writes and reads, through two parameters that may alias."""
-
-    def __init__(self, scope, size, dtype, bound):
-        self.scope, self.size, self.dtype, self.bound = scope, size, dtype, bound
-        buffer = Buffer(dtype, size * scope.counters()[0].count, 0, bound)
-        self.names = [scope.argument("work", buffer) for _ in range(scope.pick(1, 2))]
-
-    def pointers(self, shape):
-        order = list(range(len(shape)))
-        self.scope.random.shuffle(order)
-        terms = [
-            along(f"tl.arange(0, {shape[axis]})", axis, len(shape))
-            + f" * {math.prod(shape[inner] for inner in order[:place])}"
-            for place, axis in enumerate(order)
-        ]
-        return " + ".join([self.scope.pick(*self.names), f"pid * {self.size}", *terms])
-
-    def load(self, shape):
-        return self.scope.define(f"tl.load({self.pointers(shape)})", shape, self.dtype, self.bound)
-
-    def store(self, tile):
-        tile = self.scope.conform(tile, self.dtype, self.bound)
-        self.scope.write(f"tl.store({self.pointers(tile.shape)}, {tile})")

@@ -1,7 +1,10 @@
 """A fixed sample of the fuzzer's kernels, and proof that the fuzzer can fail."""
 
 import dataclasses
+import faulthandler
+import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,12 +12,12 @@ from pathlib import Path
 import fuzz_coverage as coverage
 import numpy as np
 import pytest
-from fuzz_check import check
 from fuzz_generator import generate
 from fuzz_launch import run
 from fuzz_program import Program
 from fuzz_shrink import shrink
 from fuzz_types import ANY, Buffer, encode
+from fuzz_workers import Worker, announce
 from plant_faults import FAULTS, ROOT
 
 
@@ -25,10 +28,35 @@ def fuzz(*arguments):
     return result.stdout
 
 
-@pytest.mark.parametrize("seed", [seed for seed in range(60) if generate(seed).portable])
-def test_simulator_agrees_with_reference(seed):
-    outcome = check(generate(seed), ["sim:sm_90"])
-    assert not outcome.failed, outcome.detail
+@pytest.mark.parametrize("seed", range(0, 600, 100))
+def test_native_and_simulator_agree_with_reference(seed):
+    assert f"100 kernels from seed {seed} in" in fuzz("--seed", seed, "--count", 100)
+
+
+@pytest.mark.gpu
+def test_card_agrees_with_reference():
+    assert "100 kernels from seed 600 in" in fuzz("--seed", 600, "--count", 100, "--device", "cuda")
+
+
+@pytest.mark.slow
+def test_every_op_and_fast_path_is_reached():
+    assert "never reached: none" in fuzz("--seed", 1000, "--count", 3000, "--jobs", os.cpu_count())
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.parametrize(
+    "job, kind", [(os.abort, "crash"), (lambda: signal.raise_signal(signal.SIGPROF), "hang")]
+)
+def test_a_worker_that_dies_is_blamed_and_replaced(job, kind):
+    def perform(dies):
+        faulthandler.disable()
+        announce("native")
+        return job() if dies else "alive"
+
+    worker = Worker(perform)
+    assert worker.call(True)[:2] == (kind, "native")
+    assert worker.call(False) == "alive"
+    worker.stop()
 
 
 def test_a_seed_always_gives_one_kernel():
@@ -45,7 +73,9 @@ def test_the_report_names_every_fast_path():
     with pytest.raises(ValueError, match="the fast paths are") as refusal:
         run(Program(0, ("pass",), {}, (1,), {}, disabled=("nothing",)), "sim:sm_90")
     names = str(refusal.value).partition("the fast paths are ")[2].split(", ")
-    assert sorted(names) == sorted(coverage.FAST_PATHS)
+    header = (ROOT / "csrc/cpu/Compile.h").read_text()
+    names += re.findall(r'string_view \w+ = "([\w-]+)"', header)
+    assert set(names) == set(coverage.FAST_PATHS)
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)

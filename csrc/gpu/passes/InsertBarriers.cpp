@@ -83,6 +83,12 @@ public:
       visit(&op, pending);
   }
 
+  void remarkOnOwners() {
+    for (Operation *op : followsOwner)
+      if (!isa_and_nonnull<tile::BarrierOp>(op->getPrevNode()))
+        context.remark(op, fastpath::Ownership, "needs no barrier, as each address has one thread");
+  }
+
 private:
   void visit(Operation *op, Accesses &pending) {
     if (isa<tile::BarrierOp, SpecializeOp>(op)) {
@@ -141,6 +147,11 @@ private:
     std::optional<Ownerships::Id> ownership = ownershipOf(op, accesses);
     if (conflict(pending, accesses, ownership))
       insertBefore(op, pending);
+    if (llvm::any_of(pending.owned, [&](const OwnedAccess &earlier) {
+          return earlier.ownership == ownership &&
+                 !(earlier.writes.empty() && accesses.writes.empty());
+        }))
+      followsOwner.insert(op);
     if (waitsInside) {
       // An atomic or a volatile load is over before the wait that shares its result.
       pending = {};
@@ -229,6 +240,8 @@ private:
   tile::TargetFinder targets;
   tile::Targets written;
   Ownerships ownerships;
+  /// Accesses that only their ownership orders after an earlier one.
+  SetVector<Operation *> followsOwner;
   DenseMap<Operation *, uint32_t> sizes;
 };
 
@@ -236,7 +249,9 @@ private:
 
 void insertBarriers(func::FuncOp kernel, Context &context) {
   Accesses pending;
-  BarrierPlacement(kernel, context).visit(kernel.getBody(), pending);
+  BarrierPlacement placement(kernel, context);
+  placement.visit(kernel.getBody(), pending);
+  placement.remarkOnOwners();
 }
 
 } // namespace despina::gpu
