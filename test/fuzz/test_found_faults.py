@@ -21,3 +21,10 @@ def test_correctly_rounded_functions_keep_denormals(device):
     correctly_rounded[(1,)](x.to(device), y.to(device), out, 4)
     x, y = x.double(), y.double()
     assert torch.equal(out.cpu(), torch.stack([x / y, x.sqrt(), x.fmod(y)]).float())
+
+
+def test_one_list_disables_fast_paths_of_every_back_end(device, monkeypatch):
+    monkeypatch.setenv("DESPINA_DISABLE", "fusion,tma")
+    x, out = torch.tensor([9.0], device=device), torch.empty(3, device=device)
+    correctly_rounded[(1,)](x, x, out, 1)
+    assert out.tolist() == [1, 3, 0]

@@ -119,8 +119,12 @@ auto generate(const Compilation &compilation, auto backEnd)
 }
 
 gpu::Kernel generatePtx(const Compilation &compilation) {
-  return generate(compilation,
-                  [&](tile::Module &module) { return gpu::compile(module, compilation.options); });
+  // One DESPINA_DISABLE serves every back end, and only `guards` is in both lists.
+  gpu::Options options = compilation.options;
+  for (const std::string_view name : cpu::fastpath::All)
+    if (name != cpu::fastpath::Guards)
+      options.disabled.erase(std::string(name));
+  return generate(compilation, [&](tile::Module &module) { return gpu::compile(module, options); });
 }
 
 /// An identifier of C, so that exported code can be declared.
