@@ -18,6 +18,7 @@ import torch
 from despina._inspect.chips import chip_for
 from despina._inspect.watching import replaced, wrapped
 from despina.backends.compiler import GPUTarget
+from despina.runtime._tuning import session
 
 _CARD = torch.device("cuda", 0)
 _INSIDERS = ("torch", "despina", "triton")
@@ -147,6 +148,11 @@ def torch_on_cpu(arch: int) -> Iterator[None]:
         stack.enter_context(wrapped(torch.autograd.function.BackwardCFunction, "apply", in_mode))
         stack.enter_context(mode)
         yield
+
+
+def untimed_tuning() -> Any:
+    """A context in which Despina's autotuners take the first config that fits."""
+    return replaced(session._Session, "choose", lambda search, *_: search.first_that_fits())
 
 
 class AbsentDriver:

@@ -42,7 +42,9 @@ def test_tuned_kernels_heuristics_and_autograd_are_compared(command, programs, t
     assert launches["linear"]["verdict"] in ("identical", "close")
     assert [each["argument"] for each in launches["linear"]["differences"]] == ["out"]
     assert launches["linear"]["despina_config"].startswith("ROWS=")
+    # The last of its launches goes through the kernel that `warmup` returned.
     assert launches["double"]["verdict"] == "identical"
+    assert launches["double"]["differences"][0]["written"] == 128
 
 
 def test_without_triton_it_says_what_to_install(command, programs, tmp_path):

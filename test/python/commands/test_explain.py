@@ -165,6 +165,7 @@ def test_a_program_for_a_card_is_explained_with_or_without_one(command, programs
         ("linear", "sm_90"),
         ("double", "sm_90"),
         ("double", "sm_90, general variant"),
+        ("double", "sm_90"),
     ]
     assert "by wgmma" in under(result.stdout, "tl.dot") and "def leaky(x):" in result.stdout
     assert "1 launch failed a guard" in flat(result.stdout)

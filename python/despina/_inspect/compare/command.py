@@ -7,21 +7,18 @@ import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import despina
 from despina import _C
 from despina._inspect import watching
-from despina._inspect.watching import counted, parse, replaced
+from despina._inspect.watching import counted, parse
 from despina.runtime._tensors import HOST
 
 __all__ = ["add_arguments", "parse", "run"]
 
 _CANNOT_START = 2
-#: What a program is told of the card when there is none. It asks for no feature of one chip.
-_ABSENT_ARCH = 80
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,12 +38,18 @@ def run(options: argparse.Namespace) -> int:
         print(f"despina compare: {problem}", file=sys.stderr)
         return _CANNOT_START
 
-    from despina._inspect.compare import table
+    from despina._inspect.compare import interpreter, table
     from despina._inspect.compare.launches import Watcher
 
     selection = watching.Selection(options.kernel, options.limit)
     watcher = Watcher(selection)
-    with watcher.watching(), contextlib.nullcontext() if has_card else _interpreting():
+    if not has_card:
+        print(
+            "despina compare: there is no card. The program runs on the CPU, in Triton's slow "
+            "interpreter, and do_bench runs nothing. Ctrl-C reports on the launches so far.",
+            file=sys.stderr,
+        )
+    with watcher.watching(), contextlib.nullcontext() if has_card else interpreter.standing_in():
         status = watching.run_to_end(options.program)
 
     versions = {
@@ -84,25 +87,3 @@ def _why_no_triton() -> str:
     if getattr(triton, "_is_despina", False):
         return "`import triton` gives Despina here. Start it outside `despina run`."
     return ""
-
-
-@contextlib.contextmanager
-def _interpreting() -> Iterator[None]:
-    """Triton's interpreter runs the program's kernels, and nothing is timed."""
-    from despina._inspect import absent_card
-
-    print(
-        "despina compare: there is no card. The program runs on the CPU, in Triton's interpreter, "
-        "which is slow, and do_bench runs nothing. Ctrl-C reports on the launches so far.",
-        file=sys.stderr,
-    )
-    runtime: Any = importlib.import_module("triton.runtime")
-    testing = importlib.import_module("triton.testing")
-    runtime.driver.set_active(absent_card.AbsentDriver(_ABSENT_ARCH))
-    with (
-        absent_card.torch_on_cpu(_ABSENT_ARCH),
-        replaced(testing, "do_bench", absent_card.no_time),
-        replaced(testing, "do_bench_cudagraph", absent_card.no_time),
-        replaced(runtime.Autotuner, "_bench", lambda *args, **kwargs: [0.0] * 3),
-    ):
-        yield

@@ -72,9 +72,9 @@ def run(options: argparse.Namespace) -> int:
     options.program.prepare()
     despina.install_as_triton()
     selection = watching.Selection(options.kernel, options.limit)
-    watcher = Watcher(selection, options.arch)
-    watcher.is_dry = options.dry_run
     lacks_card = options.arch is not None and not CudaDriver.is_active()
+    watcher = Watcher(selection, options.arch, lacks_card)
+    watcher.is_dry = options.dry_run
     with watcher.watching(), contextlib.ExitStack() as stack:
         if lacks_card:
             stack.enter_context(_standing_in(watcher, options.arch, options.limit))
@@ -121,7 +121,7 @@ def _standing_in(watcher: Watcher, arch: int, limit: int) -> Iterator[None]:
     testing = importlib.import_module("despina.testing")
     with (
         absent_card.torch_on_cpu(arch),
-        watcher.without_card(),
+        absent_card.untimed_tuning(),
         watching.replaced(driver, "_chosen", absent_card.AbsentDriver(arch)),
         watching.replaced(testing, "do_bench", compile_only),
         watching.replaced(testing, "do_bench_cudagraph", compile_only),

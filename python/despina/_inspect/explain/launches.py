@@ -7,12 +7,11 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from despina import _C
 from despina._inspect.explain.account import compiled_for
-from despina._inspect.explain.resources import allocation_of
+from despina._inspect.understudy import Understudy
 from despina._inspect.watching import Selection, replaced, wrapped
 from despina.compiler._kernel import CompiledKernel
 from despina.runtime import _tensors
@@ -36,31 +35,16 @@ class Usage:
     configs: int = 0
 
 
-class _Understudy(CompiledKernel):
-    """A kernel for an absent card. It describes itself as that, and launches on the CPU."""
-
-    def __init__(self, on_cpu: CompiledKernel, arch: int) -> None:
-        vars(self).update(vars(compiled_for(on_cpu, arch)))
-        self._on_cpu = on_cpu
-
-    def _launch(self, grid: Sequence[int], stream: int | None, args: tuple[Any, ...]) -> None:
-        self._on_cpu._launch(grid, None, args)
-
-    @cached_property
-    def _handles(self) -> tuple[int, ...]:
-        allocation = allocation_of(self)
-        registers, local = allocation[:2] if allocation else (0, 0)
-        return 0, 0, registers, local, self.recipe["threads"]
-
-
 class Watcher:
-    def __init__(self, selection: Selection, arch: int | None) -> None:
+    def __init__(self, selection: Selection, arch: int | None, lacks_card: bool) -> None:
+        """If it `lacks_card`, launches and `warmup` return the kernel for `arch`."""
         self.usages: dict[CompiledKernel, Usage] = {}
         #: Whether kernels are compiled and not run.
         self.is_dry = False
         self._selection = selection
         self._arch = arch
-        self._understudies: dict[CompiledKernel, CompiledKernel] | None = None
+        self._lacks_card = lacks_card
+        self._understudies: dict[CompiledKernel, CompiledKernel] = {}
         self._thread = threading.local()
 
     @contextlib.contextmanager
@@ -71,13 +55,6 @@ class Watcher:
             wrapped(Autotuner, "run", self._run_tuned),
             wrapped(session, "tune", self._tune),
         ):
-            yield
-
-    @contextlib.contextmanager
-    def without_card(self) -> Iterator[None]:
-        """Launches return the card's kernel, and an autotuner takes the first config that fits."""
-        self._understudies = {}
-        with replaced(session._Session, "choose", lambda search, *_: search.first_that_fits()):
             yield
 
     def dry(self) -> Any:
@@ -92,7 +69,7 @@ class Watcher:
             given = {**defaults, **dict(zip(fn.arg_names, args, strict=False)), **kwargs}
             named = {name: given[name] for name in fn.arg_names}
             self._record(kernel, grid(named) if callable(grid) else grid, tuple(named.values()))
-        return kernel if kernel is None or self._understudies is None else self._for_arch(kernel)
+        return self._for_arch(kernel) if kernel is not None and self._lacks_card else kernel
 
     def _launch(
         self, launch: Callable[..., None], kernel: Any, grid: Any, stream: Any, args: Any
@@ -112,10 +89,10 @@ class Watcher:
     def _for_arch(self, kernel: CompiledKernel) -> CompiledKernel:
         if self._arch is None or (kernel._target.arch == self._arch and kernel._target.is_card):
             return kernel
-        if self._understudies is None:
+        if not self._lacks_card:
             return compiled_for(kernel, self._arch)
         if kernel not in self._understudies:
-            self._understudies[kernel] = _Understudy(kernel, self._arch)
+            self._understudies[kernel] = Understudy(kernel, self._arch, kernel._launch)
         return self._understudies[kernel]
 
     def _record(self, kernel: CompiledKernel, grid: Sequence[int], args: tuple[Any, ...]) -> None:

@@ -25,15 +25,15 @@ def leaky(x):
 @triton.heuristics({"COLUMNS": lambda arguments: arguments["out"].shape[1]})
 @triton.jit
 def linear(
-    x, w, out, m, K: tl.constexpr, TOTAL: tl.constexpr,
+    x, w, out, m, k, TOTAL: tl.constexpr,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, STEP: tl.constexpr,
 ):  # fmt: skip
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
     column = tl.arange(0, COLUMNS)[None, :]
     total = tl.zeros((ROWS, COLUMNS), TOTAL)
-    for start in range(0, K, STEP):
+    for start in range(0, k, STEP):
         inner = start + tl.arange(0, STEP)
-        left = tl.load(x + row * K + inner[None, :], mask=row < m, other=0.0)
+        left = tl.load(x + row * k + inner[None, :], mask=row < m, other=0.0)
         right = tl.load(w + inner[:, None] * COLUMNS + column)
         total = tl.dot(left, right, total)
     tl.store(out + row * COLUMNS + column, leaky(total), mask=row < m)
@@ -78,6 +78,13 @@ doubled = Double.apply(v)
 doubled.sum().backward()
 torch.cuda.synchronize()
 assert doubled.tolist() == v.grad.tolist() == [2] * 256
+
+compiled = double.warmup(v, doubled, 2, grid=(1,))
+compiled._init_handles()
+assert compiled.n_regs > 0
+out = torch.zeros(128, device="cuda")
+compiled[(1, 1, 1)](v, out, 2)
+assert out.tolist() == [2] * 128
 
 triton.testing.do_bench(lambda: apply_linear(x, w), quantiles=[0.5, 0.2, 0.8])
 print("checked", *sys.argv[1:])
