@@ -43,7 +43,7 @@ def test_a_product_on_hopper_shows_tma_wgmma_and_the_warps_roles():
     assert "4 compute, and 4 form the producer" in text
     registers = re.search(r"Used (\d+) registers", compiled.assembler_log)[1]
     assert f"Registers {registers} " in flat(text) and "Spills none" in flat(text)
-    assert "`a` and `out` do not overlap" in flat(text)
+    assert "`out` does not overlap `a` or `b`" in flat(text)
 
 
 def test_another_chip_needs_no_card():

@@ -73,7 +73,8 @@ class Watcher:
 
     def _is_busy(self) -> bool:
         """Inner layers, an autotuner's trials and our own repeats are no new launches."""
-        is_capturing = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+        cuda: Any = torch.cuda
+        is_capturing = cuda.is_initialized() and cuda.is_current_stream_capturing()
         return getattr(self._thread, "is_busy", False) or is_capturing
 
     def _try(self, launch: Launch, start: Callable[[], Any]) -> Any:
@@ -94,7 +95,8 @@ class Watcher:
             try:
                 result = start()
             except importlib.import_module("triton.runtime.errors").InterpreterError as error:
-                result = trial.run_in_place_of_interpreter(error)
+                trial.run_in_place_of_interpreter(error)
+                result = None
             if is_wanted:
                 trial.finish()
                 self.outcomes.append(outcome)

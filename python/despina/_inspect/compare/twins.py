@@ -7,18 +7,17 @@ as they were.
 
 from __future__ import annotations
 
-import contextlib
+import dis
 import functools
 import importlib
 import inspect
 import re
-from collections.abc import Callable
-from types import CellType, FunctionType, ModuleType
+from collections.abc import Callable, Iterator
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import despina
 from despina import language
-from despina.compiler._fingerprint import names_in
 from despina.runtime.autotuner import Autotuner, Heuristics
 
 #: Where a function of Triton's library may be, if not in the module of the same name.
@@ -27,10 +26,10 @@ _JIT_OPTIONS = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", 
 
 
 class NoTwin(Exception):
-    """The kernel uses a part of Triton that has no counterpart."""
+    """The kernel uses something that Triton has already made its own."""
 
 
-def kind_in_triton(value: object) -> str:
+def _kind_in_triton(value: object) -> str:
     """The name of the nearest of Triton's classes that `value` is an instance of, or nothing."""
     return next((kind.__name__ for kind in type(value).__mro__ if _is_tritons(kind.__module__)), "")
 
@@ -56,12 +55,14 @@ class Twins:
         if isinstance(value, ModuleType):
             return self._keep(value, self._module(value))
         if isinstance(value, FunctionType | type):
+            if getattr(value, "__triton_aggregate__", False):
+                raise NoTwin(f"it uses the aggregate {value.__name__}, which is bound to Triton")
             if _is_tritons(value.__module__):
                 return _from_library(value)
-            if getattr(value, "__triton_aggregate__", False):
-                raise NoTwin(f"the aggregate {value.__name__} is already bound to Triton")
+            if getattr(value, "__triton_builtin__", False):
+                return self._rebound(value, value, language.core.builtin)
             return value
-        convert = getattr(self, f"_from_{kind_in_triton(value).lower()}", None)
+        convert = getattr(self, f"_from_{_kind_in_triton(value).lower()}", None)
         return convert(value) if convert else value
 
     def _keep(self, original: object, twin: Any) -> Any:
@@ -96,7 +97,8 @@ class Twins:
 
     def _from_tensordescriptor(self, value: Any) -> Any:
         fields = value.shape, value.strides, value.block_shape, getattr(value, "padding", "zero")
-        return _descriptor_of_both(type(value))(value.base, *fields)
+        tritons: type = type(value)
+        return _descriptor_of_both(tritons)(value.base, *fields)
 
     # Functions
 
@@ -106,18 +108,18 @@ class Twins:
         # The interpreter's kind of kernel keeps its options in a dictionary.
         given = getattr(kernel, "kwargs", None) or vars(kernel)
         options = {name: given.get(name) for name in _JIT_OPTIONS}
-        return self._rebound(kernel, lambda function: despina.JITFunction(function, **options))
+        return self._rebound(kernel, kernel.fn, lambda fn: despina.JITFunction(fn, **options))
 
     _from_interpretedfunction = _from_jitfunction
 
     def _from_constexprfunction(self, value: Any) -> Any:
         if _is_tritons(value.fn.__module__):
             return _from_library(value.fn)
-        return self._rebound(value, despina.constexpr_function)
+        return self._rebound(value, value.fn, despina.constexpr_function)
 
-    def _rebound(self, owner: Any, decorate: Callable[[FunctionType], Any]) -> Any:
+    def _rebound(self, owner: object, fn: Any, decorate: Callable[[FunctionType], Any]) -> Any:
         """Decorates first and fills the scope afterwards, as functions may name each other."""
-        original = inspect.unwrap(owner.fn)
+        original = inspect.unwrap(fn)
         scope = dict(original.__globals__)
         cells = tuple(CellType() for _ in original.__closure__ or ())
         function = FunctionType(original.__code__, scope, original.__name__, None, cells)
@@ -127,11 +129,10 @@ class Twins:
         function.__annotations__ = self.of(original.__annotations__)
         twin = self._keep(owner, decorate(function))
         try:
-            annotated = re.findall(r"\w+", repr(original.__annotations__))
-            for name in scope.keys() & {*names_in(original.__code__), *annotated}:
-                # Attributes are among the names, so this one may never be read as a global.
-                with contextlib.suppress(NoTwin):
-                    scope[name] = self.of(scope[name])
+            texts = (each for each in original.__annotations__.values() if isinstance(each, str))
+            names = {*_globals_read(original.__code__), *re.findall(r"\w+", " ".join(texts))}
+            for name in names & scope.keys():
+                scope[name] = self.of(scope[name])
             for cell, source in zip(cells, original.__closure__ or (), strict=True):
                 cell.cell_contents = self.of(source.cell_contents)
         except BaseException:
@@ -192,4 +193,11 @@ def _from_library(value: Any) -> Any:
     for module in filter(None, map(_own_module, homes)):
         if hasattr(module, value.__name__):
             return getattr(module, value.__name__)
-    raise NoTwin(f"Despina has no {value.__module__}.{value.__name__}")
+    return value  # a kernel that calls it fails there, as it would under `despina run`
+
+
+def _globals_read(code: CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _globals_read(constant)

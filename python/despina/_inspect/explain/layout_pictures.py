@@ -98,7 +98,7 @@ def thread_corner(plane: Plane) -> Markup:
 
     caption = (
         f"Threads, over the first {1 << down + tall} by {1 << across + wide}. "
-        f"A cell is {1 << tall} by {1 << wide}"
+        f"A cell is {1 << tall} by {1 << wide}, and each thread's first is in full colour"
     )
     return _figure(cells(), _CELL_WIDTH << across, _CELL_HEIGHT << down, caption)
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from despina._inspect.explain.remedies import remedy_for
+from despina._inspect.explain.remedies import ALIGN, remedy_for
 from despina._inspect.explain.report import Op, Place, Report, Tile, byte_size
 from despina._inspect.watching import counted
 from despina.compiler._kernel import Remark
@@ -36,7 +36,15 @@ def notes_by_place(report: Report | None, remarks: Iterable[Remark]) -> dict[Pla
         # Persistence is told as a fact of the whole kernel.
         if note.is_declined or not (is_repeated or remark.fast_path == "persist"):
             notes[place].append(note)
-    return {place: list(dict.fromkeys(here)) for place, here in notes.items() if here}
+    return {place: list(_without_repeats(here)) for place, here in notes.items() if here}
+
+
+def _without_repeats(notes: list[Note]) -> Iterator[Note]:
+    """What was done comes first. One cause may stop several fast paths, and has one remedy."""
+    remedies: set[str] = set()
+    for note in sorted(dict.fromkeys(notes), key=lambda note: note.is_declined):
+        yield note._replace(remedy="") if note.remedy in remedies else note
+        remedies.add(note.remedy)
 
 
 def _from_remark(remark: Remark) -> Note:
@@ -105,8 +113,7 @@ def _why_narrow(op: Op, tile: Tile, report: Report) -> Iterator[Note]:
         ),
         "alignment": (
             f"the addresses are not known to be aligned{culprits}",
-            "pad the rows so that 16 divides each stride, or promise an offset's alignment with "
-            "tl.multiple_of",
+            ALIGN,
         ),
         "mask": (
             "the mask may switch on and off within a vector",

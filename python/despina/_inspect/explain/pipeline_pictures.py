@@ -14,11 +14,7 @@ _COLOURS = 8
 _WIDTH, _LABELS, _ROW, _GAP = 1040, 330, 28, 5
 _TRIPS_SHOWN = 4
 _INSTRUCTIONS = {"gpu.wgmma": "wgmma", "gpu.mma": "mma.sync", "gpu.fma_dot": "multiply-adds"}
-_AREAS = {
-    "gpu.alloc": "tiles",
-    "gpu.signals": "mbarriers",
-    "gpu.convert_layout": "a change of layout",
-}
+_AREAS = {"gpu.convert_layout": "a change of layout", "tile.reduce": "a reduction"}
 
 #: Gives the value of `data-place` that links an element to a line of the source.
 Linker = Callable[[Place], str | None]
@@ -79,9 +75,9 @@ def _pipeline(loop: Place, fills: list[Op], products: list[Op], link: Linker) ->
 
 
 def shared_memory(report: Report, total: int, link: Linker) -> Markup:
-    """A bar for each area at its offset. Two that overlap are never in use at once."""
+    """A bar for each area at its offset, but for the few bytes of mbarriers."""
     # Rings that are filled together are all made at the first one's line.
-    fillers = {stage.ring: op.place for op in report.ops if (stage := op.filled_ring)}
+    fillers = {tile.ring: op.place for op in report.ops if (tile := op.filled_ring)}
     areas = {
         (
             op.attributes["gpu.offset"],
@@ -90,14 +86,14 @@ def shared_memory(report: Report, total: int, link: Linker) -> Markup:
             fillers.get(op.number, op.place),
         ): op
         for op in report.ops
-        if "shared_bytes" in op.details
+        if "shared_bytes" in op.details and op.name != "gpu.signals"
     }
     scale, height = (_WIDTH - _LABELS - 2) / total, _ROW * 2 // 3
     rows = []
     for number, ((offset, size, name, place), op) in enumerate(sorted(areas.items())):
         top = number * (height + _GAP)
         stages = op.results[0].stages if name == "gpu.alloc" else 1
-        what = _AREAS.get(name) or f"a {name.rpartition('.')[2]}"
+        what = _AREAS.get(name) or name.rpartition(".")[2]
         if name == "gpu.alloc":
             what = f"{stages} of {op.results[0]}"
         label = f"{byte_size(size)}: {what}, line {place.line}"

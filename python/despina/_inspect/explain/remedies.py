@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-_ALIGN = (
-    "pad the rows so that each starts at a multiple of 16 bytes. An integer argument counts as "
-    "aligned only if 16 divides it; say more with tl.multiple_of, or make it a tl.constexpr"
+ALIGN = (
+    "pad the rows so that 16 divides each stride, or promise an offset's alignment with "
+    "tl.multiple_of"
 )
 _FIXED = "make it an argument of the kernel, so that one tensor map serves every program"
 _SMALLER = "use smaller blocks, or fewer stages"
@@ -38,11 +38,11 @@ REMEDIES = {
         "compute its indices and the loop's bounds from scalars, without reducing a tile"
     ),
     "depends on the loop's results": "compute the address from the loop's index alone",
-    "fills only with zeros": "leave out `other` or make it zero, and align the rows to 4 bytes",
-    "4 aligned bytes at a time": f"give the tile an axis of stride 1, and {_ALIGN}",
+    "fills only with zeros": "align the rows, and leave out any `other` that is not zero",
+    "4 aligned bytes at a time": ALIGN,
     # Boxes and tensor maps
-    "multiple of 16 bytes": _ALIGN,
-    "multiples of 16 bytes": _ALIGN,
+    "multiple of 16 bytes": ALIGN,
+    "multiples of 16 bytes": ALIGN,
     "rows are shorter than 16 bytes": "make the block at least 16 bytes long in its dense axis",
     "a stride of one element": "pass a tensor that is dense along one of the tile's axes",
     "a stride differs between programs": _FIXED,
@@ -50,6 +50,7 @@ REMEDIES = {
     "its mask is not a bound on each index": (
         "mask only with bounds, as in (row < M) & (column < N), and apply the rest with tl.where"
     ),
+    "not a stride times each index": "address it as base + row * stride + column, with no lookup",
     "two bounds on one index": "combine them into one bound, outside the kernel",
     "an index wraps around": "mask the index with a bound, in place of `%`",
     "may start at a negative coordinate": "add `index >= 0` to the mask",

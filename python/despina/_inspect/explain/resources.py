@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -63,7 +64,7 @@ def card_resources(kernel: CompiledKernel, report: Report) -> Iterator[Fact]:
     limit = byte_size(chip.shared_bytes_per_program)
     yield Fact("Shared memory", byte_size(shared), f"of {limit}{_shared_uses(report)}")
 
-    allowed = chip.programs_allowed(recipe["threads"], allocation and allocation.registers, shared)  # type: ignore[arg-type]
+    allowed = chip.programs_allowed(recipe["threads"], allocation and allocation.registers, shared)
     programs = min(allowed.values())
     limits = " and ".join(name for name, count in allowed.items() if count == programs)
     warps = f"{programs * recipe['threads'] // WARP_SIZE} of {chip.threads // WARP_SIZE} warps"
@@ -128,8 +129,12 @@ def host_resources(kernel: CompiledKernel) -> Iterator[Fact]:
 def guards(kernel: CompiledKernel, names: list[str]) -> Iterator[str]:
     """Each thing that the code takes on trust, and the launcher checks."""
     recipe = kernel.recipe if kernel._has_binary else {"disjoint": ()}
-    for first, second in recipe["disjoint"]:
-        yield f"`{names[first]}` and `{names[second]}` do not overlap"
+    pairs = [(names[first], names[second]) for first, second in recipe["disjoint"]]
+    while pairs:  # most pairs share an output
+        commonest = Counter(name for pair in pairs for name in pair[::-1]).most_common(1)[0][0]
+        others = (f"`{a if b == commonest else b}`" for a, b in pairs if commonest in (a, b))
+        yield f"`{commonest}` does not overlap {' or '.join(others)}"
+        pairs = [pair for pair in pairs if commonest not in pair]
     if bounds := len(recipe.get("non_negative", ())):
         yield f"{counted(bounds, 'bound')} on indices, extents and strides"
     if maps := len(recipe.get("tensor_maps", ())):
