@@ -31,8 +31,9 @@ def standing_in() -> Iterator[None]:
         # With equal times, an autotuner takes its first config.
         stack.enter_context(replaced(runtime.Autotuner, "_bench", lambda *_, **__: [0.0] * 3))
         stack.enter_context(replaced(interpreter.InterpretedFunction, "warmup", _warmup))
-        if hasattr(interpreter, "_patch_lang_tensor"):
-            stack.enter_context(wrapped(interpreter, "_patch_lang_tensor", _allow_loop_bounds))
+        mends = {"_patch_lang_tensor": _allow_loop_bounds, "_implicit_cvt": _pass_float32}
+        for name in mends.keys() & vars(interpreter).keys():
+            stack.enter_context(wrapped(interpreter, name, mends[name]))
         yield
 
 
@@ -48,3 +49,13 @@ def _allow_loop_bounds(patch: Callable[..., None], tensor: Any, *rest: Any) -> N
     """Triton 3.6 calls `int` on an array of one element, which recent NumPy refuses."""
     patch(tensor, *rest)
     tensor.__index__ = lambda scalar: int(scalar.handle.data.item())
+
+
+def _pass_float32(convert: Callable[[Any], Any], argument: Any) -> Any:
+    """The interpreter leaves a float as Python's, where a compiled kernel gets a tensor."""
+    if not isinstance(argument, float):
+        return convert(argument)
+    interpreter: Any = importlib.import_module("triton.runtime.interpreter")
+    float32 = interpreter.tl.float32
+    handle = interpreter.TensorHandle(interpreter.np.array([argument], "float32"), float32)
+    return interpreter.tl.tensor(handle, float32)

@@ -40,10 +40,10 @@ def linear(
 
 
 @triton.jit
-def double(source, target, STEPS: tl.constexpr):
+def double(source, target, STEPS: tl.constexpr, factor=2.0):
     for step in tl.range(0, STEPS, num_stages=2):
         index = step * 64 + tl.arange(0, 64)
-        tl.store(target + index, 2 * tl.load(source + index))
+        tl.store(target + index, factor.to(tl.float32) * tl.load(source + index))
 
 
 class Double(torch.autograd.Function):
@@ -83,7 +83,7 @@ compiled = double.warmup(v, doubled, 2, grid=(1,))
 compiled._init_handles()
 assert compiled.n_regs > 0
 out = torch.zeros(128, device="cuda")
-compiled[(1, 1, 1)](v, out, 2)
+compiled[(1, 1, 1)](v, out, 2, 2.0)
 assert out.tolist() == [2] * 128
 
 triton.testing.do_bench(lambda: apply_linear(x, w), quantiles=[0.5, 0.2, 0.8])
