@@ -90,7 +90,8 @@ class Campaign:
 
     def job(self, seed):
         backends = self.args.backend or backends_for(seed, self.args.device)
-        return generate(seed), backends, bool(self.args.assemble) and seed % self.args.assemble == 0
+        assemble = bool(self.args.assemble) and seed % self.args.assemble == 0
+        return generate(seed, self.args.device), backends, assemble
 
     def record(self, job, outcome):
         program, backends, _ = job
@@ -171,7 +172,7 @@ def parse_arguments():
 def main():
     args = parse_arguments()
     if args.show:
-        return print(generate(args.seed).describe())
+        return print(generate(args.seed, args.device).describe())
     with tempfile.TemporaryDirectory(prefix="despina-fuzz-") as cache:
         os.environ.update(DESPINA_CACHE_DIR=cache, DESPINA_CACHE_SIZE="64M")
         os.environ.update(TRITON_CACHE_DIR=f"{cache}/triton")

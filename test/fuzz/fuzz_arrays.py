@@ -2,9 +2,9 @@
 
 import dataclasses
 
+from fuzz_axes import along
 from fuzz_indices import below, flag
 from fuzz_program import Descriptor
-from fuzz_scope import along
 from fuzz_types import BOOL, Buffer, size_of
 
 
@@ -136,12 +136,12 @@ def allocate(scope, shape, axes, contents, may_repeat=False):
         if not axis.extent_name:
             if axis.checked:
                 trim(scope, axis)
-            axis.extent_name = scope.argument("n", axis.extent)
+            axis.extent_name = given(scope, "n", axis.extent)
         axis.step = 0 if may_repeat and scope.odd(0.05) else -span if scope.odd(0.07) else span
         origin += (axis.extent - 1) * span * (axis.step < 0)
         aligned &= axis.step > 0
         if axis.step != 1 or number != order[0] or scope.odd(0.1):
-            axis.stride = scope.argument("s", axis.step) if scope.chance(0.8) else f"({axis.step})"
+            axis.stride = given(scope, "s", axis.step) if scope.chance(0.8) else f"({axis.step})"
         if ragged or number != order[0]:
             span *= axis.extent + ragged
         else:
@@ -152,6 +152,13 @@ def allocate(scope, shape, axes, contents, may_repeat=False):
     if origin:
         name = f"({name} + {scope.number(origin)})"
     return Array(name, buffer, shape, axes, order, aligned)
+
+
+def given(scope, stem, value):
+    """An argument, or else a scalar that the launcher cannot see."""
+    if not scope.odd(0.04):
+        return scope.argument(stem, value)
+    return scope.assign(stem, f"tl.load({scope.argument('p', Buffer('int32', 1, value, value))})")
 
 
 def trim(scope, axis):

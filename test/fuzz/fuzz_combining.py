@@ -3,8 +3,7 @@
 import math
 
 import fuzz_indices as indices
-from fuzz_scope import inserted, replaced
-from fuzz_shapes import any_axis, spelled
+from fuzz_axes import any_axis, inserted, replaced, spelled
 from fuzz_types import ANY, BOOL, EXACT, INTEGERS, NUMBERS, bits, is_float, is_signed
 
 LONGEST_SORT = 64

@@ -22,6 +22,8 @@ from fuzz_workspace import Workspace
 
 POWERS_OF_TWO = (1, 1, 2, 2, 4, 4, 8, 8, 16, 16, 16, 32, 32, 64, 64, 128, 256, 1024)
 ODD_EXTENTS = (3, 3, 5, 6, 7, 9, 10, 12, 15, 17, 24, 31, 33, 40, 48, 65, 80, 96, 100, 192, 1000)
+#: More programs than a card runs at once, so that a persistent kernel goes round its loop.
+CROWD = 140
 RANKS = {0: 1, 1: 4, 2: 7, 3: 2.5, 4: 1}
 KINDS = {
     **arithmetic.KINDS,
@@ -43,13 +45,15 @@ def padded(shape):
 
 
 class Generator(Scope):
-    def __init__(self, seed):
+    def __init__(self, seed, may_crowd):
         super().__init__(seed)
         self.seed = seed
         self.multiplies = self.chance(1 / 6)
         # Any one oddity switches a whole fast path off, so plain kernels have few.
         self.is_plain = self.multiplies and self.chance(0.65)
         self.tidy = self.chance(0.75 if self.is_plain else 0.3)
+        if self.chance(0.15) and self.is_plain and may_crowd:
+            self.counters()[0].count = CROWD
         self.has_odd_extents = self.extension(0.65)
         self.fuses = self.chance(0.6)
         self.attends = self.chance(0.45)
@@ -99,6 +103,8 @@ class Generator(Scope):
             "num_stages": self.pick(1, 2, 2, 2, 3, 3, 3, 4, 5),
             **self.options,
         }
+        if self.odd(0.03) and self.warps <= 8:
+            options["maxnreg"] = self.pick(96, 128, 168)
         if not self.fuses:
             options["enable_fp_fusion"] = False
         return Program(
@@ -227,5 +233,6 @@ class Generator(Scope):
         return load(self, shape, dtype, min(bound, self.pick(2, 9, 100, ANY, ANY, ANY)))
 
 
-def generate(seed):
-    return Generator(seed).program()
+def generate(seed, device="cpu"):
+    """Only a card is given large grids."""
+    return Generator(seed, may_crowd=device == "cuda").program()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fuzz_scope import along
+from fuzz_axes import along, any_axis, regrouped, replaced, slice_of
 from fuzz_types import BOOL, Buffer
 
 WIDEST_RANGE = 2**13
@@ -41,6 +41,10 @@ def load_scalar(scope, low, high):
 
 def index(scope, shape, depth):
     """An expression of exactly this shape."""
+    if depth > 0 and shape and scope.chance(0.25):
+        source, form = rearrangement(scope, shape)
+        x = index(scope, source, depth - 1)
+        return Index(form.format(x), x.low, x.high)
     if depth > 0:
         result = transformed(scope, index(scope, shape, depth - 1), shape)
         return result if result.size() <= WIDEST_RANGE else remainder(scope, result)
@@ -60,6 +64,24 @@ def index(scope, shape, depth):
         ends = (line.low * pitch, line.high * pitch)
         low, high = low + min(ends), high + max(ends)
     return Index(f"({' + '.join(terms)})", low, high)
+
+
+def rearrangement(scope, shape):
+    """A shape, and a format that makes a tile of that shape into one of `shape`."""
+    axis = any_axis(scope, shape)
+    order = scope.random.sample(range(len(shape)), len(shape))
+    forms = [
+        (regrouped(scope, shape), f"tl.reshape({{}}, {shape})"),
+        (tuple(shape[order.index(n)] for n in range(len(shape))), f"tl.permute({{}}, {order})"),
+        ((*shape, 2), f"tl.split({{}})[{scope.pick(0, 1)}]"),
+        (replaced(shape, axis, 1), f"tl.broadcast_to({{}}, {shape})"),
+    ]
+    if shape[-1] % 2 == 0:
+        forms.append(((*shape[:-1], shape[-1] // 2), "tl.interleave({0}, {0})"))
+    if not scope.portable:
+        extent, part = slice_of(scope, shape[axis])
+        forms += [(replaced(shape, axis, extent), f"({{}})[{':, ' * axis}{part}]")] * 2
+    return scope.pick(*[form for form in forms if scope.holds(form[0], slack=4)] or [(shape, "{}")])
 
 
 def shifted(scope, x):
@@ -140,8 +162,8 @@ def mask(scope, shape, depth=1):
     if scope.chance(0.12):
         return f"tl.load({flags(scope, shape)})"
     axis = scope.random.randrange(len(shape))
-    x = index(scope, shape if scope.chance(0.3) else (shape[axis],), scope.pick(0, 0, 1))
-    is_line = "None" not in x.text
+    is_line = scope.chance(0.7)
+    x = index(scope, (shape[axis],) if is_line else shape, scope.pick(0, 0, 1))
     text = along(x, axis, len(shape)) if is_line else x.text
     limit = scope.random.randint(x.low, x.high)
     limit = scope.number(limit // 16 * 16 if scope.chance(0.3) and limit > x.low + 16 else limit)

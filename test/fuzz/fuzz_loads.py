@@ -2,7 +2,7 @@
 
 import fuzz_indices as indices
 from fuzz_arrays import allocate, axes_for, take_shared_rows
-from fuzz_scope import along
+from fuzz_axes import along
 from fuzz_types import ANY, BOOL, EXACT, FLOAT8, FLOATS, Buffer, is_signed
 
 HINTS = (
@@ -18,6 +18,7 @@ def load(scope, shape, dtype, bound):
     in_loop = scope.blocks[-1].kind == "loop"
     forms = {through_pointers: 6, through_descriptor: 1.5, through_block_pointer: 1}
     forms |= {advancing: 2 * in_loop, indirect: 2 * (not scope.tidy)}
+    forms |= {rearranged: 1 * (bool(shape) and not scope.tidy), stepping: 1 * in_loop}
     forms |= {scattered: 4 * (not scope.tidy and not scope.multiplies)}
     text = scope.weighted(forms)(scope, shape, contents)
     return scope.define(text, shape, dtype, ANY if "'nan'" in text else bound)
@@ -137,6 +138,31 @@ def advancing(scope, shape, contents):
         end = scope.argument("n", moving.extent - scope.random.randrange(moving.size))
         terms.append(f"({line} < {end} - {loop.counter.times(moving.size)})")
     return masked_load(scope, name, terms, shape, contents)
+
+
+def stepping(scope, shape, contents):
+    """Positions that the loop carries."""
+    loop, axes = scope.blocks[-1], axes_for(scope, shape, checked=0.5)
+    number = scope.random.randrange(len(axes))
+    axes[number].extent *= loop.counter.count
+    with scope.outside():
+        array = allocate(scope, shape, axes, contents, may_repeat=True)
+        positions = array.positions(scope)
+    loop.after.append(f"{positions[number]} += {axes[number].size}")
+    return read(scope, array, positions)
+
+
+def rearranged(scope, shape, contents):
+    """Pointers and a mask that are reshaped, permuted or sliced before they are used."""
+    source, form = indices.rearrangement(scope, shape)
+    array = walked_array(scope, source, contents)
+    positions = array.positions(scope)
+    pointers = scope.assign("ptrs", array.pointers(scope, positions))
+    terms = [
+        form.format(scope.assign("m", f"tl.broadcast_to({term}, {source})"))
+        for term in array.bounds(scope, positions)
+    ]
+    return masked_load(scope, form.format(pointers), terms, shape, contents)
 
 
 def scattered_pointers(scope, shape, contents):

@@ -204,17 +204,3 @@ def stand_ins(tile):
         ramp = f"(tl.arange(0, {math.prod(tile.shape)}) % {min(tile.bound + 1, 7)})"
         values.append(f"{ramp}.reshape({tile.shape}).to(tl.float32).to(tl.{tile.dtype})")
     return values
-
-
-def along(expression, axis, rank):
-    """A vector laid along one axis of a tile."""
-    subscript = ", ".join(":" if other == axis else "None" for other in range(rank))
-    return f"({expression})" if rank <= 1 else f"({expression})[{subscript}]"
-
-
-def replaced(shape, axis, *extents):
-    return (*shape[:axis], *extents, *shape[axis + 1 :])
-
-
-def inserted(shape, axis, extent):
-    return (*shape[:axis], extent, *shape[axis:])

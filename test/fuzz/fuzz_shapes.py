@@ -1,18 +1,8 @@
 """Expressions that move elements. Each takes (scope, shape, depth), and gives a tile or None."""
 
-import math
-
 import fuzz_indices as indices
-from fuzz_scope import inserted, replaced
+from fuzz_axes import any_axis, inserted, regrouped, replaced, slice_of, spelled
 from fuzz_types import INTEGERS
-
-
-def any_axis(scope, shape):
-    return scope.random.randrange(len(shape))
-
-
-def spelled(scope, axis, rank):
-    return axis - rank if scope.chance(0.2) else axis
 
 
 def permuted(scope, shape, depth):
@@ -28,14 +18,10 @@ def permuted(scope, shape, depth):
 
 
 def reshaped(scope, shape, depth):
-    source, left = [], math.prod(shape)
-    for _ in range(scope.pick(0, 1, 1, 2, 3)):
-        source.append(scope.pick(*(n for n in range(1, min(left, 256) + 1) if left % n == 0)))
-        left //= source[-1]
-    source.insert(scope.random.randint(0, len(source)), left)
+    source = regrouped(scope, shape)
     if not scope.holds(source):
         return None
-    tile = scope.tile(tuple(source), depth)
+    tile = scope.tile(source, depth)
     forms = [f"tl.reshape({tile}, {shape})", *[f"tl.ravel({tile})"] * (len(shape) == 1)]
     return scope.like(tile, scope.pick(*forms) if shape else f"{tile}.item()", shape)
 
@@ -113,22 +99,6 @@ def flipped(scope, shape, depth):
         return None
     tile = scope.tile(shape, depth, scope.numbers)
     return scope.like(tile, f"tl.flip({tile}, {any_axis(scope, shape)})", shape)
-
-
-def slice_of(scope, count):
-    """An extent, and a slice that takes `count` elements of it."""
-    step = scope.pick(1, 1, 1, 2, 3, -1, -1, -2)
-    span = (count - 1) * abs(step) + 1
-    extent = scope.pick(span, 2 * count, span + 1, span + 5, 1 << span.bit_length())
-    extent = max(extent, span)
-    low = scope.pick(0, extent - span, scope.random.randint(0, extent - span))
-    first, stop = (low, low + span) if step > 0 else (low + span - 1, low - 1)
-    ends = (0, extent) if step > 0 else (extent - 1, -1)
-    texts = [
-        "" if at == end else spelled(scope, at, extent)
-        for at, end in zip((first, stop), ends, strict=True)
-    ]
-    return extent, f"{texts[0]}:{texts[1]}" + f":{step}" * (step != 1)
 
 
 def sliced(scope, shape, depth):

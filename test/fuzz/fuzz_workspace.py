@@ -2,7 +2,7 @@
 
 import math
 
-from fuzz_scope import along
+from fuzz_axes import along
 from fuzz_types import Buffer
 
 #: In tiles of the largest size: room for a loop to move along.
