@@ -151,6 +151,8 @@ static void add_thread(team *all) {
 
 static int32_t on_wait(worker *self) {
   team *all = self->owner;
+  if (!all->code->waits) // any long loop calls this now and then
+    return is_stopped(all);
   if (++self->waits % PATIENCE == 0 &&
       __atomic_load_n(&all->next, __ATOMIC_RELAXED) < all->programs)
     add_thread(all);
