@@ -56,13 +56,13 @@ def configuration(source: Path) -> str:
     return "".join(file.read_text() for file in files if file.exists())
 
 
-def find_units(build: Path) -> list[Unit]:
+def find_units(build: Path, chosen: list[Path]) -> list[Unit]:
     version = output_of(CLANG_TIDY, "--version")
     inputs = project_inputs(build)
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
-        if not is_ours(source):
+        if not is_ours(source) or not any(map(source.is_relative_to, chosen)):
             continue
         words = entry["command"].split()
         # Paths differ between checkouts, and what they lead to is digested below.
@@ -93,7 +93,7 @@ def main() -> int:
 
     build = args.build.resolve()
     chosen = [path.resolve() for path in args.only] or [ROOT]
-    units = [unit for unit in find_units(build) if any(map(unit.source.is_relative_to, chosen))]
+    units = find_units(build, chosen)
     pending = [unit for unit in units if not unit.record.exists()]
     PASSES.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(args.jobs) as pool:
