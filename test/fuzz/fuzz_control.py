@@ -64,7 +64,7 @@ def promise(scope):
         scope.options |= {"debug": True, "sanitize_overflow": False}
         scope.write(f"tl.device_assert({holds}, 'in range')")
     elif kind == "print":
-        with scope.block(f"if pid > {scope.argument('n', 99)}:", "branch"):
+        with scope.block(f"if pid > {scope.argument('n', 999)}:", "branch"):
             scope.write(f"tl.device_print('never', {x})")
     else:
         scope.write("tl.debug_barrier()")

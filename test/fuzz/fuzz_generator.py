@@ -52,7 +52,7 @@ class Generator(Scope):
         # Any one oddity switches a whole fast path off, so plain kernels have few.
         self.is_plain = self.multiplies and self.chance(0.65)
         self.tidy = self.chance(0.75 if self.is_plain else 0.3)
-        if self.chance(0.15) and self.is_plain and may_crowd:
+        if self.chance(0.07) and self.is_plain and may_crowd:
             self.counters()[0].count = CROWD
         self.has_odd_extents = self.extension(0.65)
         self.fuses = self.chance(0.6)
