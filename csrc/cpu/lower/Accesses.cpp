@@ -1,5 +1,7 @@
 #include "cpu/lower/Accesses.h"
 
+#include "cpu/emit/Loops.h"
+
 using namespace mlir;
 
 namespace despina::cpu::lower {
@@ -23,6 +25,14 @@ static llvm::Value *maskOf(Lanes &lanes, Operation *op) {
   return lanes.active ? builder.CreateAnd(mask, lanes.active) : mask;
 }
 
+llvm::Value *resultWhenOff(Lanes &lanes, Operation *op) {
+  if (op->getNumResults() == 0)
+    return nullptr;
+  if (auto load = dyn_cast<tile::LoadOp>(op); load && load.getOther())
+    return lanes.at({load.getOther(), spanning(shapeOf(load))});
+  return llvm::Constant::getNullValue(lanes.emitter.registerType(op->getResult(0)));
+}
+
 namespace {
 
 /// One vector of a load or a store.
@@ -31,10 +41,9 @@ public:
   Transfer(Lanes &lanes, Operation *op)
       : lanes(lanes), builder(lanes.emitter.builder), pointers(Access(op).pointers),
         element(lanes.emitter.pointeeType(pointers)), mask(maskOf(lanes, op)) {
-    auto load = dyn_cast<tile::LoadOp>(op);
-    isLoad = load != nullptr;
-    Value given = load ? Value(load.getOther()) : cast<tile::StoreOp>(op).getValue();
-    values = given ? lanes.of(given) : lanes.spread(llvm::Constant::getNullValue(element));
+    auto store = dyn_cast<tile::StoreOp>(op);
+    isLoad = !store;
+    values = store ? lanes.of(store.getValue()) : lanes.spread(resultWhenOff(lanes, op));
   }
 
   llvm::Value *emitEven(EvenAddresses even) {
@@ -53,14 +62,30 @@ public:
         [&] { return adjacent(even.first); }, apart);
   }
 
-  /// Looks at the addresses themselves, since a gather costs far more than the test.
   llvm::Value *emitUnknown() {
     llvm::Value *addresses = lanes.of(pointers);
     std::optional<int64_t> likely = lanes.emitter.plan.recomputation.likelyStride(
         {pointers, spanning(shapeOf(pointers))}, lanes.laneCounter);
+    bool mayBeAdjacent = lanes.count > 1 && likely.value_or(1) == 1;
+    if (!lanes.emitter.plan.savesCode)
+      return mayBeAdjacent ? adjacentOrScattered(addresses) : scattered(addresses);
+
+    std::string name = isLoad ? "load." : "store.";
+    llvm::raw_string_ostream(name) << lanes.count << "." << *element;
+    llvm::Value *flags = builder.CreateSExt(mask, typeLike(mask, builder.getInt32Ty()));
+    auto define = [&](ArrayRef<llvm::Value *> parameters) {
+      mask = builder.CreateIsNeg(parameters[1]);
+      values = parameters[2];
+      return adjacentOrScattered(parameters[0]);
+    };
+    llvm::Type *result = isLoad ? values->getType() : builder.getVoidTy();
+    return callHelper(builder, name, result, {addresses, flags, values}, define);
+  }
+
+private:
+  /// Looks at the addresses themselves, since a gather costs far more than the test.
+  llvm::Value *adjacentOrScattered(llvm::Value *addresses) {
     auto apart = [&] { return scattered(addresses); };
-    if (lanes.count == 1 || likely.value_or(1) != 1)
-      return apart();
     auto testAndTransfer = [&] {
       llvm::Value *first = builder.CreateExtractElement(addresses, uint64_t{0});
       llvm::Value *expected = addressesOf(lanes, pointers, {{first, builder.getInt64(1)}});
@@ -74,7 +99,6 @@ public:
                       [&] { return isLoad ? values : nullptr; });
   }
 
-private:
   llvm::Value *adjacent(llvm::Value *first) { return adjacent(first, values, mask); }
 
   llvm::Value *adjacent(llvm::Value *first, llvm::Value *bits, llvm::Value *on) {

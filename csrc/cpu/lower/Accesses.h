@@ -17,6 +17,9 @@ struct EvenAddresses {
 llvm::Value *emitTransfer(Lanes &lanes, mlir::Operation *op, std::optional<EvenAddresses> even);
 llvm::Value *emitUpdate(Lanes &lanes, mlir::Operation *op, std::optional<EvenAddresses> even,
                         Atomics &atomics);
+/// What an access gives where its mask is false; null for a store.
+llvm::Value *resultWhenOff(Lanes &lanes, mlir::Operation *op);
+
 void emitScalarAccess(Emitter &emitter, mlir::Operation *op);
 
 } // namespace despina::cpu::lower

@@ -1,16 +1,19 @@
 // Nests: loops over the rows of a tile, and over the vectors of each row.
 //
-// A row's body is written twice. The quick one has no masks and plain vector accesses, and runs for
-// as long as speculation holds. The careful one assumes nothing, and takes a single vector:
+// A row's body is written up to three times. The quick one has no masks and plain vector accesses,
+// and runs for as long as speculation holds. The idle one has no accesses at all. The careful one
+// assumes nothing, and takes a single vector:
 //
 //   for (at = 0; at < n;)
 //     if (stretch = whole vectors for which addresses are affine and masks true from `at`)
 //       quick(at .. at + stretch), at += stretch
+//     else if (stretch = whole vectors for which every mask is false)
+//       idle(at .. at + stretch), at += stretch
 //     else
 //       careful(at), at += lanes
 //
-// So a full tile never sees a mask, an edge tile sees one only at its edge, and `i % n` costs one
-// careful vector each time that it wraps.
+// So a full tile never sees a mask, an edge tile sees one only at its edge, and `i % n` costs at
+// most one careful vector each time that it wraps.
 #include "cpu/lower/Accesses.h"
 #include "cpu/lower/Combining.h"
 #include "cpu/lower/Speculation.h"
@@ -81,10 +84,13 @@ private:
     Speculation::Reach reach = nullptr;
   };
 
-  Assumptions speculate(llvm::Value *start) {
+  Speculation speculateFrom(llvm::Value *start) {
     Extents spans(nest.extents.size(), 1);
     spans[laneCounter] = length;
-    Speculation speculation(emitter, nest, countersAt(start), spans);
+    return {emitter, nest, countersAt(start), spans};
+  }
+
+  Assumptions assumeAll(Speculation &speculation) {
     Assumptions assumptions;
     for (Operation *op : nest.ops) {
       Access access(op);
@@ -123,29 +129,65 @@ private:
     llvm::PHINode *at = builder.CreatePHI(builder.getInt64Ty(), 2, "at");
     at->addIncoming(builder.getInt64(0), before);
 
-    Assumptions assumptions = speculate(at);
+    Speculation speculation = speculateFrom(at);
+    Assumptions assumptions = assumeAll(speculation);
     llvm::Value *end = builder.getInt64(length);
     if (!assumptions.reach && length % longCount == 0)
       return emitQuick(builder.getInt64(0), end, assumptions);
-    llvm::Value *stretch = builder.CreateSub(end, at);
-    if (assumptions.reach)
-      stretch = builder.CreateBinaryIntrinsic(llvm::Intrinsic::umin, stretch, assumptions.reach);
-    stretch = builder.CreateAnd(stretch, builder.getInt64(-int64_t{longCount}));
+    llvm::Value *stretch = wholeVectors(at, assumptions.reach, longCount);
     auto quick = [&] {
       emitQuick(at, stretch, assumptions);
       return stretch;
     };
-    auto careful = [&] {
-      emitCareful(at);
-      return builder.getInt64(count);
-    };
-    llvm::Value *taken = emitBranch(builder, builder.CreateIsNotNull(stretch), quick, careful);
+    llvm::Value *taken = emitBranch(builder, builder.CreateIsNotNull(stretch), quick,
+                                    [&] { return emitIdleOrCareful(at, speculation); });
 
     llvm::Value *next = builder.CreateAdd(at, taken);
     at->addIncoming(next, builder.GetInsertBlock());
     llvm::BasicBlock *after = newBlock(builder, "row.end");
     builder.CreateCondBr(builder.CreateICmpULT(next, end), head, after);
     builder.SetInsertPoint(after);
+  }
+
+  /// The elements from `start` that are within `reach` and the row, in vectors of `size`.
+  llvm::Value *wholeVectors(llvm::Value *start, Speculation::Reach reach, int64_t size) {
+    llvm::Value *left = builder.CreateSub(builder.getInt64(length), start);
+    if (reach)
+      left = builder.CreateBinaryIntrinsic(llvm::Intrinsic::umin, left, reach);
+    return builder.CreateAnd(left, builder.getInt64(-size));
+  }
+
+  /// Zero unless every access is known to be off for some vectors from `start`.
+  llvm::Value *idleStretch(llvm::Value *start, Speculation &speculation) {
+    llvm::Value *none = builder.getInt64(0), *stretch = nullptr;
+    if (length == count || emitter.plan.savesCode)
+      return none;
+    for (Operation *op : nest.ops) {
+      Access access(op);
+      if (!access.pointers)
+        continue;
+      std::optional<Speculation::Reach> off =
+          access.mask ? speculation.reachOfFalsity(access.mask) : std::nullopt;
+      if (!off)
+        return none;
+      llvm::Value *own = wholeVectors(start, *off, count);
+      stretch = stretch ? builder.CreateBinaryIntrinsic(llvm::Intrinsic::umin, stretch, own) : own;
+    }
+    return stretch ? stretch : none;
+  }
+
+  /// Gives the number of elements that it took.
+  llvm::Value *emitIdleOrCareful(llvm::Value *start, Speculation &speculation) {
+    llvm::Value *stretch = idleStretch(start, speculation);
+    auto idle = [&] {
+      emitIdle(start, stretch);
+      return stretch;
+    };
+    auto careful = [&] {
+      emitCareful(start);
+      return builder.getInt64(count);
+    };
+    return emitBranch(builder, builder.CreateIsNotNull(stretch), idle, careful);
   }
 
   Values countersAt(llvm::Value *place) const {
@@ -167,17 +209,30 @@ private:
       prefetcher.prefetch(lanes);
       for (const Element &element : assumptions.trueElements)
         lanes.bind(element, builder.getTrue());
-      emitBody(lanes, [&](Operation *op) -> std::optional<EvenAddresses> {
+      emitBody(lanes, [&](Operation *op) {
         auto found = assumptions.addresses.find(op);
         if (found == assumptions.addresses.end())
-          return std::nullopt;
+          return emitAccess(lanes, op, std::nullopt);
         auto [first, stride] = found->second;
-        return EvenAddresses{builder.CreateGEP(emitter.pointeeType(Access(op).pointers), first,
-                                               builder.CreateMul(taken, stride)),
-                             stride};
+        first = builder.CreateGEP(emitter.pointeeType(Access(op).pointers), first,
+                                  builder.CreateMul(taken, stride));
+        return emitAccess(lanes, op, EvenAddresses{first, stride});
       });
     });
     forEachCombining([](Combining &combining) { combining.endStretch(); });
+  }
+
+  void emitIdle(llvm::Value *start, llvm::Value *stretch) {
+    auto hasOutput = [&](Operation *op) {
+      auto isHeld = [&](Value result) { return emitter.plan.scratch.buffers.contains(result); };
+      return combinings.contains(op) || llvm::any_of(op->getResults(), isHeld);
+    };
+    if (llvm::none_of(nest.ops, hasOutput))
+      return;
+    emitLoop(builder, stretch, count, [&](llvm::Value *taken) {
+      Lanes lanes(emitter, countersAt(builder.CreateAdd(start, taken)), laneCounter, count);
+      emitBody(lanes, [&](Operation *op) { return resultWhenOff(lanes, op); });
+    });
   }
 
   void emitCareful(llvm::Value *start) {
@@ -189,18 +244,20 @@ private:
           spread(builder, builder.CreateTrunc(left, builder.getInt32Ty()), count));
     }
     Lanes lanes(emitter, countersAt(start), laneCounter, count, active);
-    emitBody(lanes, [](Operation *) { return std::nullopt; });
+    emitBody(lanes, [&](Operation *op) { return emitAccess(lanes, op, std::nullopt); });
   }
 
-  void emitBody(Lanes &lanes, function_ref<std::optional<EvenAddresses>(Operation *)> addressesOf) {
+  llvm::Value *emitAccess(Lanes &lanes, Operation *op, std::optional<EvenAddresses> even) {
+    return isAtomic(op) ? emitUpdate(lanes, op, even, *atomics) : emitTransfer(lanes, op, even);
+  }
+
+  void emitBody(Lanes &lanes, function_ref<llvm::Value *(Operation *)> access) {
     SmallVector<std::pair<Element, llvm::Value *>> held;
     for (Operation *op : nest.ops) {
       Position position = spanning(*nestShapeOf(op));
       Values results;
-      if (isAtomic(op))
-        results = {emitUpdate(lanes, op, addressesOf(op), *atomics)};
-      else if (Access(op).pointers)
-        results = {emitTransfer(lanes, op, addressesOf(op))};
+      if (Access(op).pointers)
+        results = {access(op)};
       else if (auto found = combinings.find(op); found != combinings.end())
         results = found->second.absorb(lanes);
       else

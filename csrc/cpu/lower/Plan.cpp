@@ -7,13 +7,23 @@ using namespace mlir;
 
 namespace despina::cpu::lower {
 
+/// The uncommon cases of one access take LLVM up to 10 ms.
+static constexpr unsigned MaxAccessesInFull = 32;
+
+static unsigned countTileAccesses(func::FuncOp kernel) {
+  unsigned count = 0;
+  kernel.walk([&](Operation *op) { count += Access(op).pointers && nestShapeOf(op); });
+  return count;
+}
+
 Plan::Plan(func::FuncOp kernel, const Options &options)
     : lanes(options.target.vectorBytes / 4), recomputation(kernel),
-      schedule(kernel, recomputation, options), layouts(kernel, schedule, lanes) {
+      schedule(kernel, recomputation, options), layouts(kernel, schedule, lanes),
+      savesCode(countTileAccesses(kernel) > MaxAccessesInFull) {
   scratch = planScratch(kernel, schedule, layouts, [&](const Step &dot) {
     return productWorkspaceBytes(*this, options.target, dot);
   });
-  if (options.allows(fastpath::Streams))
+  if (options.allows(fastpath::Streams) && !savesCode)
     streams = planStreams(kernel, schedule, recomputation, scratch.bytes);
   locksPages = options.allows(fastpath::PageLocks) && gainsFromPageLocks(kernel, recomputation);
 }

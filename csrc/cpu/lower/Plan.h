@@ -21,6 +21,8 @@ struct Plan {
   std::vector<Stream> streams;
   /// Whether its atomics lock each page that they come to.
   bool locksPages = false;
+  /// Whether it has so many accesses that their uncommon cases must share code, to compile quickly.
+  bool savesCode = false;
 };
 
 } // namespace despina::cpu::lower

@@ -50,6 +50,10 @@ Reach Speculation::shorter(Reach a, Reach b) {
   return builder.CreateBinaryIntrinsic(llvm::Intrinsic::umin, a, b);
 }
 
+Reach Speculation::longer(Reach a, Reach b) {
+  return a && b ? builder.CreateBinaryIntrinsic(llvm::Intrinsic::umax, a, b) : nullptr;
+}
+
 Reach Speculation::onlyIf(llvm::Value *condition, Reach within) {
   if (condition == builder.getTrue())
     return within;
@@ -113,23 +117,28 @@ std::optional<Reach> Speculation::reachOfComparison(Predicate predicate, const A
   return shorter(holds, shorter(moving.reach, still.reach));
 }
 
-std::optional<Reach> Speculation::reachOfTruth(const Element &viewing) {
-  const auto [value, position] = emitter.plan.recomputation.viewed(viewing);
+std::optional<Reach> Speculation::reachOfBeing(bool truth, const Element &condition) {
+  const auto [value, position] = emitter.plan.recomputation.viewed(condition);
   if (std::optional<Affine> form = describe({value, position}); form && form->strides.empty())
-    return onlyIf(form->base, form->reach);
+    return onlyIf(truth ? form->base : builder.CreateNot(form->base), form->reach);
   if (!emitter.plan.recomputation.contains(value))
     return std::nullopt;
   if (auto both = value.getDefiningOp<arith::AndIOp>()) {
-    std::optional<Reach> a = reachOfTruth({both.getLhs(), position});
-    std::optional<Reach> b = reachOfTruth({both.getRhs(), position});
-    return a && b ? std::optional(shorter(*a, *b)) : std::nullopt;
+    std::optional<Reach> a = reachOfBeing(truth, {both.getLhs(), position});
+    std::optional<Reach> b = reachOfBeing(truth, {both.getRhs(), position});
+    if (!a || !b)
+      return truth ? std::nullopt : a ? a : b;
+    return truth ? shorter(*a, *b) : longer(*a, *b);
   }
   auto compare = value.getDefiningOp<arith::CmpIOp>();
   if (!compare)
     return std::nullopt;
   std::optional<Affine> a = describe({compare.getLhs(), position});
   std::optional<Affine> b = describe({compare.getRhs(), position});
-  return a && b ? reachOfComparison(predicateOf(compare), *a, *b) : std::nullopt;
+  Predicate predicate = predicateOf(compare);
+  if (!truth)
+    predicate = llvm::CmpInst::getInversePredicate(predicate);
+  return a && b ? reachOfComparison(predicate, *a, *b) : std::nullopt;
 }
 
 bool Speculation::assumeTrue(const Element &viewing) {
@@ -141,7 +150,7 @@ bool Speculation::assumeTrue(const Element &viewing) {
     bool first = assumeTrue({both.getLhs(), element.second});
     return assumeTrue({both.getRhs(), element.second}) && first;
   }
-  std::optional<Reach> holds = reachOfTruth(element);
+  std::optional<Reach> holds = reachOfBeing(true, element);
   if (holds) {
     reach = shorter(reach, *holds);
     trueElements.push_back(element);
@@ -204,7 +213,7 @@ std::optional<Affine> Speculation::describeOp(Operation *op, const Position &pos
     // `where(in_bounds, index, 0)` usually takes its first side.
     Value condition = select.getCondition();
     std::optional<Reach> holds =
-        reachOfTruth({condition, operandPosition(op, condition, position)});
+        reachOfBeing(true, {condition, operandPosition(op, condition, position)});
     if (!holds || !operands[1])
       return std::nullopt;
     operands[1]->reach = shorter(operands[1]->reach, *holds);

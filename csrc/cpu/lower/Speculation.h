@@ -36,14 +36,18 @@ public:
   /// Supposes as much of `mask` true as it can. Returns whether that is all of it.
   bool assumeTrue(mlir::Value mask) { return assumeTrue({mask, spanning(shapeOf(mask))}); }
 
+  /// How far `mask` is false, which is not assumed.
+  std::optional<Reach> reachOfFalsity(mlir::Value mask) {
+    return reachOfBeing(false, {mask, spanning(shapeOf(mask))});
+  }
+
   /// How far everything that has been assumed holds.
   Reach reach = nullptr;
   std::vector<Element> trueElements;
 
 private:
   bool assumeTrue(const Element &element);
-  /// The reach of a condition's being true.
-  std::optional<Reach> reachOfTruth(const Element &element);
+  std::optional<Reach> reachOfBeing(bool truth, const Element &condition);
   std::optional<Reach> reachOfComparison(llvm::CmpInst::Predicate predicate, const Affine &moving,
                                          const Affine &still);
   /// The reach of `form`'s staying from `low` to `high` without wrapping around.
@@ -60,6 +64,7 @@ private:
   Affine scale(Affine form, const Affine &factor);
 
   Reach shorter(Reach a, Reach b);
+  Reach longer(Reach a, Reach b);
   Reach onlyIf(llvm::Value *condition, Reach reach = nullptr);
 
   Emitter &emitter;
