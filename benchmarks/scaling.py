@@ -140,9 +140,9 @@ AXES = {
     "inlining: recursion": Axis(300, 3000, lambda calls: f"x = tree(x, {calls})"),
     "inlining: depth": Axis(12, 120, lambda depth: f"x = chain(x, {depth})"),
     "nesting: elif": Axis(
-        50, 500, repeated("elif n == {k}:\n    x += tl.load(p + {k})", "if n < 0:\n    pass")
+        10, 100, repeated("elif n == {k}:\n    x += tl.load(p + {k})", "if n < 0:\n    pass")
     ),
-    "nesting: returns": Axis(50, 500, repeated("if n == {k}:\n    return\nx += tl.load(p + {k})")),
+    "nesting: returns": Axis(10, 100, repeated("if n == {k}:\n    return\nx += tl.load(p + {k})")),
     "nesting: loops": Axis(2, 19, nested_loops),
     "nesting: expression": Axis(100, 1000, lambda terms: "x = x" + " * x + 1" * (terms // 2)),
     "variables": Axis(100, 1000, repeated("v{k} = x\nif n > {k}:\n    x = x * v{k}")),

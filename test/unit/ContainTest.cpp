@@ -1,9 +1,11 @@
 // A crash in contained work becomes an exception, and a crash elsewhere still ends the process.
 #include "support/Contain.h"
+#include "tile/LlvmSetup.h"
+#include "tile/Module.h"
 
 #include <gtest/gtest.h>
+#include <llvm/Support/ErrorHandling.h>
 
-#include <csignal>
 #include <sys/mman.h>
 #include <thread>
 
@@ -36,6 +38,12 @@ TEST(Contain, SurvivesAgainAndNested) {
 TEST(Contain, SurvivesAStackOverflow) {
   const int top = 0;
   std::thread([&] { EXPECT_THROW(contained([&] { return recurse(top); }), CompilerBug); }).join();
+}
+
+TEST(Contain, LlvmsFatalErrorsAreExceptions) {
+  const tile::Module module;
+  for (int turn = 0; turn < 2; ++turn)
+    EXPECT_THROW(llvm::report_fatal_error("gave up"), LlvmFailure);
 }
 
 TEST(ContainDeathTest, LeavesOtherCrashesAlone) {

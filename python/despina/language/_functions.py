@@ -24,7 +24,11 @@ def primitive(fn: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Resu
         if _semantic is not None:  # The caller is another library's `builtin`.
             args = _semantics.normalize(args)
             kwargs = {name: _semantics.normalize(value) for name, value in kwargs.items()}
-        return fn(*args, **kwargs)
+        try:
+            return fn(*args, **kwargs)
+        except AttributeError as error:  # such as the `shape` of what is no tensor
+            given = ", ".join([*map(repr, args), *(f"{k}={v!r}" for k, v in kwargs.items())])
+            raise TypeError(f"{fn.__name__}() cannot take ({given}): {error}") from None
 
     vars(call).update(_is_primitive=True)
     return call

@@ -202,6 +202,11 @@ def explain_unsupported(node: AST) -> str:
         ast.Set: "a set, except after 'in'\nhelp: use a tuple",
         ast.FunctionDef: "a nested function\nhelp: use a lambda, or a @jit function",
         ast.Dict: "a dictionary\nhelp: use a named tuple",
+        ast.DictComp: "a dictionary\nhelp: use a named tuple",
+        ast.SetComp: "a set\nhelp: use a tuple",
+        ast.ClassDef: "'class'\nhelp: define it outside the kernel, with @despina.aggregate",
+        ast.AsyncFunctionDef: "'async def'",
+        ast.YieldFrom: "'yield from'",
         ast.Delete: "'del'",
         ast.ImportFrom: "'from ... import'",
     }

@@ -25,6 +25,9 @@ class _Bounds:
         bounds = (self.start, self.end, self.step)
         return iter(builtins.range(*[static_int(each, "an unrolled range") for each in bounds]))
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.start!r}, {self.end!r}, {self.step!r})"
+
 
 class static_range(_Bounds):
     """Like `range`, but the loop is unrolled, and its index is known at compile time."""

@@ -29,6 +29,11 @@ class tensor:
     handle: _semantics.Handle
 
     def __init__(self, handle: _semantics.Handle, type: _types.dtype) -> None:
+        if not isinstance(handle, _semantics.Handle):
+            raise TypeError(
+                f"tl.tensor takes another tensor's handle, got {handle!r}\n"
+                "help: make a tensor with tl.full or tl.arange"
+            )
         self.handle = handle
         self.handle = _semantics.bitcast(self, type).handle
 
