@@ -26,7 +26,7 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
                     -ffunction-sections -fdata-sections)
 add_link_options(-fuse-ld=lld -Wl,--gc-sections -Wl,--exclude-libs,ALL)
 if(DESPINA_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr -gline-tables-only)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr -O1 -gline-tables-only)
   add_link_options(-fsanitize=address,undefined -shared-libsan -frtlib-add-rpath)
 endif()
 

@@ -97,7 +97,8 @@ sanitized := PYTHONPATH=$(CURDIR)/build-sanitize/python \
 
 sanitize: build-sanitize/build.ninja
 	ninja -C build-sanitize -j $(JOBS)
-	cd python && find despina -name '*.py' | xargs cp --parents -t ../build-sanitize/python
+	tar -c --exclude '*.so' --exclude __pycache__ python/despina | tar -x -C build-sanitize
+	$(sanitized) $(python) test/fuzz/fuzz.py --seed $(SEED) --count $(COUNT) --jobs $(JOBS)
 	$(sanitized) $(pytest) --capture=sys --build-dir build-sanitize
 	$(sanitized) $(pytest) --capture=sys test/cases test/python/torch
 

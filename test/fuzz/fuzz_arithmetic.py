@@ -113,7 +113,8 @@ def float_arithmetic(scope, shape, depth):
     is_wide = dtype in ("float32", "float64")
     if is_wide or (dtype in FLOATS and not scope.portable):
         forms += [("tl.fma({0}, {1}, {0})", product + a.bound)]
-        forms += [(f"tl.{scope.pick('floor', 'ceil')}({{0}})", a.bound)]
+        if a.bound != ANY or dtype == "float64" or not scope.portable:  # Triton flushes denormals
+            forms += [(f"tl.{scope.pick('floor', 'ceil')}({{0}})", a.bound)]
     if is_wide and not scope.portable:
         forms += [("{0} % {1}", ANY)]
     if dtype == "float32":

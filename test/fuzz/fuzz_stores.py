@@ -5,7 +5,19 @@ import math
 import fuzz_indices as indices
 from fuzz_arrays import allocate, axes_for, take_shared_rows
 from fuzz_loads import scattered_pointers
-from fuzz_types import ANY, BOOL, EXACT, FLOAT8, FLOATS, NUMBERS, WORDS, Buffer, is_float, is_signed
+from fuzz_types import (
+    ANY,
+    BOOL,
+    EXACT,
+    FLOAT8,
+    FLOATS,
+    NUMBERS,
+    WORDS,
+    Buffer,
+    is_float,
+    is_signed,
+    size_of,
+)
 
 HINTS = (
     *("cache_modifier='.wb'", "cache_modifier='.cg'", "cache_modifier='.cs'"),
@@ -42,7 +54,9 @@ def store(scope, tile, ulps=0):
         dtype = scope.pick(*wide_enough, *[BOOL] * (not scope.portable))
     array = private_array(scope, tile.shape, Buffer(dtype, 0, 0, 1, ulps=ulps))
     value = tile if dtype == tile.dtype else f"{tile}.to(tl.{dtype})"
-    if scope.chance(0.15) and array.fits_descriptor():
+    # Triton's TMA store writes on to the next multiple of 16 bytes.
+    overruns = scope.portable and array.axes[-1].extent * size_of(dtype) % 16
+    if scope.chance(0.15) and array.fits_descriptor() and not overruns:
         scope.write(f"{array.descriptor(scope)}.store({array.listed('start')}, {value})")
     elif scope.chance(0.1) and array.fits_block_pointer():
         scope.write(f"tl.store({array.block_pointer()}, {value}, {array.boundary_check()})")
