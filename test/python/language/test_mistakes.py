@@ -116,7 +116,7 @@ MISTAKES = {
     "tl.reduce(x, 0, lambda a, b: (tl.debug_barrier(), a)[1])": "cannot use a barrier",
     "tl.reduce(x, 0, lambda a, b: tl.atomic_add(p, a))": "cannot use an atomic",
     "tl.tensor(0, 8)": "tl.tensor takes another tensor's handle, got 0",
-    "tl.squeeze(None, 0)": "squeeze() cannot take (None, 0)",
+    "tl.load_tensor_descriptor(None, [0])": "load_tensor_descriptor() cannot take (None, (0,))",
     "x.histogram(4)": "tl.histogram needs integers of rank 1, got float32[8]",
     "tl.dot(x, m)": "two tiles of equal rank, 2 or more, got float32[8] and float32[8, 8]",
     "tl.dot(m.reshape(2, 4, 8), m[None])": "tl.dot needs equal batch dimensions",
