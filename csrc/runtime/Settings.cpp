@@ -119,7 +119,7 @@ void readCompilationSettings(Reader &reader, Settings &settings) {
                                                 {"sim:sm_86", simulated(86)},
                                                 {"sim:sm_89", simulated(89)},
                                                 {"sim:sm_90", simulated(90)}},
-                                               {});
+                                               native);
   settings.hostTargetIsChosen = !backend.text.empty();
   for (std::string &name : split(reader.own("DISABLE").text, ", "))
     settings.disabled.insert(std::move(name));

@@ -107,7 +107,7 @@ def test_a_descriptor_spoilt_after_it_was_made_is_explained():
 @pytest.mark.parametrize(
     ("name", "value", "expected"),
     [
-        ("DESPINA_BACKEND", "sim", "one of reference, sim:sm_80"),
+        ("DESPINA_BACKEND", "sim", "one of native, reference, sim:sm_80"),
         ("DESPINA_ARCH", "80", "one of sm_80"),
         ("DESPINA_VERIFY", "2", "0 or 1"),
         ("DESPINA_CACHE_SIZE", "1TB", "a size such as"),
