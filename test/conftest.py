@@ -23,7 +23,7 @@ BACKENDS = (
     "sim:sm_90",
     "cuda",
 )
-USUAL_BACKENDS = ("reference", "sim:sm_90", "cuda")
+USUAL_BACKENDS = ("reference", "native", "sim:sm_90", "cuda")
 CACHE = pytest.StashKey[str]()
 
 # Properties take the `device` fixture, which holds nothing that an example could spoil.

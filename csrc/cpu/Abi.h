@@ -51,9 +51,11 @@ struct Manifest {
   /// The object's one global symbol, an `EntryPoint`.
   std::string entry;
   uint64_t scratchBytes = 0;
-  /// Whether it calls `wait`. Such programs are handed out one at a time, in order, since one that
-  /// waits would hold up the rest of its range.
+  /// Whether a program may wait for another. Such programs are handed out one at a time, in order,
+  /// since one that waits would hold up the rest of its range.
   bool waits = false;
+  /// Whether another loop, which may never end, also calls `wait` now and then, to be stoppable.
+  bool polls = false;
   bool prints = false;
   /// Whether it does atomics without calling `lock`.
   bool hasUnlockedAtomics = false;

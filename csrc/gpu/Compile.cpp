@@ -1,6 +1,7 @@
 // The GPU pipeline, from top to bottom.
 #include "gpu/Compile.h"
 
+#include "gpu/FastPaths.h"
 #include "gpu/emit/EmitPtx.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
@@ -185,11 +186,13 @@ private:
 
 } // namespace
 
+bool isFastPath(std::string_view name) { return llvm::is_contained(fastpath::All, name); }
+
 Kernel compile(tile::Module &module, const Options &options) {
   require(llvm::isPowerOf2_32(options.numWarps) && options.numWarps <= WarpSize,
           "num_warps is a power of two up to 32");
   for (const std::string &name : options.disabled)
-    if (!llvm::is_contained(fastpath::All, name))
+    if (!isFastPath(name))
       throw std::invalid_argument("DESPINA_DISABLE names '" + name + "', but the fast paths are " +
                                   llvm::join(fastpath::All, ", "));
   module.context().loadDialect<GpuDialect>();

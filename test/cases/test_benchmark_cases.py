@@ -29,7 +29,9 @@ def load_cases(config):
         despina.autotune = autotune
 
 
-@pytest.mark.backends("reference", "sim:sm_80", "sim:sm_89", "sim:sm_90", "cuda")
+@pytest.mark.backends(
+    "reference", "native", "native:avx2", "sim:sm_80", "sim:sm_89", "sim:sm_90", "cuda"
+)
 @pytest.mark.parametrize("name", load_cases(0))
 @pytest.mark.parametrize(
     "config",

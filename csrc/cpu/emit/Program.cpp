@@ -97,14 +97,35 @@ void Program::emitAssert(Value *holds, Value *element, Assertion assertion) {
   builder.SetInsertPoint(held);
 }
 
-void Program::emitWait() {
-  manifest.waits = true;
+void Program::callWait(BasicBlock *resumed) {
   Type *pointer = builder.getPtrTy();
   Value *stop = builder.CreateCall(FunctionType::get(builder.getInt32Ty(), pointer, false),
                                    loadField(pointer, offsetof(Worker, wait)), worker);
-  BasicBlock *resumed = newBlock("resumed");
   builder.CreateCondBr(builder.CreateIsNull(stop), resumed, stopped);
   builder.SetInsertPoint(resumed);
+}
+
+void Program::emitWait() {
+  manifest.waits = true;
+  callWait(newBlock("resumed"));
+}
+
+void Program::emitPoll() {
+  constexpr unsigned tripsPerPoll = 1 << 12;
+  manifest.polls = true;
+  if (!tripCounter) {
+    IRBuilder<> entry(&function->getEntryBlock().front());
+    tripCounter = entry.CreateAlloca(entry.getInt32Ty());
+    entry.CreateStore(entry.getInt32(0), tripCounter);
+  }
+  Value *trips =
+      builder.CreateAdd(builder.CreateLoad(builder.getInt32Ty(), tripCounter), builder.getInt32(1));
+  builder.CreateStore(trips, tripCounter);
+  BasicBlock *due = newBlock("poll"), *resumed = newBlock("resumed");
+  builder.CreateCondBr(builder.CreateIsNull(builder.CreateAnd(trips, tripsPerPoll - 1)), due,
+                       resumed, MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
+  builder.SetInsertPoint(due);
+  callWait(resumed);
 }
 
 Value *Program::emitLock(Value *page) {

@@ -26,6 +26,8 @@ public:
   void emitAssert(llvm::Value *holds, llvm::Value *element, Assertion assertion);
   /// Belongs on the back edge of each `while` loop that reads memory atomically or as volatile.
   void emitWait();
+  /// Belongs on the back edge of every other `while` loop.
+  void emitPoll();
   /// Calls `Worker::lock`, and gives its answer as an `i1`.
   llvm::Value *emitLock(llvm::Value *page);
   void noteUnlockedAtomic() { manifest.hasUnlockedAtomics = true; }
@@ -37,6 +39,7 @@ private:
   llvm::Value *loadField(llvm::Type *type, size_t offset);
   llvm::BasicBlock *newBlock(const char *name);
   void startProgramLoop();
+  void callWait(llvm::BasicBlock *resumed);
 
   llvm::IRBuilder<> &builder;
   llvm::Function *function;
@@ -47,6 +50,7 @@ private:
   std::array<llvm::PHINode *, 3> ids{};
   llvm::PHINode *number = nullptr;
   llvm::BasicBlock *stopped;
+  llvm::AllocaInst *tripCounter = nullptr;
   Manifest manifest;
 };
 

@@ -105,6 +105,8 @@ void emitControlFlow(Emitter &emitter, scf::WhileOp loop) {
   emitter.emitBlock(*loop.getAfterBody());
   if (mayWaitForOthers(loop))
     emitter.program.emitWait();
+  else
+    emitter.program.emitPoll();
   test.jump(loop.getYieldOp().getOperands());
   after.enter(loop.getResults());
 }

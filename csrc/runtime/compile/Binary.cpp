@@ -27,9 +27,12 @@ void visitFields(T &record, Visit &visit) {
   } else if constexpr (Is<T, gpu::Kernel> || Is<T, LaunchStep> || Is<T, cpu::Kernel>) {
     auto &[a, b, c, d, e] = record;
     visit(a, b, c, d, e);
-  } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe> || Is<T, cpu::Manifest>) {
+  } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe>) {
     auto &[a, b, c, d, e, f] = record;
     visit(a, b, c, d, e, f);
+  } else if constexpr (Is<T, cpu::Manifest>) {
+    auto &[a, b, c, d, e, f, g] = record;
+    visit(a, b, c, d, e, f, g);
   } else {
     auto &[a, b] = record;
     visit(a, b);

@@ -1,5 +1,6 @@
 #include "runtime/compile/Pipeline.h"
 
+#include "gpu/FastPaths.h"
 #include "runtime/Errors.h"
 #include "runtime/cache/Digest.h"
 #include "runtime/cache/DiskCache.h"
@@ -118,12 +119,27 @@ auto generate(const Compilation &compilation, auto backEnd)
   }
 }
 
+/// One DESPINA_DISABLE serves the tensors of every device.
+bool isHostFastPath(std::string_view name) {
+  return std::ranges::count(cpu::fastpath::All, name) > 0;
+}
+
+void checkHostFastPaths(const gpu::Options &options) {
+  for (const std::string &name : options.disabled) {
+    if (isHostFastPath(name) || gpu::isFastPath(name))
+      continue;
+    std::string message = "DESPINA_DISABLE names '" + name + "', but the fast paths are ";
+    for (const std::string_view known : cpu::fastpath::All)
+      message.append(known == *std::begin(cpu::fastpath::All) ? "" : ", ").append(known);
+    throw UsageError(message);
+  }
+}
+
 gpu::Kernel generatePtx(const Compilation &compilation) {
-  // One DESPINA_DISABLE serves every back end, and only `guards` is in both lists.
   gpu::Options options = compilation.options;
-  for (const std::string_view name : cpu::fastpath::All)
-    if (name != cpu::fastpath::Guards)
-      options.disabled.erase(std::string(name));
+  std::erase_if(options.disabled, [](const std::string &name) {
+    return isHostFastPath(name) && !gpu::isFastPath(name);
+  });
   return generate(compilation, [&](tile::Module &module) { return gpu::compile(module, options); });
 }
 
@@ -136,6 +152,7 @@ std::string hostEntryName(const Compilation &compilation) {
 
 HostBinary buildForHost(const Compilation &compilation) {
   const gpu::Options &given = compilation.options;
+  checkHostFastPaths(given);
   const cpu::Options options{.target = *compilation.target.processor,
                              .entry = hostEntryName(compilation),
                              .fuseMultiplyAdd = given.fuseMultiplyAdd,

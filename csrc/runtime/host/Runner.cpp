@@ -51,7 +51,7 @@ void GridRun::abandon() {
 }
 
 void GridRun::poll(Clock::time_point now) {
-  if (std::this_thread::get_id() != launcher || now < nextPoll)
+  if (!isOnLauncher() || now < nextPoll)
     return;
   const bool isFirst = nextPoll == Clock::time_point();
   nextPoll = now + PollInterval;
@@ -70,6 +70,7 @@ Runner::Runner(GridRun &run) : run(run), area(run.manifest.scratchBytes) {
 }
 
 void Runner::runPrograms(ProgramRange programs) {
+  firstRunning = programs.first;
   auto call = [&] { run.entry(this, programs.first, std::min(programs.last, run.limit())); };
   if (const std::optional<Crash> crash =
           contain([](void *each) { (*static_cast<decltype(call) *>(each))(); }, &call)) [[unlikely]]
@@ -134,11 +135,17 @@ int32_t Runner::onLock(Worker *worker, uint64_t page) {
   return 0;
 }
 
+bool Runner::onWait() {
+  flush();
+  run.poll(Clock::now());
+  return run.limit() <= firstRunning;
+}
+
 int32_t Runner::onWaitTrip(Worker *worker) {
   Runner &self = *static_cast<Runner *>(worker);
-  self.run.guard([&] { self.onWait(); });
-  // What it waits for may now never come.
-  return self.run.hasFailed();
+  bool stops = true;
+  self.run.guard([&] { stops = self.onWait(); });
+  return stops;
 }
 
 } // namespace despina::runtime

@@ -45,6 +45,8 @@ public:
   /// On the launching thread, lets Ctrl-C stop the launch, if that is due.
   void poll(Clock::time_point now);
 
+  bool isOnLauncher() const { return std::this_thread::get_id() == launcher; }
+
   const std::string &name;
   const cpu::EntryPoint entry;
   const cpu::Manifest &manifest;
@@ -68,8 +70,8 @@ public:
   void runPrograms(ProgramRange programs);
 
 protected:
-  /// A program has gone once more round a loop that may be waiting for another.
-  virtual void onWait() {}
+  /// A program is going round a loop that may never end. Returns whether to stop it.
+  virtual bool onWait();
   /// Passes on the whole lines that the kernel has printed.
   void flush();
 
@@ -83,6 +85,7 @@ private:
 
   Scratch area;
   PageLock pageLock;
+  uint64_t firstRunning = 0;
   std::string printed;
 };
 

@@ -18,14 +18,34 @@ struct TeamRun {
   GridRun &run;
   Shares shares;
   uint64_t firstRangeSize;
-  const std::thread::id launcher = std::this_thread::get_id();
   std::atomic<unsigned> helpers = 0;
+  std::atomic<unsigned> finishedHelpers = 0;
   /// What the launching thread did.
   Clock::duration taken{};
   uint64_t done = 0;
 
+  void serve() {
+    run.guard([&] { work(); });
+    if (!run.isOnLauncher())
+      ++finishedHelpers;
+    else if (run.manifest.polls)
+      awaitHelpers();
+  }
+
+  /// Only the launching thread hears Ctrl-C, and another may be in a loop that never ends.
+  void awaitHelpers() const {
+    const Clock::time_point start = Clock::now();
+    for (Clock::time_point now = start; finishedHelpers < helpers; now = Clock::now()) {
+      run.poll(now);
+      if (now - start < 5ms)
+        std::this_thread::yield();
+      else
+        std::this_thread::sleep_for(100us);
+    }
+  }
+
   void work() {
-    const bool isLauncher = std::this_thread::get_id() == launcher;
+    const bool isLauncher = run.isOnLauncher();
     unsigned share = isLauncher ? 0 : ++helpers;
     Runner runner(run);
     uint64_t size = firstRangeSize;
@@ -88,13 +108,7 @@ void Scheduler::runOnThreads(GridRun &run, ProgramRange programs, unsigned threa
   const float expected = nanosecondsPerProgram.load(std::memory_order_relaxed);
   const uint64_t size = expected < 0 ? 1 : uint64_t(RangeTime.count() / (4 * expected + 1)) + 1;
   TeamRun team{run, Shares(programs, threads), size};
-  runOnTeam(
-      threads,
-      [](void *argument) {
-        TeamRun &self = *static_cast<TeamRun *>(argument);
-        self.run.guard([&] { self.work(); });
-      },
-      &team);
+  runOnTeam(threads, [](void *self) { static_cast<TeamRun *>(self)->serve(); }, &team);
   if (team.done)
     learn(team.taken, team.done);
 }

@@ -22,7 +22,9 @@ constexpr std::chrono::microseconds SpinTime(200);
 class Helper {
 public:
   Helper() {
-    std::thread([this] { serve(); }).detach();
+    std::thread thread([this] { serve(); });
+    pthread_setname_np(thread.native_handle(), "despina");
+    thread.detach();
   }
 
   void offer(void (*newWork)(void *), void *newArgument) {
@@ -55,7 +57,6 @@ private:
   }
 
   [[noreturn]] void serve() {
-    pthread_setname_np(pthread_self(), "despina");
     while (true) {
       waitWhile(State::Idle);
       State offered = State::Offered;

@@ -37,13 +37,14 @@ private:
     explicit Waiter(WaitingGrid &grid) : Runner(grid.run), owner(grid) {}
 
   private:
-    void onWait() override {
-      if (++trips % TripsPerYield != 0)
-        return;
-      flush();
-      owner.noteWait(lastStall);
-      run.poll(Clock::now());
-      sched_yield();
+    bool onWait() override {
+      if (++trips % TripsPerYield == 0) {
+        Runner::onWait();
+        owner.noteWait(lastStall);
+        sched_yield();
+      }
+      // What it waits for may now never come.
+      return run.hasFailed();
     }
 
     WaitingGrid &owner;
@@ -61,7 +62,7 @@ private:
       }
     });
     changeRunning(-1);
-    if (std::this_thread::get_id() == launcher)
+    if (run.isOnLauncher())
       awaitOthers();
   }
 
@@ -117,7 +118,6 @@ private:
 
   GridRun &run;
   const uint64_t programs;
-  const std::thread::id launcher = std::this_thread::get_id();
   std::atomic<uint64_t> started = 0;
 
   /// Guards all that follows.

@@ -115,7 +115,7 @@ def sum_hinted(table, out, pitch, steps, BLOCK: tl.constexpr):
     tl.store(out + i[:, None] * BLOCK + i[None, :], total)
 
 
-@pytest.mark.backends("reference", "cuda")
+@pytest.mark.backends("reference", "native", "cuda")
 def test_a_hint_on_a_carried_tile_speaks_of_the_start_of_each_run(device):
     x = small_integers(BLOCK, 3 * BLOCK + 8, device=device)
     out = torch.empty(BLOCK, BLOCK, device=device)

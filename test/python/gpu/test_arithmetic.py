@@ -6,7 +6,7 @@ import torch
 import despina
 import despina.language as tl
 
-every_target = pytest.mark.backends("reference", "sim:sm_80", "sim:sm_90", "cuda")
+every_target = pytest.mark.backends("reference", "native", "sim:sm_80", "sim:sm_90", "cuda")
 
 
 @despina.jit

@@ -6,7 +6,7 @@ import torch
 import despina
 import despina.language as tl
 
-pytestmark = pytest.mark.backends("reference", "sim:sm_80", "sim:sm_90", "cuda")
+pytestmark = pytest.mark.backends("reference", "native", "sim:sm_80", "sim:sm_90", "cuda")
 
 UPDATES = {
     "add": (tl.atomic_add, torch.add),

@@ -6,7 +6,9 @@ import torch
 import despina
 import despina.language as tl
 
-pytestmark = pytest.mark.backends("reference", "sim:sm_80", "sim:sm_90", "cuda")
+pytestmark = pytest.mark.backends(
+    "reference", "native", "native:baseline", "sim:sm_80", "sim:sm_90", "cuda"
+)
 
 FLOAT8 = [torch.float8_e4m3fn, torch.float8_e5m2]
 HALVES = [torch.float16, torch.bfloat16]

@@ -85,4 +85,4 @@ def test_product_in_a_loop_that_is_never_entered(device, backend):
     out = torch.ones(64, 64, device=device)
     kernel = never_entered_kernel[(1,)](torch.ones(64, 64, device=device).half(), out)
     assert not out.any()
-    assert backend == "reference" or "wgmma" not in kernel.asm["ptx"]
+    assert backend in ("reference", "native") or "wgmma" not in kernel.asm["ptx"]

@@ -1,4 +1,4 @@
-"""The inline functions of native code keep the error that docs/cpu.md states, over all of float32."""
+"""Inline functions of native code keep the error that docs/cpu.md states, over all of float32."""
 
 import math
 

@@ -94,6 +94,16 @@ def test_an_unknown_level_is_refused():
         despina.compile(ASTSource(awkward, {"x": "*fp64", "out": "*fp8e5"}), "x86-64-v9")
 
 
+def test_disable_takes_the_fast_paths_of_either_device(monkeypatch):
+    monkeypatch.setenv("DESPINA_DISABLE", "tma,fusion")
+    for backend in ("sim:sm_90", "native"):
+        monkeypatch.setenv("DESPINA_BACKEND", backend)
+        launch(despina.jit(double))
+    monkeypatch.setenv("DESPINA_DISABLE", "fusin")
+    with pytest.raises(ValueError, match="'fusin', but the fast paths are fusion"):
+        launch(despina.jit(double))
+
+
 def executable_bytes():
     """Of the mappings that no file backs."""
     rows = [line.split() for line in Path("/proc/self/maps").read_text().splitlines()]

@@ -119,12 +119,23 @@ def test_python_runs_while_a_kernel_does():
     assert flags.tolist() == [1, 1]
 
 
+@despina.jit
+def never_end(flags, step):
+    if tl.program_id(0) == tl.num_programs(0) - 1:
+        tl.atomic_xchg(flags, 1)
+        odd = 1
+        while odd != 0:
+            odd += step
+            tl.store(flags + 1, odd)
+
+
 @pytest.mark.parametrize("programs", [1, 50])
-def test_ctrl_c_stops_a_wait_that_would_never_end(programs):
+@pytest.mark.parametrize("kernel", [wait_for, never_end], ids=["wait", "loop"])
+def test_ctrl_c_stops_a_program_that_would_never_end(kernel, programs):
     flags = counters(2)
     watcher = once_started(flags, lambda: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        wait_for[(programs,)](flags)
+        kernel[(programs,)](flags, *([2] if kernel is never_end else []))
     watcher.join()
 
 
@@ -193,8 +204,8 @@ def test_a_huge_tile_needs_no_stack():
 PRELUDE = """
 import array, os, sys
 
-def thread_count():
-    return len(os.listdir("/proc/self/task"))
+def thread_names():
+    return [open(f"/proc/self/task/{n}/comm").read().strip() for n in os.listdir("/proc/self/task")]
 
 def in_child(work):
     if (child := os.fork()) == 0:
@@ -237,14 +248,10 @@ def run_script(tmp_path, body):
 
 def test_without_pytorch_despina_keeps_threads_of_its_own(tmp_path):
     body = """
-        def helpers():
-            names = [open(f"/proc/self/task/{n}/comm").read() for n in os.listdir("/proc/self/task")]
-            return names.count("despina\\n")
-
         launch()
         in_child(launch)
         launch()
-        assert "torch" not in sys.modules and helpers() <= 2 < thread_count()
+        assert "torch" not in sys.modules and thread_names().count("despina") == 2
     """
     assert run_script(tmp_path, body) == "finished"
 
@@ -260,8 +267,7 @@ def test_pytorchs_threads_are_shared_and_a_fork_survives(tmp_path):
         operate()
         in_child(launch)  # before Despina is imported, with OpenMP's team left behind
         launch()
-        names = [open(f"/proc/self/task/{n}/comm").read() for n in os.listdir("/proc/self/task")]
-        assert "despina\\n" not in names
+        assert "despina" not in thread_names()
         in_child(lambda: (launch(), operate()))
         launch()
         operate()

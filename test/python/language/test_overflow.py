@@ -7,7 +7,7 @@ from despina.runtime.errors import ExecutionError
 from kernels import kernel_of
 
 # A failed assertion would leave a card unusable for later tests.
-pytestmark = pytest.mark.backends("reference", "sim:sm_90")
+pytestmark = pytest.mark.backends("reference", "native", "sim:sm_90")
 
 
 def run(statement, dtype, x, y, **options):

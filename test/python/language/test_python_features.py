@@ -137,7 +137,7 @@ def test_the_target_is_known_at_compile_time(device, backend):
     body = "tl.store(out, tl.target_info.cuda_capability_geq(8) + 2 * tl.target_info.is_hip())"
     out = torch.zeros(1, device=device)
     kernel_of("out", body)[(1,)](out)
-    assert out.item() == (backend != "reference")
+    assert out.item() == (backend not in ("reference", "native"))
 
 
 def test_static_print_shows_constants_and_types(capsys):

@@ -11,7 +11,7 @@ import despina
 import despina.language as tl
 from despina.tools.tensor_descriptor import TensorDescriptor
 
-ON_THE_HOST = pytest.mark.backends("reference", "sim:sm_90")
+ON_THE_HOST = pytest.mark.backends("reference", "native", "sim:sm_90")
 
 
 @despina.jit
@@ -109,7 +109,7 @@ def test_numpy_arrays_mix_with_tensors_tuples_and_descriptors(backend):
     assert target.tolist() == (source + 3).tolist()
 
 
-@ON_THE_HOST
+@pytest.mark.backends("reference", "sim:sm_90")
 def test_going_past_a_numpy_array_is_caught(backend):
     with pytest.raises(despina.TritonError, match=r"out.of.bounds|outside"):
         add[(1,)](numpy.zeros(4, "float32"), 1, 5, 1.0)

@@ -201,7 +201,7 @@ def test_overlapping_arguments_keep_program_order(device):
     rows = torch.zeros(6, 256, device=device)
     shift[(1,)](rows, rows[1:], 5)
     assert torch.equal(rows.cpu(), torch.arange(6.0)[:, None].expand(6, 256))
-    is_guarded = "ptx" in compiled.asm and bool(compiled.recipe["disjoint"])
+    is_guarded = "llvm" in compiled.asm and bool(compiled.recipe["disjoint"])
     assert compiled.general_launches == before + is_guarded
 
 
