@@ -10,7 +10,7 @@ enum {
   NANOSECONDS_PER_THREAD = 100000,
   /// How many ranges of programs a thread takes if all are equally quick.
   RANGES_PER_THREAD = 8,
-  /// A program that has waited this often may be waiting for one that has no thread yet.
+  /// If every running program has waited this often, they may need one that has no thread yet.
   PATIENCE = 1000
 };
 
@@ -28,7 +28,7 @@ struct worker {
   uint32_t grid[3];
 
   team *owner;
-  unsigned waits;
+  uint64_t waits;
   pthread_t thread;
   worker *earlier;
 };
@@ -55,6 +55,8 @@ struct team {
   const host_code *code;
   const call *request;
   uint64_t programs, range, next;
+  /// The threads whose program has not yet run out of patience.
+  int64_t patient;
   /// Guards the rest.
   pthread_mutex_t mutex;
   worker *latest;
@@ -98,6 +100,8 @@ static uint64_t work(worker *self) {
     const uint64_t last = all->programs - first < all->range ? all->programs : first + all->range;
     self->waits = 0;
     all->code->entry(self, first, last);
+    if (self->waits >= PATIENCE)
+      __atomic_add_fetch(&all->patient, 1, __ATOMIC_RELAXED);
     done += last - first;
   }
   return done;
@@ -133,6 +137,7 @@ static worker *new_worker(team *all) {
   for (int axis = 0; axis < 3; ++axis)
     self->grid[axis] = (uint32_t)all->request->grid[axis];
   self->owner = all;
+  __atomic_add_fetch(&all->patient, 1, __ATOMIC_RELAXED);
   return self;
 }
 
@@ -143,7 +148,8 @@ static void add_thread(team *all) {
   if (helper && pthread_create(&helper->thread, NULL, work_on_thread, helper) == 0) {
     helper->earlier = all->latest;
     all->latest = helper;
-  } else {
+  } else if (helper) {
+    __atomic_sub_fetch(&all->patient, 1, __ATOMIC_RELAXED);
     free(helper);
   }
   pthread_mutex_unlock(&all->mutex);
@@ -153,7 +159,9 @@ static int32_t on_wait(worker *self) {
   team *all = self->owner;
   if (!all->code->waits) // any long loop calls this now and then
     return is_stopped(all);
-  if (++self->waits % PATIENCE == 0 &&
+  if (++self->waits == PATIENCE)
+    __atomic_sub_fetch(&all->patient, 1, __ATOMIC_RELAXED);
+  if (self->waits % PATIENCE == 0 && __atomic_load_n(&all->patient, __ATOMIC_RELAXED) == 0 &&
       __atomic_load_n(&all->next, __ATOMIC_RELAXED) < all->programs)
     add_thread(all);
   sched_yield();
@@ -208,7 +216,7 @@ static despina_status start_on_host(void *erased, const call *self, const char *
   const uint64_t programs = (uint64_t)(self->grid[0] * self->grid[1] * self->grid[2]);
   const uint64_t threads = thread_count(code, programs);
   const uint64_t range = code->waits ? 1 : programs / (threads * RANGES_PER_THREAD) + 1;
-  team all = {code, self, programs, range, 0, PTHREAD_MUTEX_INITIALIZER, NULL, NULL, 0};
+  team all = {code, self, programs, range, 0, 0, PTHREAD_MUTEX_INITIALIZER, NULL, NULL, 0};
   worker *caller = new_worker(&all);
   if (!caller) {
     say("there is no memory for the tiles of '" EXPORT_NAME "'");
