@@ -23,12 +23,17 @@ from despina.runtime._tuning import session
 _CARD = torch.device("cuda", 0)
 _INSIDERS = ("torch", "despina", "triton")
 _SAID_OF_TENSORS = {torch.Tensor.is_cuda.__get__: True, torch.Tensor.device.__get__: _CARD}  # type: ignore[attr-defined]
+_PRODUCTS = {
+    getattr(owner, name) for owner in (torch, torch.Tensor) for name in ("matmul", "mm", "bmm")
+} | {torch.Tensor.__matmul__, torch.nn.functional.linear}
 
 
 def _is_asked_by_program(depth: int) -> bool:
     """Whether the frame `depth` above the caller's belongs to the program."""
-    module = str(sys._getframe(depth + 1).f_globals.get("__name__"))
-    return module.partition(".")[0] not in _INSIDERS
+    frame = sys._getframe(depth + 1)
+    while frame.f_code.co_name == "__torch_function__" and frame.f_back:  # it only passes it on
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _INSIDERS
 
 
 def _on_cpu(device: Any) -> Any:
@@ -48,6 +53,9 @@ class _TensorsOnCpu(torch.overrides.TorchFunctionMode):
             return _SAID_OF_TENSORS[func]
         if func in (torch.Tensor.cuda, torch.Tensor.pin_memory):
             return args[0]
+        if func in _PRODUCTS and _are_all_half(args) and not kwargs:
+            # Most CPUs multiply float16 far more slowly, and a card sums in float32 too.
+            return func(*(each.float() for each in args)).half()
         if func is torch.Tensor.to:
             args = [*map(_on_cpu, args[:2]), *args[2:]]
         elif func is torch._C._nn._parse_to:
@@ -56,6 +64,23 @@ class _TensorsOnCpu(torch.overrides.TorchFunctionMode):
             kwargs["device"] = _on_cpu(kwargs["device"])
         kwargs.pop("pin_memory", None)
         return func(*args, **kwargs)
+
+
+def _are_all_half(args: Sequence[Any]) -> bool:
+    return all(getattr(each, "dtype", None) == torch.float16 for each in args)
+
+
+class SkippedProducts(torch.overrides.TorchFunctionMode):
+    """For code whose results nobody reads. One large product can take a CPU minutes."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        is_plain = all(isinstance(each, torch.Tensor) and not each.requires_grad for each in args)
+        if func in _PRODUCTS and is_plain and not kwargs:
+            result = func(*(each.to("meta") for each in args))
+            return torch.zeros_like(result, device="cpu")
+        return func(*args, **(kwargs or {}))
 
 
 class _Idle(contextlib.nullcontext[None]):

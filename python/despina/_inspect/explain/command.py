@@ -109,7 +109,7 @@ def _standing_in(watcher: Watcher, arch: int, limit: int) -> Iterator[None]:
         place = getattr(fn, "__code__", type(fn))
         timed[place] += 1
         if not 0 < limit < timed[place]:
-            with watcher.dry():
+            with watcher.dry(), absent_card.SkippedProducts():
                 fn()
         return absent_card.no_time(**kwargs)
 

@@ -70,7 +70,7 @@ def apply_linear(x, w):
 generator = torch.Generator(device="cuda").manual_seed(0)
 x = torch.randn(96, 128, device="cuda", generator=generator).half()
 w = torch.randn(128, 64).half().cuda()
-expected = torch.nn.functional.leaky_relu(x.float() @ w.float(), 0.25)
+expected = torch.nn.functional.leaky_relu((x @ w).float(), 0.25)
 torch.testing.assert_close(apply_linear(x, w).float(), expected, atol=1e-2, rtol=1e-2)
 
 v = torch.ones(256).to("cuda").requires_grad_()
@@ -87,4 +87,5 @@ compiled[(1, 1, 1)](v, out, 2, 2.0)
 assert out.tolist() == [2] * 128
 
 triton.testing.do_bench(lambda: apply_linear(x, w), quantiles=[0.5, 0.2, 0.8])
+triton.testing.do_bench(lambda: apply_linear(x @ torch.eye(128, device="cuda").half(), w))
 print("checked", *sys.argv[1:])
