@@ -119,6 +119,8 @@ def test_a_launched_kernel_explains_itself_on_every_back_end(device, backend):
     if backend == "native":
         assert "contiguous vectors" in under(text, "wide =") and "Scratch" in text
         assert "- full-vectors: gathered" in under(text, "gathered =")
+    if backend == "cuda":
+        assert f"Registers {compiled.n_regs} " in flat(text)
     assert ("Occupancy" in text) == backend.startswith(("sim", "cuda"))
     assert "<script>" in text.html() and repr(text) == text
 

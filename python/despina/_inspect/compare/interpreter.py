@@ -37,7 +37,7 @@ def standing_in() -> Iterator[None]:
         yield
 
 
-def _warmup(kernel: Any, *args: Any, grid: Any, **kwargs: Any) -> Understudy:
+def _warmup(kernel: Any, /, *args: Any, grid: Any, **kwargs: Any) -> Understudy:
     """The interpreter's own gives None, where programs expect a compiled kernel."""
     twin = Launch(kernel, grid, args, kwargs).mapped(Twins().of)
     compiled = twin.kernel.warmup(*twin.args, grid=grid, **twin.kwargs)

@@ -45,7 +45,7 @@ class Watcher:
             stack.enter_context(wrapped(compiled, "__getitem__", self._subscript))
             yield
 
-    def _run(self, run: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, run: Callable[..., Any], kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
         given = {name: value for name, value in kwargs.items() if name not in ("grid", "warmup")}
         if kwargs.get("warmup") or self._is_busy():
             compiled = run(kernel, *args, **kwargs)

@@ -96,7 +96,12 @@ class Twins:
         return despina.TensorWrapper(value.base, self.of(value.dtype))
 
     def _from_tensordescriptor(self, value: Any) -> Any:
-        fields = value.shape, value.strides, value.block_shape, getattr(value, "padding", "zero")
+        fields = (
+            value.shape,
+            value.strides,
+            list(value.block_shape),
+            getattr(value, "padding", "zero"),
+        )
         tritons: type = type(value)
         return _descriptor_of_both(tritons)(value.base, *fields)
 

@@ -61,7 +61,14 @@ class Watcher:
         return replaced(self, "is_dry", True)
 
     def _run(
-        self, run: Callable[..., Any], fn: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any
+        self,
+        run: Callable[..., Any],
+        fn: Any,
+        /,
+        *args: Any,
+        grid: Any,
+        warmup: bool,
+        **kwargs: Any,
     ) -> Any:
         kernel = run(fn, *args, grid=grid, warmup=warmup or self.is_dry, **kwargs)
         if kernel is not None and not warmup and not getattr(self._thread, "is_tuning", False):
@@ -78,7 +85,7 @@ class Watcher:
             launch(kernel, grid, stream, args)
         self._record(kernel, grid, args)
 
-    def _run_tuned(self, run: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
+    def _run_tuned(self, run: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         with replaced(self._thread, "tuner", tuner):
             return run(tuner, *args, **kwargs)
 

@@ -33,6 +33,8 @@ class Allocation(NamedTuple):
 
 def allocation_of(kernel: CompiledKernel) -> Allocation | None:
     """None without an assembler."""
+    if kernel._binary["assembler"] == "driver":  # it keeps no log
+        return Allocation(kernel.n_regs, 4 * kernel.n_spills, 0, 0)
     log = _assembler_log(kernel)
     # The functions that the kernel calls are listed too.
     entry = re.escape(kernel.recipe["entry"])
@@ -103,8 +105,10 @@ def _registers(allocation: Allocation | None, report: Report) -> Iterator[Fact]:
         )
         yield Fact("Spills", byte_size(allocation.spill_stores), detail, is_worrying=True)
     else:
-        stack = f"but each thread has {byte_size(allocation.local)} of stack"
-        yield Fact("Spills", "none", stack if allocation.local else "")
+        stack = f"{byte_size(allocation.local)} of local memory" if allocation.local else ""
+        yield Fact(
+            "Spills", "none seen" if stack else "none", stack and f"but a thread has {stack}"
+        )
 
 
 def _shared_uses(report: Report) -> str:

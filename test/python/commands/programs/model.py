@@ -40,17 +40,17 @@ def linear(
 
 
 @triton.jit
-def double(source, target, STEPS: tl.constexpr, factor=2.0):
+def double(source, target, STEPS: tl.constexpr, fn=2.0):
     for step in tl.range(0, STEPS, num_stages=2):
         index = step * 64 + tl.arange(0, 64)
-        tl.store(target + index, factor.to(tl.float32) * tl.load(source + index))
+        tl.store(target + index, fn.to(tl.float32) * tl.load(source + index))
 
 
 class Double(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
         out = torch.empty_like(x)
-        double[(1,)](x, out, len(x) // 64)
+        double[(1,)](x, out, len(x) // 64, fn=2.0)  # a name that a wrapper might use too
         return out
 
     @staticmethod
