@@ -108,7 +108,7 @@ def launch(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Output:
 def _case(name: str, causal: bool) -> Case:
     return Case(
         name=name,
-        group="attention",
+        group="extents",
         sizes=Sizes(full=(4, 32, 4096, HEAD), cpu=(1, 12, 1024, HEAD), tiny=(1, 1, 512, HEAD)),
         make=make_qkv,
         run=partial(launch, causal=causal),

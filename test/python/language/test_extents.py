@@ -190,9 +190,8 @@ def test_block_pointers_and_descriptors(device):
     assert torch.equal(out.cpu(), want)
 
 
-def test_assembly_that_reads_memory_never_sees_padding(device, backend):
-    if not backend.startswith(("sim", "cuda")):
-        pytest.skip("the PTX reads memory")
+@pytest.mark.backends("sim:sm_90", "cuda")
+def test_assembly_that_reads_memory_never_sees_padding(device):
     body = """
         at = tl.arange(0, 37)
         load: tl.constexpr = "ld.global.f32 $0, [$1];"
