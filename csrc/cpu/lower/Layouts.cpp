@@ -41,8 +41,14 @@ void Layouts::visit(Block &block, Schedule &schedule) {
   }
 }
 
-static bool isMadeIn(const Step &nest, Value value) {
-  return llvm::is_contained(nest.ops, value.getDefiningOp());
+/// The reads that go to the scratch area.
+static SmallVector<Element> readsFromOutside(const Step &nest) {
+  DenseSet<Operation *> own(nest.ops.begin(), nest.ops.end());
+  SmallVector<Element> elements;
+  for (const Step::Read &read : nest.reads)
+    if (!own.contains(read.element.first.getDefiningOp()))
+      elements.push_back(read.element);
+  return elements;
 }
 
 unsigned Layouts::chooseLaneCounter(const Step &nest) const {
@@ -51,12 +57,9 @@ unsigned Layouts::chooseLaneCounter(const Step &nest) const {
   for (auto [counter, extent] : llvm::enumerate(nest.extents)) {
     // A vector that is read across the grain costs as much as a few that are not.
     double cost = 1;
-    for (const Step::Read &read : nest.reads) {
-      const auto &[tile, position] = read.element;
-      if (!isMadeIn(nest, tile) &&
-          std::abs(flatten(position, stridesOf(tile)).stepAlong(counter)) > 1)
+    for (const auto &[tile, position] : readsFromOutside(nest))
+      if (std::abs(flatten(position, stridesOf(tile)).stepAlong(counter)) > 1)
         cost += 3;
-    }
     double score = static_cast<double>(std::min(extent, lanes)) / cost;
     if (score >= bestScore)
       std::tie(best, bestScore) = std::pair(counter, score);
@@ -83,13 +86,12 @@ void Layouts::visitNest(Step &nest) {
 SmallVector<std::pair<Value, Extents>> Layouts::transposedFor(const Step &nest) const {
   llvm::MapVector<Value, Extents> wanted;
   DenseSet<Value> readAlongGrain;
-  for (const Step::Read &read : nest.reads) {
-    const auto &[tile, position] = read.element;
+  for (const auto &[tile, position] : readsFromOutside(nest)) {
     Extents strides = stridesOf(tile);
     int64_t step = flatten(position, strides).stepAlong(*nest.laneCounter);
     if (step == 1)
       readAlongGrain.insert(tile);
-    if (isMadeIn(nest, tile) || step < MinTransposedExtent)
+    if (step < MinTransposedExtent)
       continue;
     ArrayRef<int64_t> shape = shapeOf(tile);
     int64_t grain = shape[llvm::find(strides, 1) - strides.begin()];

@@ -68,10 +68,9 @@ private:
     SmallVector<Span, 2> spans;
   };
 
-  /// At `time`, `to` may be written over `from`.
+  /// Some step may write `to` over `from`.
   struct Handover {
     Value from, to;
-    int64_t time;
     bool savesCopy;
   };
 
@@ -104,12 +103,22 @@ private:
       life.birth = time;
   }
 
+  /// The held tiles that `step` reads only element for element.
+  SetVector<Value> overwritable(const Step &step) const {
+    SetVector<Value> tiles;
+    DenseSet<Value> readOtherwise;
+    for (const Step::Read &read : step.reads)
+      if (!read.isElementwise)
+        readOtherwise.insert(read.element.first);
+      else if (groupOf.contains(read.element.first))
+        tiles.insert(read.element.first);
+    tiles.set_subtract(readOtherwise);
+    return tiles;
+  }
+
   void offer(const Step &step, Value from, Value to, bool savesCopy) {
-    auto isOtherRead = [&](const Step::Read &read) {
-      return read.element.first == from && !read.isElementwise;
-    };
-    if (tile::isTile(to) && llvm::none_of(step.reads, isOtherRead))
-      handovers.push_back({from, to, times[&step].first, savesCopy});
+    handovers.push_back({from, to, savesCopy});
+    handoverTimes[{from, to}] = times[&step].first;
   }
 
   void defineResults(const Step &step) {
@@ -117,9 +126,11 @@ private:
     if (step.isNest())
       return defineNestResults(step);
     Operation *op = step.ops[0];
+    SetVector<Value> sources = overwritable(step);
     for (auto [from, to] : movesOf(op)) {
       define(to, start);
-      offer(step, from, to, true);
+      if (sources.contains(from))
+        offer(step, from, to, true);
     }
     for (const std::unique_ptr<Step> &load : step.operandLoads)
       if (load)
@@ -134,21 +145,22 @@ private:
     } else if (!isa<scf::IfOp>(op)) {
       for (Value result : op->getResults())
         define(result, start, end);
-      if (isa<tile::DotOp, tile::ReshapeOp>(op))
+      if (isa<tile::DotOp, tile::ReshapeOp>(op) && sources.contains(op->getOperands().back()))
         offer(step, op->getOperands().back(), op->getResult(0), true);
     }
   }
 
   void defineNestResults(const Step &nest) {
+    SetVector<Value> sources = overwritable(nest);
     for (Operation *op : nest.ops)
       for (Value result : op->getResults()) {
-        // These two may look back at what they wrote.
+        // A reduction, and a scan from row to row, look back at what they wrote.
         if (!schedule.escapes(result) && !isa<tile::ReduceOp>(op) && !scansRows(nest, op))
           continue;
         define(result, times[&nest].first);
-        for (const Step::Read &read : nest.reads)
-          if (read.isElementwise && !isa<tile::ReduceOp>(op))
-            offer(nest, read.element.first, result, false);
+        if (!isa<tile::ReduceOp>(op))
+          for (Value source : sources)
+            offer(nest, source, result, false);
       }
   }
 
@@ -192,12 +204,10 @@ private:
     for (Span first : lives[a].spans)
       for (Span second : lives[b].spans) {
         Span both{std::max(first.first, second.first), std::min(first.last, second.last)};
-        auto permits = [&](const Handover &handover) {
-          return handover.time == both.first && ((handover.from == a && handover.to == b) ||
-                                                 (handover.from == b && handover.to == a));
+        auto permits = [&](Value from, Value to) {
+          return handoverTimes.lookup_or({from, to}, -1) == both.first;
         };
-        if (both.first < both.last ||
-            (both.first == both.last && llvm::none_of(handovers, permits)))
+        if (both.first < both.last || (both.first == both.last && !permits(a, b) && !permits(b, a)))
           return true;
       }
     return false;
@@ -212,7 +222,7 @@ private:
   }
 
   void tryToShare(Value from, Value to) {
-    if (!groupOf.contains(from) || groupOf[from] == groupOf[to] || !haveOneLayout(from, to))
+    if (groupOf[from] == groupOf[to] || !haveOneLayout(from, to))
       return;
     for (Value a : groups[groupOf[from]])
       for (Value b : groups[groupOf[to]])
@@ -276,6 +286,7 @@ private:
   DenseMap<Block *, int64_t> blockStarts;
   DenseMap<Value, Life> lives;
   std::vector<Handover> handovers;
+  DenseMap<std::pair<Value, Value>, int64_t> handoverTimes;
   std::vector<std::pair<Value, Value>> tied;
   std::vector<SmallVector<Value, 2>> groups;
   DenseMap<Value, size_t> groupOf;

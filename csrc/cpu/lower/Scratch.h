@@ -30,7 +30,7 @@ struct Scratch {
   int64_t bytes = 0;
 };
 
-/// `workspaceBytes` is asked about each dot, with the strides that its operands are held in.
+/// `workspaceBytes` is asked about each dot.
 Scratch planScratch(mlir::func::FuncOp kernel, const Schedule &schedule, const Layouts &layouts,
                     llvm::function_ref<int64_t(const Step &)> workspaceBytes);
 

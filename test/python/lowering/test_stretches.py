@@ -113,3 +113,26 @@ def test_division_never_traps(device, dtype):
     divide_kernel[(1,)](a, b, quotient, remainder, len(a))
     assert quotient.tolist() == [least, 0, most, -1, 0, -3]
     assert remainder.tolist() == [0, 7, 0, -1, most - 1, -1]
+
+
+@despina.jit
+def blur_kernel(x_ptr, out_ptr, n, TAPS: tl.constexpr):
+    index = tl.arange(0, 70)
+    total = tl.zeros((70,), tl.int32)
+    for tap in tl.static_range(TAPS):
+        source = 2 * index - tap if tap % 8 == 0 else index + tap - TAPS // 2
+        x = tl.load(x_ptr + source, (source >= 0) & (source < n), other=1)
+        total += (tap + 1) * x.to(tl.int32)
+    tl.store(out_ptr + index, total, mask=index < n)
+
+
+def test_many_accesses_share_their_careful_code(device, fenced):
+    n, taps = 61, 40
+    x = fenced(torch.randint(-9, 10, (n,), dtype=torch.int8))
+    out, index = fenced(torch.empty(n, dtype=torch.int16)), torch.arange(n)
+    blur_kernel[(1,)](x, out, n, taps)
+    want = torch.zeros(n, dtype=torch.int64)
+    for tap in range(taps):
+        source = 2 * index - tap if tap % 8 == 0 else index + tap - taps // 2
+        want += (tap + 1) * torch.where((source >= 0) & (source < n), x[source % n].long(), 1)
+    assert out.tolist() == want.tolist()
