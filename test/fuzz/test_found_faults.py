@@ -28,3 +28,21 @@ def test_one_list_disables_fast_paths_of_every_back_end(device, monkeypatch):
     x, out = torch.tensor([9.0], device=device), torch.empty(3, device=device)
     correctly_rounded[(1,)](x, x, out, 1)
     assert out.tolist() == [1, 3, 0]
+
+
+@despina.jit
+def product_then_masked_load(x, loaded, products, n):
+    # Once padded, these zeros fold away late, into the register that the masked load starts from.
+    left, right = tl.zeros((64, 40), tl.int8), tl.full((40, 32), 1, tl.int8)
+    product = tl.dot(left, right, tl.full((64, 32), 5, tl.int32), out_dtype=tl.int32)
+    i = tl.arange(0, 128)
+    tl.store(loaded + i, tl.load(x + 2 * i, mask=i < n))
+    tl.store(products + tl.arange(0, 64)[:, None] * 32 + tl.arange(0, 32)[None, :], product)
+
+
+def test_a_load_leaves_the_operands_of_a_product_in_flight_alone(device):
+    x = torch.arange(1, 257, dtype=torch.int32)
+    loaded, products = (torch.empty(n, dtype=torch.int32, device=device) for n in (128, 2048))
+    product_then_masked_load[(1,)](x.to(device), loaded, products, 101)
+    assert torch.equal(loaded.cpu(), x[::2] * (torch.arange(128) < 101))
+    assert (products == 5).all()

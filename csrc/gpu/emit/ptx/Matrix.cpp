@@ -30,13 +30,17 @@ Words mma(IRBuilder<> &ir, MatrixTypes types, ArrayRef<Value *> a, ArrayRef<Valu
                   braced(ptx.inputs(b)) + ", " + braced(ptx.inputs(acc)) + ";");
 }
 
-/// A constant in a register that nothing else will write. LLVM would otherwise reuse that register
-/// as soon as the product has started, or set it again while an earlier product runs.
+/// A word in a register that nothing else will write. LLVM would otherwise reuse that register as
+/// soon as the product has started, for a masked load that begins with the same value. The copy
+/// stands where the word is made, so it is not set again while an earlier product runs.
 static Value *inOwnRegister(IRBuilder<> &ir, Value *word) {
-  if (!isa<Constant>(word))
-    return word;
   IRBuilder<>::InsertPointGuard guard(ir);
-  ir.SetInsertPoint(ir.GetInsertBlock()->getParent()->getEntryBlock().getTerminator());
+  if (auto *maker = dyn_cast<Instruction>(word))
+    ir.SetInsertPoint(maker->getParent(), isa<PHINode>(maker)
+                                              ? maker->getParent()->getFirstNonPHIIt()
+                                              : std::next(maker->getIterator()));
+  else
+    ir.SetInsertPoint(ir.GetInsertBlock()->getParent()->getEntryBlock().getTerminator());
   Inline ptx(ir, Inline::Kind::Pure);
   std::string copy = ptx.output(word->getType());
   return ptx.emit("mov.b32 " + copy + ", " + ptx.input(word) + ";").front();
