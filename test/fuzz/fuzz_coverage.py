@@ -33,10 +33,12 @@ REMARKS = {
     "fusion": "fused",
     "full-vectors": "contiguous vectors",
     "direct-operands": "the dot reads full tiles",
+    "streams": "the next tile is prefetched",
+    "page-locks": "updates whole rows",
 }
 #: Every switch of DESPINA_DISABLE.
 FAST_PATHS = (*REMARKS, "async-wgmma", "raise", "guards")
-HOST_PATHS = ("fusion", "full-vectors", "direct-operands")
+HOST_PATHS = ("fusion", "full-vectors", "direct-operands", "streams", "page-locks")
 OP_NAMES = [f"{dialect}.{name}" for dialect, names in OPS.items() for name in names.split()]
 OP = re.compile(rf"\b(?:{'|'.join(OPS)})\.\w+")
 

@@ -181,6 +181,8 @@ llvm::Value *Atomics::updateAdjacent(Operation *op, llvm::Value *first, const Va
     return old;
   };
 
+  if (emitter.plan.locksPages)
+    emitter.remark(op, fastpath::PageLocks, "updates whole rows under the lock of their page");
   llvm::Value *inOnePage = emitter.plan.locksPages
                                ? fitsInBlock(first, count * bytes, uint64_t{1} << PageBits)
                                : builder.getTrue();
