@@ -1,5 +1,6 @@
 #include "python/HostBindings.h"
 
+#include "runtime/host/OpenMp.h"
 #include "runtime/host/Team.h"
 
 #include <pybind11/stl.h>
@@ -17,8 +18,10 @@ py::handle torchThreadCounter() {
   static py::handle counter;
   if (!counter) [[unlikely]] {
     const py::handle torch = PyDict_GetItem(PyImport_GetModuleDict(), interned<"torch">());
-    if (torch && py::hasattr(torch, "get_num_threads"))
+    if (torch && py::hasattr(torch, "get_num_threads")) {
       counter = attribute<"get_num_threads">(torch).release();
+      adoptTorchThreads();
+    }
   }
   return counter;
 }

@@ -47,7 +47,9 @@ void disbandTeam() {
     runtime.pauseAll(SoftPause);
 }
 
-void findRuntime() {
+} // namespace
+
+void adoptTorchThreads() {
   void *torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
   if (!torch || startedByFork())
     return;
@@ -56,11 +58,7 @@ void findRuntime() {
   runtime.parallel = reinterpret_cast<Parallel>(findInTorch(torch, "GOMP_parallel"));
 }
 
-} // namespace
-
 bool runOnOpenMp(unsigned size, void (*work)(void *), void *argument) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, findRuntime);
   const Parallel parallel = runtime.parallel;
   if (parallel)
     parallel(work, argument, size, 0);
