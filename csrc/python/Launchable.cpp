@@ -17,6 +17,8 @@ struct GridCall {
   PyObject *grid;
 
   static inline PyTypeObject *type = nullptr;
+  /// The memory of the latest one to die. Most live for one launch.
+  static inline PyObject *spare = nullptr;
 
   static GridCall &from(PyObject *self) { return *reinterpret_cast<GridCall *>(self); }
 
@@ -34,9 +36,12 @@ struct GridCall {
   }
 
   static PyObject *create(PyObject *kernel, PyObject *grid) {
-    PyObject *self = type->tp_alloc(type, 0);
-    if (self)
-      from(self) = {*self, call, Py_NewRef(kernel), Py_NewRef(grid)};
+    PyObject *self = spare ? PyObject_Init(std::exchange(spare, nullptr), type)
+                           : PyObject_GC_New(PyObject, type);
+    if (!self)
+      return nullptr;
+    from(self) = {*self, call, Py_NewRef(kernel), Py_NewRef(grid)};
+    PyObject_GC_Track(self);
     return self;
   }
 
@@ -51,7 +56,8 @@ struct GridCall {
     PyObject_GC_UnTrack(self);
     Py_DECREF(from(self).kernel);
     Py_DECREF(from(self).grid);
-    type->tp_free(self);
+    if (PyObject *older = std::exchange(spare, self))
+      PyObject_GC_Del(older);
     Py_DECREF(type);
   }
 

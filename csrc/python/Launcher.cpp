@@ -188,7 +188,8 @@ py::object runInPython(py::handle kernel, py::handle grid, const py::tuple &posi
 }
 
 /// Goes through the kernel's decorators, and leaves a shortcut if it can.
-py::object launchInGeneral(py::handle kernel, py::handle grid, const Passed &passed) {
+[[gnu::noinline]] py::object launchInGeneral(py::handle kernel, py::handle grid,
+                                             const Passed &passed) {
   const std::span<PyObject *const> positional = passed.positional();
   const auto forEachKeyword = [&](auto visit) {
     for (size_t index = 0; index < passed.keywords.size(); ++index)

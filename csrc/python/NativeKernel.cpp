@@ -148,25 +148,27 @@ void makeCollectable(PyHeapTypeObject *heapType) {
 } // namespace
 
 Grid readGrid(py::handle grid, const std::string &kernelName) {
+  // An extent's `__index__` could change a list while it is read.
+  if (PyList_Check(grid.ptr())) [[unlikely]]
+    return readGrid(own(PyList_AsTuple(grid.ptr())), kernelName);
   const auto reject = [&](PyObject *type, const std::string &rule) {
     raiseAtCaller(type, "the grid of kernel '" + kernelName + "' " + rule + ", got " + quote(grid));
   };
-  const bool isSequence = PyTuple_Check(grid.ptr()) || PyList_Check(grid.ptr());
-  const py::tuple extents = isSequence ? py::tuple(own(PySequence_Tuple(grid.ptr()))) : py::tuple();
-  if (extents.empty() || extents.size() > 3)
-    reject(isSequence ? PyExc_ValueError : PyExc_TypeError,
+  const size_t rank = PyTuple_Check(grid.ptr()) ? PyTuple_GET_SIZE(grid.ptr()) : 0;
+  if (rank == 0 || rank > 3) [[unlikely]]
+    reject(PyTuple_Check(grid.ptr()) ? PyExc_ValueError : PyExc_TypeError,
            "must be a tuple of one to three integers");
 
   Grid result{1, 1, 1};
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
+  for (size_t axis = 0; axis < rank; ++axis) {
     int overflow = 0;
     const int64_t extent =
-        PyLong_AsLongLongAndOverflow(PyTuple_GET_ITEM(extents.ptr(), axis), &overflow);
-    if (extent == -1 && PyErr_Occurred()) {
+        PyLong_AsLongLongAndOverflow(PyTuple_GET_ITEM(grid.ptr(), axis), &overflow);
+    if (extent == -1 && PyErr_Occurred()) [[unlikely]] {
       PyErr_Clear();
       reject(PyExc_TypeError, "must hold integers");
     }
-    if (extent < 0 || extent > gridLimits[axis])
+    if (extent < 0 || extent > gridLimits[axis]) [[unlikely]]
       reject(PyExc_ValueError, "must be from 0 to " + std::to_string(gridLimits[axis]) +
                                    " along axis " + std::to_string(axis));
     result[axis] = extent;

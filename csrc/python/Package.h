@@ -55,7 +55,7 @@ inline py::tuple tupleOf(std::span<PyObject *const> items) {
 }
 
 /// A name from `despina.runtime._services`, which lists all that the extension calls back.
-py::object service(const char *name);
+[[gnu::cold]] py::object service(const char *name);
 
 /// One of the classes among those names.
 template <Literal name>
@@ -72,7 +72,7 @@ bool isInstance(PyObject *value) {
 }
 
 /// Raises `type` with a message that leads with the user's line.
-[[noreturn]] void raiseAtCaller(PyObject *type, const std::string &message);
+[[noreturn, gnu::cold]] void raiseAtCaller(PyObject *type, const std::string &message);
 
 /// A short repr of `value`, with its type.
 std::string quote(py::handle value);

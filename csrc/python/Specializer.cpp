@@ -139,8 +139,8 @@ void Specializer::reject(PyObject *type, const std::string &problem) const {
   signature.reject(type, *parameter, problem);
 }
 
-inline void Specializer::pass(uint64_t bits, runtime::MemoryRange span, PyObject *tensor,
-                              DeviceIndex device) {
+[[gnu::always_inline]] inline void Specializer::pass(uint64_t bits, runtime::MemoryRange span,
+                                                     PyObject *tensor, DeviceIndex device) {
   parameters.push_back(bits);
   spans.push_back(span);
   origins.push_back({parameter, tensor, device});
@@ -171,6 +171,10 @@ py::object Specializer::add(PyObject *value) {
     return addFloat(PyFloat_AS_DOUBLE(value), ScalarType::Fp32);
   if (const std::optional<TensorView> view = viewThroughApi(value)) [[likely]]
     return addTensor(value, *view);
+  return addUnusual(value);
+}
+
+[[gnu::noinline]] py::object Specializer::addUnusual(PyObject *value) {
   if (isInstance<"TensorDescriptor">(value))
     return addDescriptor(value);
   if (const std::optional<TensorView> view = inspectTensor(value))
@@ -204,7 +208,8 @@ py::object Specializer::addTuple(PyObject *tuple) {
   return entries;
 }
 
-py::object Specializer::addTensor(PyObject *tensor, const TensorView &view) {
+[[gnu::always_inline]] inline py::object Specializer::addTensor(PyObject *tensor,
+                                                                const TensorView &view) {
   pass(view.address, view.span, tensor, view.device);
   noteTensor(view);
   const ScalarType type = parameter->type.value_or(view.type);

@@ -61,6 +61,7 @@ private:
   enum class Tag : uint8_t;
 
   py::object add(PyObject *value);
+  py::object addUnusual(PyObject *value);
   py::object addTuple(PyObject *tuple);
   py::object addTensor(PyObject *tensor, const TensorView &view);
   py::object addDescriptor(py::handle descriptor);

@@ -45,7 +45,7 @@ struct ExchangeApi {
 
 namespace {
 
-[[gnu::noinline]] const ExchangeApi *findApi(PyTypeObject *type) {
+const ExchangeApi *findApi(PyTypeObject *type) {
   const py::object capsule =
       service("exchange_api")(py::handle(reinterpret_cast<PyObject *>(type)));
   if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api"))
@@ -57,18 +57,23 @@ namespace {
   return api && api->view && api->currentStream ? api : nullptr;
 }
 
-const ExchangeApi *apiOf(PyTypeObject *type) {
-  // Each entry holds a reference to its type, so that no other type can take its address.
-  static std::array<std::pair<PyTypeObject *, const ExchangeApi *>, 8> known;
+/// Each entry holds a reference to its type, so that no other type can take its address.
+std::array<std::pair<PyTypeObject *, const ExchangeApi *>, 8> knownApis;
+
+[[gnu::cold, gnu::noinline]] const ExchangeApi *learnApi(PyTypeObject *type) {
   static size_t misses = 0;
-  for (const auto &[knownType, api] : known)
-    if (knownType == type)
-      return api;
   const ExchangeApi *api = findApi(type);
   Py_INCREF(type);
-  PyTypeObject *evicted = std::exchange(known[misses++ % known.size()], {type, api}).first;
+  PyTypeObject *evicted = std::exchange(knownApis[misses++ % knownApis.size()], {type, api}).first;
   Py_XDECREF(evicted);
   return api;
+}
+
+const ExchangeApi *apiOf(PyTypeObject *type) {
+  for (const auto &[knownType, api] : knownApis)
+    if (knownType == type) [[likely]]
+      return api;
+  return learnApi(type);
 }
 
 std::optional<ScalarType> typeOf(const DLTensor &tensor) {
@@ -100,7 +105,7 @@ std::optional<ScalarType> typeOf(const DLTensor &tensor) {
 /// Declines whatever is unusual, so that Python can deal with it or explain.
 std::optional<TensorView> viewThrough(const ExchangeApi &api, PyObject *object) {
   DLTensor tensor;
-  if (api.view(object, &tensor) != 0) {
+  if (api.view(object, &tensor) != 0) [[unlikely]] {
     PyErr_Clear();
     return std::nullopt;
   }

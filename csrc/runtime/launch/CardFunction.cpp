@@ -69,10 +69,10 @@ public:
       parameters.last(tensorMaps.size())[index] = &encode(tensorMaps[index], lastMaps[index]);
 
     const auto [x, y, z] = launch.grid;
+    const LaunchConfig config{launch.grid, {threads, 1, 1}, sharedBytes, stream};
     api.check(launch.cooperative ? api.launchCooperative(function, x, y, z, threads, 1, 1,
                                                          sharedBytes, stream, parameters.data())
-                                 : api.launch(function, x, y, z, threads, 1, 1, sharedBytes, stream,
-                                              parameters.data(), nullptr),
+                                 : api.launch(&config, function, parameters.data(), nullptr),
               "launch kernel", name);
   }
 

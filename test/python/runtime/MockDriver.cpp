@@ -22,6 +22,8 @@ constexpr bool passedAlike() {
     return std::is_same_v<Ours, unsigned> && sizeof(Theirs) == sizeof(unsigned);
   else if constexpr (std::is_enum_v<Pointee>)
     return std::is_same_v<Ours, unsigned *> && sizeof(Pointee) == sizeof(unsigned);
+  else if constexpr (std::is_same_v<Pointee, const CUlaunchConfig>)
+    return sizeof(std::remove_pointer_t<Ours>) == sizeof(Pointee);
   else
     return std::is_same_v<Ours, Theirs> ||
            (std::is_same_v<Ours, void *> && std::is_same_v<Pointee, CUtensorMap>);
@@ -193,6 +195,16 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
                         void **parameters, void **) {
   return launch(function, {x, y, z, threads, threadsY, threadsZ, sharedBytes}, stream, parameters,
                 false);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                          void **) {
+  if (config->numAttrs)
+    return CUDA_ERROR_INVALID_VALUE;
+  return launch(function,
+                {config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+                 config->blockDimY, config->blockDimZ, config->sharedMemBytes},
+                config->hStream, parameters, false);
 }
 
 CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
