@@ -1,7 +1,8 @@
 """Show how compiling grows with a kernel's size, along each axis that has a limit.
 
 Each kernel is compiled at one size and at about ten times that, in a new process, without a cache
-or an assembler. The times are the processor's. It fails if a cost grows much faster than the size.
+or an assembler. The times are the processor's. It fails if a cost grows much faster than the size,
+or if a kernel past a limit takes over a second to refuse.
 """
 
 import argparse
@@ -147,6 +148,13 @@ AXES = {
     "nesting: expression": Axis(100, 1000, lambda terms: "x = x" + " * x + 1" * (terms // 2)),
     "variables": Axis(100, 1000, repeated("v{k} = x\nif n > {k}:\n    x = x * v{k}")),
 }
+PAST_A_LIMIT = {
+    "tile size": "tl.arange(0, 2**30)",
+    "rank": "tl.zeros((1,) * 1000, tl.int8)",
+    "unrolling": "for j in tl.static_range(2000):\n for k in tl.static_range(2000):\n  x += k",
+    "inlining": "x = tree(x, 2**40)",
+    "nesting": repeated("if n == {k}:\n    return\nx += tl.load(p + {k})")(2000),
+}
 
 
 def compile_body(body: str) -> None:
@@ -185,6 +193,17 @@ def peak_mib() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
+def refuses_at_once(limit: str) -> bool:
+    start = time.process_time()
+    try:
+        compile_body(PAST_A_LIMIT[limit])
+    except despina.CompilationError as error:
+        seconds = time.process_time() - start
+        print(f"past the limit on {limit}: refused in {seconds:.2f} s")
+        return seconds < 1 and f"limit on {limit}" in str(error)
+    return False
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", default="sim:sm_90", help="a value of DESPINA_BACKEND")
@@ -213,7 +232,9 @@ def main() -> int:
             f"| {long / brief:.0f}x{'' if passes else ' (steep)'} | {little:.0f}, {much:.0f} |",
             flush=True,
         )
-    return int(is_steep)
+    with tempfile.TemporaryDirectory() as os.environ["DESPINA_CACHE_DIR"]:
+        refusals = [refuses_at_once(limit) for limit in PAST_A_LIMIT]
+    return int(is_steep or not all(refusals))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,14 @@ namespace despina::cpu {
 
 namespace {
 
+/// The time that LLVM's optimising code generator takes grows with the square of a function's
+/// blocks, and of a block's instructions. It is a second or two at these sizes, which only
+/// unrolling reaches.
+bool isTooLongToOptimize(const Function &function) {
+  return function.size() > 2000 ||
+         any_of(function, [](const BasicBlock &block) { return block.size() > 5000; });
+}
+
 void registerHost() {
   InitializeNativeTarget();
   InitializeNativeTargetAsmPrinter();
@@ -75,6 +83,11 @@ public:
     optimizer.add(createEarlyCSEPass());
     optimizer.add(createCFGSimplificationPass());
     optimizer.run(module);
+    if (any_of(module, isTooLongToOptimize)) {
+      machine->setOptLevel(CodeGenOptLevel::None);
+      machine->setO0WantsFastISel(
+          false); // It would leave most vector instructions to the usual one.
+    }
   }
 
   std::string listing() const {

@@ -82,6 +82,22 @@ def test_within_the_limits(device, body):
     assert run(body, device) == WITHIN[body]
 
 
+@pytest.mark.backends("native")
+def test_a_kernel_too_long_to_optimize(device):
+    body = """
+    i = tl.arange(0, 100)
+    total = tl.zeros((100,), tl.float32)
+    for k in tl.static_range(700):
+        total += tl.load(x + k * n + i, i < n - k % 3).to(tl.float32) * (k % 5)
+    tl.store(out + i, total)
+    """
+    x, out = torch.randint(-9, 9, (700, 90)).bfloat16(), torch.ones(100)
+    kernel_of("x, out, n", body)[(1,)](x, out, 90)
+    k = torch.arange(700)[:, None]
+    want = (x.float() * (k % 5) * (torch.arange(90) < 90 - k % 3)).sum(0)
+    assert torch.equal(out, torch.cat([want, torch.zeros(10)]))
+
+
 @pytest.mark.slow
 def test_the_deepest_nest(device):
     assert run(exits(1023), device) == -1
