@@ -136,16 +136,18 @@ def test_a_null_pointer_raises_and_the_next_launch_works():
 
 
 @despina.jit
-def with_ptx(x):
+def with_ptx(x, UNUSED: tl.constexpr):
     value = tl.load(x + tl.arange(0, 4))
     more = tl.inline_asm_elementwise("add.s32 $0, $1, 3;", "=r,r", [value], tl.int32, True, 1)
     tl.store(x + tl.arange(0, 4), more)
 
 
-def test_inline_ptx_runs_on_the_evaluator():
+def test_inline_ptx_runs_on_the_evaluator_and_is_not_timed():
     x = torch.arange(4, dtype=torch.int32)
+    tuned = despina.autotune([despina.Config({"UNUSED": n}) for n in (1, 2)], key=[])(with_ptx)
     with pytest.warns(RuntimeWarning, match="inline PTX"):
-        with_ptx[(1,)](x)
+        tuned[(1,)](x)
+    assert not getattr(tuned, "configs_timings", None)
     assert x.tolist() == [3, 4, 5, 6]
 
 

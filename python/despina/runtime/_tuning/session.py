@@ -117,11 +117,10 @@ class _Session:
         if len(self.configs) == 1:
             return self.configs[0]
         if device == _tensors.HOST and self.tuner._do_bench is None:
-            # The evaluator's and the simulator's times say nothing about any real machine.
-            if not _C.target_for(device).processor:
-                return self.first_that_fits()
             self.ignores_gpu_options = True
-            if all(_differ_only_on_gpu(self.configs[0], config) for config in self.configs):
+            are_alike = all(_differ_only_on_gpu(self.configs[0], each) for each in self.configs)
+            # The evaluator's and the simulator's times say nothing about any real machine.
+            if are_alike or not self.runs_natively():
                 return self.first_that_fits()
         if config := self.recall(key, device):
             self.report(key, config, "remembered from an earlier run", [])
@@ -168,6 +167,15 @@ class _Session:
 
     def compile(self, config: Config) -> Any:
         return self.tuner._run_config(config, self.grid, True, self.args, self.kwargs)
+
+    def runs_natively(self) -> bool:
+        """Even on the native back end, a kernel with inline PTX does not."""
+        if not _C.target_for(_tensors.HOST).processor:
+            return False
+        with compiling_in_background(), contextlib.suppress(*_UNFIT):
+            kernel = self.compile(self.configs[0])
+            return not isinstance(kernel, CompiledKernel) or kernel._native.is_host_code
+        return True
 
     def fits(self, config: Config) -> bool:
         with self.skipping_unfit(config):
