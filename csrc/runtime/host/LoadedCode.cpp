@@ -100,7 +100,8 @@ LoadedCode::LoadedCode(const cpu::Kernel &binary) : memory(std::make_unique<Memo
   if (!libraries.missing.empty())
     throw CompilerBug("the kernel calls what the C library lacks:" + libraries.missing);
   memory->finalizeMemory(nullptr);
-  entryPoint = std::bit_cast<cpu::EntryPoint>(linker.getSymbolLocalAddress(binary.manifest.entry));
+  entryPoint =
+      reinterpret_cast<cpu::EntryPoint>(linker.getSymbolLocalAddress(binary.manifest.entry));
   require(entryPoint != nullptr, "a kernel's object defines its entry point");
 }
 
