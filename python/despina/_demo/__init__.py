@@ -62,10 +62,10 @@ def warm_milliseconds(call: Callable[[], object], device: str) -> float:
     return (total + wall_milliseconds(torch.cuda.synchronize)) / repeats
 
 
-def show(example: Example, device: str) -> bool:
+def show(example: Example, device: str, dtype: torch.dtype) -> bool:
     """Print the example's row of the table, and return whether its result was right."""
     shape = example.gpu_shape if device == "cuda" else example.cpu_shape
-    inputs = [torch.randn(shape, device=device).half() for _ in range(example.operands)]
+    inputs = [torch.randn(shape, device=device).to(dtype) for _ in range(example.operands)]
     ours, theirs = partial(example.ours, *inputs), partial(example.theirs, *inputs)
 
     first_call = wall_milliseconds(ours)
@@ -90,15 +90,15 @@ def show(example: Example, device: str) -> bool:
 def main() -> int:
     """Run every example, on a card if there is one. The result is the process's exit status."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    if device == "cuda":
-        place = torch.cuda.get_device_name()
-    else:
-        place = f"the CPU ({os.environ.get('DESPINA_BACKEND') or 'reference'} back end)"
-    print(f"Despina {despina.__version__} on {place}, in float16\n")
+    backend = "cuda" if device == "cuda" else os.environ.get("DESPINA_BACKEND") or "native"
+    place = torch.cuda.get_device_name() if device == "cuda" else f"the CPU ({backend} back end)"
+    # Most CPUs have no float16 arithmetic, so PyTorch would be no fair rival in it.
+    dtype = "float32" if backend == "native" else "float16"
+    print(f"Despina {despina.__version__} on {place}, in {dtype}\n")
     print(ROW.format("kernel", "shape", "first call", "Despina", "PyTorch", "error", "").rstrip())
     torch.manual_seed(0)
-    results = [show(example, device) for example in EXAMPLES]
+    results = [show(example, device, getattr(torch, dtype)) for example in EXAMPLES]
     print("\nThe first call compiles and tunes, unless the kernel is in the disk cache.")
-    if device == "cpu":
-        print("No GPU was found. The CPU back ends are there to check kernels, and are slow.")
+    if backend not in ("cuda", "native"):
+        print("This back end is there to check kernels, and is slow.")
     return int(not all(results))
