@@ -26,6 +26,7 @@ def run(device, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "inductor"))
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "extensions"))
     monkeypatch.setenv("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    monkeypatch.setenv("TORCHINDUCTOR_VEC_ISA_OK", "0")  # spares Inductor from compiling probes
     monkeypatch.syspath_prepend(ROOT / "tutorials")
 
     def run(script):
