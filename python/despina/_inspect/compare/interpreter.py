@@ -31,7 +31,10 @@ def standing_in() -> Iterator[None]:
         # With equal times, an autotuner takes its first config.
         stack.enter_context(replaced(runtime.Autotuner, "_bench", lambda *_, **__: [0.0] * 3))
         stack.enter_context(replaced(interpreter.InterpretedFunction, "warmup", _warmup))
-        mends = {"_patch_lang_tensor": _allow_loop_bounds, "_implicit_cvt": _pass_float32}
+        mends: dict[str, Callable[..., Any]] = {
+            "_patch_lang_tensor": _allow_loop_bounds,
+            "_implicit_cvt": _pass_float32,
+        }
         for name in mends.keys() & vars(interpreter).keys():
             stack.enter_context(wrapped(interpreter, name, mends[name]))
         yield
