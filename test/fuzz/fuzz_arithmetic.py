@@ -5,10 +5,10 @@ Integers wrap, so they may be anything. Floats may be anything where IEEE 754 fi
 
 import fuzz_indices as indices
 from fuzz_loads import load
+from fuzz_scope import plus
 from fuzz_types import (
     ANY,
     BOOL,
-    DTYPES,
     EXACT,
     FLOAT8,
     FLOATS,
@@ -101,10 +101,11 @@ def integer_arithmetic(scope, shape, depth):
 def float_arithmetic(scope, shape, depth):
     a, b = operands(scope, shape, depth, FLOATS + FLOAT8[:2] * scope.extension(0.2))
     dtype, product = a.dtype, max(a.bound, 1) * max(b.bound, 1)
-    forms = [("{0} + {1}", a.bound + b.bound), ("{0} - {1}", a.bound + b.bound)]
+    total = a.bound + b.bound
+    forms = [(f"{{0}} {plus(dtype, total)} {{1}}", total), ("{0} - {1}", total)]
     forms += [("-{0}", a.bound), ("tl.abs({0})", a.bound)]
     if dtype in FLOATS:
-        forms += [(f"{{0}} + {scope.pick('0.1', '0.0', '-0.0', '3')}", ANY)]
+        forms += [(f"{{0}} {plus(dtype, ANY)} {scope.pick('0.1', '0.0', '-0.0', '3')}", ANY)]
     # An inexact product may be fused with the sum that it goes into.
     if product <= EXACT[dtype] or not scope.fuses:
         forms += [("{0} * {1}", product)] * 3
@@ -144,7 +145,8 @@ def float_extreme(scope, shape, depth):
 def promotion(scope, shape, depth):
     a, b = scope.tile(shape, depth, (BOOL, *NUMBERS)), scope.tile(shape, 0, (BOOL, *NUMBERS))
     dtype = promoted(a.dtype, b.dtype)
-    text = scope.pick(f"{a} + {b}", f"{a} - {b}", f"tl.where({a} < {b}, {a}, {b})")
+    total = f"{a} {plus(dtype, a.bound + b.bound)} {b}"
+    text = scope.pick(total, f"{a} - {b}", f"tl.where({a} < {b}, {a}, {b})")
     return scope.define(text, shape, dtype, ANY)
 
 
@@ -241,11 +243,6 @@ def approximate(scope, shape, depth):
     result = scope.define(text, shape, tile.dtype, ANY)
     scope.blocks[-1].tiles.remove(result)
     return result, ulps if bits(tile.dtype) > 16 else 2
-
-
-def dtypes_of(scope):
-    """The types that a kernel may use. Triton has no `float8e4b15` on Hopper."""
-    return tuple(each for each in DTYPES if each != "float8e4b15" or not scope.portable)
 
 
 KINDS = {

@@ -6,7 +6,7 @@ import fuzz_arithmetic as arithmetic
 import fuzz_dots as dots
 import fuzz_indices as indices
 import fuzz_stores as stores
-from fuzz_scope import Counter
+from fuzz_scope import Counter, plus
 from fuzz_types import ANY, INTEGERS, NUMBERS
 
 DEEPEST_NESTING = 4
@@ -178,7 +178,8 @@ def passes(scope):
         counter = Counter(scope.fresh("i"), trips, step)
         with scope.block(ranged(scope, counter.name, f"0, {end}, {step}"), "loop", counter):
             scope.pending = row = scope.workspace.load(shape)
-            scope.write(f"{total} += {scope.tile(shape, scope.pick(0, 0, 1), (total.dtype,))}")
+            term = scope.tile(shape, scope.pick(0, 0, 1), (total.dtype,))
+            scope.write(f"{total} {plus(total.dtype, ANY)}= {term}")
             if scope.chance(0.5):
                 scope.pending = row
                 scope.workspace.store(scope.tile(shape, 1))

@@ -16,8 +16,8 @@ from fuzz_arrays import shared_rows
 from fuzz_coverage import FAST_PATHS
 from fuzz_loads import load
 from fuzz_program import Program
-from fuzz_scope import Scope
-from fuzz_types import ANY, NUMBERS
+from fuzz_scope import Scope, resolved
+from fuzz_types import ANY, DTYPES, NUMBERS
 from fuzz_workspace import Workspace
 
 POWERS_OF_TWO = (1, 1, 2, 2, 4, 4, 8, 8, 16, 16, 16, 32, 32, 64, 64, 128, 256, 1024)
@@ -52,13 +52,13 @@ class Generator(Scope):
         # Any one oddity switches a whole fast path off, so plain kernels have few.
         self.is_plain = self.multiplies and self.chance(0.65)
         self.tidy = self.chance(0.75 if self.is_plain else 0.3)
-        if self.chance(0.07) and self.is_plain and may_crowd:
+        if self.chance(0.07) and self.is_plain and may_crowd:  # drawn first, so seeds stay alike
             self.counters()[0].count = CROWD
         self.has_odd_extents = self.extension(0.65)
         self.fuses = self.chance(0.6)
         self.attends = self.chance(0.45)
         self.pending = None  # a tile that the next expression of its shape should be
-        self.dtypes, self.numbers = arithmetic.dtypes_of(self), NUMBERS
+        self.dtypes = [each for each in DTYPES if each != "float8e4b15" or not self.portable]
         # A few types and extents for the whole kernel, so that tiles can be reused.
         self.palette = [self.pick(*self.dtypes), self.pick(*NUMBERS), self.pick("float32", "int32")]
         self.operand_type = self.weighted(dots.OPERAND_TYPES)
@@ -109,7 +109,7 @@ class Generator(Scope):
             options["enable_fp_fusion"] = False
         return Program(
             seed=self.seed,
-            lines=tuple(self.blocks[0].lines),
+            lines=resolved(self.blocks[0].lines),
             arguments=self.arguments,
             grid=grid,
             options=options,

@@ -85,11 +85,9 @@ def through_descriptor(scope, shape, contents):
 
 def through_block_pointer(scope, shape, contents):
     array = walked_array(scope, shape, contents)
-    return (
-        read_block(scope, array.block_pointer(), array)
-        if array.fits_block_pointer()
-        else read(scope, array)
-    )
+    if not array.fits_block_pointer():
+        return read(scope, array)
+    return read_block(scope, array.block_pointer(), array)
 
 
 def read_block(scope, pointer, array):

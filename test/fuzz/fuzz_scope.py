@@ -8,6 +8,10 @@ import random
 
 from fuzz_types import ANY, BOOL, EXACT, FLOAT8, bits, is_float, is_signed
 
+#: Stands for a `+` that may round. A dot may take over the sum that it goes into, and then rounds
+#: in another order, so in a kernel with a dot this becomes a `-`.
+INEXACT_PLUS = "<plus>"
+
 
 @dataclasses.dataclass
 class Tile:
@@ -195,6 +199,16 @@ class Scope:
         wide = tile.name + ".to(tl.float16)" * (tile.dtype in FLOAT8)
         text = f"tl.where(tl.abs({wide}) > 0, {wide}, 0.0).to(tl.{tile.dtype})"
         return self.like(tile, text, tile.shape)
+
+
+def plus(dtype, bound):
+    """The operator for a sum of this type and bound."""
+    return INEXACT_PLUS if is_float(dtype) and bound > EXACT[dtype] else "+"
+
+
+def resolved(lines):
+    operator = "-" if any("tl.dot" in line for line in lines) else "+"
+    return tuple(line.replace(INEXACT_PLUS, operator) for line in lines)
 
 
 def stand_ins(tile):

@@ -2,7 +2,7 @@
 
 import fuzz_indices as indices
 from fuzz_axes import any_axis, inserted, regrouped, replaced, slice_of, spelled
-from fuzz_types import INTEGERS
+from fuzz_types import INTEGERS, NUMBERS
 
 
 def permuted(scope, shape, depth):
@@ -97,7 +97,7 @@ def gathered(scope, shape, depth):
 def flipped(scope, shape, depth):
     if not shape:
         return None
-    tile = scope.tile(shape, depth, scope.numbers)
+    tile = scope.tile(shape, depth, NUMBERS)
     return scope.like(tile, f"tl.flip({tile}, {any_axis(scope, shape)})", shape)
 
 
