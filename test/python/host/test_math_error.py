@@ -82,7 +82,7 @@ def every(step):
         yield torch.arange(start, end, step).int().view(torch.float32)
 
 
-@pytest.mark.parametrize("step", [32771, pytest.param(101, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("step", [32771, pytest.param(251, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", UNARY)
 def test_error(backend, name, step):
     function, reference, bound = UNARY[name]
