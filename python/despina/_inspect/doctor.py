@@ -7,9 +7,11 @@ import contextlib
 import ctypes
 import importlib
 import importlib.metadata
+import importlib.util
 import os
 import platform
 import re
+import sys
 import tempfile
 import textwrap
 from collections.abc import Callable, Iterator
@@ -68,7 +70,9 @@ def _show(subject: str, finding: Finding) -> None:
     lead = f"{subject:<11}{finding.status:<9}"
     margin = " " * len(lead)
     print(lead + printable(finding.text).replace("\n", "\n" + margin), flush=True)
-    for line in textwrap.wrap(finding.advice, 100 - len(margin), break_on_hyphens=False):
+    for line in textwrap.wrap(
+        finding.advice, 100 - len(margin), break_long_words=False, break_on_hyphens=False
+    ):
         print(margin + line)
 
 
@@ -95,7 +99,7 @@ def _pytorch() -> Iterator[Finding]:
     try:
         torch = _torch()
     except ImportError as error:
-        yield Finding(_PROBLEM, str(error), "Run `pip install torch`.")
+        yield Finding(_PROBLEM, str(error), f"Run `{sys.executable} -m pip install torch`.")
         return
     build = f"built for CUDA {torch.version.cuda}" if torch.version.cuda else "built without CUDA"
     yield Finding(_OK, f"{torch.__version__}, {build}")
@@ -145,7 +149,7 @@ def _cards() -> Iterator[Finding]:
     for index in range(_open_driver()[1]):
         name, processors, _ = _C.card_identity(index)
         text = f"{index}: {name}, {processors} processors, {_C.target_for(index).name}"
-        if _torch().cuda.is_available():
+        if not importlib.util.find_spec("torch") or _torch().cuda.is_available():
             yield _try_kernel(f"cuda:{index}", text)
         else:
             advice = "Install a CUDA build of PyTorch, for a CUDA no newer than the driver's."
@@ -184,6 +188,8 @@ def _libdevice() -> Iterator[Finding]:
 
 
 def _try_kernel(device: str, text: str) -> Finding:
+    if not importlib.util.find_spec("torch"):
+        return Finding(_ABSENT, f"{text}, cannot be tried without PyTorch")
     torch = _torch()
     source = torch.linspace(-4, 4, 64, device=device)
     result = torch.zeros_like(source)

@@ -92,7 +92,7 @@ class Selection:
     def why_empty(self) -> str:
         if self._unmatched:
             return f"--kernel matches none of {', '.join(sorted(self._unmatched))}."
-        return "The program launched no kernel in its own process."
+        return "No launch was completed in the program's own process."
 
 
 def run_to_end(program: Program) -> int:

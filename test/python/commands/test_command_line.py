@@ -1,6 +1,7 @@
 """The commands' help and their mistakes, and `doctor`."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -67,3 +68,21 @@ def test_doctor_names_what_is_broken(variable, value, complaint, capsys, tmp_pat
     monkeypatch.setenv(variable, str(tmp_path / value))
     assert main(["doctor"]) == 1
     assert re.search(complaint, capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(("words", "status"), [("demo", 2), ("compare .", 2), ("doctor", 1)])
+def test_a_python_without_pytorch_is_named(words, status, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert main(words.split()) == status
+    said = " ".join("".join(capsys.readouterr()).split())
+    assert f"{sys.executable} -m pip install torch" in said and said.count("PROBLEM") <= 1
+
+
+def test_compare_without_triton_says_what_to_install(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "triton", None)
+    monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert main(["compare", "."]) == 2
+    assert "pip install triton" in capsys.readouterr().err

@@ -47,13 +47,6 @@ def test_tuned_kernels_heuristics_and_autograd_are_compared(command, programs, t
     assert launches["double"]["differences"][0]["written"] == 128
 
 
-def test_without_triton_it_says_what_to_install(command, programs, tmp_path):
-    (tmp_path / "triton.py").write_text("raise ModuleNotFoundError('No module named triton')")
-    (tmp_path / "program.py").write_text("print('ran')")
-    result = command("compare", "program.py", status=2)
-    assert "pip install triton" in result.stderr and not result.stdout
-
-
 VIEWS = st.tuples(
     st.sampled_from(["uint8", "int16", "float32", "int64"]),
     st.integers(0, 15),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib
+import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 import despina
 from despina import _C
+from despina._commands import lacks_torch
 from despina._inspect import watching
 from despina._inspect.watching import counted, parse
 from despina.runtime._tensors import HOST
@@ -30,11 +32,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     options.program.prepare()
+    if lacks_torch("compare"):
+        return _CANNOT_START
+    if not importlib.util.find_spec("triton"):
+        print("despina compare: it needs Triton. Run `pip install triton`.", file=sys.stderr)
+        return _CANNOT_START
     torch: Any = importlib.import_module("torch")
     has_card = torch.cuda.is_available()
     if not has_card:
         os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as it is imported
-    if problem := _why_no_triton():
+    if problem := _why_triton_is_unusable():
         print(f"despina compare: {problem}", file=sys.stderr)
         return _CANNOT_START
 
@@ -79,11 +86,11 @@ def run(options: argparse.Namespace) -> int:
     return status or int(any(outcome.verdict in table.ALARMING for outcome in outcomes))
 
 
-def _why_no_triton() -> str:
+def _why_triton_is_unusable() -> str:
     try:
         triton = importlib.import_module("triton")
     except ImportError as error:
-        return f"it needs Triton to compare with ({error}). Run `pip install triton`."
+        return f"Triton cannot be imported: {error}"
     if getattr(triton, "_is_despina", False):
         return "`import triton` gives Despina here. Start it outside `despina run`."
     return ""

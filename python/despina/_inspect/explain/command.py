@@ -93,7 +93,7 @@ def run(options: argparse.Namespace) -> int:
     if selection.left_out:
         print(f"--limit 0 would add {counted(selection.left_out, 'more specialisation')}.")
     is_all_on_cpu = options.arch is None and not any(account.report for account in accounts)
-    if is_all_on_cpu and (accounts or not CudaDriver.is_active()):
+    if is_all_on_cpu and (accounts or ("torch" in sys.modules and not CudaDriver.is_active())):
         print("With --arch sm_90, it explains the code for that chip, and needs no card.")
     return status or int(not accounts)
 
