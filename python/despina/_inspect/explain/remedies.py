@@ -37,6 +37,7 @@ REMEDIES = {
     "depends on more than address arithmetic": (
         "compute its indices and the loop's bounds from scalars, without reducing a tile"
     ),
+    "is not a 'for' loop": "write it as a `for` over a range",
     "depends on the loop's results": "compute the address from the loop's index alone",
     "fills only with zeros": "align the rows, and leave out any `other` that is not zero",
     "4 aligned bytes at a time": ALIGN,
