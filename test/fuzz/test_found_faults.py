@@ -1,5 +1,6 @@
 """Faults that the fuzzer found, each reduced to a kernel whose right answer is known."""
 
+import pytest
 import torch
 
 import despina
@@ -46,3 +47,40 @@ def test_a_load_leaves_the_operands_of_a_product_in_flight_alone(device):
     product_then_masked_load[(1,)](x.to(device), loaded, products, 101)
     assert torch.equal(loaded.cpu(), x[::2] * (torch.arange(128) < 101))
     assert (products == 5).all()
+
+
+# Only a card shows the next two, which are faults of ptxas.
+
+
+@despina.jit
+def negations(x, out):
+    i = tl.arange(0, 4)
+    value = tl.load(x + i)
+    tl.store(out + i, -value)
+    tl.store(out + 4 + i, tl.abs(value))
+    tl.store(out + 8 + i, value * -1)
+    tl.store(out + 12 + i, ~value + 1)
+
+
+def test_the_least_int16_stays_negative_when_it_is_negated_and_widened(device):
+    x = torch.tensor([-32768, 32767, -5, 0], dtype=torch.int16)
+    out = torch.empty((4, 4), dtype=torch.int32, device=device)
+    negations[(1,)](x.to(device), out)
+    assert torch.equal(out.cpu(), torch.stack([-x, x.abs(), -x, -x]).int())
+
+
+@despina.jit
+def product_of_zeros(x, out):
+    square = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+    right = tl.load(x + square)
+    tl.store(out + square, tl.dot(tl.zeros((32, 32), tl.float8e5), right) + tl.dot(right, right))
+
+
+@pytest.mark.backends("sim:sm_90", "cuda")
+def test_ptxas_is_not_left_to_widen_8_bit_floats(device):
+    x = torch.randint(-2, 3, (32, 32)).float()
+    out = torch.empty((32, 32), device=device)
+    compiled = product_of_zeros[(1,)](x.to(torch.float8_e5m2).to(device), out)
+    assert torch.equal(out.cpu(), x @ x)
+    if compiled.metadata.target.arch == 90:
+        assert ".e5m2.e5m2" not in compiled.asm["ptx"]

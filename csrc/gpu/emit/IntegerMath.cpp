@@ -2,8 +2,10 @@
 #include "gpu/emit/Displacement.h"
 #include "gpu/emit/Elementwise.h"
 #include "gpu/emit/Packing.h"
+#include "gpu/emit/ptx/Integers.h"
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/PatternMatch.h>
 
 using namespace llvm;
 namespace arith = mlir::arith;
@@ -195,6 +197,17 @@ static bool hasUpperHalf(mlir::Operation *multiply) {
   });
 }
 
+/// Whether LLVM or ptxas may make a negation of this.
+static bool mayNegate(Opcode opcode, Operands x) {
+  using namespace PatternMatch;
+  auto either = [&](auto pattern) { return match(x[0], pattern) || match(x[1], pattern); };
+  if (opcode == Opcode::Sub)
+    return !isa<Constant>(x[1]);
+  if (opcode == Opcode::Mul || opcode == Opcode::SDiv)
+    return either(m_Negative());
+  return opcode == Opcode::Add && either(m_Not(m_Value()));
+}
+
 static Registers emitBinary(Emitter &emitter, mlir::Operation *op, Opcode opcode) {
   IRBuilder<> &ir = emitter.ir;
   unsigned bits = tile::elementBits(op->getResult(0).getType());
@@ -206,7 +219,10 @@ static Registers emitBinary(Emitter &emitter, mlir::Operation *op, Opcode opcode
     });
   if (bits >= 32 && is_contained({Opcode::Add, Opcode::Sub, Opcode::Mul, Opcode::Shl}, opcode))
     return emitLinear(emitter, op, opcode);
-  return mapRegisters(emitter, op, [&](Operands x) { return binary(ir, opcode, x[0], x[1]); });
+  return mapRegisters(emitter, op, [&](Operands x) {
+    Value *result = binary(ir, opcode, x[0], x[1]);
+    return bits == 16 && mayNegate(opcode, x) ? ptx::wrapped16(ir, result) : result;
+  });
 }
 
 static CmpInst::Predicate predicateOf(arith::CmpIOp op) {
@@ -232,8 +248,10 @@ Registers emitIntegerMath(Emitter &emitter, mlir::Operation *op) {
   if (isa<tile::MultiplyHighOp>(op))
     return each([&](Operands x) { return multiplyHigh(ir, x); });
   if (isa<mlir::math::AbsIOp>(op))
-    return each(
-        [&](Operands x) { return ir.CreateBinaryIntrinsic(Intrinsic::abs, x[0], ir.getFalse()); });
+    return each([&](Operands x) {
+      Value *size = ir.CreateBinaryIntrinsic(Intrinsic::abs, x[0], ir.getFalse());
+      return size->getType()->isIntegerTy(16) ? ptx::wrapped16(ir, size) : size;
+    });
 
   Type *type = emitter.typeOf(op->getResult(0).getType());
   if (isa<arith::ExtSIOp>(op)) {
