@@ -103,6 +103,8 @@ void Emitter::emitAlone(const Step &step) {
       })
       .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CompareExchangeOp>(
           [&](auto) { emitScalarAccess(*this, op); })
+      // A program is one thread, but other programs may rely on the order of its accesses.
+      .Case([&](tile::BarrierOp) { builder.CreateFence(llvm::AtomicOrdering::AcquireRelease); })
       .Case([&](tile::DotOp) { emitProduct(*this, step); })
       .Case<tile::ReduceOp, tile::ScanOp>([&](auto) { emitSerialCombining(*this, op); })
       .Case([&](tile::HistogramOp histogram) { emitHistogram(*this, histogram); })

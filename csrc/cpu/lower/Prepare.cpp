@@ -80,7 +80,7 @@ void prepare(func::FuncOp kernel) {
   for (Operation *op : ops)
     TypeSwitch<Operation *>(op)
         .Case([](tile::HintOp hint) { tile::replace(hint, hint.getSource()); })
-        .Case<tile::AssumeOp, tile::BarrierOp>([](auto idle) { idle.erase(); })
+        .Case([](tile::AssumeOp promise) { promise.erase(); })
         .Case<tile::ReduceOp, tile::ScanOp>([](auto combining) { prepareCombining(combining); });
 }
 

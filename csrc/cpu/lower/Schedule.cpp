@@ -109,6 +109,8 @@ private:
     Step &step = prependStep(op->getBlock(), parent);
     step.ops = {op};
     step.effects = tile::effectsOf(op);
+    if (op->walk([](tile::AssertOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      mayStop.insert(&step);
     bool movesTiles =
         isa<scf::ForOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp, tile::ReshapeOp>(op);
     for (OpOperand &use : op->getOpOperands()) {
@@ -232,6 +234,8 @@ private:
           !areApart(effects.reads, crossed.writes) || !areApart(effects.writes, crossed.reads) ||
           !areApart(effects.writes, crossed.writes))
         return false;
+      if (!effects.writes.empty() && mayStop.contains(&step))
+        return false;
       if (&step == &target)
         break;
     }
@@ -246,6 +250,8 @@ private:
   const Options &options;
   /// The steps of a value's own block that read it.
   DenseMap<Value, SmallVector<Reader, 2>> readers;
+  /// The steps that hold an assertion. Whoever sees it fail expects the earlier writes to be done.
+  DenseSet<const Step *> mayStop;
 };
 
 Schedule::Schedule(func::FuncOp kernel, const Recomputation &recomputation,

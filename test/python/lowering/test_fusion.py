@@ -29,6 +29,63 @@ def test_a_whole_load_precedes_a_store_through_another_argument(device, shift):
 
 
 @despina.jit
+def shift_kernel(from_ptr, to_ptr):
+    index = tl.arange(0, 256)
+    x = tl.load(from_ptr + index)
+    tl.debug_barrier()
+    tl.store(to_ptr + index, x)
+
+
+def test_a_barrier_orders_accesses_beyond_the_views_that_were_passed(device):
+    memory = torch.arange(257.0)
+    shift_kernel[(1,)](memory[0], memory[1])
+    assert torch.equal(memory[1:], torch.arange(256.0))
+
+
+@despina.jit
+def publish_kernel(data_ptr, ready_ptr, seen_ptr, copy_ptr, later_ptr):
+    index = tl.arange(0, 64)
+    if tl.program_id(0) == 1:
+        tl.store(data_ptr + index, 1)
+        tl.debug_barrier()
+        tl.atomic_xchg(ready_ptr, 1, sem="relaxed")
+        while tl.atomic_add(seen_ptr, 0, sem="relaxed") == 0:
+            pass
+        tl.store(later_ptr + index, 2)
+    else:
+        while tl.load(ready_ptr, volatile=True) == 0:
+            pass
+        tl.store(copy_ptr + index, tl.load(data_ptr + index))
+        tl.atomic_xchg(seen_ptr, 1)
+
+
+def test_another_program_sees_what_was_stored_before_a_barrier(device):
+    data, ready, seen, copy, later = torch.zeros(5, 64, dtype=torch.int32)
+    publish_kernel[(2,)](data, ready, seen, copy, later)
+    assert copy.tolist() == [1] * 64
+
+
+@despina.jit(debug=True)
+def checked_kernel(before_ptr, after_ptr, n, IN_LOOP: tl.constexpr):
+    index = tl.arange(0, 64)
+    tl.store(before_ptr + index, 1)
+    if IN_LOOP:
+        for trip in range(n):
+            tl.device_assert(trip < 2, "too many")
+    else:
+        tl.device_assert(n < 3, "too many")
+    tl.store(after_ptr + index, 2)
+
+
+@pytest.mark.parametrize("in_loop", [False, True])
+def test_a_failed_assertion_keeps_the_stores_before_it_and_no_others(device, in_loop):
+    before, after = torch.zeros(2, 64, dtype=torch.int32)
+    with pytest.raises(despina.runtime.errors.ExecutionError, match="too many"):
+        checked_kernel[(1,)](before, after, 3, in_loop)
+    assert (before.tolist(), after.tolist()) == ([1] * 64, [0] * 64)
+
+
+@despina.jit
 def rotate_kernel(x_ptr, sum_ptr):
     index = tl.arange(0, 128)
     x = tl.load(x_ptr + index)
