@@ -312,6 +312,8 @@ class CompiledKernel:
 
     @cached_property
     def _assembly(self) -> tuple[bytes, str]:
+        if self._native.is_host_code:
+            raise ValueError(f"kernel '{self.name}' is compiled for a CPU, so it has no PTX")
         binary = self._binary
         if binary["cubin"]:
             return binary["cubin"], binary["log"]

@@ -173,3 +173,8 @@ def test_nothing_is_timed_when_only_gpu_options_differ():
     configs = [despina.Config({"ROUNDS": 1}, num_stages=n, pre_hook=calls.append) for n in (1, 2)]
     despina.autotune(configs, key=[])(despina.jit(add_repeatedly))[(1,)](torch.zeros(2).int())
     assert len(calls) == 1
+
+
+def test_it_has_no_assembler_log():
+    with pytest.raises(ValueError, match="compiled for a CPU"):
+        _ = launch(despina.jit(double)).assembler_log
