@@ -6,12 +6,20 @@ namespace despina::python {
 
 namespace {
 
-int noteChange(PyDict_WatchEvent, PyObject *, PyObject *key, PyObject *) {
+/// Python 3.13.0 does not report assignments to an object's attributes.
+bool reportsAttributes() { return Py_Version >> 8 != 0x030D00; }
+
+int noteItem(PyDict_WatchEvent, PyObject *, PyObject *, PyObject *) {
+  ++edition;
+  return 0;
+}
+
+int noteAttribute(PyDict_WatchEvent, PyObject *, PyObject *key, PyObject *) {
   edition += key != interned<"best_config">() && key != interned<"nargs">();
   return 0;
 }
 
-int noteChange(PyTypeObject *) {
+int noteClass(PyTypeObject *) {
   ++edition;
   return 0;
 }
@@ -23,20 +31,28 @@ bool succeeded(int status) {
   return status >= 0;
 }
 
+/// Python reports a change only to a class that has a version number, and those can run out.
+bool watchClass(PyTypeObject *type) {
+  static const int watcher = PyType_AddWatcher(noteClass);
+  return succeeded(watcher) &&
+         succeeded(PyType_Watch(watcher, reinterpret_cast<PyObject *>(type))) &&
+         PyUnstable_Type_AssignVersionTag(type);
+}
+
 } // namespace
 
 bool watchItems(py::handle dictionary) {
-  static const int watcher = PyDict_AddWatcher(noteChange);
+  static const int watcher = PyDict_AddWatcher(noteItem);
   return succeeded(watcher) && succeeded(PyDict_Watch(watcher, dictionary.ptr()));
 }
 
 bool watchAttributes(py::handle object) {
-  static const int watcher = PyType_AddWatcher(noteChange);
-  if (!succeeded(watcher) || !succeeded(PyType_Watch(watcher, py::type::handle_of(object).ptr())))
+  static const int watcher = PyDict_AddWatcher(noteAttribute);
+  if (!succeeded(watcher) || !reportsAttributes() || !watchClass(Py_TYPE(object.ptr())))
     return false;
   const auto attributes =
       py::reinterpret_steal<py::object>(PyObject_GenericGetDict(object.ptr(), nullptr));
-  return succeeded(attributes ? 0 : -1) && watchItems(attributes);
+  return succeeded(attributes ? 0 : -1) && succeeded(PyDict_Watch(watcher, attributes.ptr()));
 }
 
 #else

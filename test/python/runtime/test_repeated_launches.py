@@ -89,6 +89,44 @@ def test_a_patched_class_shows_at_the_next_launch(kind, monkeypatch):
     assert settled(tuner) == 102
 
 
+def test_a_class_may_be_patched_more_often_than_python_numbers_its_versions(monkeypatch):
+    kernel = despina.jit(add_to)
+    for count in range(1100):
+        monkeypatch.setattr(JITFunction, "patches", count, raising=False)
+        assert kernel.patches == count
+    assert settled(kernel) == 1002
+    monkeypatch.setattr(JITFunction, "run", lambda *_, **__: None)
+    assert settled(kernel) == 0
+
+
+@pytest.mark.parametrize(
+    ("pick", "method", "expected"),
+    [
+        (lambda tuner: tuner, "run", 0),
+        (lambda tuner: tuner.fn, "run", 0),
+        (lambda tuner: tuner.configs[0], "all_kwargs", 7),
+    ],
+)
+def test_a_change_of_class_shows_at_the_next_launch(pick, method, expected):
+    tuner = tuned()
+    changed = pick(tuner)
+    subclass = type("Subclass", (type(changed),), {method: lambda *_, **__: {"ADDED": 5}})
+    assert settled(tuner) == 102
+    changed.__class__ = subclass
+    assert settled(tuner) == expected
+
+
+def test_a_parameter_may_share_its_name_with_an_attribute_of_the_autotuner():
+    @despina.autotune([despina.Config({"nargs": 100})], key=[])
+    @despina.jit
+    def kernel(out, n, nargs: tl.constexpr):
+        tl.store(out, n + nargs)
+
+    assert settled(kernel) == 102
+    kernel.configs[0].kwargs["nargs"] = 5
+    assert settled(kernel) == 7
+
+
 def test_hooks_that_are_added_late_hear_of_every_launch():
     tuner, heard = tuned(), []
     settled(tuner)
