@@ -50,7 +50,7 @@ def _one_per_axis(tile: tensor, index: Any) -> list[Any]:
     # Triton lets a `:` with no axis left do nothing, and kernels rely on it.
     spare = named[len(tile.shape) :]
     if not all(_is_whole(entries[place]) for place in spare):
-        raise ValueError(f"too many indices for {tile}: got {len(named)}")
+        raise ValueError(f"unsupported tensor index: too many indices for {tile}: got {len(named)}")
     rest = [_WHOLE] * (len(tile.shape) - len(named))
     expanded: list[Any] = []
     for place, entry in enumerate(entries):
