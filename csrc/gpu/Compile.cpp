@@ -29,6 +29,7 @@ public:
     run("attach-hints", tile::attachHints);
     run("scout-exits", scoutExits);
     run("simplify", tile::simplify);
+    run("legalize-combiners", legalizeCombiners);
     run("scalarize-induction", tile::scalarizeInduction);
     run("narrow-loads", tile::narrowLoads);
     run("fuse-accumulators", tile::fuseAccumulators);

@@ -4,7 +4,6 @@
 #include "frontend/semantics/Conversions.h"
 #include "frontend/semantics/Keywords.h"
 #include "frontend/semantics/Shapes.h"
-#include "tile/analysis/Combiners.h"
 
 namespace despina::frontend {
 
@@ -41,9 +40,6 @@ Builder::Body buildCombiner(const std::vector<Value> &sources, const Combiner &c
       throw Mistake("the combining function must return ", dtype, ", got ", result);
     result = cast(result, dtype);
   }
-  if (const char *work = tile::collectiveWorkIn(block))
-    throw Mistake("the combining function works on scalars, and cannot use ", work,
-                  "\nhelp: compute what it needs outside, and let a lambda read the scalar");
   return {block, handlesOf(results)};
 }
 

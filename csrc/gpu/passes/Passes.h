@@ -8,6 +8,7 @@ namespace despina::gpu {
 using Pass = void(mlir::func::FuncOp kernel, Context &context);
 
 Pass scoutExits;
+Pass legalizeCombiners;
 Pass unrollLoops;
 Pass legalizeDots;
 Pass padTiles;
