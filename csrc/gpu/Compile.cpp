@@ -9,8 +9,6 @@
 #include "tile/analysis/Accesses.h"
 #include "tile/passes/Passes.h"
 
-#include <llvm/ADT/StringExtras.h>
-
 using namespace mlir;
 
 namespace despina::gpu {
@@ -187,15 +185,11 @@ private:
 
 } // namespace
 
-bool isFastPath(std::string_view name) { return llvm::is_contained(fastpath::All, name); }
+std::span<const std::string_view> fastPaths() { return fastpath::All; }
 
 Kernel compile(tile::Module &module, const Options &options) {
   require(llvm::isPowerOf2_32(options.numWarps) && options.numWarps <= WarpSize,
           "num_warps is a power of two up to 32");
-  for (const std::string &name : options.disabled)
-    if (!isFastPath(name))
-      throw std::invalid_argument("DESPINA_DISABLE names '" + name + "', but the fast paths are " +
-                                  llvm::join(fastpath::All, ", "));
   module.context().loadDialect<GpuDialect>();
   return Pipeline(module, options).compile();
 }

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 
 namespace despina::gpu {
 
-/// Whether DESPINA_DISABLE may give `name` to this back end.
-bool isFastPath(std::string_view name);
+/// The names that DESPINA_DISABLE may give to this back end. It ignores any other.
+std::span<const std::string_view> fastPaths();
 
 } // namespace despina::gpu

@@ -1,5 +1,9 @@
 #include "tile/LlvmSetup.h"
 
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/Verifier.h>
 #include <llvm/InitializePasses.h>
 #include <llvm/PassRegistry.h>
 #include <llvm/Support/ErrorHandling.h>
@@ -36,6 +40,29 @@ void setUpLlvm(void (*registerTarget)()) {
   }
   if (registered.insert(registerTarget).second)
     registerTarget();
+}
+
+void LlvmErrors::collectFrom(LLVMContext &context) {
+  auto collect = [](const DiagnosticInfo *diagnostic, void *errors) {
+    if (diagnostic->getSeverity() != DS_Error)
+      return;
+    raw_string_ostream out(*static_cast<std::string *>(errors));
+    DiagnosticPrinterRawOStream printer(out);
+    diagnostic->print(printer);
+    out << "\n";
+  };
+  context.setDiagnosticHandlerCallBack(collect, &text);
+}
+
+void LlvmErrors::verify(const Module &module) {
+  raw_string_ostream out(text);
+  verifyModule(module, &out);
+  throwIfAny();
+}
+
+void LlvmErrors::throwIfAny() const {
+  if (!text.empty())
+    throw CompilerBug("LLVM rejected the kernel: " + text);
 }
 
 } // namespace despina

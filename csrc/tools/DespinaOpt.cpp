@@ -1,9 +1,6 @@
 // despina-opt: runs passes on IR text, for tests and for studying one pass.
 //
-//   despina-opt FILE [--arch=90] [--num-warps=4] [--num-stages=3] [--disable=PATH] [--general]
-//                    [--PASS]...
-//
-// FILE holds one function, or several between lines of "// -----". Remarks are printed as
+// Its file holds one function, or several between lines of "// -----". Remarks are printed as
 // comments before each.
 //
 // A reproducer, or a dump's `.input` file, brings its own options. With no pass named it is
@@ -53,6 +50,7 @@ const std::map<llvm::StringRef, Pass> &passes() {
              });
        }},
       {"scout-exits", gpu::scoutExits},
+      {"legalize-combiners", gpu::legalizeCombiners},
       {"unroll-loops", gpu::unrollLoops},
       {"legalize-dots", gpu::legalizeDots},
       {"pad-tiles", gpu::padTiles},
@@ -77,6 +75,13 @@ const std::map<llvm::StringRef, Pass> &passes() {
   return table;
 }
 
+std::string usage() {
+  return "usage: despina-opt FILE [--arch=90] [--num-warps=4] [--num-stages=3] [--disable=PATH] "
+         "[--general] [--PASS]...\nThe paths are " +
+         llvm::join(gpu::fastpath::All, ", ") + "\nThe passes are " +
+         llvm::join(llvm::make_first_range(passes()), ", ");
+}
+
 struct Request {
   std::string file = "-";
   gpu::Options options;
@@ -90,19 +95,20 @@ Request parseArguments(llvm::ArrayRef<char *> arguments, const gpu::Options &usu
                                                 {"num-stages", &request.options.numStages}};
   for (llvm::StringRef argument : arguments) {
     if (!argument.consume_front("--")) {
+      if (request.file != "-")
+        throw std::invalid_argument("two files are named, but one is read");
       request.file = argument;
       continue;
     }
     auto [name, value] = argument.split('=');
     if (name == "general")
       request.options.general = true;
-    else if (name == "disable")
+    else if (name == "disable" && llvm::is_contained(gpu::fastpath::All, std::string_view(value)))
       request.options.disabled.emplace(value);
     else if (passes().contains(name))
       request.passes.push_back(name);
     else if (!numbers.contains(name) || value.getAsInteger(10, *numbers[name]))
-      throw std::invalid_argument("bad option --" + argument.str() + "; the passes are " +
-                                  llvm::join(llvm::make_first_range(passes()), ", "));
+      throw std::invalid_argument("bad option --" + argument.str() + "\n" + usage());
   }
   return request;
 }
@@ -125,6 +131,10 @@ void process(const std::string &text, const Request &request) {
 
 int main(int argc, char **argv) try {
   const llvm::ArrayRef<char *> arguments(argv + 1, argc - 1);
+  if (llvm::is_contained(arguments, llvm::StringRef("--help"))) {
+    llvm::outs() << usage() << "\n";
+    return 0;
+  }
   Request request = parseArguments(arguments);
   auto file = llvm::MemoryBuffer::getFileOrSTDIN(request.file);
   if (!file)

@@ -73,8 +73,6 @@ def test_the_report_names_every_fast_path():
     with pytest.raises(ValueError, match="the fast paths are") as refusal:
         run(Program(0, ("pass",), {}, (1,), {}, disabled=("nothing",)), "sim:sm_90")
     names = str(refusal.value).partition("the fast paths are ")[2].split(", ")
-    header = (ROOT / "csrc/cpu/Compile.h").read_text()
-    names += re.findall(r'string_view \w+ = "([\w-]+)"', header)
     assert set(names) == set(coverage.FAST_PATHS)
 
 

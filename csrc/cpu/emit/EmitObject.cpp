@@ -5,11 +5,8 @@
 
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
-#include <llvm/IR/DiagnosticInfo.h>
-#include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
-#include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/BuryPointer.h>
 #include <llvm/Support/TargetSelect.h>
@@ -56,14 +53,12 @@ public:
       : target(target), machine(makeMachine(target)), module("kernel", context) {
     module.setTargetTriple(machine->getTargetTriple());
     module.setDataLayout(machine->createDataLayout());
-    context.setDiagnosticHandlerCallBack(collectError, &errors);
+    errors.collectFrom(context);
   }
 
   void translate(function_ref<void(Module &)> fill) {
     fill(module);
-    raw_string_ostream out(errors);
-    verifyModule(module, &out);
-    throwErrors();
+    errors.verify(module);
     linkLibrary(module);
     for (Function &function : module)
       if (!function.isDeclaration())
@@ -124,26 +119,12 @@ private:
     require(!machine->addPassesToEmitFile(writer.passes, writer.stream, nullptr, kind),
             "LLVM can write host code");
     writer.passes.run(source);
-    throwErrors();
+    errors.throwIfAny();
     return writer.bytes.str().str();
   }
 
-  static void collectError(const DiagnosticInfo *diagnostic, void *errors) {
-    if (diagnostic->getSeverity() != DS_Error)
-      return;
-    raw_string_ostream out(*static_cast<std::string *>(errors));
-    DiagnosticPrinterRawOStream printer(out);
-    diagnostic->print(printer);
-    out << "\n";
-  }
-
-  void throwErrors() const {
-    if (!errors.empty())
-      throw CompilerBug("LLVM rejected the kernel: " + errors);
-  }
-
   const Target &target;
-  std::string errors;
+  LlvmErrors errors;
   LLVMContext context;
   std::unique_ptr<TargetMachine> machine;
   Module module;

@@ -3,11 +3,8 @@
 #include "tile/LlvmSetup.h"
 
 #include <llvm/Analysis/TargetTransformInfo.h>
-#include <llvm/IR/DiagnosticInfo.h>
-#include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
-#include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/BuryPointer.h>
 #include <llvm/Support/CommandLine.h>
@@ -84,7 +81,7 @@ public:
       : machine(makeMachine(target)), module("kernel", context) {
     module.setTargetTriple(machine->getTargetTriple());
     module.setDataLayout(machine->createDataLayout());
-    context.setDiagnosticHandlerCallBack(collectError, &errors);
+    errors.collectFrom(context);
   }
 
   void translate(mlir::func::FuncOp kernel, const LaunchRecipe &recipe,
@@ -92,9 +89,7 @@ public:
     Emitter emitter(module, kernel, recipe, options);
     emitter.emitBlock(kernel.front());
     emitter.finish();
-    raw_string_ostream out(errors);
-    verifyModule(module, &out);
-    throwErrors();
+    errors.verify(module);
   }
 
   /// The emitter has folded what it could, and ptxas optimises again, so little is left to do.
@@ -118,26 +113,12 @@ public:
         !machine->addPassesToEmitFile(generator, ptxStream, nullptr, CodeGenFileType::AssemblyFile),
         "LLVM can write PTX");
     generator.run(module);
-    throwErrors();
+    errors.throwIfAny();
     return ptx.str().str();
   }
 
 private:
-  static void collectError(const DiagnosticInfo *diagnostic, void *errors) {
-    if (diagnostic->getSeverity() != DS_Error)
-      return;
-    raw_string_ostream out(*static_cast<std::string *>(errors));
-    DiagnosticPrinterRawOStream printer(out);
-    diagnostic->print(printer);
-    out << "\n";
-  }
-
-  void throwErrors() const {
-    if (!errors.empty())
-      throw CompilerBug("LLVM rejected the kernel: " + errors);
-  }
-
-  std::string errors;
+  LlvmErrors errors;
   SmallString<0> ptx;
   raw_svector_ostream ptxStream{ptx};
   LLVMContext context;

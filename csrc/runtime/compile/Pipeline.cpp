@@ -119,27 +119,25 @@ auto generate(const Compilation &compilation, auto backEnd)
   }
 }
 
-/// One DESPINA_DISABLE serves the tensors of every device.
-bool isHostFastPath(std::string_view name) {
-  return std::ranges::count(cpu::fastpath::All, name) > 0;
-}
-
-void checkHostFastPaths(const gpu::Options &options) {
+/// One DESPINA_DISABLE serves the tensors of every device, so a name may be the `other` back end's.
+void checkFastPaths(const gpu::Options &options, std::span<const std::string_view> own,
+                    std::span<const std::string_view> other) {
+  std::vector<std::string_view> known(own.begin(), own.end());
+  std::ranges::copy_if(other, std::back_inserter(known),
+                       [&](std::string_view name) { return !std::ranges::count(own, name); });
   for (const std::string &name : options.disabled) {
-    if (isHostFastPath(name) || gpu::isFastPath(name))
+    if (std::ranges::count(known, name))
       continue;
     std::string message = "DESPINA_DISABLE names '" + name + "', but the fast paths are ";
-    for (const std::string_view known : cpu::fastpath::All)
-      message.append(known == *std::begin(cpu::fastpath::All) ? "" : ", ").append(known);
+    for (const std::string_view path : known)
+      message.append(path == known.front() ? "" : ", ").append(path);
     throw UsageError(message);
   }
 }
 
 gpu::Kernel generatePtx(const Compilation &compilation) {
-  gpu::Options options = compilation.options;
-  std::erase_if(options.disabled, [](const std::string &name) {
-    return isHostFastPath(name) && !gpu::isFastPath(name);
-  });
+  const gpu::Options &options = compilation.options;
+  checkFastPaths(options, gpu::fastPaths(), cpu::fastpath::All);
   return generate(compilation, [&](tile::Module &module) { return gpu::compile(module, options); });
 }
 
@@ -152,7 +150,7 @@ std::string hostEntryName(const Compilation &compilation) {
 
 HostBinary buildForHost(const Compilation &compilation) {
   const gpu::Options &given = compilation.options;
-  checkHostFastPaths(given);
+  checkFastPaths(given, cpu::fastpath::All, gpu::fastPaths());
   const cpu::Options options{.target = *compilation.target.processor,
                              .entry = hostEntryName(compilation),
                              .fuseMultiplyAdd = given.fuseMultiplyAdd,
