@@ -153,9 +153,11 @@ private:
         }))
       followsOwner.insert(op);
     if (waitsInside) {
-      // An atomic or a volatile load is over before the wait that shares its result.
       pending = {};
-      accesses = {accesses.shared};
+      // An atomic or a volatile load is over before the wait that shares its result, but a
+      // combiner runs again after it.
+      if (!op->getNumRegions())
+        accesses = {accesses.shared};
       accesses.shared.back().writes = false;
     } else if (ownership) {
       accesses = {.owned = {{*ownership, accesses.reads, accesses.writes}}};

@@ -2,9 +2,9 @@
 //
 //   reduce(x, (a, b) => a + b + sum(y))   ==>   s = sum(y); reduce(x, (a, b) => a + b + s)
 //
-// Threads run a combiner on different values, and take different branches in it. Tiles, atomics and
-// volatile loads would mix those values up, so what cannot be moved out is refused. A barrier there
-// orders nothing, and could hang, so it is dropped.
+// Threads run a combiner on different values, and take different branches in it. Tiles, stores,
+// atomics and volatile loads would mix those values up, so what cannot be moved out is refused. A
+// barrier there orders nothing, and could hang, so it is dropped.
 //
 // Requires: no dead code, which would be refused needlessly.
 #include "gpu/passes/Passes.h"
@@ -17,10 +17,14 @@ namespace despina::gpu {
 /// What about `op` needs all of a program's threads; null if nothing does.
 static const char *collectiveWorkOf(Operation *op) {
   auto isSpread = [](Type type) { return llvm::product_of(tile::shapeOf(type)) > 1; };
-  if (llvm::any_of(op->getOperandTypes(), isSpread))
+  // These pass through shared memory even if they have one element.
+  if (llvm::any_of(op->getOperandTypes(), isSpread) ||
+      isa<tile::GatherOp, tile::DotOp, tile::HistogramOp>(op))
     return "a tile that depends on its arguments or on memory";
   if (isa<tile::AtomicOp, tile::CompareExchangeOp>(op))
     return "an atomic";
+  if (isa<tile::StoreOp, tile::WriteOp>(op))
+    return "a store";
   auto load = dyn_cast<tile::LoadOp>(op);
   return load && load.getIsVolatile() ? "a volatile load" : nullptr;
 }

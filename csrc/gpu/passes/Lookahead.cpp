@@ -13,8 +13,8 @@ bool holdsLoadsBack(Operation *scope) {
   auto synchronizes = [](Operation *op) {
     return !op->getNumRegions() && tile::effectsOf(op).synchronizes;
   };
-  auto any = [](Operation *root, function_ref<bool(Operation *)> holds) {
-    return root->walk([&](Operation *op) { return WalkResult(failure(holds(op))); })
+  auto any = [](Operation *root, function_ref<bool(Operation *)> test) {
+    return root->walk([&](Operation *op) { return WalkResult(failure(test(op))); })
         .wasInterrupted();
   };
   if (!any(scope, synchronizes))
@@ -30,7 +30,9 @@ const char *whyNotAhead(tile::LoadOp load, scf::ForOp loop, tile::GuardBuilder &
   // A loop that has been pipelined had no barrier but the pipeline's own.
   if (loop.getOps<AsyncCopyOp>().empty() && holdsLoadsBack(loop))
     return "the loop synchronises with other threads or programs";
-  Slice slice(loop.getRegion());
+  if (holds<tile::AssertOp>(loop.getRegion()))
+    return "an assertion in the loop may guard it";
+  DependenceSlice slice(loop.getRegion());
   slice.add(load.getOperation());
   tile::Targets read;
   for (Operation *op : slice.operations()) {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "gpu/passes/Context.h"
-#include "gpu/passes/Slice.h"
+#include "gpu/passes/DependenceSlice.h"
 
 namespace despina::gpu {
 
@@ -45,7 +45,7 @@ private:
 
   mlir::scf::ForOp loop;
   llvm::SmallVector<mlir::Value> wanted;
-  std::optional<Slice> slice;
+  std::optional<DependenceSlice> slice;
   /// The positions of the carried values that the slice reads.
   llvm::SmallVector<unsigned> carried;
   /// Whether the next iteration exists, its index, and its carried values.

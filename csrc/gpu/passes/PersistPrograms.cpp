@@ -9,16 +9,16 @@
 // every program makes the same number of trips; otherwise the hardware balances the load better.
 //
 // Requires: every guard that bounds a program id has been made.
+#include "gpu/passes/DependenceSlice.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
-#include "gpu/passes/Slice.h"
 
 using namespace mlir;
 
 namespace despina::gpu {
 
 static bool hasEqualTrips(func::FuncOp kernel, ArrayRef<Operation *> reads) {
-  Slice control(kernel.getBody());
+  DependenceSlice control(kernel.getBody());
   for (Operation *read : reads)
     control.add(read->getParentOp());
   return llvm::none_of(control.operations(), llvm::IsaPred<tile::ProgramIdOp, tile::LoadOp>);

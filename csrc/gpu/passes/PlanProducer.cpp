@@ -8,12 +8,12 @@
 // Requires: dots legalised; no layouts assigned.
 // Ensures:  those loads are `gpu.tma_read`s, with their maps in the recipe, or `gpu.produced`.
 #include "gpu/layout/Swizzle.h"
+#include "gpu/passes/DependenceSlice.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/LayoutChoice.h"
 #include "gpu/passes/Lookahead.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
-#include "gpu/passes/Slice.h"
 #include "tile/analysis/Accesses.h"
 #include "tile/analysis/Effects.h"
 #include "tile/analysis/TensorMaps.h"
@@ -74,6 +74,8 @@ const char *whyNotKernel(func::FuncOp kernel, const Context &context) {
     return "num_warps is not 4 or 8";
   if (context.options.maxRegisters)
     return "maxnreg fixes the registers of all warps alike";
+  if (holds<tile::AssertOp>(kernel.getBody()))
+    return "it would read ahead of the kernel's assertions";
   return holdsLoadsBack(kernel) ? "the kernel synchronises with other threads or programs"
                                 : nullptr;
 }
@@ -155,7 +157,7 @@ private:
                              tile::GuardBuilder &guards) {
     if (auto loop = read->getParentOfType<scf::ForOp>(); loop && context.stagesFor(loop) < 2)
       return "num_stages is 1";
-    Slice slice(kernel.getBody());
+    DependenceSlice slice(kernel.getBody());
     slice.add(read->getParentOp());
     for (Value value : place)
       slice.add(value);

@@ -28,7 +28,7 @@ static unsigned registersFor(tile::LoadOp load) {
 
 /// The loads whose results the loop's copies wait for; or all, if the user asked for a pipeline.
 static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop, Context &context) {
-  Slice urgent(loop.getRegion());
+  DependenceSlice urgent(loop.getRegion());
   for (Operation &op : loop.getOps())
     if (isa<AsyncCopyOp>(op) || (isa<tile::LoadOp>(op) && loop->hasAttr(tile::NumStagesAttr)))
       urgent.add(&op);

@@ -1,7 +1,7 @@
 #include "gpu/passes/Rewriting.h"
 
 #include "gpu/layout/Swizzle.h"
-#include "gpu/passes/Slice.h"
+#include "gpu/passes/DependenceSlice.h"
 #include "tile/analysis/Accesses.h"
 
 #include <numeric>
@@ -84,7 +84,7 @@ static bool hasLastingEffect(Operation *op) {
 }
 
 void eraseDeadCode(func::FuncOp kernel) {
-  Slice live(kernel.getBody());
+  DependenceSlice live(kernel.getBody());
   kernel.getBody().walk([&](Operation *op) {
     // A while loop may be waiting for something, which is an effect.
     if (hasLastingEffect(op) || isa<scf::WhileOp>(op))

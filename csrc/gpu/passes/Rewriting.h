@@ -27,6 +27,14 @@ inline bool isProduced(mlir::Operation *op) {
   return mlir::isa<TmaReadOp>(op) || op->hasAttr(ProducedAttr);
 }
 
+template <typename... Ops>
+bool holds(mlir::Region &region) {
+  auto find = [](mlir::Operation *op) {
+    return mlir::WalkResult(mlir::failure(mlir::isa<Ops...>(op)));
+  };
+  return region.walk(find).wasInterrupted();
+}
+
 bool hasInnerLoop(mlir::scf::ForOp loop);
 
 /// Adds loop-carried values, which at first go round unchanged. Returns the new loop, whose body

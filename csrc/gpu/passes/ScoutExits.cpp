@@ -10,9 +10,9 @@
 //
 // Requires: the frontend's IR, in which a `for` that may leave early is an `scf.while`.
 // Ensures:  what the exits guarded is left for `simplify` to inline or drop.
+#include "gpu/passes/DependenceSlice.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
-#include "gpu/passes/Slice.h"
 #include "tile/analysis/Effects.h"
 #include "tile/analysis/Values.h"
 #include "tile/ir/LoopAttributes.h"
@@ -67,14 +67,8 @@ std::optional<CountedLoop> asCounted(scf::WhileOp loop) {
   return counted;
 }
 
-template <typename... Ops>
-bool holds(Region &region) {
-  return region.walk([](Operation *op) { return WalkResult(failure(isa<Ops...>(op))); })
-      .wasInterrupted();
-}
-
 /// Adds what decides the exit, in this trip or through the carried values in a later one.
-void addExit(Slice &slice, CountedLoop counted) {
+void addExit(DependenceSlice &slice, CountedLoop counted) {
   slice.add(counted.next(CountedLoop::Counter));
   slice.add(counted.next(counted.stops));
   for (bool grew = true; std::exchange(grew, false);) {
@@ -89,7 +83,7 @@ void addExit(Slice &slice, CountedLoop counted) {
   }
 }
 
-const char *whyNotScouted(const Slice &exit, scf::WhileOp loop) {
+const char *whyNotScouted(const DependenceSlice &exit, scf::WhileOp loop) {
   bool reads = false;
   for (Operation *op : exit.operations()) {
     if (isa<tile::LoadOp, tile::ReadOp>(op))
@@ -107,7 +101,7 @@ const char *whyNotScouted(const Slice &exit, scf::WhileOp loop) {
 }
 
 /// Gives the counter of the trip that leaves, or `upper` if none does.
-Value scout(OpBuilder &builder, CountedLoop counted, const Slice &exit) {
+Value scout(OpBuilder &builder, CountedLoop counted, const DependenceSlice &exit) {
   scf::WhileOp loop = counted.loop;
   auto copy = cast<scf::WhileOp>(builder.cloneWithoutRegions(*loop));
   IRMapping values;
@@ -162,7 +156,7 @@ void fillWithTrip(Block *block, CountedLoop counted, ValueRange carried, Value i
   assume(block->getTerminator()->getOperand(counted.stops), leaves, block);
 }
 
-void split(CountedLoop counted, const Slice &exit) {
+void split(CountedLoop counted, const DependenceSlice &exit) {
   scf::WhileOp loop = counted.loop;
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   Value end = scout(builder, counted, exit);
@@ -185,6 +179,9 @@ void split(CountedLoop counted, const Slice &exit) {
 void scoutExits(func::FuncOp kernel, Context &context) {
   if (!context.allows(fastpath::Scout) || !context.allows(fastpath::Pipeline))
     return;
+  // A slice copies a combiner whole, but knows only what its live ops use.
+  if (holds<scf::WhileOp>(kernel.getBody()))
+    eraseDeadCode(kernel);
   SmallVector<scf::WhileOp> loops;
   kernel.walk([&](scf::WhileOp loop) {
     Region &body = loop.getAfter();
@@ -194,7 +191,7 @@ void scoutExits(func::FuncOp kernel, Context &context) {
   });
   for (scf::WhileOp loop : loops) {
     std::optional<CountedLoop> counted = asCounted(loop);
-    Slice exit(loop.getAfter());
+    DependenceSlice exit(loop.getAfter());
     if (counted)
       addExit(exit, *counted);
     if (const char *reason = counted ? whyNotScouted(exit, loop) : "it is not a 'for' loop") {

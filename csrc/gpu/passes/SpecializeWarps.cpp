@@ -6,9 +6,9 @@
 //
 // Requires: no layouts assigned.
 #include "gpu/passes/Channels.h"
+#include "gpu/passes/DependenceSlice.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
-#include "gpu/passes/Slice.h"
 #include "tile/analysis/Accesses.h"
 
 using namespace mlir;
@@ -25,7 +25,7 @@ static unsigned stagesFor(Operation *read, Context &context) {
 
 /// Moves `ops` to a producer, with a copy of all that they depend on.
 static void splitOffProducer(func::FuncOp kernel, ArrayRef<Operation *> ops) {
-  Slice slice(kernel.getBody());
+  DependenceSlice slice(kernel.getBody());
   for (Operation *op : ops)
     slice.add(op);
   OpBuilder builder = OpBuilder::atBlockBegin(&kernel.front());

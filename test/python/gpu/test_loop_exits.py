@@ -120,6 +120,51 @@ def test_an_exit_that_cannot_be_foreseen(device, through_memory):
 
 
 @despina.jit
+def greater(a, b, weight):
+    _unused = a * weight
+    return tl.maximum(a, b)
+
+
+@despina.jit
+def until_greatest(a, b, flags, out):
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(1000):
+        weight = 3 * k + 1
+        row = tl.load(flags + k * 32 + tl.arange(0, 32))
+        if tl.reduce(row, 0, lambda x, y: greater(x, y, weight)) > 0:  # noqa: B023
+            break
+        total += product(a, b, k)
+    store(out, total)
+
+
+def test_an_exit_on_a_combiner_with_dead_code(device):
+    a, b, products = operands(3, device)
+    out = torch.zeros((SIDE, SIDE), device=device)
+    flags = (torch.arange(128, device=device) == 100).int()
+    until_greatest[(1,)](a, b, flags, out)
+    assert torch.equal(out.cpu(), products.sum(0))
+
+
+@despina.jit(debug=True)
+def asserted(a, b, out, n, valid):
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(n):
+        tl.device_assert(k < valid, "past the end")
+        total += product(a, b, k)
+    store(out, total)
+
+
+def test_a_failing_assertion_is_an_exit(device):
+    a, b, products = operands(3, device)
+    out = torch.zeros((SIDE, SIDE), device=device)
+    asserted[(1,)](a, b, out, 3, 3)
+    assert torch.equal(out.cpu(), products.sum(0))
+    if device == "cpu":  # on a card it would end the context
+        with pytest.raises(Exception, match="past the end"):
+            asserted[(1,)](a, b, out, 8, 3)
+
+
+@despina.jit
 def digits(out, start, end, step, FACTOR: tl.constexpr):
     code = tl.arange(0, 4).to(tl.int64)
     for i in tl.range(start, end, step, loop_unroll_factor=FACTOR):

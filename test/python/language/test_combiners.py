@@ -52,6 +52,18 @@ def by_volatile_loads(a, pointer, b, _):
     return tl.where(is_greater, a, b), pointer
 
 
+@despina.jit
+def after_a_store(a, pointer, b, _):
+    if (a == 200) | (b == 200):
+        tl.store(pointer, -1)
+    return tl.maximum(a, b), pointer
+
+
+@despina.jit
+def through_one_element(a, b):
+    return tl.sum(tl.flip(tl.full([1], a, tl.int32), 0)) + b
+
+
 def check_sums(device, combine, length):
     x = whole(length, dtype=torch.int32)
     sums = x.sum(dtype=torch.int32), x.cumsum(0, dtype=torch.int32)
@@ -94,6 +106,8 @@ def test_a_cpu_runs_any_combiner(device):
     memory = torch.randperm(256, dtype=torch.int32)
     assert greatest_index(by_volatile_loads, memory) == memory.argmax()
     assert greatest_index(after_an_atomic, memory) == memory[0] == 255
+    assert (greatest_index(after_a_store, memory), memory[0]) == (255, -1)
+    check_sums(device, through_one_element, 100)
 
 
 @pytest.mark.backends("sim:sm_90", "cuda")
@@ -105,3 +119,23 @@ def test_a_gpu_refuses_what_would_mix_up_its_threads(device):
         greatest_index(after_an_atomic, memory)
     with pytest.raises(despina.CompilationError, match="cannot use a volatile load"):
         greatest_index(by_volatile_loads, memory)
+    with pytest.raises(despina.CompilationError, match="cannot use a store"):
+        greatest_index(after_a_store, memory)
+    with pytest.raises(despina.CompilationError, match="cannot use a tile"):
+        check_sums(device, through_one_element, 100)
+
+
+@pytest.mark.backends("native", "sim:sm_80", "sim:sm_90", "cuda")
+@pytest.mark.parametrize("function", ["reduce", "associative_scan"])
+def test_a_later_store_waits_for_a_combiners_loads(device, function):
+    body = f"""
+    i = tl.arange(0, 1024)
+    sums = tl.{function}(tl.load(x + i), 0, lambda a, b: tl.load(table + (a + b) % 64))
+    tl.store(table + tl.arange(0, 64), 0)
+    tl.store(x + i, sums + 0 * i)
+    """
+    x = torch.randint(64, (1024,), dtype=torch.int32)
+    got, table = x.to(device, copy=True), torch.arange(64, dtype=torch.int32, device=device)
+    kernel_of("x, table", body)[(1,)](got, table, num_warps=8)
+    want = x.sum().expand(1024) if function == "reduce" else x.cumsum(0)
+    assert got.tolist() == (want % 64).tolist()

@@ -1,4 +1,4 @@
-#include "gpu/passes/Slice.h"
+#include "gpu/passes/DependenceSlice.h"
 
 using namespace mlir;
 
@@ -11,22 +11,22 @@ static bool covers(Region &scope, Region *region) {
   return region && (isa<func::FuncOp>(scope.getParentOp()) || scope.isAncestor(region));
 }
 
-void Slice::add(Operation *op) {
+void DependenceSlice::add(Operation *op) {
   visit(op);
   drain();
 }
 
-void Slice::add(Value value) {
+void DependenceSlice::add(Value value) {
   worklist.push_back(value);
   drain();
 }
 
-void Slice::drain() {
+void DependenceSlice::drain() {
   while (!worklist.empty())
     visit(worklist.pop_back_val());
 }
 
-void Slice::visit(Operation *op) {
+void DependenceSlice::visit(Operation *op) {
   if (ops.contains(op) || !covers(scope, op->getParentRegion()))
     return;
   ops.insert(op);
@@ -45,7 +45,7 @@ void Slice::visit(Operation *op) {
   }
 }
 
-void Slice::visit(Value value) {
+void DependenceSlice::visit(Value value) {
   if (!covers(scope, value.getParentRegion()) || !values.insert(value).second)
     return;
   if (auto argument = dyn_cast<BlockArgument>(value)) {
@@ -65,7 +65,7 @@ void Slice::visit(Value value) {
       worklist.push_back(yield.getOperand(result.getResultNumber()));
 }
 
-SmallVector<Operation *> Slice::operations() const {
+SmallVector<Operation *> DependenceSlice::operations() const {
   SmallVector<Operation *> ordered;
   scope.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (contains(op))
@@ -74,7 +74,7 @@ SmallVector<Operation *> Slice::operations() const {
   return ordered;
 }
 
-BitVector Slice::keptResults(Operation *op) const {
+BitVector DependenceSlice::keptResults(Operation *op) const {
   BitVector kept;
   for (Value result : op->getResults())
     kept.push_back(contains(result));
@@ -99,11 +99,11 @@ static Operation *createShell(OpBuilder &builder, Operation *op, const BitVector
   return builder.create(state);
 }
 
-void Slice::clone(OpBuilder &builder, IRMapping &mapping) const {
+void DependenceSlice::clone(OpBuilder &builder, IRMapping &mapping) const {
   cloneBlock(scope.front(), builder, mapping);
 }
 
-void Slice::cloneBlock(Block &block, OpBuilder &builder, IRMapping &mapping) const {
+void DependenceSlice::cloneBlock(Block &block, OpBuilder &builder, IRMapping &mapping) const {
   auto mapped = [&](Value value) { return mapping.lookupOrDefault(value); };
   for (Operation &op : block.without_terminator()) {
     if (!contains(&op))
@@ -130,10 +130,10 @@ void Slice::cloneBlock(Block &block, OpBuilder &builder, IRMapping &mapping) con
   }
 }
 
-void Slice::eraseRest() { eraseIn(scope.front()); }
+void DependenceSlice::eraseRest() { eraseIn(scope.front()); }
 
 // Going backward erases every user before what it uses.
-void Slice::eraseIn(Block &block) {
+void DependenceSlice::eraseIn(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (op.hasTrait<OpTrait::IsTerminator>())
       continue;
@@ -154,7 +154,7 @@ void Slice::eraseIn(Block &block) {
   }
 }
 
-void Slice::narrow(Operation *op, const BitVector &kept) {
+void DependenceSlice::narrow(Operation *op, const BitVector &kept) {
   OpBuilder builder(op);
   Operation *narrowed = createShell(builder, op, kept);
   for (auto [from, to] : llvm::zip(op->getRegions(), narrowed->getRegions()))

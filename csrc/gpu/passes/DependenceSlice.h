@@ -1,4 +1,4 @@
-// Slice: the part of a region that some ops depend on, through data and through control flow.
+// DependenceSlice: the part of a region that some ops depend on, through data and control flow.
 //
 // Of an `scf.for` or `scf.if` it takes only the results that matter. It is how a pipeline finds
 // the address arithmetic to run ahead, a producer warp finds its program, and dead code is found.
@@ -11,11 +11,11 @@
 
 namespace despina::gpu {
 
-class Slice {
+class DependenceSlice {
 public:
   /// Values from outside `scope` are taken as given. If `scope` is a loop's body, the slice
   /// follows its carried values round the loop.
-  explicit Slice(mlir::Region &scope) : scope(scope) {}
+  explicit DependenceSlice(mlir::Region &scope) : scope(scope) {}
 
   void add(mlir::Operation *op);
   void add(mlir::Value value);
