@@ -58,8 +58,8 @@ bool Shortcut::fits(const Passed &passed) const {
   for (const auto &[index, value] : pinned)
     if (!isSameValue(passed.values[index], value.ptr()))
       return false;
-  for (const auto &[object, type] : classes)
-    if (Py_TYPE(object) != type)
+  for (const auto &[object, type, attributes] : watched)
+    if (Py_TYPE(object) != type || attributesOf(object) != attributes)
       return false;
   return std::ranges::all_of(lists, [](const ListCopy &copy) {
     return isSameItems(itemsOf(copy.list.ptr()), copy.items);
@@ -145,7 +145,7 @@ std::shared_ptr<Shortcut> Shortcut::record(const Passed &passed, const Route &ro
   made->keywords = tupleOf(passed.keywords);
   for (PyObject *object : {route.function.ptr(), route.tuner.ptr(), route.config.ptr()})
     if (object)
-      made->classes.emplace_back(object, Py_TYPE(object));
+      made->watched.emplace_back(object, Py_TYPE(object), attributesOf(object));
   for (size_t index = made->positional; index < passed.values.size(); ++index) {
     if (const auto parameter = call.signature.find(passed.keywords[index - made->positional]))
       made->places.emplace_back(index, *parameter);

@@ -91,8 +91,8 @@ private:
   /// For each parameter that is not passed, its index and its value from the config or default.
   std::vector<std::pair<size_t, py::object>> supplied;
   std::vector<ListCopy> lists;
-  /// The route's objects with their classes, since no watcher hears of a new `__class__`.
-  std::vector<std::pair<PyObject *, PyTypeObject *>> classes;
+  /// The route's objects with their `__class__` and `__dict__`: no watcher hears of a new one.
+  std::vector<std::tuple<PyObject *, PyTypeObject *, PyObject *>> watched;
   py::object binder, config;
   const Signature *bound = nullptr;
   std::vector<Variant> variants;

@@ -2,6 +2,14 @@
 
 namespace despina::python {
 
+PyObject *attributesOf(PyObject *object) {
+  PyObject *attributes = PyObject_GenericGetDict(object, nullptr);
+  if (!attributes) [[unlikely]]
+    PyErr_Clear();
+  Py_XDECREF(attributes);
+  return attributes;
+}
+
 #if PY_VERSION_HEX >= 0x030C0000 && !defined(Py_GIL_DISABLED)
 
 namespace {
@@ -50,9 +58,8 @@ bool watchAttributes(py::handle object) {
   static const int watcher = PyDict_AddWatcher(noteAttribute);
   if (!succeeded(watcher) || !reportsAttributes() || !watchClass(Py_TYPE(object.ptr())))
     return false;
-  const auto attributes =
-      py::reinterpret_steal<py::object>(PyObject_GenericGetDict(object.ptr(), nullptr));
-  return succeeded(attributes ? 0 : -1) && succeeded(PyDict_Watch(watcher, attributes.ptr()));
+  PyObject *attributes = attributesOf(object.ptr());
+  return attributes && succeeded(PyDict_Watch(watcher, attributes));
 }
 
 #else

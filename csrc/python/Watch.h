@@ -18,4 +18,7 @@ bool watchItems(py::handle dictionary);
 /// autotuner sets on every launch.
 bool watchAttributes(py::handle object);
 
+/// The object's `__dict__`, borrowed, or null.
+PyObject *attributesOf(PyObject *object);
+
 } // namespace despina::python

@@ -116,6 +116,15 @@ def test_a_change_of_class_shows_at_the_next_launch(pick, method, expected):
     assert settled(tuner) == expected
 
 
+def test_a_new_dictionary_of_attributes_shows_at_the_next_launch():
+    tuner = tuned()
+    config = tuner.configs[0]
+    assert settled(tuner) == 102
+    old = config.__dict__
+    config.__dict__ = {**old, "kwargs": {"ADDED": 5}}
+    assert settled(tuner) == 7
+
+
 def test_a_parameter_may_share_its_name_with_an_attribute_of_the_autotuner():
     @despina.autotune([despina.Config({"nargs": 100})], key=[])
     @despina.jit
