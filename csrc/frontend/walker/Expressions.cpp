@@ -112,12 +112,8 @@ py::object Walker::evaluateExpression(Node node) {
                                   format.is_none() ? py::str() : py::str(evaluate(format)));
   }
   case Syntax::ListComp:
-  case Syntax::GeneratorExp: {
-    py::list results;
-    Temporarily<py::dict> ownNames(scope().variables, scope().fork().variables);
-    comprehend(node, 0, results);
-    return py::tuple(results);
-  }
+  case Syntax::GeneratorExp:
+    return evaluateComprehension(node);
   default:
     throw Unsupported(hook<"explain_unsupported">()(node).cast<std::string>());
   }
@@ -187,10 +183,20 @@ py::object Walker::contains(py::handle container, py::handle item) {
   Connective any(/*isAnd=*/false);
   any.add(py::bool_(false));
   Budget::Unrolling members(budget, hook<"in_fixed_order">()(container));
-  while (py::object member = members.next())
-    if (!any.add(checked(PyObject_RichCompare(item.ptr(), normalize(member).ptr(), Py_EQ))))
+  bool isScalar = !isTensor(item) || valueIn(item).shape.empty();
+  while (py::object member = members.next()) {
+    py::object equal =
+        isScalar && member.is(item)
+            ? py::bool_(true)
+            : checked(PyObject_RichCompare(item.ptr(), normalize(member).ptr(), Py_EQ));
+    // What is known now stays a Python bool, and so can short-circuit.
+    if (isTensor(equal) && valueIn(equal).shape.empty())
+      if (std::optional<Literal> known = knownValue(valueIn(equal)))
+        equal = py::bool_(known->integer != 0);
+    if (!any.add(equal))
       break;
-  if (!isTensor(item) || isTensor(any.result))
+  }
+  if (isScalar || isTensor(any.result))
     return any.result;
   return makeTensor(broadcastTo(toValue(toOperand(any.result)), valueIn(item).shape));
 }
@@ -264,6 +270,17 @@ py::object Walker::evaluateCall(Node node, bool isResultUsed) {
     keywords[field<"arg">(keyword)] = evaluate(field<"value">(keyword));
   }
   return call(callee, arguments, keywords);
+}
+
+py::object Walker::evaluateComprehension(Node node) {
+  Temporarily<py::dict> around(frame->enclosing, field<"copy">(frame->enclosing)());
+  frame->enclosing[home()] = scope().variables;
+  Temporarily<py::object> ownHome(frame->home, field<"within">(home())(node));
+  Temporarily<py::dict> ownNames(scope().variables, scope().fork().variables);
+  py::list results;
+  comprehend(node, 0, results);
+  field<"close">(frame->home)(scope().variables);
+  return py::tuple(results);
 }
 
 void Walker::comprehend(Node node, size_t clause, py::list &results) {

@@ -34,7 +34,15 @@ py::object Walker::inlineFunction(py::handle function,
     executeAll(field<"body">(definition));
     locate();
   });
+  if (callee.home)
+    field<"close">(callee.home)(callee.scope.variables);
   return exits().result ? exits().result : py::none();
+}
+
+py::object Walker::home() {
+  if (!frame->home)
+    frame->home = hook<"Home">()();
+  return frame->home;
 }
 
 py::object Walker::makeLambda(Node node) {
@@ -45,22 +53,22 @@ py::object Walker::makeLambda(Node node) {
   for (Node written : field<"defaults">(parameters) + field<"kw_defaults">(parameters))
     if (!written.is_none())
       defaults.append(evaluate(written));
-  if (!frame->identity)
-    frame->identity = py::handle(reinterpret_cast<PyObject *>(&PyBaseObject_Type))();
-  return hook<"Lambda">()(frame->function, node, frame->identity, scope().variables,
-                          py::tuple(defaults));
+  return hook<"Lambda">()(frame->function, node, home(), scope().variables, py::tuple(defaults));
 }
 
 py::object Walker::inlineLambda(py::handle lambda, const py::dict &arguments) {
   budget.countCall(callDepth);
   py::object function = field<"function">(lambda), body = field<"body">(field<"node">(lambda));
   Frame callee{function, field<"_encoded_file">(function).cast<std::string>(), frame, locate()};
-  py::object update = field<"update">(callee.scope.variables);
-  update(field<"kept">(lambda));
-  for (const Frame *active = frame; active; active = active->caller)
-    if (active->identity.is(field<"home">(lambda)))
-      update(active->scope.variables);
-  update(arguments);
+  py::dict lasting;
+  for (const Frame *active = frame; active; active = active->caller) {
+    field<"update">(lasting)(active->enclosing);
+    if (active->home)
+      lasting[active->home] = active->scope.variables;
+  }
+  std::tie(callee.home, callee.scope.variables) =
+      field<"enter">(lambda)(lasting).cast<std::pair<py::object, py::dict>>();
+  field<"update">(callee.scope.variables)(arguments);
   Temporarily<Frame *> entered(frame, &callee);
   Temporarily<unsigned> deeper(callDepth, callDepth + 1);
   return evaluate(body);

@@ -51,12 +51,15 @@ private:
     Scope scope;
     /// What is being evaluated.
     Node node;
-    /// How its lambdas know it. Null until it makes one.
-    py::object identity;
+    /// How its lambdas know it, or the comprehension that it is in. Null until one may need to.
+    py::object home;
+    /// The homes around that comprehension, each with its variables.
+    py::dict enclosing;
   };
 
   // Walker.cpp: frames, places and errors.
   py::object inlineFunction(py::handle function, const std::function<py::dict()> &bindArguments);
+  py::object home();
   py::object makeLambda(Node node);
   py::object inlineLambda(py::handle lambda, const py::dict &arguments);
   /// Runs `work` as the evaluation of `node`: a mistake in it is reported there.
@@ -80,6 +83,7 @@ private:
   py::object evaluateComparison(Node node);
   py::object evaluateBoolean(Node node);
   py::object evaluateCall(Node node, bool isResultUsed);
+  py::object evaluateComprehension(Node node);
   void comprehend(Node node, size_t clause, py::list &results);
 
   // Statements.cpp

@@ -22,7 +22,7 @@ from despina.language._aggregates import Aggregate
 from despina.language._blocks import make_tensor_descriptor
 from despina.language._constexpr import constexpr, constexpr_type
 from despina.language._elementwise import builtin_max, builtin_min
-from despina.language._lambdas import Lambda
+from despina.language._lambdas import Home, Lambda
 from despina.language._loops import in_fixed_order, measure_iterable, range
 from despina.language._observers import (
     builtin_breakpoint,
@@ -37,8 +37,8 @@ from despina.language._text import format_value, join_text
 from despina.language._types import dtype
 
 __all__ = [
-    "AST", "Aggregate", "Enum", "Lambda", "SourceFunction", "Store", "check_overflow", "constexpr",
-    "dtype", "format_value", "in_fixed_order", "join_text", "make_tensor_descriptor",
+    "AST", "Aggregate", "Enum", "Home", "Lambda", "SourceFunction", "Store", "check_overflow",
+    "constexpr", "dtype", "format_value", "in_fixed_order", "join_text", "make_tensor_descriptor",
     "measure_iterable", "observe_statement", "observes_statements", "range", "static_assert",
     "tensor",
 ]  # fmt: skip

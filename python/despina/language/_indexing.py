@@ -43,8 +43,6 @@ def _one_per_axis(tile: tensor, index: Any) -> list[Any]:
     """The entries of `index`, with a `:` for each axis that it leaves out."""
     entries = [unwrap(entry) for entry in as_tuple(index)]
     gaps = [place for place, entry in enumerate(entries) if entry is Ellipsis]
-    if len(gaps) > 1:
-        raise ValueError("an index may have only one '...'")
     named = [place for place, entry in enumerate(entries) if entry is not None]
     named = [place for place in named if place not in gaps]
     # Triton lets a `:` with no axis left do nothing, and kernels rely on it.
@@ -55,7 +53,7 @@ def _one_per_axis(tile: tensor, index: Any) -> list[Any]:
     expanded: list[Any] = []
     for place, entry in enumerate(entries):
         if place not in spare:
-            expanded += rest if entry is Ellipsis else [entry]
+            expanded += [entry] if entry is not Ellipsis else rest if place == gaps[0] else []
     return expanded if gaps else expanded + rest
 
 

@@ -8,9 +8,10 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from despina.language import _semantics
 from despina.language._constexpr import static_int
 from despina.language._functions import primitive
-from despina.language._tensor import Operand
+from despina.language._tensor import Operand, tensor
 
 
 class _Bounds:
@@ -58,7 +59,10 @@ class range(_Bounds):
         self.num_stages = num_stages
         if num_stages is not None:
             self.num_stages = min(max(static_int(num_stages, "num_stages"), 1), 1 << 16)
-        factor = static_int(loop_unroll_factor or 1, "loop_unroll_factor")
+        # It is only a wish, so one that is not known yet is ignored.
+        wish = loop_unroll_factor
+        wish = _semantics.known_value(wish) if isinstance(wish, tensor) else wish
+        factor = static_int(wish or 1, "loop_unroll_factor")
         self.loop_unroll_factor = min(max(factor, 1), 1 << 16)
         self.flatten = bool(flatten)
         self.warp_specialize = bool(warp_specialize)

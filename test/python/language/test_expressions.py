@@ -110,3 +110,47 @@ def test_a_lambda_reads_variables_as_python_does(device):
     out = torch.zeros(1, dtype=torch.int32, device=device)
     kernel[(1,)](out, 3)
     assert out.item() == 5 * 7 + 8 + 8
+
+
+def stored_by(device, body, **names):
+    out = torch.zeros(1, dtype=torch.int32, device=device)
+    kernel_of("out", f"{body}\ntl.store(out, got)", **names)[(1,)](out)
+    return out.item()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "i = 5\nf = lambda: i\ngot = [f() * 10 + i for i in (1, 2)][1]",
+        "i = 50\ngot = [lambda: i for i in (2,)][0]() + i",
+        "got = [lambda i=i: i for i in (1, 2)][0]()",
+        "k = 1\nfs = [lambda: k + i for i in (2,)]\nk = 7\ngot = fs[0]()",
+        "k = 1\nf = (lambda a: lambda: a + k)(10)\nk, a = 2, 500\ngot = f()",
+        "h = 4\ngot = 1 if h in (1, 2) and out.shape[3] > 0 else 2",
+        "h = 4\ngot = 1 if h not in (1, 2) or out.shape[3] > 0 else 2",
+        "h = 4\ngot = 1 if (h in (4, 8)) is True else 2",
+        "got = 1 if out in (out, 3) else 2",
+    ],
+)
+def test_scopes_and_membership_are_pythons(device, body):
+    python = {"out": object()}
+    exec(body, python)
+    assert stored_by(device, body) == python["got"]
+
+
+@pytest.mark.parametrize("body", ["got = [lambda: i for i in (1, 2)][0]()", "got = late(5)()"])
+def test_a_lambda_may_not_outlive_a_variable_that_changed(body):
+    helpers = define("""
+    @despina.jit
+    def late(a):
+        f = lambda: a
+        a = a + 100
+        return f
+    """)
+    with pytest.raises(despina.CompilationError, match="changed after the lambda was made"):
+        stored_by("cpu", body, late=helpers["late"])
+
+
+def test_needless_wishes_are_ignored(device):
+    loop = "for i in tl.range(3, loop_unroll_factor=tl.load(out)):\n  got += i"
+    assert stored_by(device, f"got = tl.arange(0, 4)[..., 3, ...]\n{loop}") == 6

@@ -88,7 +88,6 @@ MISTAKES = {
     "m[0, -9]": "index -9 is out of range for axis 1 of float32[8, 8]",
     "x[0, 0]": "too many indices for float32[8]: got 2",
     "p[10:]": "unsupported tensor index: too many indices for pointer<float32>: got 1",
-    "m[..., 0, ...]": "an index may have only one '...'",
     "x[5:3]": "the slice 5:3 leaves nothing of axis 0 of float32[8]",
     "x[::0]": "a slice's step cannot be zero",
     "x[n:]": "a slice's bound must be an integer known at compile time, got int32",
