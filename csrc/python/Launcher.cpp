@@ -260,7 +260,7 @@ py::object run(const py::object &function, py::handle grid, bool warmup,
 
 /// Launches a CompiledKernel on arguments that did not select it, and so must be checked against
 /// what it assumes: a divisor for each kernel parameter.
-void runCompiled(py::handle compiled, const Signature &signature,
+void runCompiled(py::handle given, const Signature &signature,
                  const std::vector<unsigned> &divisors, py::handle grid,
                  std::optional<uintptr_t> stream, const py::tuple &positional) {
   Call call(signature, itemsOf(positional.ptr()));
@@ -276,6 +276,8 @@ void runCompiled(py::handle compiled, const Signature &signature,
                        "was compiled as a multiple of " + std::to_string(divisors[index]) +
                            ", got " + std::to_string(int64_t(arguments.parameters[index])));
 
+  const py::object compiled = arguments.hasLargeTensor ? attribute<"_wide">(given)
+                                                       : py::reinterpret_borrow<py::object>(given);
   const py::object native = attribute<"_native">(compiled);
   const auto &kernel = native.cast<const NativeKernel &>();
   const Target &target = kernel.kernel->compilation.target;

@@ -213,8 +213,9 @@ py::object Specializer::addTuple(PyObject *tuple) {
   pass(view.address, view.span, tensor, view.device);
   noteTensor(view);
   const ScalarType type = parameter->type.value_or(view.type);
-  return keyRuntime(isLarge(view.span, type) ? Tag::LargePointer : Tag::Pointer, type, view.address,
-                    true);
+  const bool needsWidening = isLarge(view.span, type);
+  hasLargeTensor |= needsWidening;
+  return keyRuntime(needsWidening ? Tag::LargePointer : Tag::Pointer, type, view.address, true);
 }
 
 py::object Specializer::addRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment) {

@@ -50,6 +50,8 @@ public:
   const ExchangeApi *api = nullptr;
   /// Whether some tensor has no memory, and so is on `noDevice`.
   bool hasStandIn = false;
+  /// Whether 32-bit offsets do not span some tensor.
+  bool hasLargeTensor = false;
 
   /// If it describes: one entry for each Python parameter. That is a list of entries for a tuple,
   /// and otherwise a pair: ("constexpr", value), (type, divisibility), or for a descriptor

@@ -152,15 +152,22 @@ private:
 
   void followMasks() {
     for (size_t next = 0; next < masks.size(); ++next)
-      if (arith::CmpIOp comparison = stepBack(masks[next], masks))
-        widen(comparison);
+      if (arith::CmpIOp comparison = stepBack(masks[next], masks)) {
+        if (orders(comparison))
+          widen(comparison);
+        else // An equality is no bound, and may well match a key against a hash.
+          conditions.insert(comparison);
+      }
+  }
+
+  static bool orders(arith::CmpIOp comparison) {
+    return comparison.getPredicate() != arith::CmpIPredicate::eq &&
+           comparison.getPredicate() != arith::CmpIPredicate::ne;
   }
 
   /// A condition may as well test a hash, which must go on wrapping.
   bool concernsAddresses(arith::CmpIOp comparison) const {
-    bool orders = comparison.getPredicate() != arith::CmpIPredicate::eq &&
-                  comparison.getPredicate() != arith::CmpIPredicate::ne;
-    return (orders && integerBits(comparison.getLhs()) == 64) ||
+    return (orders(comparison) && integerBits(comparison.getLhs()) == 64) ||
            fromOffsets.contains(comparison.getLhs()) || fromOffsets.contains(comparison.getRhs());
   }
 

@@ -278,6 +278,17 @@ class CompiledKernel:
         return tensors(read, reads_unknown), tensors(written, writes_unknown)
 
     @cached_property
+    def _wide(self) -> CompiledKernel:
+        """The variant for tensors that 32-bit offsets do not span."""
+        from despina.compiler.compiler import _start_compiling
+
+        if self.src._has_large_tensor():
+            return self
+        wide = _start_compiling(self.src._widened(), self._target, self._options, self._device)
+        wide._finish()
+        return wide
+
+    @cached_property
     def _leaves(self) -> list[Leaf]:
         return list(self.src._leaves())
 

@@ -96,6 +96,11 @@ class ASTSource:
     def _has_large_tensor(self) -> bool:
         return any(self._attribute(path, _LARGE, False) for path in self.attrs)
 
+    def _widened(self) -> ASTSource:
+        path = next(leaf.path for leaf in self._leaves() if leaf.type.startswith("*"))
+        attrs = {**self.attrs, path: [*self.attrs.get(path, ()), [_LARGE, True]]}
+        return ASTSource(self.fn, self.signature, self.constants, attrs)
+
     def _compiled_name(self) -> str:
         """What profilers show: the function's name, unless `@jit` was given a `repr`."""
         names = self.fn.arg_names

@@ -175,3 +175,19 @@ def test_a_pipelined_product(device, backend):
     compiled = matmul[(1,)](a.copy_(left), right.half().to(device), out, pitch, 128)
     assert torch.equal(out.cpu(), left @ right)
     assert "ptx" not in compiled.asm or "cp.async" in compiled.asm["ptx"]
+
+
+def test_a_key_still_matches_a_hash_that_wraps(large):
+    hashes = [wrapped(i * 1103515245) for i in range(16)]
+    keys = torch.tensor(hashes, dtype=torch.int32, device=large.device)
+    body = "i = tl.arange(0, 16)\ntl.store(x + i, 7, mask=tl.load(keys + i) == i * 1103515245)"
+    kernel_of("x, keys", body)[(1,)](large, keys)
+    assert large[0].tolist() == [7] * 16
+
+
+def test_a_compiled_kernel_widens_too(large, heads):
+    body = "row = tl.program_id(0)\ntl.store(out + row, tl.load(x + row * pitch))"
+    out = torch.zeros(ROWS, dtype=torch.int8, device=large.device)
+    compiled = kernel_of("x, out, pitch", body)[(1,)](large[0], out, PITCH)
+    compiled[(ROWS,)](large, out, PITCH)
+    assert out.tolist() == heads[:, 0].tolist()
