@@ -176,3 +176,45 @@ def test_dynamo_may_be_imported_after_despina(tmp_path):
         "print(x.item())\n"
     )
     assert subprocess.check_output([sys.executable, script], text=True) == "7.0\n"
+
+
+@despina.autotune([despina.Config({"value": 4}), despina.Config({"value": 4}, num_warps=2)], [])
+@despina.jit
+def set_by_config(out, value):
+    tl.store(out, value)
+
+
+def test_a_config_may_set_a_run_time_integer(device):
+    def function(x):
+        out = torch.zeros_like(x)
+        set_by_config[(1,)](out)
+        return out + x
+
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    assert compiled(torch.ones(1, device=device)).item() == 5
+
+
+SAVES = tl.constexpr(False)
+
+
+@despina.jit
+def may_save(out, extra):
+    tl.store(out, 1.0)
+    if SAVES:
+        tl.store(extra, 5.0)
+
+
+def test_a_write_that_the_graph_does_not_know_is_an_error(device, monkeypatch):
+    def function(x):
+        out, extra = torch.zeros_like(x), torch.zeros_like(x)
+        may_save[(1,)](out, extra)
+        return out + extra
+
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    x = torch.ones(1, device=device)
+    assert compiled(x).item() == 1
+    monkeypatch.setitem(globals(), "SAVES", tl.constexpr(True))
+    with pytest.raises(RuntimeError, match="now writes 'extra'"):
+        compiled(x)
+    torch.compiler.reset()
+    assert compiled(x).item() == 6

@@ -7,7 +7,9 @@ traced, and is kept in this process as a plan, which the node names.
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
+import operator
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,8 +17,9 @@ from typing import Any, NamedTuple
 import torch
 
 from despina import _C
-from despina._torch.effects import effects_of
+from despina._torch.effects import Effects, effects_of
 from despina.compiler import _options
+from despina.compiler._kernel import CompiledKernel
 from despina.compiler._options import Options
 from despina.compiler._source import ASTSource, Path
 from despina.language import constexpr
@@ -47,6 +50,8 @@ class _Plan(NamedTuple):
 
 
 _plans: dict[str, _Plan] = {}
+#: Each plan with the compiled kernels that are known to write no more than it says.
+_confirmed: set[tuple[str, str]] = set()
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -180,7 +185,28 @@ def _launch(
         )
 
     args = [value for _, value in values[: plan.positional]]
-    plan.kernel[grid](*args, **dict(values[plan.positional :]))
+    compiled = plan.kernel[grid](*args, **dict(values[plan.positional :]))
+    if isinstance(compiled, CompiledKernel) and (name, compiled.hash) not in _confirmed:
+        _confirm_writes(compiled, dict(values), written)
+        _confirmed.add((name, compiled.hash))
+
+
+def _confirm_writes(
+    compiled: CompiledKernel, named: dict[str, Any], declared: Sequence[torch.Tensor]
+) -> None:
+    """The kernel is compiled again if a global that it reads changes, but the graph is not."""
+    paths = Effects.of(compiled._leaves, compiled._native.effects).written
+    for path in paths:
+        parameter = compiled.src.fn.arg_names[path[0]]
+        if parameter not in named:
+            continue
+        tensor = functools.reduce(operator.getitem, path[1:], named[parameter])
+        if isinstance(tensor, torch.Tensor) and not any(tensor is each for each in declared):
+            raise RuntimeError(
+                f"kernel '{compiled.name}' now writes '{parameter}', which it did not when "
+                "torch.compile traced it. After changing a global that it reads, call "
+                "torch.compiler.reset()"
+            )
 
 
 _library: Any = torch.library.Library("despina", "FRAGMENT")  # type: ignore[no-untyped-call]

@@ -162,9 +162,13 @@ def _configs(source: ASTSource, given: dict[str, Any]) -> list[dict[str, Any]]:
         first = tuner.configs[0].kwargs
         if first and any(given[name] != first[name] for name in first.keys() & given.keys()):
             continue
+        # What only the first config sets has its default under the others.
+        defaults = {
+            p.name: p.default for p in source.fn.params if p.has_default and p.name in first
+        }
         for config in tuner.configs:
             # No kernel can read the number of stages, unless it is also a parameter.
-            keywords = {**config.kwargs, "num_warps": config.num_warps}
+            keywords = {**defaults, **config.kwargs, "num_warps": config.num_warps}
             if keywords not in found:
                 found.append(keywords)
     return found

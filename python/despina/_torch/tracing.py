@@ -7,7 +7,7 @@ and leaves one call of `torch.ops.despina.launch`, which makes the real launch, 
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -64,9 +64,9 @@ class _Operands:
         self.integers: list[int] = []
         self._is_constexpr = is_constexpr
 
-    def forms(self, named: dict[str, Any]) -> Forms:
+    def forms(self, named: dict[str, Any], constants: Sequence[str] = ()) -> Forms:
         # A keyword that is not a parameter is an option, and so a constant too.
-        fixed = self._is_constexpr
+        fixed = {**self._is_constexpr, **dict.fromkeys(constants, True)}
         return tuple([(name, self._form(named[name], fixed.get(name, True))) for name in named])
 
     def _form(self, value: Any, is_fixed: bool) -> Form:
@@ -109,7 +109,7 @@ def _trace(
         if not 1 <= len(extents) <= 3:
             raise ValueError("a kernel's grid must be a tuple of one to three integers")
         grids += [*extents, 1, 1][:3]
-        variants.append((*operands.forms(defaults), *given_forms, *operands.forms(added)))
+        variants.append((*operands.forms(defaults), *given_forms, *operands.forms(added, tuned)))
 
     tensors = operands.tensors
     if len(tensors) > tensor_count or not tensors:

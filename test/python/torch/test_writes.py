@@ -129,6 +129,19 @@ def test_every_config_counts(monkeypatch):
 
 
 @triton.jit
+def defaulted(a, b, c, FIRST: tl.constexpr = False):
+    tl.store(a if FIRST else b, 1.0)
+
+
+def test_a_config_that_leaves_a_default_counts(monkeypatch):
+    monkeypatch.setattr(kernel_side_table, "id_to_kernel", {})
+    monkeypatch.setattr(kernel_side_table, "kernel_to_id", {})
+    tuned = triton.autotune([triton.Config({"FIRST": True}), triton.Config({})], key=[])(defaulted)
+    kernel_side_table.add_kernel(tuned)
+    assert written(tuned) == "ab"
+
+
+@triton.jit
 def optional(a, absent, b, pair, c):
     if absent is not None:
         tl.store(a, 1.0)
