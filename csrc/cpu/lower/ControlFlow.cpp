@@ -84,7 +84,7 @@ static bool mayWaitForOthers(scf::WhileOp loop) {
   auto check = [](Operation *op) {
     auto load = dyn_cast<tile::LoadOp>(op);
     bool polls = isa<tile::AtomicOp, tile::CompareExchangeOp>(op) || (load && load.getIsVolatile());
-    return WalkResult(failure(polls));
+    return WalkResult(failure(polls && !op->use_empty()));
   };
   // A loop that carries nothing can only be ended by what it reads.
   return loop.walk(check).wasInterrupted() || loop.getInits().empty();

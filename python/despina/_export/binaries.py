@@ -29,8 +29,10 @@ _UNDERSTOOD = {
     *("threads", "shared_bytes", "guard_steps", "steps"),
     *("scratch_bytes", "waits", "prints", "assertions"),
 }
-#: The features that `__builtin_cpu_supports` knows. Processors that have them have the rest.
+#: The features that a launcher tests. Processors that have them have the rest.
 _TESTABLE = re.compile(r"(?<=\+)(?:ssse3|sse4\.[12]|popcnt|fma|bmi2?|avx\w*)\b")
+#: Older compilers' `__builtin_cpu_supports` refuses these.
+_OWN_TESTS = {"avxvnni": "has_avx_vnni()"}
 
 
 class Binary(NamedTuple):
@@ -139,7 +141,7 @@ def _host_binary(kernel: CompiledKernel, variant: Variant, label: str, target: T
         "assertion_text": [_assertion(each) for each in recipe["assertions"]],
     }
     definitions, references = _define(tables, label)
-    tests = [f'__builtin_cpu_supports("{feature}")' for feature in target.features]
+    tests = [_OWN_TESTS.get(name, f'__builtin_cpu_supports("{name}")') for name in target.features]
     supported = " &&\n         ".join(tests or ["true"])
     entry, scratch = recipe["entry"], recipe["scratch_bytes"]
     fields = ctext.braces(entry, f"{label}_is_supported", scratch, recipe["waits"], *references, 0)

@@ -98,6 +98,20 @@ def test_more_programs_than_threads_meet_at_a_barrier(threads):
     assert (seen == 132).all()
 
 
+@despina.jit
+def add_ones(total, n):
+    while n > 0:
+        tl.atomic_add(total, 1)
+        n -= 1
+
+
+def test_a_loop_that_only_writes_atomically_is_not_waiting():
+    total = counters(1)
+    compiled = add_ones[(5,)](total, 100)
+    assert total.item() == 500
+    assert not compiled.recipe["waits"]
+
+
 def once_started(flags, action):
     """Runs `action` in Python, on another thread, while `wait_for` spins."""
 

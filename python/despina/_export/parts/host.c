@@ -4,6 +4,21 @@
 #include <stdlib.h>
 #include <time.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+
+__attribute__((unused)) static bool has_avx_vnni(void) {
+  static int known = -1; // asking traps in a virtual machine
+  int has = __atomic_load_n(&known, __ATOMIC_RELAXED);
+  if (has < 0) {
+    unsigned a = 0, b, c, d;
+    has = __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 4 & 1);
+    __atomic_store_n(&known, has, __ATOMIC_RELAXED);
+  }
+  return has;
+}
+#endif
+
 enum {
   SCRATCH_ALIGNMENT = 64,
   /// Starting a thread takes a few times less than this, so less work does not repay it.
