@@ -182,8 +182,7 @@ void bindRuntime(py::module_ &module) {
 
   py::class_<Compilation>(module, "Compilation")
       .def(py::init(&makeCompilation), "name"_a, "target"_a, "num_warps"_a, "num_stages"_a,
-           "max_registers"_a, "fuse_multiply_add"_a, "flush_denormals"_a)
-      .def_property_readonly("key", &Compilation::key);
+           "max_registers"_a, "fuse_multiply_add"_a, "flush_denormals"_a);
   module.def("assemble", assemble, "ptx"_a, "target"_a);
   module.def("ptxas_path", [] { return currentToolchain().ptxas; });
   module.def("take_warnings", takeWarnings);

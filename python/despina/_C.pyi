@@ -92,7 +92,6 @@ def take_warnings() -> list[str]: ...
 # Compiling
 
 class Compilation:
-    key: str
     def __init__(
         self,
         name: str,

@@ -203,8 +203,10 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
         return _start_compiling(source, _C.target_for(device), options, device)
 
 
-def _dependencies(function: SourceFunction, seen: set[int]) -> Iterator[str]:
-    if id(function) in seen:
+def _dependencies(function: SourceFunction, seen: set[int], library: bool = True) -> Iterator[str]:
+    """The texts that define `function`. Without `library`, Despina's own are left out."""
+    is_library = str(function.__module__).startswith("despina.language")
+    if id(function) in seen or (is_library and not library):
         return
     seen.add(id(function))
     yield function.src
@@ -217,7 +219,7 @@ def _dependencies(function: SourceFunction, seen: set[int]) -> Iterator[str]:
         while isinstance(value, KernelInterface) and not isinstance(value, SourceFunction):
             value = getattr(value, "fn", None)
         if isinstance(value, SourceFunction):
-            yield from _dependencies(value, seen)
+            yield from _dependencies(value, seen, library)
         elif isinstance(value, (constexpr, dtype, int, float, str, tuple)):
             yield repr(value)
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import despina
 import despina.language as tl
+from despina import _C
 from despina.runtime._tuning.search import find_fastest
 from despina.runtime.errors import AutotunerError
 from host_array import HostArray
@@ -207,6 +208,22 @@ def test_a_choice_is_remembered_on_disk(cache, monkeypatch, capsys):
     assert tune(16, 16, 32, 128, n=48) == (16, True)
     monkeypatch.setenv("DESPINA_CACHE_AUTOTUNING", "0")
     assert tune(16, 16, 32, 128) == (16, True)
+
+
+@despina.jit
+def triangle(out, n, TYPE: tl.constexpr, BLOCK: tl.constexpr):
+    tl.store(out, tl.sum(tl.arange(0, BLOCK).to(TYPE)) + n)
+
+
+def test_a_stored_choice_opens_in_every_later_build(cache, monkeypatch):
+    """The key and the record are format 2 as it was first written. Never update them."""
+    monkeypatch.setenv("DESPINA_BACKEND", "reference")
+    monkeypatch.setenv("DESPINA_CACHE_AUTOTUNING", "1")
+    _C.cache_store("b2038c745ead565c82638e1bd36438b8161c685b", b'{"format": 2, "choice": 1}')
+    tuned = despina.autotune(configs(2, 4, 8), ["n"], do_bench=lambda *_, **__: 0.0)(triangle)
+    out = torch.zeros(1)
+    tuned[(1,)](out, 100, tl.float32)
+    assert out.item() == 106
 
 
 @hypothesis.given(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import math
 import os
 import sys
@@ -19,16 +18,17 @@ from despina.compiler._kernel import CompiledKernel, compiling_in_background, sh
 from despina.compiler.errors import CompileTimeAssertionFailure
 from despina.runtime import _tensors
 from despina.runtime._messages import at_caller
+from despina.runtime._tuning import choices
 from despina.runtime._tuning.search import find_fastest
 from despina.runtime._tuning.snapshot import Snapshot, Unrestorable
 from despina.runtime._tuning.timer import Run, Timer
 from despina.runtime.autotuner import Autotuner, Config, _innermost
 from despina.runtime.errors import OutOfResources, PTXASError
+from despina.runtime.jit import _dependencies
 
 #: A config that raises one of these is skipped. Any other error is the user's to see.
 _UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
 _GPU_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
-_FORMAT = 1
 _QUIET_SECONDS = 2.0
 
 # Two searches at once would spoil each other's times.
@@ -309,22 +309,19 @@ class _Session:
         constants = [self.named.get(p.name) for p in function.params if p.is_constexpr]
         spans = map(_tensors.span, _tensors.tensors_in(self.named.values()))
         magnitudes = [(end - begin).bit_length() for begin, end in spans]
-        card = _C.card_identity(device) if device != _tensors.HOST else _C.host_threads()
-        compilation = _C.Compilation(self.name, _C.target_for(device), 0, 0, 0, True, True).key
-        facts = (function.cache_key, key, constants, magnitudes, self.configs, card, compilation)
-        return _C.digest(f"tuning {_FORMAT} {facts!r}")
+        source = list(_dependencies(function, set(), library=False))
+        return choices.key_for((source, key, constants, magnitudes, self.configs), device)
 
     def recall(self, key: tuple[Any, ...], device: int) -> Config | None:
         if not _C.settings().cache_autotuning:
             return None
-        stored = _C.cache_load(self.disk_key(key, device))
-        config = self.configs[json.loads(stored)["choice"]] if stored else None
+        choice = choices.load(self.disk_key(key, device))
+        config = None if choice is None else self.configs[choice]
         return config if config and self.fits(config) else None
 
     def remember(self, key: tuple[Any, ...], device: int, config: Config) -> None:
         if _C.settings().cache_autotuning:
-            record = {"format": _FORMAT, "choice": self.configs.index(config)}
-            _C.cache_store(self.disk_key(key, device), json.dumps(record).encode())
+            choices.store(self.disk_key(key, device), self.configs.index(config))
             show_warnings()
 
     # Reporting
