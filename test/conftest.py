@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import zlib
@@ -63,6 +64,8 @@ def pytest_configure(config):
             raise pytest.UsageError(f"--backend takes {', '.join(BACKENDS)}, not {name!r}")
         if name == "cuda" and not has_card():
             raise pytest.UsageError("--backend names cuda, but PyTorch finds no card")
+    # A shell starts a background job with Ctrl-C ignored, and the tests of it would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     make_package_importable()
     os.environ.setdefault("DESPINA_VERIFY", "1")
     # Workers inherit the folder, so a kernel that one has compiled serves them all.
