@@ -71,7 +71,10 @@ Runner::Runner(GridRun &run) : run(run), area(run.manifest.scratchBytes) {
 
 void Runner::runPrograms(ProgramRange programs) {
   firstRunning = programs.first;
-  auto call = [&] { run.entry(this, programs.first, std::min(programs.last, run.limit())); };
+  // That sanitizer looks for a signature before the function, where nothing may be mapped.
+  auto call = [&]() __attribute__((no_sanitize("function"))) {
+    run.entry(this, programs.first, std::min(programs.last, run.limit()));
+  };
   if (const std::optional<Crash> crash =
           contain([](void *each) { (*static_cast<decltype(call) *>(each))(); }, &call)) [[unlikely]]
     run.fail(programs.first,
