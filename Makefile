@@ -99,7 +99,7 @@ sanitize: build-sanitize/build.ninja
 	ninja -C build-sanitize -j $(JOBS)
 	tar -c --exclude '*.so' --exclude __pycache__ python/despina | tar -x -C build-sanitize
 	$(sanitized) $(python) test/fuzz/fuzz.py --seed $(SEED) --count $(COUNT) --jobs $(JOBS)
-	$(sanitized) $(pytest) --capture=sys --build-dir build-sanitize
+	$(sanitized) $(pytest) --capture=sys --build-dir=build-sanitize
 	$(sanitized) $(pytest) --capture=sys test/cases test/python/torch
 
 clean:
