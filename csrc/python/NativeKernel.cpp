@@ -29,17 +29,10 @@ void launchOnHost(Kernel &kernel, Launch launch, const Specializer &arguments) {
     return kernel.launch(launch);
   }
   std::vector<std::string> names;
-  std::vector<MemoryRange> storage(arguments.spans.begin(), arguments.spans.end());
-  for (const Specializer::Origin &origin : arguments.origins) {
-    if (origin.tensor) {
-      MemoryRange &range = storage[names.size()];
-      std::tie(range.begin, range.end) =
-          service("storage_range")(py::handle(origin.tensor)).cast<std::pair<uint64_t, uint64_t>>();
-    }
+  for (const Specializer::Origin &origin : arguments.origins)
     names.push_back(origin.parameter->name.cast<std::string>());
-  }
   launch.names = names;
-  launch.storage = storage;
+  launch.storage = arguments.storage;
   const py::gil_scoped_release released;
   kernel.launch(launch);
 }

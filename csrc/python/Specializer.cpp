@@ -143,6 +143,7 @@ void Specializer::reject(PyObject *type, const std::string &problem) const {
                                                      PyObject *tensor, DeviceIndex device) {
   parameters.push_back(bits);
   spans.push_back(span);
+  storage.push_back(span);
   origins.push_back({parameter, tensor, device});
 }
 
@@ -211,6 +212,7 @@ py::object Specializer::addTuple(PyObject *tuple) {
 [[gnu::always_inline]] inline py::object Specializer::addTensor(PyObject *tensor,
                                                                 const TensorView &view) {
   pass(view.address, view.span, tensor, view.device);
+  storage.back() = view.storage;
   noteTensor(view);
   const ScalarType type = parameter->type.value_or(view.type);
   const bool needsWidening = isLarge(view.span, type);
@@ -309,6 +311,7 @@ py::object Specializer::addDescriptor(py::handle descriptor) {
   write(Tag::Descriptor, view->type, padsWithNaN, uint32_t(rank));
   passDivisible(int64_t(view->address), alignment);
   spans.back() = spanOf(view->address, bytesOf(view->type), shape, strides.data());
+  storage.back() = view->storage;
   origins.back() = {parameter, base, view->device};
   noteTensor(*view);
   for (size_t axis = 0; axis < rank; ++axis) {

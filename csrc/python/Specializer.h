@@ -45,6 +45,7 @@ public:
   /// One entry in each for every kernel parameter.
   LaunchList<uint64_t> parameters;
   LaunchList<runtime::MemoryRange> spans;
+  LaunchList<runtime::MemoryRange> storage;
   LaunchList<Origin> origins;
   /// The exchange API of one of the tensors, if any has one.
   const ExchangeApi *api = nullptr;

@@ -1,5 +1,7 @@
 #include "python/Tensors.h"
 
+#include "python/TorchStorage.h"
+
 #include <pybind11/stl.h>
 
 namespace despina::python {
@@ -102,6 +104,12 @@ std::optional<ScalarType> typeOf(const DLTensor &tensor) {
   }
 }
 
+[[gnu::cold, gnu::noinline]] runtime::MemoryRange storageInPython(PyObject *object) {
+  const auto [begin, end] =
+      service("storage_range")(py::handle(object)).cast<std::pair<uint64_t, uint64_t>>();
+  return {begin, end};
+}
+
 /// Declines whatever is unusual, so that Python can deal with it or explain.
 std::optional<TensorView> viewThrough(const ExchangeApi &api, PyObject *object) {
   DLTensor tensor;
@@ -114,18 +122,20 @@ std::optional<TensorView> viewThrough(const ExchangeApi &api, PyObject *object) 
   if (!type || (!onHost && tensor.deviceType != Cuda))
     return std::nullopt;
   const uint64_t address = reinterpret_cast<uint64_t>(tensor.data) + tensor.byteOffset;
-  return TensorView{
-      address, spanOf(address, bytesOf(*type), {tensor.shape, size_t(tensor.rank)}, tensor.strides),
-      *type, onHost ? runtime::hostDevice : tensor.deviceIndex, &api};
+  const runtime::MemoryRange span =
+      spanOf(address, bytesOf(*type), {tensor.shape, size_t(tensor.rank)}, tensor.strides);
+  const std::optional<runtime::MemoryRange> storage = torchStorage(object, address, bytesOf(*type));
+  return TensorView{address, span, storage ? *storage : storageInPython(object), *type, onHost ? runtime::hostDevice : tensor.deviceIndex, &api};
 }
 
 std::optional<TensorView> viewInPython(PyObject *object) {
   const py::object facts = service("describe_tensor")(py::handle(object));
   if (facts.is_none())
     return std::nullopt;
-  const auto [address, typeName, device, begin, end] =
-      facts.cast<std::tuple<uint64_t, std::string, int, uint64_t, uint64_t>>();
-  return TensorView{address, {begin, end}, parseScalarType(typeName).value(), device};
+  using Range = std::pair<uint64_t, uint64_t>;
+  const auto [address, typeName, device, span, storage] =
+      facts.cast<std::tuple<uint64_t, std::string, int, Range, Range>>();
+  return TensorView{address, {span.first, span.second}, {storage.first, storage.second}, parseScalarType(typeName).value(), device};
 }
 
 } // namespace

@@ -17,7 +17,10 @@ struct ExchangeApi;
 
 struct TensorView {
   uint64_t address = 0;
+  /// From its first element to the end of its last.
   runtime::MemoryRange span;
+  /// All that a kernel may reach through it. `anyMemory` if that is not known.
+  runtime::MemoryRange storage;
   ScalarType type = ScalarType::U8;
   runtime::DeviceIndex device = noDevice;
   /// Null if it was read in Python.

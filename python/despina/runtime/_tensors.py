@@ -6,6 +6,7 @@ PyTorch's own through DLPack instead, which is several times faster.
 
 from __future__ import annotations
 
+import mmap
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -18,6 +19,8 @@ from despina.tools.tensor_descriptor import TensorDescriptor
 #: Devices are CUDA's numbers, or one of these.
 HOST = -1
 NO_DEVICE = -2
+#: The addresses from the first up to, but not including, the second.
+Range = tuple[int, int]
 _ANY_MEMORY = (0, 2**64 - 1)
 
 # Each type as a signature spells it, its size, and its names in PyTorch and in the language.
@@ -157,25 +160,28 @@ def exchange_api(kind: type) -> object:
     return vars(owner)["__dlpack_c_exchange_api__"]
 
 
-def describe_tensor(value: Any) -> tuple[int, str, int, int, int] | None:
-    """The address, type, device and span of a tensor. None for anything else."""
+def describe_tensor(value: Any) -> tuple[int, str, int, Range, Range] | None:
+    """The address, type, device, span and storage of a tensor. None for anything else."""
     value = as_tensor(value)
     if not is_tensor(value):
         return None
     element_bytes(value.dtype)
     spelling = type_spelling(value.dtype) or ""
     if _is_stand_in(value):
-        return 0, spelling, NO_DEVICE, 0, 0
+        return 0, spelling, NO_DEVICE, (0, 0), (0, 0)
     (holder,) = tensors_in([value])
     if not isinstance(holder, ArrayTensor):
-        return value.data_ptr(), spelling, _device_of(value), *span(value)
+        return value.data_ptr(), spelling, _device_of(value), span(value), _storage(holder)
     if problem := holder.problem():
         raise ValueError(at_caller(f"{quote(holder)} {problem}. Give the kernel a copy of it"))
     card = NO_DEVICE if holder.card is None else holder.card
-    return holder.data_ptr(), spelling, card if holder.is_on_card else HOST, *span(holder)
+    elements = span(holder)
+    is_view = getattr(holder.array, "base", None) is not None
+    storage = _storage(holder) if is_view else elements
+    return holder.data_ptr(), spelling, card if holder.is_on_card else HOST, elements, storage
 
 
-def span(tensor: Any) -> tuple[int, int]:
+def span(tensor: Any) -> Range:
     """The addresses from a tensor's first element to the end of its last."""
     if not all(hasattr(tensor, name) for name in ("shape", "stride", "element_size")):
         return _ANY_MEMORY
@@ -188,15 +194,28 @@ def span(tensor: Any) -> tuple[int, int]:
     return address + behind, address + ahead + size
 
 
-def storage_range(tensor: Any) -> tuple[int, int]:
-    """All the memory that a kernel may reach through a tensor on the host."""
+def storage_range(tensor: Any) -> Range:
+    """All the memory that a kernel may reach through a tensor."""
     (holder,) = tensors_in([tensor])
-    if isinstance(holder, ArrayTensor):
+    return _storage(holder)
+
+
+def _storage(holder: Any) -> Range:
+    if not isinstance(holder, ArrayTensor):
+        if not hasattr(holder, "untyped_storage"):
+            return _ANY_MEMORY
+        storage = holder.untyped_storage()
+        return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+    owner = holder.array
+    while (
+        base := getattr(owner, "obj" if type(owner) is memoryview else "base", None)
+    ) is not None:
+        owner = base
+    if isinstance(owner, bytearray | mmap.mmap) and "numpy" in sys.modules:
+        owner = sys.modules["numpy"].frombuffer(owner, "u1")
+    if not is_tensor(owner := as_tensor(owner)):  # such as a capsule, which keeps its extent hidden
         return span(holder.owner())
-    if not hasattr(holder, "untyped_storage"):
-        return _ANY_MEMORY
-    storage = holder.untyped_storage()
-    return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+    return span(owner) if isinstance(owner, ArrayTensor) else _storage(owner)
 
 
 def is_reachable_anywhere(tensor: Any) -> bool:
