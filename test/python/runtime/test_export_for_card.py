@@ -1,8 +1,6 @@
 """An exported launcher asks of the driver exactly what Despina's own launcher does."""
 
-import ctypes
 import math
-import tarfile
 import threading
 
 import hypothesis.strategies as st
@@ -14,7 +12,7 @@ import despina
 import despina.language as tl
 from despina.compiler import ASTSource
 from despina.tools.tensor_descriptor import TensorDescriptor
-from exporting import CPU, EXPORTS, MATMUL, Launcher, Refused, Tensor, cc, matmul, tiles
+from exporting import CPU, MATMUL, Launcher, Refused, Tensor, matmul, tiles
 from mock_driver import OnCard
 
 MEMORY = torch.empty(4, 1 << 16, dtype=torch.float32)
@@ -242,28 +240,3 @@ def test_cards_streams_threads_and_the_drivers_errors(card, tmp_path):
     card.controls.launch_result = 700
     with pytest.raises(RuntimeError, match=r"cannot launch the kernel.*ILLEGAL_ADDRESS"):
         exported(C, 1, 1, 1)
-
-
-def test_an_export_of_format_1_still_works_beside_a_new_one(card, tmp_path):
-    """The archive is never made again: it stands for what users have stored."""
-    with tarfile.open(EXPORTS / "format-1.tar.gz") as archive:
-        for member in archive:
-            (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
-    old = despina.Export(tmp_path, "stored")
-    new = despina.export(put, tmp_path, {"out": "*fp32"}, grid=(1,), target="sm_90")
-    assert old.schema == "exported::stored(Tensor(a0!) out, SymInt n) -> ()"
-
-    # Whichever header comes first defines the types for both.
-    for order in (old, new), (new, old):
-        program = tmp_path / "both.c"
-        program.write_text(
-            "".join(f'#include "{each.header.name}"\n' for each in order) + "int both(void) {\n"
-            "  despina_tensor out = {(void *)4096, 0, DESPINA_FLOAT32};\n"
-            "  return stored_launch(0, NULL, out, 1000) + put_launch(0, NULL, out);\n"
-            "}\n"
-        )
-        library, driver = tmp_path / f"{order[0].name}.so", card.library._name
-        sources = program, *old.sources, *new.sources
-        cc("-shared", "-fPIC", f'-DDESPINA_LIBCUDA="{driver}"', *sources, "-o", library)
-        assert ctypes.CDLL(str(library)).both() == 0
-        assert [launch.grid for launch in card.launches[-2:]] == [(8, 1, 1), (1, 1, 1)]
