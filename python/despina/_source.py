@@ -41,10 +41,9 @@ class SourceFunction:
         self._cells: dict[str, CellType] = dict(
             zip(self._code.co_freevars, written.__closure__ or (), strict=True)
         )
-        self._file = self._code.co_filename
-        self._encoded_file = os.fsencode(self._file)
+        self._function = written
         self._lines = _read_lines(self._code, self.__globals__)
-        self._may_be_edited = _may_be_edited(self._file, self.__globals__)
+        self._may_be_edited = _may_be_edited(self._code.co_filename, self.__globals__)
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -56,8 +55,19 @@ class SourceFunction:
 
     @property
     def starting_line_number(self) -> int:
-        """The line of the first decorator, or of `def`."""
+        """The line of the first decorator, or of `def`. Setting it moves what diagnostics cite."""
         return self._code.co_firstlineno
+
+    @starting_line_number.setter
+    def starting_line_number(self, line: int) -> None:
+        defines = (n for n, text in enumerate(self.raw_src) if text.lstrip().startswith("def "))
+        self._define(self.src, line + next(defines, 0))
+        self._code = self._code.replace(co_firstlineno=line)
+
+    def get_capture_scope(self) -> dict[str, Any]:
+        """The names that the function can see: its globals, and the variables of its closure."""
+        captured = {name: cell.cell_contents for name, cell in self._cells.items()}
+        return self.__globals__ | captured if captured else self.__globals__
 
     @cached_property
     def raw_src(self) -> list[str]:
@@ -77,12 +87,31 @@ class SourceFunction:
 
     def _unsafe_update_src(self, new_src: str) -> None:
         """Replaces the function's text. Kernels that are already compiled do not notice."""
-        text = "\n" * (self._written.lineno - 1) + new_src
-        self.__dict__.update(
-            src=new_src,
-            _definition=ast.parse(text).body[0],
+        self._define(new_src, self._definition.lineno)
+
+    def _define(self, src: str, line: int) -> None:
+        """Makes `src` the function's text, as if it began on `line` of the file."""
+        text = "\n" * (line - 1) + src
+        tree = ast.parse(text)
+        vars(self).update(
+            raw_src=self.raw_src,
+            src=src,
+            _definition=tree.body[0],
             _definition_lines=_split_lines(text),
         )
+        # Cache keys take from the code which globals the function may read.
+        module = compile(tree, self._code.co_filename, "exec", dont_inherit=True)
+        code = next(each for each in _nested_code(module) if each.co_name == self._definition.name)
+        self._code = code.replace(co_firstlineno=self._code.co_firstlineno)
+
+    @cached_property
+    def _file(self) -> str:
+        """Read late: a generator of kernels names its template's file after decorating."""
+        return self._function.__code__.co_filename
+
+    @cached_property
+    def _encoded_file(self) -> bytes:
+        return os.fsencode(self._file)
 
     @cached_property
     def _definition(self) -> ast.FunctionDef:
@@ -122,7 +151,7 @@ class SourceFunction:
         return node
 
     def _error(self, problem: str) -> CompilationError:
-        place = f"{self._file}:{self.starting_line_number}"
+        place = f"{self._code.co_filename}:{self.starting_line_number}"
         return CompilationError(
             None, None, f"{place}: error: the source of '{self.__name__}' {problem}"
         )

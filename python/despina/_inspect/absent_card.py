@@ -18,6 +18,7 @@ import torch
 from despina._inspect.chips import chip_for
 from despina._inspect.watching import replaced, wrapped
 from despina.backends.compiler import GPUTarget
+from despina.runtime import _tensors
 from despina.runtime._tuning import session
 
 _CARD = torch.device("cuda", 0)
@@ -171,6 +172,10 @@ def torch_on_cpu(arch: int) -> Iterator[None]:
         stack.enter_context(replaced(torch, "Generator", _Generator))
         stack.enter_context(wrapped(torch, "set_default_device", lambda f, to: f(_on_cpu(to))))
         stack.enter_context(wrapped(torch.autograd.function.BackwardCFunction, "apply", in_mode))
+        # An object that wraps a tensor copies the device that the program was told of.
+        stack.enter_context(
+            wrapped(_tensors, "_device_of", lambda f, of: min(f(of), _tensors.HOST))
+        )
         stack.enter_context(mode)
         yield
 

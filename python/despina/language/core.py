@@ -6,6 +6,7 @@ import despina.language
 from despina.language._aggregates import Aggregate as base_value
 from despina.language._aggregates import aggregate as _aggregate
 from despina.language._blocks import tensor_descriptor as tensor_descriptor_base
+from despina.language._constexpr import constexpr
 from despina.language._constexpr import unwrap as _unwrap_if_constexpr
 from despina.language._elementwise import extern_elementwise
 from despina.language._functions import builtin, must_use_result
@@ -16,6 +17,8 @@ __all__ = [
     "_aggregate", "_unwrap_if_constexpr", "base_value", "builtin", "extern", "extern_elementwise",
     "get_int_dtype", "must_use_result", "tensor_descriptor_base",
 ]  # fmt: skip
+
+CONSTEXPR_0 = constexpr(0)
 
 
 def __getattr__(name: str) -> Any:
