@@ -1,6 +1,7 @@
 #include "python/Launcher.h"
 
 #include "python/Launchable.h"
+#include "python/TorchTensors.h"
 #include "python/TuningKey.h"
 
 #include <pybind11/stl.h>
@@ -46,6 +47,10 @@ void start(py::handle compiled, const NativeKernel &kernel, const Call &call,
       if (origin.tensor && origin.device == noDevice)
         service("require_memory")(py::handle(origin.tensor), origin.parameter->name,
                                   call.signature.kernelName);
+  WriteNotices notices;
+  for (const unsigned number : kernel.kernel->effects.written)
+    if (PyObject *tensor = arguments.origins[number].tensor)
+      notices.add(tensor);
   void *stream = device == hostDevice ? nullptr
                  : chosenStream       ? std::bit_cast<void *>(*chosenStream)
                                       : currentStream(arguments.api, device);

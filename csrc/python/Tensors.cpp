@@ -1,6 +1,6 @@
 #include "python/Tensors.h"
 
-#include "python/TorchStorage.h"
+#include "python/TorchTensors.h"
 
 #include <pybind11/stl.h>
 
@@ -119,13 +119,21 @@ std::optional<TensorView> viewThrough(const ExchangeApi &api, PyObject *object) 
   }
   const std::optional<ScalarType> type = typeOf(tensor);
   const bool onHost = tensor.deviceType == Cpu || tensor.deviceType == PinnedCpu;
-  if (!type || (!onHost && tensor.deviceType != Cuda))
+  if (!type || (!onHost && tensor.deviceType != Cuda) || isLazilyNegated(object))
     return std::nullopt;
   const uint64_t address = reinterpret_cast<uint64_t>(tensor.data) + tensor.byteOffset;
   const runtime::MemoryRange span =
       spanOf(address, bytesOf(*type), {tensor.shape, size_t(tensor.rank)}, tensor.strides);
   const std::optional<runtime::MemoryRange> storage = torchStorage(object, address, bytesOf(*type));
-  return TensorView{address, span, storage ? *storage : storageInPython(object), *type, onHost ? runtime::hostDevice : tensor.deviceIndex, &api};
+  const bool lacksMemory = address == 0 || (storage && storage->begin == 0);
+  if (lacksMemory && span.begin != span.end) [[unlikely]]
+    return std::nullopt;
+  return TensorView{address,
+                    span,
+                    storage ? *storage : storageInPython(object),
+                    *type,
+                    onHost ? runtime::hostDevice : tensor.deviceIndex,
+                    &api};
 }
 
 std::optional<TensorView> viewInPython(PyObject *object) {
@@ -135,7 +143,11 @@ std::optional<TensorView> viewInPython(PyObject *object) {
   using Range = std::pair<uint64_t, uint64_t>;
   const auto [address, typeName, device, span, storage] =
       facts.cast<std::tuple<uint64_t, std::string, int, Range, Range>>();
-  return TensorView{address, {span.first, span.second}, {storage.first, storage.second}, parseScalarType(typeName).value(), device};
+  return TensorView{address,
+                    {span.first, span.second},
+                    {storage.first, storage.second},
+                    parseScalarType(typeName).value(),
+                    device};
 }
 
 } // namespace

@@ -110,6 +110,7 @@ class _CacheKnobs(base_knobs):
 class _AutotuningKnobs(base_knobs):
     cache = _Setting("DESPINA_CACHE_AUTOTUNING", "cache_autotuning")
     print = _Setting("DESPINA_PRINT_AUTOTUNING", "print_autotuning")
+    listener: _Hook | None = None
 
 
 class _LanguageKnobs(base_knobs):

@@ -18,21 +18,81 @@ static SmallVector<Value> pointerOperands(Operation *op) {
   return llvm::filter_to_vector(SmallVector<Value>(op->getOperands()), holdsPointers);
 }
 
-/// The pointers that a pointer is derived from; none if it may be anything.
-static SmallVector<Value> sourcesOf(Value pointers) {
+/// The pointers whose addresses an integer is computed from. A remainder says only how one is
+/// aligned, and a comparison which way to go.
+static SmallVector<Value> addressesIn(Value integers) {
+  SmallVector<Value> addresses;
+  SetVector<Value> reached;
+  reached.insert(integers);
+  for (size_t i = 0; i < reached.size(); ++i) {
+    Operation *op = reached[i].getDefiningOp();
+    if (holdsPointers(reached[i]))
+      addresses.push_back(reached[i]);
+    else if (!op || op->getNumRegions() != 0)
+      reached.insert_range(incomingValues(reached[i]));
+    else if (auto mask = dyn_cast<arith::AndIOp>(op); mask && constantInteger(mask.getRhs()) >= 0)
+      continue;
+    else if (isMemoryEffectFree(op) && !isa<arith::RemSIOp, arith::RemUIOp, arith::CmpIOp>(op))
+      reached.insert_range(op->getOperands());
+  }
+  return addresses;
+}
+
+/// The pointer, if an integer is its address plus numbers that come from no other.
+static Value advancedPointer(Value integers) {
+  while (Operation *op = integers.getDefiningOp()) {
+    if (auto cast = dyn_cast<PointerCastOp>(op))
+      return cast.getSource();
+    if (isa<SplatOp, BroadcastOp, ReshapeOp, HintOp>(op)) {
+      integers = op->getOperand(0);
+      continue;
+    }
+    if (!isa<arith::AddIOp, arith::SubIOp>(op))
+      break;
+    const bool isOnLeft = addressesIn(op->getOperand(1)).empty();
+    if (!isOnLeft && (isa<arith::SubIOp>(op) || !addressesIn(op->getOperand(0)).empty()))
+      break;
+    integers = op->getOperand(isOnLeft ? 0 : 1);
+  }
+  return {};
+}
+
+namespace {
+
+/// The pointers that a pointer is derived from.
+struct Sources {
+  SmallVector<Value> pointers;
+  /// It may also lie in a tensor that none of them does.
+  bool strays = pointers.empty();
+};
+
+} // namespace
+
+static Sources sourcesOf(Value pointers) {
   Operation *op = pointers.getDefiningOp();
   if (!op || op->getNumRegions() != 0)
-    return incomingValues(pointers);
-  bool onlyMovesPointers = isMemoryEffectFree(op) && !isa<InlineAsmOp>(op);
-  return onlyMovesPointers ? pointerOperands(op) : SmallVector<Value>();
+    return {incomingValues(pointers)};
+  if (!isMemoryEffectFree(op) || isa<InlineAsmOp>(op))
+    return {};
+  if (auto cast = dyn_cast<PointerCastOp>(op); cast && !holdsPointers(cast.getSource())) {
+    const Value advanced = advancedPointer(cast.getSource());
+    return advanced ? Sources{{advanced}} : Sources{addressesIn(cast.getSource()), true};
+  }
+  Sources sources{pointerOperands(op)};
+  if (auto offset = dyn_cast<OffsetOp>(op)) { // `a + (b - a)` is in `b`
+    const SmallVector<Value> others = addressesIn(offset.getOffset());
+    sources.pointers.append(others);
+    sources.strays = !others.empty();
+  }
+  return sources;
 }
 
 Targets TargetFinder::of(Value pointers) {
   // The links that have one source, and so its targets, are remembered along with their end.
   SmallVector<Value> chain{pointers};
   while (!known.contains(chain.back()) && chain.back().getDefiningOp()) {
-    SmallVector<Value> sources = sourcesOf(chain.back());
-    if (sources.size() != 1)
+    const auto [sources, strays] = sourcesOf(chain.back());
+    if (strays || sources.size() != 1)
       break;
     chain.push_back(sources.front());
   }
@@ -46,8 +106,8 @@ Targets TargetFinder::of(Value pointers) {
     } else if (std::optional<unsigned> number = parameterNumber(reached[i])) {
       targets.parameters.insert(*number);
     } else {
-      SmallVector<Value> sources = sourcesOf(reached[i]);
-      targets.unknown |= sources.empty();
+      const auto [sources, strays] = sourcesOf(reached[i]);
+      targets.unknown |= strays;
       reached.insert_range(sources);
     }
   }

@@ -13,8 +13,10 @@ from despina._source import SourceFunction
 from despina.compiler.errors import CompilationError
 from despina.language import constexpr, dtype
 from despina.language._observers import deliver
+from despina.runtime._autograd import note_write
 from despina.runtime._messages import at_caller, quote
 from despina.runtime._tensors import (
+    TensorWrapper,
     current_stream,
     default_device,
     describe_tensor,
@@ -44,6 +46,7 @@ __all__ = [
     "OutOfResources",
     "PTXASError",
     "TensorDescriptor",
+    "TensorWrapper",
     "at_caller",
     "constexpr",
     "current_stream",
@@ -52,6 +55,7 @@ __all__ = [
     "dtype_text",
     "exchange_api",
     "is_reachable_anywhere",
+    "note_write",
     "quote",
     "require_memory",
     "storage_range",

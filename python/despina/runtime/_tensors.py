@@ -167,10 +167,11 @@ def describe_tensor(value: Any) -> tuple[int, str, int, Range, Range] | None:
         return None
     element_bytes(value.dtype)
     spelling = type_spelling(value.dtype) or ""
-    if _is_stand_in(value):
-        return 0, spelling, NO_DEVICE, (0, 0), (0, 0)
     (holder,) = tensors_in([value])
     if not isinstance(holder, ArrayTensor):
+        if _lack_of_memory(holder):
+            return 0, spelling, NO_DEVICE, (0, 0), (0, 0)
+        _require_resolved(holder)
         return value.data_ptr(), spelling, _device_of(value), span(value), _storage(holder)
     if problem := holder.problem():
         raise ValueError(at_caller(f"{quote(holder)} {problem}. Give the kernel a copy of it"))
@@ -225,10 +226,16 @@ def is_reachable_anywhere(tensor: Any) -> bool:
     return is_empty or (hasattr(holder, "is_pinned") and holder.is_pinned())
 
 
+def has_memory(tensor: Any) -> bool:
+    """Whether `tensor`, which is no wrapper, has an address that is not null."""
+    return not _lack_of_memory(tensor) and tensor.data_ptr() != 0
+
+
 def require_memory(tensor: Any, parameter: str, kernel: str) -> None:
-    if _is_stand_in(tensor):
-        problem = f"has no memory, so it will do only for warmup(). Got {quote(tensor)}"
-        raise ValueError(at_caller(f"argument '{parameter}' of kernel '{kernel}' {problem}"))
+    (holder,) = tensors_in([tensor])
+    if problem := _lack_of_memory(holder):
+        subject = f"argument '{parameter}' of kernel '{kernel}'"
+        raise ValueError(at_caller(f"{subject} has no memory{problem}"))
 
 
 def default_device() -> int:
@@ -248,10 +255,35 @@ def current_stream(device: int) -> int:
     return int(stream)
 
 
-def _is_stand_in(tensor: Any) -> bool:
-    (holder,) = tensors_in([tensor])
-    is_traced = type(holder).__module__.startswith("torch._subclasses")
-    return is_traced or isinstance(holder, MockTensor) or getattr(holder, "is_meta", False) is True
+def _lack_of_memory(tensor: Any) -> str | None:
+    """How to go on from "has no memory", if the tensor has elements and no address."""
+    kind = type(tensor)
+    is_traced = kind.__module__.startswith("torch._subclasses")
+    if is_traced or isinstance(tensor, MockTensor) or getattr(tensor, "is_meta", False) is True:
+        return f", so it will do only for warmup(). Got {quote(tensor)}"
+    if not _is_torchs(tensor):
+        return None
+    if tensor.is_nested or tensor.layout is not sys.modules["torch"].strided:
+        return ": it is nested or sparse. Pass the tensors that it is made of, such as `.values()`"
+    try:
+        if not tensor.numel() or tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize:
+            return None
+    except RuntimeError:  # it has no storage at all
+        return ": a transform such as `vmap` has wrapped it"
+    if kind.__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
+        return f" of its own. Pass the plain tensor that this {kind.__name__} wraps"
+    return ": its storage has been freed, or it only stands for a value"
+
+
+def _require_resolved(tensor: Any) -> None:
+    if _is_torchs(tensor) and (tensor.is_neg() or tensor.is_conj()):
+        action, method = ("negated", "neg") if tensor.is_neg() else ("conjugated", "conj")
+        problem = f"{quote(tensor)} is lazily {action}, so its memory does not hold its values"
+        raise ValueError(at_caller(f"{problem}. Give the kernel its `.resolve_{method}()`"))
+
+
+def _is_torchs(tensor: Any) -> bool:
+    return isinstance(tensor, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _device_of(tensor: Any) -> int:

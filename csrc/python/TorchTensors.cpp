@@ -1,0 +1,119 @@
+#include "python/TorchTensors.h"
+
+#include <dlfcn.h>
+
+namespace despina::python {
+
+namespace {
+
+/// Takes an `at::Tensor *`, and gives 0 if it succeeds.
+using Query = int32_t (*)(void *tensor, int64_t *answer);
+
+/// Takes an `at::Tensor *`, or for a member of the implementation a `c10::TensorImpl *`.
+using Test = bool (*)(void *tensor);
+
+/// A function is null if it was not found.
+struct Shim {
+  /// `torch.Tensor`, or null until one of those has been seen.
+  PyTypeObject *type = nullptr;
+  Query storageBytes = nullptr;
+  Query storageOffset = nullptr;
+  Test isNegated = nullptr;
+
+  /// Whether all of the rest were found.
+  bool reachesAutograd = false;
+  Test isInference = nullptr;
+  Test implementationRequiresGrad = nullptr;
+  void (*bumpVersion)(void *tensor) = nullptr;
+  /// -1 outside a backward pass.
+  int (*graphTask)() = nullptr;
+  bool (*isInferenceMode)() = nullptr;
+  PyObject *isForwardGradEnabled = nullptr;
+} shim;
+
+/// The object's `at::Tensor`, which is one pointer, follows its header.
+void **handleOf(PyObject *tensor) { return reinterpret_cast<void **>(tensor + 1); }
+
+[[gnu::cold, gnu::noinline]] bool learnShim(PyObject *tensor) {
+  const py::handle torch = PyDict_GetItem(PyImport_GetModuleDict(), interned<"torch">());
+  const py::object type = py::getattr(torch ? torch : Py_None, "Tensor", py::none());
+  if (type.is_none() || !PyObject_TypeCheck(tensor, reinterpret_cast<PyTypeObject *>(type.ptr())))
+    return false;
+  // That layout is no part of the stable interface, so it is checked against `_cdata`.
+  const py::object implementation = py::getattr(tensor, "_cdata", py::int_(0));
+  void *library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (library && PyLong_AsVoidPtr(implementation.ptr()) == *handleOf(tensor)) {
+    const auto find = [&]<typename Function>(Function &function, const char *name) {
+      function = reinterpret_cast<Function>(dlsym(library, name));
+      return function != nullptr;
+    };
+    find(shim.storageBytes, "aoti_torch_get_storage_size");
+    find(shim.storageOffset, "aoti_torch_get_storage_offset");
+    find(shim.isNegated, "_ZN2at6native6is_negERKNS_6TensorE");
+    shim.isForwardGradEnabled =
+        py::object(torch.attr("_C").attr("_is_fwd_grad_enabled")).release().ptr();
+    shim.reachesAutograd =
+        find(shim.isInference, "_ZN2at6native12is_inferenceERKNS_6TensorE") &&
+        find(shim.implementationRequiresGrad, "_ZNK3c1010TensorImpl13requires_gradEv") &&
+        find(shim.bumpVersion, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE") &&
+        find(shim.graphTask, "_ZN5torch8autograd25get_current_graph_task_idEv") &&
+        find(shim.isInferenceMode, "_ZN3c1013InferenceMode10is_enabledEv");
+  }
+  shim.type = reinterpret_cast<PyTypeObject *>(type.inc_ref().ptr());
+  return true;
+}
+
+bool isTorchTensor(PyObject *object) {
+  return shim.type ? PyObject_TypeCheck(object, shim.type) : learnShim(object);
+}
+
+bool runsInAutogradFunction() {
+  return shim.graphTask() != -1 ||
+         (own(PyObject_CallNoArgs(shim.isForwardGradEnabled)).ptr() == Py_False &&
+          !shim.isInferenceMode());
+}
+
+} // namespace
+
+std::optional<runtime::MemoryRange> torchStorage(PyObject *tensor, uint64_t address,
+                                                 unsigned elementBytes) {
+  if (!isTorchTensor(tensor)) [[unlikely]]
+    return std::nullopt;
+  if (address == 0) // It is empty, wherever its storage is.
+    return runtime::MemoryRange();
+  int64_t bytes = 0, offset = 0;
+  if (!shim.storageBytes || !shim.storageOffset || shim.storageBytes(handleOf(tensor), &bytes) ||
+      shim.storageOffset(handleOf(tensor), &offset)) [[unlikely]]
+    return std::nullopt;
+  const uint64_t begin = address - offset * elementBytes;
+  return runtime::MemoryRange{begin, begin + bytes};
+}
+
+bool isLazilyNegated(PyObject *tensor) {
+  if (!isTorchTensor(tensor)) [[unlikely]]
+    return false;
+  return shim.isNegated ? shim.isNegated(handleOf(tensor))
+                        : attribute<"is_neg">(tensor)().cast<bool>();
+}
+
+void WriteNotices::add(PyObject *argument) {
+  if (!isTorchTensor(argument)) [[unlikely]] {
+    if (isInstance<"TensorWrapper">(argument))
+      add(attribute<"base">(argument).ptr());
+    return;
+  }
+  if (shim.reachesAutograd) [[likely]] {
+    void **handle = handleOf(argument);
+    if (shim.isInference(handle)) // It has no version.
+      return;
+    if (!isInFunction)
+      isInFunction = runsInAutogradFunction();
+    if (!*isInFunction)
+      return shim.bumpVersion(handle);
+    if (!shim.implementationRequiresGrad(*handle))
+      return;
+  }
+  service("note_write")(py::handle(argument));
+}
+
+} // namespace despina::python

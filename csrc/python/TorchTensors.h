@@ -1,0 +1,30 @@
+// What DLPack does not say of PyTorch's tensors, found with no Python call.
+//
+// The functions are looked up by name in the library that is loaded, so one build serves every
+// release. Where one is missing, Python is asked.
+#pragma once
+
+#include "python/Package.h"
+#include "runtime/launch/Launch.h"
+
+namespace despina::python {
+
+/// `address` is that of the first element of `tensor`, which its exchange API has just read.
+/// Nothing if the tensor is another library's.
+std::optional<runtime::MemoryRange> torchStorage(PyObject *tensor, uint64_t address,
+                                                 unsigned elementBytes);
+
+/// Whether the tensor's values are the negations of those in its memory.
+bool isLazilyNegated(PyObject *tensor);
+
+/// Tells autograd of one launch's writes, by the rule in `despina.runtime._autograd`.
+class WriteNotices {
+public:
+  /// `argument` may be any library's tensor.
+  void add(PyObject *argument);
+
+private:
+  std::optional<bool> isInFunction;
+};
+
+} // namespace despina::python

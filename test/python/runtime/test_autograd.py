@@ -1,0 +1,128 @@
+"""Autograd hears of a kernel's writes, and the ways in which libraries work in place still work."""
+
+import contextlib
+
+import pytest
+import torch
+
+import despina
+import despina.language as tl
+from despina.tools.tensor_descriptor import TensorDescriptor
+
+MODIFIED = "modified by an inplace operation"
+
+
+@despina.jit
+def scale(x, out, factor):
+    i = tl.arange(0, 16)
+    tl.store(out + i, tl.load(x + i) * factor)
+
+
+@despina.jit
+def by_atomic(x, out):
+    tl.atomic_add(out, tl.load(x))
+
+
+@despina.jit
+def by_descriptor(x, out):
+    out.store([0], tl.load(x + tl.arange(0, 16)))
+
+
+@despina.jit
+def by_tuple(pair):
+    tl.store(pair[1], tl.load(pair[0]))
+
+
+@despina.jit
+def by_integer(x, out):
+    tl.store((out.to(tl.int64) + 4).to(tl.pointer_type(tl.float32)), tl.load(x))
+
+
+@despina.jit
+def by_difference(scratch, out):
+    tl.store(scratch + (out.to(tl.int64) - scratch.to(tl.int64)) // 4, 5.0)
+
+
+def by_handle(x, out):
+    scale.warmup(x, out, 2.0, grid=(1,))[(1,)](x, out, 2.0)
+
+
+WRITES = {
+    "store": lambda x, out: scale[(1,)](x, out, 2.0),
+    "view": lambda x, out: by_atomic[(1,)](x, out[3:]),
+    "detached": lambda x, out: scale[(1,)](x, out.detach(), 2.0),
+    "descriptor": lambda x, out: by_descriptor[(1,)](x, TensorDescriptor.from_tensor(out, [16])),
+    "tuple": lambda x, out: by_tuple[(1,)]((x, out)),
+    "wrapper": lambda x, out: by_atomic[(1,)](x, despina.reinterpret(out, tl.int32)),
+    "integer": lambda x, out: by_integer[(1,)](x, out),
+    "difference": lambda x, out: by_difference[(1,)](torch.zeros_like(x), out),
+    "run": lambda x, out: scale.run(x, out, 2.0, grid=(1,), warmup=False),
+    "handle": by_handle,
+}
+
+
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("how", WRITES)
+@pytest.mark.backends("native", "cuda")
+def test_backward_refuses_what_a_kernel_overwrote(device, how, mode):
+    x = torch.ones(16, device=device, requires_grad=True)
+    for _ in range(2):  # the second launch takes the shortcut
+        y = x.exp()
+        with mode():
+            WRITES[how](x, y)
+        assert x._version == 0
+        with pytest.raises(RuntimeError, match=MODIFIED):
+            y.sum().backward()
+
+
+def test_compiling_is_no_write():
+    x = torch.ones(16)
+    scale.warmup(x, x, 2.0, grid=(1,))
+    assert x._version == 0
+
+
+def test_an_inference_tensor_has_no_version_to_raise():
+    with torch.inference_mode():
+        x = torch.ones(16)
+    scale[(1,)](x, x, 2.0)
+    assert x.tolist() == [2] * 16
+
+
+class Double(torch.autograd.Function):
+    """In place both ways and without `mark_dirty`, as kernel libraries are written."""
+
+    @staticmethod
+    def forward(context, x, workspace):
+        context.save_for_backward(x, workspace)
+        scale[(1,)](x, workspace, 1.0)
+        scale[(1,)](x, x, 2.0)
+        return x.view(-1)
+
+    @staticmethod
+    def backward(context, gradient):
+        x, workspace = context.saved_tensors
+        scale[(1,)](gradient.contiguous(), workspace, 2.0)
+        scale[(1,)](workspace, x, 1.0)
+        return x.clone(), None
+
+
+def test_a_function_may_overwrite_what_only_it_saved():
+    x, workspace = torch.ones(16, requires_grad=True), torch.zeros(16)
+    y = Double.apply(Double.apply(x + 1, workspace) + 1, workspace).sum()
+    for retains in (True, True, False):
+        y.backward(retain_graph=retains)
+    assert x.grad.tolist() == [12] * 16
+
+
+def test_a_function_may_overwrite_one_part_of_a_packed_tensor():
+    x = torch.ones(32, requires_grad=True)
+    q, k = (x + 1).chunk(2)
+    before = k * k
+    (before + Double.apply(q, torch.zeros(16)) + k).sum().backward()
+    assert x.grad.tolist() == [2] * 16 + [5] * 16
+
+
+def test_a_function_may_not_overwrite_what_another_node_saved():
+    y = Double.apply(torch.ones(16, requires_grad=True).exp(), torch.zeros(16))
+    with pytest.raises(RuntimeError, match=MODIFIED):
+        y.sum().backward()
