@@ -1,7 +1,8 @@
 // Target: what a generation of NVIDIA GPU offers.
 #pragma once
 
-#include <cstdint>
+#include "gpu/Chips.h"
+
 #include <string>
 
 namespace despina::gpu {
@@ -17,17 +18,19 @@ struct Target {
   /// Conversions and `mma.sync` on 8-bit floats.
   bool hasFloat8() const { return arch >= 89; }
 
-  /// The PTX target. A newer chip runs plain sm_90 code.
+  /// Whether `mma.sync` multiplies 8-bit floats in hardware. Elsewhere ptxas emulates that.
+  bool hasFloat8Mma() const { return arch == 89 || arch >= 120; }
+
+  const Chip &chip() const { return chipFor(arch); }
+
+  /// The PTX target, with the instructions that only this chip has, for users' inline PTX. A chip
+  /// that is not listed gets the portable target of the one before it.
   std::string name() const {
-    return isHopper() ? "sm_90a" : "sm_" + std::to_string(arch > 90 ? 90 : arch);
+    return "sm_" + std::to_string(chip().arch) + (arch >= 90 && arch == chip().arch ? "a" : "");
   }
 
   /// The most shared memory that one program may ask for.
-  uint32_t sharedBytes() const {
-    if (arch == 90 || arch / 10 == 10)
-      return 227 * 1024;
-    return (arch == 80 || arch == 87 ? 163 : 99) * 1024;
-  }
+  uint32_t sharedBytes() const { return chip().sharedBytesPerProgram(); }
 };
 
 } // namespace despina::gpu

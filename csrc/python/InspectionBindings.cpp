@@ -6,8 +6,6 @@
 
 #include <pybind11/stl.h>
 
-using namespace pybind11::literals;
-
 namespace despina::python {
 
 using namespace runtime;
@@ -29,18 +27,10 @@ static bool passesGuards(const NativeKernel &native, const Signature &signature,
   return admits(kernel->binary(false, checkSignals).kernel.recipe, launch, tensorMaps);
 }
 
-static py::dict describeToolchain() {
-  const auto roots = service("package_roots")().cast<std::vector<std::string>>();
-  const Toolchain toolchain = Toolchain::find(roots, *currentSettings());
-  return py::dict("nvjitlink"_a = toolchain.nvJitLink, "ptxas"_a = toolchain.ptxas,
-                  "driver"_a = currentSettings()->driverLibrary);
-}
-
 void bindInspection(py::module_ &module) {
   module.def("passes_guards", passesGuards);
   module.def("simulator_target",
              [](unsigned arch) { return Target{Backend::Simulator, arch, arch}; });
-  module.def("toolchain", describeToolchain);
 }
 
 } // namespace despina::python

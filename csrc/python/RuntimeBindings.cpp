@@ -1,6 +1,7 @@
 #include "python/RuntimeBindings.h"
 
 #include "python/HostBindings.h"
+#include "python/ToolchainBindings.h"
 #include "runtime/Errors.h"
 #include "runtime/cache/Digest.h"
 #include "runtime/cache/DiskCache.h"
@@ -63,20 +64,6 @@ void translate(std::exception_ptr thrown) {
   }
 }
 
-/// The search is repeated only when a setting changes.
-Toolchain currentToolchain() {
-  static std::weak_ptr<const Settings> searchedWith;
-  static Toolchain toolchain;
-  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): Python code runs below.
-  const std::shared_ptr<const Settings> settings = currentSettings();
-  if (searchedWith.lock() != settings) {
-    toolchain =
-        Toolchain::find(service("package_roots")().cast<std::vector<std::string>>(), *settings);
-    searchedWith = settings;
-  }
-  return toolchain;
-}
-
 Compilation makeCompilation(std::string name, const Target &target, unsigned warps, unsigned stages,
                             unsigned maxRegisters, bool fuseMultiplyAdd, bool flushDenormals) {
   Toolchain toolchain = target.backend == Backend::Cuda ? currentToolchain() : Toolchain();
@@ -94,17 +81,6 @@ Compilation makeCompilation(std::string name, const Target &target, unsigned war
                       .disabled = settings->disabled},
           .settings = settings,
           .toolchain = std::move(toolchain)};
-}
-
-py::tuple assemble(const std::string &ptx, const std::string &arch) {
-  Toolchain toolchain = currentToolchain();
-  toolchain.driver.clear(); // it yields no cubin
-  Assembly assembly;
-  {
-    const py::gil_scoped_release released;
-    assembly = toolchain.assemble(ptx, arch);
-  }
-  return py::make_tuple(py::bytes(assembly.cubin), assembly.log);
 }
 
 py::dict describeCard(DeviceIndex device) {
@@ -179,12 +155,11 @@ void bindRuntime(py::module_ &module) {
   bindSettings(module);
   bindCache(module);
   bindHost(module);
+  bindToolchain(module);
 
   py::class_<Compilation>(module, "Compilation")
       .def(py::init(&makeCompilation), "name"_a, "target"_a, "num_warps"_a, "num_stages"_a,
            "max_registers"_a, "fuse_multiply_add"_a, "flush_denormals"_a);
-  module.def("assemble", assemble, "ptx"_a, "target"_a);
-  module.def("ptxas_path", [] { return currentToolchain().ptxas; });
   module.def("take_warnings", takeWarnings);
   module.def("card_properties", describeCard);
   module.def("card_identity", [](DeviceIndex device) {

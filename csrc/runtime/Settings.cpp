@@ -131,10 +131,9 @@ void readCompilationSettings(Reader &reader, Settings &settings) {
           .choice<const char *>({{"ieee", "ieee"}, {"tf32", "tf32"}, {"tf32x3", "tf32x3"}}, "");
   settings.dumpDirectory = reader.own("DUMP_DIR").text;
   settings.assembler = reader.own("ASSEMBLER")
-                           .choice<AssemblerKind>({{"nvjitlink", AssemblerKind::NvJitLink},
-                                                   {"ptxas", AssemblerKind::Ptxas},
-                                                   {"driver", AssemblerKind::Driver}},
-                                                  AssemblerKind::Any);
+                           .choice<AssemblerKind>(
+                               {{"ptxas", AssemblerKind::Ptxas}, {"driver", AssemblerKind::Driver}},
+                               AssemblerKind::Any);
   settings.ptxasPath = reader.shared("PTXAS_PATH").text;
   const std::string driver = reader.own("LIBCUDA").text;
   settings.driverLibrary = driver.empty() ? "libcuda.so.1" : driver;

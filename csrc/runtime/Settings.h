@@ -8,7 +8,7 @@
 
 namespace despina::runtime {
 
-enum class AssemblerKind : uint8_t { Any, NvJitLink, Ptxas, Driver };
+enum class AssemblerKind : uint8_t { Any, Ptxas, Driver };
 
 struct Settings {
   /// Where CPU tensors run, and whether DESPINA_BACKEND chose it.

@@ -1,6 +1,7 @@
 #include "runtime/Target.h"
 
 #include "cpu/Target.h"
+#include "gpu/Chips.h"
 #include "runtime/Errors.h"
 #include "runtime/Settings.h"
 #include "runtime/cuda/Card.h"
@@ -18,11 +19,11 @@ std::string Target::name() const {
 }
 
 Target cardTarget(unsigned chip, const Settings &settings) {
-  if (chip < 80)
+  if (chip < gpu::OldestArch)
     throw UsageError("Despina needs a card of compute capability 8.0 or later, got " +
                      archName(chip));
   if (!settings.arch)
-    return {Backend::Cuda, chip == 87 || chip == 88 ? 86 : chip, chip};
+    return {Backend::Cuda, chip, chip};
   // Hopper's PTX uses instructions that no later chip has.
   if (settings.arch > chip || (settings.arch == 90 && chip != 90))
     throw UsageError("DESPINA_ARCH is " + archName(settings.arch) + ", whose code cannot run on " +

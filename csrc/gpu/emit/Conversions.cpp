@@ -4,6 +4,7 @@
 // `Emitter::pack` redoes it in pairs once it knows which values end up side by side.
 #include "gpu/emit/Elementwise.h"
 #include "gpu/emit/Packing.h"
+#include "gpu/emit/ptx/Version.h"
 #include "support/NumberFormats.h"
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
@@ -82,11 +83,18 @@ static Value *encodeFloat8InSoftware(IRBuilder<> &ir, Value *value, FloatFormat 
   return ir.CreateTrunc(code, ir.getInt8Ty());
 }
 
+/// Hopper had these conversions before Ada was given them.
+static void noteFloat8Conversion(Emitter &emitter) {
+  if (!emitter.options.target.hasSm90Instructions())
+    ptx::needVersion(emitter.ir, 81);
+}
+
 static Value *encodeFloat8(Emitter &emitter, Value *value, FloatFormat format, bool towardZero) {
   IRBuilder<> &ir = emitter.ir;
   value = floatForRounding(emitter, value);
   if (towardZero || !emitter.options.target.hasFloat8())
     return encodeFloat8InSoftware(ir, value, format, towardZero);
+  noteFloat8Conversion(emitter);
   Value *pair = ir.CreateIntrinsic(format == formatE4M3 ? Intrinsic::nvvm_ff_to_e4m3x2_rn
                                                         : Intrinsic::nvvm_ff_to_e5m2x2_rn,
                                    {value, value});
@@ -105,6 +113,7 @@ public:
   Value *float8ToHalf(Value *byte, FloatFormat format) {
     return viaPair(byte, ir.getHalfTy(), [&](Value *word, unsigned first) {
       if (format == formatE4M3 && emitter.options.target.hasFloat8()) {
+        noteFloat8Conversion(emitter);
         Value *bytes = emitter.unpack(word, ir.getInt16Ty(), 2)[first / 2];
         return asWord(ir, ir.CreateIntrinsic(Intrinsic::nvvm_e4m3x2_to_f16x2_rn, bytes));
       }

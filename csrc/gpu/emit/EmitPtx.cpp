@@ -1,5 +1,7 @@
 #include "gpu/emit/EmitPtx.h"
 
+#include "gpu/PtxHeader.h"
+#include "gpu/emit/ptx/Version.h"
 #include "tile/LlvmSetup.h"
 
 #include <llvm/Analysis/TargetTransformInfo.h>
@@ -16,16 +18,13 @@ using namespace llvm;
 
 namespace despina::gpu {
 
-/// The newest that CUDA 12.8 accepts.
-constexpr StringLiteral PtxVersion = "+ptx87";
-
 std::string entryNameFor(StringRef pythonName) {
   std::string name;
   for (char letter : pythonName)
     name += isAlnum(letter) || letter == '_' ? std::string(1, letter) : "_" + toHex({&letter, 1});
-  // PTX's keywords, and the symbols that may share a module with the kernel.
+  // PTX's keywords, and the symbols that may share a module with the kernel. ptxas defines A7.
   bool reserved =
-      is_contained({"", "_", "WARP_SZ", "function_name", "inlined_at", "vprintf"}, name);
+      is_contained({"", "_", "A7", "WARP_SZ", "function_name", "inlined_at", "vprintf"}, name);
   for (StringRef prefix : {"__assertfail", "__cuda", "__despina", "__internal", "__nv"})
     reserved |= StringRef(name).starts_with(prefix);
   return reserved || isDigit(name.front()) ? "kernel_" + name : name;
@@ -47,8 +46,13 @@ std::unique_ptr<TargetMachine> makeMachine(const Target &target) {
   std::string error;
   const llvm::Target *nvptx = TargetRegistry::lookupTarget(triple, error);
   require(nvptx != nullptr, "LLVM has an NVPTX back end");
-  return std::unique_ptr<TargetMachine>(nvptx->createTargetMachine(
-      triple, target.name(), PtxVersion, TargetOptions(), {}, {}, CodeGenOptLevel::Less));
+  // LLVM is offered only the instructions that the emitter relies on. The header is written later.
+  std::string processor = target.hasSm90Instructions() ? "sm_90"
+                          : target.hasFloat8()         ? "sm_89"
+                                                       : "sm_80";
+  return std::unique_ptr<TargetMachine>(
+      nvptx->createTargetMachine(triple, processor, target.hasFloat8() ? "+ptx81" : "+ptx80",
+                                 TargetOptions(), {}, {}, CodeGenOptLevel::Less));
 }
 
 /// NVPTX's code generator, less the passes whose work the emitter or ptxas does. Of these only
@@ -74,6 +78,36 @@ private:
   std::vector<std::unique_ptr<Pass>> dropped;
 };
 
+/// The bytes of parameters that a kernel could have before PTX 8.1.
+constexpr uint64_t FewParameterBytes = 4096;
+
+unsigned versionFor(const Module &module, const Function &kernel, const Target &target) {
+  const DataLayout &layout = module.getDataLayout();
+  uint64_t bytes = 0;
+  for (const Argument &parameter : kernel.args()) {
+    Type *type = parameter.hasByValAttr() ? parameter.getParamByValType() : parameter.getType();
+    bytes = alignTo(bytes, parameter.getParamAlign().value_or(layout.getABITypeAlign(type))) +
+            layout.getTypeAllocSize(type);
+  }
+  return std::max({ptx::versionNeededBy(module), target.chip().ptxVersion,
+                   bytes > FewParameterBytes ? 81U : 0U});
+}
+
+/// ptxas takes only ASCII, even in a comment of the user's, and ends a path at an escaped quote.
+std::string assemblable(StringRef ptx) {
+  std::string text;
+  text.reserve(ptx.size());
+  bool isEscaped = false;
+  for (char letter : ptx) {
+    if (isEscaped && letter == '"')
+      text += "042";
+    else
+      text += isASCII(letter) ? letter : '?';
+    isEscaped = !isEscaped && letter == '\\';
+  }
+  return text;
+}
+
 /// Everything that LLVM holds for one kernel.
 class Compilation {
 public:
@@ -90,6 +124,8 @@ public:
     emitter.emitBlock(kernel.front());
     emitter.finish();
     errors.verify(module);
+    header = {versionFor(module, *module.getFunction(recipe.entry), options.target),
+              options.target.name()};
   }
 
   /// The emitter has folded what it could, and ptxas optimises again, so little is left to do.
@@ -114,11 +150,14 @@ public:
         "LLVM can write PTX");
     generator.run(module);
     errors.throwIfAny();
-    return ptx.str().str();
+    std::string text = assemblable(ptx);
+    header.writeTo(text);
+    return text;
   }
 
 private:
   LlvmErrors errors;
+  PtxHeader header;
   SmallString<0> ptx;
   raw_svector_ostream ptxStream{ptx};
   LLVMContext context;

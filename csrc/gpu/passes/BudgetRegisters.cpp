@@ -13,9 +13,6 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-// CUDA Programming Guide, "Compute Capabilities".
-static constexpr unsigned SharedPerProcessor = 228 * 1024;
-static constexpr unsigned SharedReservedPerProgram = 1024;
 static constexpr unsigned RegisterStep = 8;
 static constexpr unsigned MostRegisters = 240;
 // A producer with many channels spills a little on the fewest registers that it may have.
@@ -54,7 +51,8 @@ void budgetRegisters(func::FuncOp kernel, Context &context) {
     unsigned spare = atStart(programs) * (consumers + 1) - producer;
     return std::min<unsigned>(llvm::alignDown(spare / consumers, RegisterStep), MostRegisters);
   };
-  unsigned fitting = SharedPerProcessor / (context.recipe.sharedBytes + SharedReservedPerProgram);
+  unsigned fitting =
+      context.target.chip().sharedBytes / (context.recipe.sharedBytes + Chip::ReservedSharedBytes);
   unsigned needed = estimateRegisters(kernel, context.options.numWarps);
   needed = needed ? needed : MostRegisters;
   bool copies = makesCopies(specialize);

@@ -44,9 +44,9 @@ static void legalizeFloat8(tile::DotOp dot, const Context &context) {
   DotInstruction instruction = chooseInstruction(dot, context).instruction;
   std::optional<uint32_t> imprecise = dot.getMaxImpreciseAcc();
   bool limited = imprecise && instruction == DotInstruction::Wgmma;
-  // Hopper's `mma.sync` has no 8-bit floats either. ptxas widens them itself, and may then turn a
-  // constant zero, as padding is, into another number.
-  bool isEmulated = context.target.isHopper() && instruction == DotInstruction::Mma;
+  // Where `mma.sync` has no 8-bit floats, ptxas widens them itself, and may then turn a constant
+  // zero, as padding is, into another number.
+  bool isEmulated = instruction == DotInstruction::Mma && !context.target.hasFloat8Mma();
   if (!context.target.hasFloat8() || isEmulated || instruction == DotInstruction::Fma ||
       (limited && *imprecise < dot.getA().getType().getShape().back())) {
     OpBuilder builder(dot);

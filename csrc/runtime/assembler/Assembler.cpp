@@ -1,114 +1,115 @@
 #include "runtime/assembler/Assembler.h"
 
+#include "gpu/Chips.h"
+#include "gpu/PtxHeader.h"
 #include "runtime/Errors.h"
-#include "runtime/Files.h"
 
-#include <array>
-#include <dlfcn.h>
-#include <sys/stat.h>
+#include <algorithm>
 
 namespace despina::runtime {
 
 namespace {
 
-/// Keeps the first file that exists, of those it is offered.
-struct Search {
-  std::string path;
-  std::string identity;
+/// The version that brought targets such as "sm_100f", whose code serves a whole family.
+constexpr unsigned familiesPtxVersion = 88;
+constexpr unsigned firstFamily = 100;
 
-  void offer(const std::vector<std::string> &folders, std::initializer_list<const char *> names) {
-    for (const std::string &folder : folders)
-      for (const char *name : names)
-        offer(folder + "/" + name);
-  }
+std::string archName(unsigned arch) { return "sm_" + std::to_string(arch); }
 
-  void offer(const std::string &candidate) {
-    struct stat status;
-    if (!path.empty() || stat(candidate.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
-      return;
-    path = candidate;
-    identity = path + " " + std::to_string(status.st_size) + " " + std::to_string(status.st_mtime);
-  }
-};
+bool isListed(unsigned chip) { return gpu::chipFor(chip).arch == chip; }
 
-std::vector<std::string> toolkitRoots() {
-  return split(environmentVariable("CUDA_HOME") + ":" + environmentVariable("CUDA_PATH") + ":" +
-                   environmentVariable("CONDA_PREFIX") + ":/usr/local/cuda",
-               ":");
+/// A program that does not say what it is gets the benefit of the doubt.
+bool knows(CudaRelease release, unsigned chip) {
+  return !release || (isListed(chip) && release.newestPtx() >= gpu::chipFor(chip).ptxVersion);
 }
 
-Search findNvJitLink(const std::vector<std::string> &packageRoots) {
-  Search search;
-  search.offer(packageRoots,
-               {"nvidia/cu13/lib/libnvJitLink.so.13", "nvidia/nvjitlink/lib/libnvJitLink.so.12"});
-  search.offer(split(environmentVariable("LD_LIBRARY_PATH"), ":"),
-               {"libnvJitLink.so.13", "libnvJitLink.so.12"});
-  search.offer(toolkitRoots(), {"lib64/libnvJitLink.so.13", "lib64/libnvJitLink.so.12",
-                                "lib/libnvJitLink.so.13", "lib/libnvJitLink.so.12"});
-  return search;
+/// The chip to make a cubin for, or zero. One for the first chip of a family runs on the others.
+unsigned nearestKnown(CudaRelease release, unsigned chip) {
+  const unsigned first = chip / 10 * 10;
+  return knows(release, chip) || !isListed(first) ? chip : knows(release, first) ? first : 0;
 }
 
-Search findPtxas(const std::vector<std::string> &packageRoots, const Settings &settings) {
-  Search search;
-  if (!settings.ptxasPath.empty()) {
-    search.offer(settings.ptxasPath);
-    if (search.path.empty())
-      throw UsageError("DESPINA_PTXAS_PATH must name a file, got '" + settings.ptxasPath + "'");
+/// Why `program` cannot serve, or nothing.
+std::string objection(const Toolchain &toolchain, const Ptxas &program, unsigned chip) {
+  const CudaRelease release = program.release();
+  // A driver loads the cubins of any later release of its own generation, though not their PTX.
+  if (toolchain.driverRelease && release.generation > toolchain.driverRelease.generation)
+    return "is too new for the driver, which supports CUDA " + toolchain.driverRelease.name();
+  return nearestKnown(release, chip) ? "" : "does not know " + archName(chip);
+}
+
+std::string describe(const Ptxas &program) {
+  const CudaRelease release = program.release();
+  return program.path + (release ? " (" + release.name() + ")" : "");
+}
+
+/// Leaves in `ptx` the text that it tried last.
+Ptxas::Output assembleWith(const Ptxas &program, std::string &ptx, unsigned chip) {
+  const CudaRelease release = program.release();
+  const unsigned known = nearestKnown(release, chip);
+  gpu::PtxHeader header = gpu::PtxHeader::of(ptx);
+  if (gpu::parseArch(header.target) > known) {
+    const bool hasFamily = known >= firstFamily && release.newestPtx() >= familiesPtxVersion;
+    header = {std::min(header.version, release.newestPtx()),
+              archName(known) + (hasFamily ? "f" : "")};
+    header.writeTo(ptx);
   }
-  search.offer(packageRoots,
-               {"torch/bin/ptxas", "nvidia/cu13/bin/ptxas", "nvidia/cuda_nvcc/bin/ptxas"});
-  search.offer(split(environmentVariable("PATH"), ":"), {"ptxas"});
-  search.offer(toolkitRoots(), {"bin/ptxas"});
-  return search;
+  const std::string arch = gpu::parseArch(header.target) == known ? header.target : archName(known);
+  Ptxas::Output output = program.assemble(ptx, arch);
+  while (output.cubin.empty() && gpu::raiseVersionAsAsked(ptx, output.log))
+    output = program.assemble(ptx, arch);
+  return output;
+}
+
+std::string explainAbsence(const Toolchain &toolchain, unsigned chip) {
+  std::string text = "no ptxas for " + archName(chip) + " was found. ";
+  for (const Ptxas &program : toolchain.programs)
+    text += describe(program) + " " + objection(toolchain, program, chip) + ". ";
+  return text + "Run 'pip install -U nvidia-cuda-nvcc" +
+         (toolchain.driverRelease.generation == 12 ? "-cu12" : "") + "', or set DESPINA_PTXAS_PATH";
 }
 
 } // namespace
 
-Toolchain Toolchain::find(const std::vector<std::string> &packageRoots, const Settings &settings) {
-  const auto allows = [&](AssemblerKind kind) {
-    return settings.assembler == AssemblerKind::Any || settings.assembler == kind;
-  };
-  const Search library = allows(AssemblerKind::NvJitLink) ? findNvJitLink(packageRoots) : Search();
-  const Search program =
-      allows(AssemblerKind::Ptxas) ? findPtxas(packageRoots, settings) : Search();
-  return {library.path, program.path, allows(AssemblerKind::Driver) ? settings.driverLibrary : "",
-          library.identity + "\n" + program.identity};
+std::vector<Ptxas> Toolchain::rankedFor(unsigned chip) const {
+  std::vector<Ptxas> ranked = programs;
+  std::ranges::sort(ranked.begin() + isFirstNamed, ranked.end(), std::greater(),
+                    [](const Ptxas &each) { return std::pair(each.release(), each.path); });
+  std::erase_if(ranked, [&](const Ptxas &each) { return !objection(*this, each, chip).empty(); });
+  // A second copy of a release would only fail in the same way.
+  const auto repeats = std::ranges::unique(ranked.begin() + (isFirstNamed && !ranked.empty()),
+                                           ranked.end(), {}, &Ptxas::release);
+  ranked.erase(repeats.begin(), repeats.end());
+  return ranked;
 }
 
-Assembly Toolchain::assemble(const std::string &ptx, const std::string &arch) const {
-  using enum AssemblerKind;
-  const bool usesWarpgroups =
-      ptx.find("setmaxnreg.") != std::string::npos || ptx.find("wgmma.") != std::string::npos;
-  // nvJitLink also allocates registers with no regard for occupancy: 142 where ptxas takes 112. The
-  // process that it saves matters only to a short kernel, which needs few registers anyway.
-  constexpr size_t shortKernelBytes = 16 << 10;
-  const bool isLong = ptx.size() > shortKernelBytes;
+Assembly Toolchain::assemble(std::string &ptx, unsigned chip) const {
+  if (isFirstNamed)
+    if (const std::string why = objection(*this, programs.front(), chip); !why.empty())
+      warnOnce("named " + programs.front().path + why,
+               "Despina does not use " + describe(programs.front()) + ", which " + why);
+
   std::string firstFailure;
-  for (const AssemblerKind kind : usesWarpgroups ? std::array{Ptxas, Driver, NvJitLink}
-                                  : isLong       ? std::array{Ptxas, NvJitLink, Driver}
-                                                 : std::array{NvJitLink, Ptxas, Driver}) {
-    try {
-      Assembly assembly;
-      if (kind == NvJitLink && !nvJitLink.empty())
-        assembly = assembleWithNvJitLink(nvJitLink, ptx, arch);
-      else if (kind == Ptxas && !ptxas.empty())
-        assembly = assembleWithPtxas(ptxas, ptx, arch);
-      else if (kind == Driver && !driver.empty() && dlopen(driver.c_str(), RTLD_LAZY))
-        assembly.assembler = "driver";
-      else
-        continue;
-      assembly.isFallback = !firstFailure.empty();
-      assembly.log.insert(0, firstFailure);
-      return assembly;
-    } catch (const AssemblerError &error) {
-      if (firstFailure.empty())
-        firstFailure = error.what() + std::string("\n");
+  bool triesDriver = mayUseDriver;
+  for (const Ptxas &program : rankedFor(chip)) {
+    std::string text = ptx;
+    auto [cubin, log, hasCrashed] = assembleWith(program, text, chip);
+    if (!cubin.empty()) {
+      ptx = std::move(text);
+      if (!firstFailure.empty())
+        warnOnce("fallback " + program.path,
+                 "Despina assembles with " + describe(program) + ", because " + firstFailure);
+      return {std::move(cubin), firstFailure + log, "ptxas", !firstFailure.empty()};
     }
+    if (firstFailure.empty())
+      firstFailure = describe(program) + " failed for " + archName(chip) + ":\n" + log;
+    // The driver has the same assembler in it, and there a crash would end this process.
+    triesDriver &= !hasCrashed && (!driverRelease || program.release() < driverRelease);
   }
-  throw AssemblerError(firstFailure.empty()
-                           ? "no PTX assembler was found. Install a CUDA build of PyTorch, or run "
-                             "'pip install nvidia-cuda-nvcc', or put ptxas on the PATH"
-                           : firstFailure);
+  if (!triesDriver)
+    throw AssemblerError(firstFailure.empty() ? explainAbsence(*this, chip) : firstFailure);
+  return {"", firstFailure.empty() ? explainAbsence(*this, chip) : firstFailure, "driver",
+          !firstFailure.empty()};
 }
 
 } // namespace despina::runtime

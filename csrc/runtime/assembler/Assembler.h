@@ -1,11 +1,13 @@
-// Assembler: turns PTX into a cubin, with whichever of NVIDIA's assemblers is installed.
+// Assembler: turns PTX into a cubin, with the best `ptxas` that is installed.
 //
-// nvJitLink comes with PyTorch and needs no process, so it goes first. But it always assembles
-// relocatable code, in which `setmaxnreg` is ignored (C7504), so long PTX, and any with warpgroup
-// instructions, goes to `ptxas` first. The last resort is the driver, which assembles as it loads.
+// A machine often has several: PyTorch's, Triton's two, the package that Despina depends on, and a
+// toolkit's. Each release mends miscompilations of the last, so the newest goes first, unless the
+// driver is too old to load what it makes. The last resort is the driver, which assembles as it
+// loads, and whose result cannot be cached or exported.
 #pragma once
 
 #include "runtime/Settings.h"
+#include "runtime/assembler/Ptxas.h"
 
 #include <vector>
 
@@ -16,7 +18,7 @@ struct Assembly {
   std::string cubin;
   /// What `ptxas -v` says: registers, spills and C75xx notes.
   std::string log;
-  /// "nvjitlink", "ptxas" or "driver".
+  /// "ptxas" or "driver".
   std::string assembler;
   /// A better assembler failed, perhaps by accident, so this result should not be kept.
   bool isFallback = false;
@@ -24,26 +26,25 @@ struct Assembly {
 
 /// The assemblers on this machine.
 struct Toolchain {
-  /// Paths, or empty.
-  std::string nvJitLink;
-  std::string ptxas;
-  /// The driver's library, or empty if it may not be used.
-  std::string driver;
-  /// Changes when another assembler is installed.
+  std::vector<Ptxas> programs;
+  /// Whether the user named the first of them.
+  bool isFirstNamed = false;
+  /// The newest CUDA that the driver supports, if there is a driver and it says.
+  CudaRelease driverRelease;
+  bool mayUseDriver = false;
+  /// Changes when another assembler or driver is installed.
   std::string identity;
 
-  /// Looks in the Python packages under `packageRoots`, then in CUDA toolkits. It only looks at
-  /// files' names and sizes. It reads the environment, so callers must exclude `setenv`.
+  /// Looks in the Python packages under `packageRoots`, then in CUDA toolkits. It runs no program.
+  /// It reads the environment, so callers must exclude `setenv`.
   static Toolchain find(const std::vector<std::string> &packageRoots, const Settings &settings);
 
-  /// `arch` is such as "sm_90a". Never initialises CUDA. Throws AssemblerError.
-  Assembly assemble(const std::string &ptx, const std::string &arch) const;
-};
+  /// The programs that can make code for a chip of this compute capability, the best first.
+  std::vector<Ptxas> rankedFor(unsigned chip) const;
 
-/// Each throws AssemblerError.
-Assembly assembleWithNvJitLink(const std::string &library, const std::string &ptx,
-                               const std::string &arch);
-Assembly assembleWithPtxas(const std::string &program, const std::string &ptx,
-                           const std::string &arch);
+  /// Rewrites the header of `ptx` if its inline PTX needs a later version, or if the assembler
+  /// knows only the chip's family. Never initialises CUDA. Throws AssemblerError.
+  Assembly assemble(std::string &ptx, unsigned chip) const;
+};
 
 } // namespace despina::runtime

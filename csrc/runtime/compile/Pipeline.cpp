@@ -1,6 +1,7 @@
 #include "runtime/compile/Pipeline.h"
 
 #include "gpu/FastPaths.h"
+#include "gpu/PtxHeader.h"
 #include "runtime/Errors.h"
 #include "runtime/cache/Digest.h"
 #include "runtime/cache/DiskCache.h"
@@ -164,49 +165,72 @@ HostBinary buildForHost(const Compilation &compilation) {
   return binary;
 }
 
-Assembly assemble(const Compilation &compilation, const gpu::Kernel &kernel) {
-  const std::string chip = "sm_" + std::to_string(compilation.target.chip);
+Assembly assemble(const Compilation &compilation, gpu::Kernel &kernel) {
   try {
-    return compilation.toolchain.assemble(kernel.ptx,
-                                          kernel.target == chip + "a" ? kernel.target : chip);
+    Assembly assembly = compilation.toolchain.assemble(kernel.ptx, compilation.target.chip);
+    kernel.target = gpu::PtxHeader::of(kernel.ptx).target;
+    dump(compilation, "ptx", kernel.ptx);
+    return assembly;
   } catch (const AssemblerError &error) {
     throw AssemblerError("cannot assemble kernel '" + compilation.name + "': " + error.what());
   }
 }
 
 Binary build(const Compilation &compilation) {
+  // The assemblers are asked for their versions while the first kernel is being compiled.
+  static std::atomic<bool> hasAsked = false;
+  const bool isForCard = compilation.target.backend == Backend::Cuda;
+  std::future<std::vector<Ptxas>> asking;
+  if (isForCard && !hasAsked.exchange(true))
+    asking = std::async([&] { return compilation.toolchain.rankedFor(compilation.target.chip); });
+
   Binary binary{generatePtx(compilation)};
   dumpKernel(compilation, binary.kernel);
-  if (compilation.target.backend == Backend::Cuda)
+  if (asking.valid())
+    asking.wait();
+  if (isForCard)
     binary.assembly = assemble(compilation, binary.kernel);
   dumpAssembly(compilation, binary.assembly);
   return binary;
 }
 
-/// The general variant serves every launch, so it can stand in for one that does not assemble.
-Binary buildOrGeneralize(const Compilation &compilation) {
+/// The general variant serves every launch, so it can stand in for one that `ptxas` refuses.
+std::optional<Binary> generalize(const Compilation &compilation, const std::string &complaint) {
   if (compilation.options.general)
-    return build(compilation);
-  std::string complaint;
-  try {
-    Binary binary = build(compilation);
-    // Once the assemblers have refused it, the driver almost surely will.
-    if (!binary.assembly.isFallback || !binary.assembly.cubin.empty())
-      return binary;
-    complaint = binary.assembly.log;
-  } catch (const AssemblerError &error) {
-    complaint = error.what();
-  }
+    return std::nullopt;
   Compilation unguarded = compilation;
   unguarded.options.general = true;
   Binary binary = build(unguarded);
+  if (binary.assembly.cubin.empty())
+    return std::nullopt;
   binary.assembly.isFallback = true;
-  if (!binary.assembly.cubin.empty())
-    warnOnce("general " + compilation.key(),
-             "kernel '" + compilation.name +
-                 "' runs its slower, general variant, because the "
-                 "assembler refused the usual one. Please report this:\n" +
-                 complaint);
+  warnOnce("general " + compilation.key(),
+           "kernel '" + compilation.name +
+               "' runs its slower, general variant, because the "
+               "assembler refused the usual one. Please report this:\n" +
+               complaint);
+  return binary;
+}
+
+Binary buildOrGeneralize(const Compilation &compilation) {
+  Binary binary;
+  try {
+    binary = build(compilation);
+  } catch (const AssemblerError &error) {
+    if (std::optional<Binary> general = generalize(compilation, error.what()))
+      return std::move(*general);
+    throw;
+  }
+  const Assembly &assembly = binary.assembly;
+  if (assembly.assembler != "driver")
+    return binary;
+  // If `ptxas` refuses both variants, it may only be too old for their inline PTX.
+  if (assembly.isFallback)
+    if (std::optional<Binary> general = generalize(compilation, assembly.log))
+      return std::move(*general);
+  if (compilation.settings->assembler != AssemblerKind::Driver)
+    warnOnce("driver " + assembly.log,
+             "the driver must assemble as it loads, which is slower, because " + assembly.log);
   return binary;
 }
 

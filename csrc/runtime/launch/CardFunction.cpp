@@ -1,5 +1,6 @@
 // Loads a binary on a card, and queues its launches.
 
+#include "gpu/PtxHeader.h"
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
 #include "runtime/launch/Machine.h"
@@ -41,7 +42,7 @@ public:
     // A driver that is older than the assembler refuses the cubin, but can assemble the PTX.
     const std::string &cubin = binary.assembly.cubin;
     if (cubin.empty() || api.loadModule(&module, cubin.data(), 0, nullptr, nullptr) != success)
-      loadPtx(binary);
+      loadPtx(binary.kernel.ptx);
     api.check(api.getFunction(&function, module, name.c_str()), "load kernel", name);
 
     processors = card.attribute(deviceProcessors);
@@ -82,14 +83,16 @@ private:
     TensorMapArguments arguments;
   };
 
-  void loadPtx(const Binary &binary) {
+  void loadPtx(std::string ptx) {
     std::array<char, 8192> log{};
     std::array options{jitErrorLog, jitErrorLogBytes};
     std::array<void *, 2> values{log.data(), std::bit_cast<void *>(log.size() - 1)};
-    const Result result = api.loadModule(&module, binary.kernel.ptx.c_str(), options.size(),
-                                         options.data(), values.data());
+    const Result result =
+        api.loadModule(&module, ptx.c_str(), options.size(), options.data(), values.data());
     if (result != success)
       module = nullptr;
+    if (result == invalidPtx && gpu::raiseVersionAsAsked(ptx, log.data()))
+      return loadPtx(std::move(ptx));
     if (result == invalidPtx)
       throw AssemblerError("the driver cannot assemble kernel '" + name + "':\n" + log.data());
     api.check(result, "load kernel", name);

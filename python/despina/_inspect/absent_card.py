@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from despina._inspect.chips import chip_for
+from despina import _C
 from despina._inspect.watching import replaced, wrapped
 from despina.backends.compiler import GPUTarget
 from despina.runtime import _tensors
@@ -103,7 +103,7 @@ class _Idle(contextlib.nullcontext[None]):
 
 def _answers(arch: int) -> dict[str, Any]:
     """What each function of `torch.cuda` returns."""
-    chip = chip_for(arch)
+    chip = _C.chip_for(arch)
     major, minor = divmod(arch, 10)
     properties = SimpleNamespace(
         name=f"sm_{arch} (absent)",
@@ -195,7 +195,7 @@ class AbsentDriver:
         self.utils = self
 
     def get_device_properties(self, device: Any) -> dict[str, int]:
-        chip = chip_for(self._arch)
+        chip = _C.chip_for(self._arch)
         return {
             "max_shared_mem": chip.shared_bytes_per_program,
             "max_num_regs": chip.registers,

@@ -20,13 +20,14 @@ from typing import Any, NamedTuple
 
 import despina
 import despina.language as tl
-from despina import _C, knobs
+from despina import _C
 from despina._inspect.explain.account import target_for_arch
 from despina._inspect.watching import counted, printable
 from despina.compiler import _options
 from despina.compiler.compiler import ASTSource, _start_compiling
 from despina.language.extra import libdevice
 from despina.runtime._tensors import HOST
+from despina.runtime.errors import DriverError
 
 _OK, _ABSENT, _PROBLEM = "ok", "absent", "PROBLEM"
 _OLDEST_DRIVER = 12000
@@ -157,20 +158,21 @@ def _cards() -> Iterator[Finding]:
 
 
 def _assemblers() -> Iterator[Finding]:
-    tools = _C.toolchain()
-    if tools["ptxas"]:
-        yield Finding(_OK, f"ptxas {knobs.nvidia.ptxas.version}, {tools['ptxas']}")
-    else:
+    chip = 90
+    with contextlib.suppress(DriverError, ValueError):  # which the other sections report
+        chip = _C.target_for(0).chip
+    best = _C.ptxas(chip)
+    if not best:
         advice = (
-            "The driver or nvJitLink assembles instead, and `explain` may not know a kernel's "
-            "registers. Run `pip install nvidia-cuda-nvcc`, or set DESPINA_PTXAS_PATH."
+            "The driver assembles instead, more slowly, and nothing can be exported. Run `pip "
+            "install -U nvidia-cuda-nvcc`, with `-cu12` after it for a driver older than 580."
         )
-        yield Finding(_ABSENT, "ptxas", advice)
-    if tools["nvjitlink"]:
-        yield Finding(_OK, f"nvJitLink, {tools['nvjitlink']}")
+        yield Finding(_ABSENT, f"a ptxas for sm_{chip} and this driver", advice)
     else:
-        advice = "It assembles short kernels sooner. Run `pip install nvidia-nvjitlink`."
-        yield Finding(_ABSENT, "nvJitLink", advice)
+        yield Finding(_OK, f"ptxas {best[1]}, {best[0]}, used for sm_{chip}")
+    for path, version in _C.toolchain()["ptxas"]:
+        if (path, version) != best:
+            yield Finding(_OK, f"ptxas {version}, {path}")
 
 
 @despina.jit

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -79,8 +78,8 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
         raise invalid("num_warps", "a power of 2")
     if warps > _MAX_WARPS:
         raise OutOfResources(32 * warps, 32 * _MAX_WARPS, "threads")
-    chip = re.fullmatch(r"(?:sm_?)?(\d+)a?", str(get("arch", 0)))
-    if not chip:
+    chip = _C.parse_arch(str(get("arch", 0)))
+    if chip is None:
         raise invalid("arch", 'such as "sm80"')
     # The assembler may take all that `maxnreg` allows, even if the program then cannot start.
     registers = min(_REGISTERS_PER_THREAD, _REGISTERS_PER_PROGRAM // (32 * warps))
@@ -96,6 +95,6 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
         default_dot_input_precision=settings.dot_precision
         or get("default_dot_input_precision", ""),
         launch_cooperative_grid=bool(get("launch_cooperative_grid", False)),
-        arch=int(chip[1]),
+        arch=chip,
         sanitize_overflow=bool(get("sanitize_overflow", True)),
     )

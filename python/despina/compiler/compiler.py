@@ -44,8 +44,8 @@ def _resolve(target: GPUTarget | str | None) -> _C.Target:
     if target is None:
         return _C.target_for(_tensors.default_device())
     if isinstance(target, str):
-        if match := re.fullmatch(r"sm_(\d+)a?", target):
-            return _C.card_target(int(match[1]))
+        if arch := _C.parse_arch(target):
+            return _C.card_target(arch)
         if target == "native" or target.startswith("x86-64"):
             return _C.native_target(target.removeprefix("native"))
     elif target.backend == "cpu":

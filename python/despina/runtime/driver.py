@@ -15,9 +15,6 @@ from despina.backends.compiler import GPUTarget
 
 __all__ = ["CpuDriver", "CudaDriver", "driver"]
 
-#: The most shared memory that one program can have on each simulated chip.
-_SIMULATED_SHARED_BYTES = {80: 163 << 10, 86: 99 << 10, 89: 99 << 10, 90: 227 << 10}
-
 
 def _torch() -> Any:
     return importlib.import_module("torch")
@@ -81,8 +78,9 @@ class CpuDriver:
         return self
 
     def get_device_properties(self, device: Any) -> dict[str, int]:
+        arch = _C.target_for(-1).arch
         return {
-            "max_shared_mem": _SIMULATED_SHARED_BYTES.get(_C.target_for(-1).arch, 2**31 - 1),
+            "max_shared_mem": _C.chip_for(arch).shared_bytes_per_program if arch else 2**31 - 1,
             "max_num_regs": 64 << 10,
             "multiprocessor_count": len(os.sched_getaffinity(0)),
             "warpSize": 32,

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from despina._inspect.chips import chip_for
+from despina import _C
+from despina._inspect.chips import programs_allowed
 from despina._inspect.explain.remedies import REMEDIES
 from explained_kernels import (
     accesses,
@@ -137,7 +138,7 @@ def test_every_remedy_answers_a_reason_that_the_compiler_gives():
      (80, 128, 32, 41 << 10, 3), (89, 96, 96, 0, 6)],
 )  # fmt: skip
 def test_occupancy_rounds_as_the_hardware_does(arch, threads, registers, shared, programs):
-    assert min(chip_for(arch).programs_allowed(threads, registers, shared).values()) == programs
+    assert min(programs_allowed(_C.chip_for(arch), threads, registers, shared).values()) == programs
 
 
 @pytest.mark.gpu

@@ -31,12 +31,29 @@ def load_kernel(folder, name):
 
 
 @pytest.mark.backends("sim:sm_90", "cuda")
-@pytest.mark.parametrize("name", ["größe", "_", "WARP_SZ", "vprintf", "exp", "__nv_logf"])
+@pytest.mark.parametrize(
+    "name",
+    ["größe", "核", "_", "A7", "WARP_SZ", "vprintf", "exp", "__nv_logf", "ret", "x" * 3000],
+    ids=lambda name: name[:10],
+)
 def test_any_function_name_assembles(device, tmp_path, name):
     x = torch.zeros(64, device=device)
     compiled = load_kernel(tmp_path, name)[(1,)](x)
     assert x[0].item() == 32
     assert compiled.asm["cubin"]
+
+
+@pytest.mark.parametrize(
+    "folder", ['the "new" one', 'ends\\"', "a\\", "two\nlines", "\udcff", "a/*b"], ids=ascii
+)
+def test_any_folder_will_do(device, backend, tmp_path, folder):
+    (tmp_path / folder).mkdir(parents=True)
+    x = torch.zeros(64, device=device)
+    compiled = load_kernel(tmp_path / folder, "kernel")[(1,)](x)
+    assert x[0].item() == 32
+    if "cubin" in compiled.asm:
+        assert compiled.asm["cubin"]
+        assert "tl.sigmoid(x)" in compiled.explain()
 
 
 @pytest.mark.backends("sim:sm_90")
@@ -98,14 +115,16 @@ def assembly_kernel(x_ptr, TEXT: tl.constexpr, CONSTRAINTS: tl.constexpr, PACK: 
     [
         (torch.int8, "not.b32 $0, $1;", "=r,r", 4),
         (torch.int16, "not.b16 $0, $1;", "=h,h", 1),
+        (torch.int32, "not.b32 $0, $1; // ¬x, or “not x”", "=r,r", 1),
         (torch.int32, "not.b32 $0, $2; not.b32 $1, $3;", "=r,=r,r,r", 2),
         (torch.int64, "not.b64 $0, $1;", "=l,l", 1),
     ],
 )
 def test_assembly_takes_packs_of_elements(device, dtype, text, constraints, pack):
     x = torch.arange(64, dtype=dtype, device=device)
-    assembly_kernel[(1,)](x, text, constraints, pack)
+    compiled = assembly_kernel[(1,)](x, text, constraints, pack)
     assert torch.equal(x.cpu(), ~torch.arange(64, dtype=dtype))
+    assert "cubin" not in compiled.asm or compiled.asm["cubin"]
 
 
 @pytest.mark.backends("sim:sm_90")

@@ -218,6 +218,7 @@ def test_sixteen_processes_fill_one_cache_while_some_are_killed(cache, write, py
 
 COUNTING_PTXAS = """\
 #!/bin/sh
+[ "$1" = --version ] && exit
 echo run >> {log}
 {command}
 printf '\\177ELF' > "$5"

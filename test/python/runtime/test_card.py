@@ -70,7 +70,7 @@ def test_pinned_memory_may_join_tensors_on_a_card():
         copy[(1,)](torch.ones(1), out)
 
 
-@pytest.mark.parametrize("assembler", ["nvjitlink", "ptxas", "driver"])
+@pytest.mark.parametrize("assembler", ["ptxas", "driver"])
 def test_each_assembler_makes_code_that_runs(monkeypatch, assembler):
     monkeypatch.setenv("DESPINA_ASSEMBLER", assembler)
     x = torch.zeros(64, device="cuda")

@@ -10,19 +10,9 @@ import despina.language as tl
 from despina import _C
 from despina.backends.compiler import GPUTarget
 from despina.compiler import ASTSource
-from despina.runtime.errors import CompilerBug, PTXASError
+from despina.runtime.errors import CompilerBug
 
 ELF = b"\x7fELF"
-SPLITS_REGISTERS = """
-.version 8.7
-.target sm_90a
-.address_size 64
-.visible .entry split() .maxntid 128 .maxnreg 128
-{
-  setmaxnreg.dec.sync.aligned.u32 40;
-  ret;
-}
-"""
 
 
 @despina.jit
@@ -62,44 +52,13 @@ def test_a_simulated_kernel_is_the_one_that_a_card_gets(monkeypatch):
         real[(1,)](torch.ones(32), 32, 1024)
 
 
-@pytest.mark.parametrize("assembler", ["nvjitlink", "ptxas"])
-def test_the_same_input_gives_the_same_bytes(monkeypatch, tmp_path, assembler):
-    monkeypatch.setenv("DESPINA_ASSEMBLER", assembler)
+def test_the_same_input_gives_the_same_bytes(monkeypatch, tmp_path):
     results = set()
     for run in "ab":
         monkeypatch.setenv("DESPINA_CACHE_DIR", str(tmp_path / run))
         compiled = despina.compile(source(), "sm_90")
         results.add((compiled.hash, compiled.asm["ptx"], compiled.asm["cubin"]))
     assert len(results) == 1
-
-
-def test_setmaxnreg_reaches_an_assembler_that_honours_it(monkeypatch):
-    assert "C75" not in _C.assemble(SPLITS_REGISTERS, "sm_90a")[1]
-    monkeypatch.setenv("DESPINA_ASSEMBLER", "nvjitlink")
-    assert "C7504" in _C.assemble(SPLITS_REGISTERS, "sm_90a")[1]
-
-
-@pytest.mark.parametrize("assembler", ["nvjitlink", "ptxas"])
-def test_bad_ptx_raises_with_the_log(monkeypatch, assembler):
-    monkeypatch.setenv("DESPINA_ASSEMBLER", assembler)
-    with pytest.raises(PTXASError, match=r"line 8.*'rot'"):
-        _C.assemble(SPLITS_REGISTERS.replace("ret;", "rot;"), "sm_90a")
-
-
-def test_a_broken_assembler_gives_way_to_the_next(monkeypatch, write):
-    broken = write("ptxas", "#!/bin/sh\necho out of order\nexit 1\n")
-    broken.chmod(0o700)
-    monkeypatch.setenv("DESPINA_PTXAS_PATH", str(broken))
-    cubin, log = _C.assemble(SPLITS_REGISTERS, "sm_90a")
-    assert cubin.startswith(ELF)
-    assert "out of order" in log
-
-
-def test_having_no_assembler_says_what_to_install(monkeypatch, tmp_path):
-    monkeypatch.setenv("DESPINA_ASSEMBLER", "driver")
-    monkeypatch.setenv("DESPINA_LIBCUDA", str(tmp_path / "absent.so"))
-    with pytest.raises(PTXASError, match=r"kernel 'double'.* Install a CUDA build of PyTorch"):
-        despina.compile(source(), "sm_80")
 
 
 def test_every_stage_can_be_dumped(monkeypatch, tmp_path):
@@ -164,19 +123,6 @@ def test_clusters_need_hopper():
     assert ".target sm_80" in despina.compile(source(), "sm_90", {"arch": "sm80"}).asm["ptx"]
     with pytest.raises(ValueError, match="num_ctas > 1 requires"):
         despina.compile(source(), "sm_80", {"num_ctas": 2})
-
-
-def test_the_general_variant_stands_in_for_one_that_does_not_assemble(cache, monkeypatch, write):
-    marker = write("marker", "")
-    script = f'#!/bin/sh\n/bin/rm {marker} && exit 1\nexec {_C.ptxas_path()} "$@"\n'
-    fails_once = write("ptxas", script)
-    fails_once.chmod(0o700)
-    monkeypatch.setenv("DESPINA_ASSEMBLER", "ptxas")
-    monkeypatch.setenv("DESPINA_PTXAS_PATH", str(fails_once))
-    with pytest.warns(RuntimeWarning, match="'double' runs its slower, general variant"):
-        compiled = despina.compile(source(), "sm_90")
-    assert compiled.asm["ptx"] == compiled.general.asm["ptx"]
-    assert compiled.asm["cubin"].startswith(ELF)
 
 
 @pytest.mark.parametrize(

@@ -163,7 +163,7 @@ def test_the_driver_assembles_when_nothing_else_does(card, monkeypatch):
 
 @pytest.mark.parametrize(
     ("capability", "arch", "target"),
-    [(90, "", "sm_90a"), (90, "sm_80", "sm_80"), (86, "", "sm_86"), (120, "", "sm_90")],
+    [(90, "", "sm_90a"), (90, "sm_80", "sm_80"), (86, "", "sm_86"), (120, "", "sm_120a")],
 )
 def test_the_card_and_the_setting_choose_the_target(card, monkeypatch, capability, arch, target):
     card.controls.capability = capability

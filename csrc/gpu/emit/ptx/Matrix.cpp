@@ -1,6 +1,7 @@
 #include "gpu/emit/ptx/Matrix.h"
 
 #include "gpu/emit/ptx/Inline.h"
+#include "gpu/emit/ptx/Version.h"
 
 #include <llvm/Support/FormatVariadic.h>
 
@@ -22,6 +23,8 @@ static std::string accumulatorOf(MatrixType type) {
 
 Words mma(IRBuilder<> &ir, MatrixTypes types, ArrayRef<Value *> a, ArrayRef<Value *> b,
           ArrayRef<Value *> acc) {
+  if (types.a == MatrixType::E4M3 || types.a == MatrixType::E5M2)
+    needVersion(ir, 84);
   Inline ptx(ir, Inline::Kind::Collective);
   std::string result = braced(ptx.output(acc.front()->getType(), acc.size()));
   return ptx.emit("mma.sync.aligned.m16n8" + depthOf(types.a) + ".row.col" +

@@ -1,6 +1,7 @@
 #include "gpu/emit/ptx/Memory.h"
 
 #include "gpu/emit/ptx/Inline.h"
+#include "gpu/emit/ptx/Version.h"
 
 using namespace llvm;
 
@@ -113,6 +114,8 @@ static std::string operationOf(AtomicKind kind, Type *element, const Words &oper
 
 Words atomic(IRBuilder<> &ir, const Access &access, AtomicKind kind, Type *element,
              const Words &operands, const Words &otherwise, Synchronization synchronization) {
+  if (operands.size() > 1)
+    needVersion(ir, 81);
   // `red` gives nothing back, so it can neither acquire nor exchange.
   bool reduces =
       otherwise.empty() && kind != AtomicKind::Exchange &&

@@ -44,9 +44,7 @@ class Account:
 
 def target_for_arch(arch: int) -> _C.Target:
     """Without an assembler it is the simulator's, which has the same PTX."""
-    tools = _C.toolchain()
-    can_assemble = tools["ptxas"] or tools["nvjitlink"]
-    return _C.card_target(arch) if can_assemble else _C.simulator_target(arch)
+    return _C.card_target(arch) if _C.ptxas(arch) else _C.simulator_target(arch)
 
 
 def compiled_for(kernel: CompiledKernel, arch: int) -> CompiledKernel:

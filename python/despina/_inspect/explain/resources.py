@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from despina import _C
-from despina._inspect.chips import WARP_SIZE, chip_for
+from despina._inspect.chips import WARP_SIZE, programs_allowed
 from despina._inspect.explain.report import Report, byte_size
 from despina._inspect.watching import counted
 from despina.compiler._kernel import CompiledKernel
@@ -58,7 +58,7 @@ def _assembler_log(kernel: CompiledKernel) -> str:
 
 
 def card_resources(kernel: CompiledKernel, report: Report) -> Iterator[Fact]:
-    recipe, chip = kernel.recipe, chip_for(kernel._target.chip)
+    recipe, chip = kernel.recipe, _C.chip_for(kernel._target.chip)
     allocation = allocation_of(kernel)
     yield _warps(kernel, report)
     yield from _registers(allocation, report)
@@ -66,7 +66,7 @@ def card_resources(kernel: CompiledKernel, report: Report) -> Iterator[Fact]:
     limit = byte_size(chip.shared_bytes_per_program)
     yield Fact("Shared memory", byte_size(shared), f"of {limit}{_shared_uses(report)}")
 
-    allowed = chip.programs_allowed(recipe["threads"], allocation and allocation.registers, shared)
+    allowed = programs_allowed(chip, recipe["threads"], allocation and allocation.registers, shared)
     programs = min(allowed.values())
     limits = " and ".join(name for name, count in allowed.items() if count == programs)
     warps = f"{programs * recipe['threads'] // WARP_SIZE} of {chip.threads // WARP_SIZE} warps"
