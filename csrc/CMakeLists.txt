@@ -105,6 +105,8 @@ target_include_directories(_C PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(_C PRIVATE despina-frontend despina-runtime pybind11)
 # The cache tells one build from another by this note.
 target_link_options(_C PRIVATE -Wl,--build-id)
+# See python/ThreadExit.cpp.
+target_link_options(_C PRIVATE -Wl,--wrap=__gxx_personality_v0)
 set_target_properties(_C PROPERTIES DEFINE_SYMBOL "")
 target_precompile_headers(_C REUSE_FROM python-headers)
 if(SKBUILD)

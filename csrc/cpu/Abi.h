@@ -15,19 +15,29 @@ inline constexpr uint64_t ScratchAlignment = 64;
 inline constexpr unsigned PageBits = 12;
 inline constexpr uint64_t NoPage = UINT64_MAX;
 
+/// Why a kernel calls `Worker::wait`.
+// NOLINTNEXTLINE(performance-enum-size): C passes it as an int.
+enum class Waiting : int32_t {
+  No,      ///< it has worked for a while, and may be asked to stop
+  Perhaps, ///< it has gone round a loop that may be waiting for another program
+  Retrying ///< it has looked at the same place again, in a loop that will give up
+};
+
 /// One thread's part in a launch. The kernel only reads it.
 struct Worker {
   /// Each parameter's bits, in the low end of its entry.
   const uint64_t *parameters;
+  /// For each parameter, where its storage begins and ends. No write leaves that.
+  const uint64_t *storage;
   /// `Manifest::scratchBytes` bytes of any content, which no other thread uses meanwhile.
   void *scratch;
   /// Writes as `printf` does. A text need not end its line.
   void (*print)(Worker *, const char *format, ...);
   /// Reports that `Manifest::assertions[assertion]` is false at a row-major `element`.
   void (*fail)(Worker *, uint32_t assertion, uint64_t program, uint64_t element);
-  /// Called on each trip round a loop that may be waiting for another program. If it is called for
-  /// long, programs that have not started must be given threads. Non-zero stops the kernel.
-  int32_t (*wait)(Worker *);
+  /// If a program waits for long, or retries, programs that have not started must be given threads.
+  /// Non-zero stops the kernel.
+  int32_t (*wait)(Worker *, Waiting);
   /// Gives up the page that it last locked, and locks this one. Non-zero says that no other thread
   /// will do an atomic there until the next call. It may always do nothing and return zero.
   int32_t (*lock)(Worker *, uint64_t page);
@@ -44,6 +54,8 @@ struct Assertion {
   /// The condition's shape; empty for a scalar.
   std::vector<int64_t> shape;
   std::vector<SourcePosition> stack;
+  /// The words that open its report.
+  std::string failure = "assertion failed";
 };
 
 /// What a launcher must know of a kernel.
@@ -54,11 +66,12 @@ struct Manifest {
   /// Whether a program may wait for another. Such programs are handed out one at a time, in order,
   /// since one that waits would hold up the rest of its range.
   bool waits = false;
-  /// Whether another loop, which may never end, also calls `wait` now and then, to be stoppable.
+  /// Whether another loop, which may be long, also calls `wait` now and then, to be stoppable.
   bool polls = false;
   bool prints = false;
-  /// Whether it does atomics without calling `lock`.
+  /// Whether it does atomics without calling `lock`, and with.
   bool hasUnlockedAtomics = false;
+  bool locksPages = false;
   std::vector<Assertion> assertions;
 };
 

@@ -64,6 +64,7 @@ void Evaluator::run(const Launch &launch) const {
           const uint64_t number = started++;
           frame.programId = {uint32_t(number % width), uint32_t(number % area / width),
                              uint32_t(number / area)};
+          frame.tries = 0;
           frame.poll();
           frame.keptPromises = frame.metAssumptions = true;
           frame.run(program->body.steps);

@@ -18,6 +18,12 @@ struct MemoryRange {
   uint64_t end = 0;
 };
 
+/// What a launch may touch through one parameter.
+struct Footprint {
+  MemoryRange read;
+  MemoryRange written;
+};
+
 /// Runs a piece of inline PTX `count` times. `inputs` holds one row of register bits per run, and
 /// the result one row of outputs.
 using InlinePtxRunner =
@@ -44,6 +50,8 @@ struct Launch {
   std::function<void()> poll;
   /// Receives what `tile.print` writes, in whole lines. Without it, they go to standard output.
   std::function<void(std::string_view)> print;
+  /// If given, one for each parameter. An access outside them throws CompilerBug.
+  std::span<const Footprint> footprints;
 };
 
 class Evaluator {

@@ -45,6 +45,14 @@ public:
     launch.poll();
   }
 
+  /// For a loop that looks only so often for what another program writes. Each turn doubles the
+  /// programs that have started.
+  void countTry(bool isRetry) {
+    ++tries;
+    if ((isRetry && tries >= 32 && tries < 64) || tries % 4096 == 0)
+      giveWay();
+  }
+
   /// Such as "(3, 0, 0)".
   std::string programName() const {
     return "(" + std::to_string(programId[0]) + ", " + std::to_string(programId[1]) + ", " +
@@ -56,6 +64,7 @@ public:
   std::function<void()> giveWay;
   AddressSpace memory;
   std::array<uint32_t, 3> programId = {};
+  uint64_t tries = 0;
 
   /// For checking facts: what the launcher would work out, and whether this program has so far
   /// kept the user's promises and met the compiler's assumptions.

@@ -50,6 +50,23 @@ public:
     withSize([&](auto size) { std::memcpy(bytes, &cell, size); });
   }
 
+  /// Replaces an element by `change` of it, atomically for other threads and processes too.
+  uint64_t update(size_t element, uint64_t address, auto change) {
+    void *bytes = checked(element, address);
+    auto swap = [&]<typename Word>(Word old) -> uint64_t {
+      auto *word = static_cast<Word *>(bytes);
+      while (!__atomic_compare_exchange_n(word, &old, Word(change(old)), false, __ATOMIC_SEQ_CST,
+                                          __ATOMIC_SEQ_CST))
+        continue;
+      return old;
+    };
+    const uint64_t guess = read(element, address);
+    return site.bytes == 1   ? swap(uint8_t(guess))
+           : site.bytes == 2 ? swap(uint16_t(guess))
+           : site.bytes == 4 ? swap(uint32_t(guess))
+                             : swap(guess);
+  }
+
 private:
   /// Passes the element size as a constant, which turns a copy into one instruction.
   void withSize(auto copy) const {
@@ -80,6 +97,22 @@ private:
                                       atElement(element, site.shape), frame.programName(),
                                       describe(address)),
                         site.where);
+    if (!site.targets.unknown && !frame.launch.footprints.empty())
+      checkFootprint(address);
+  }
+
+  void checkFootprint(uint64_t address) {
+    for (const unsigned parameter : site.targets.parameters) {
+      const Footprint &footprint = frame.launch.footprints[parameter];
+      const MemoryRange expected = writes ? footprint.written : footprint.read;
+      if (contains(expected, address, site.bytes)) {
+        recent = {std::max(recent.begin, expected.begin), std::min(recent.end, expected.end)};
+        return;
+      }
+    }
+    throw CompilerBug(llvm::formatv("a {0} at line {1} is beyond the kernel's reach: {2}",
+                                    site.kind, site.where.empty() ? 0 : site.where[0].line,
+                                    describe(address)));
   }
 
   /// Places a bad address relative to the tensor that the pointer came from.
@@ -236,8 +269,7 @@ static Step planAtomic(tile::AtomicOp op, Planner &planner) {
     llvm::fill(old, 0);
     Port port(frame, site, true);
     forEachActive(frame, pointers, mask, [&](size_t i, uint64_t at) {
-      old[i] = port.read(i, at);
-      port.write(i, at, update(old[i], in[i]));
+      old[i] = port.update(i, at, [&](uint64_t bits) { return update(bits, in[i]); });
     });
   };
 }
@@ -249,9 +281,9 @@ static Step planCompareExchange(tile::CompareExchangeOp op, Planner &planner) {
     std::span<uint64_t> old = frame[result];
     Port port(frame, site, true);
     forEachActive(frame, pointers, Slot(), [&](size_t i, uint64_t at) {
-      old[i] = port.read(i, at);
-      if (old[i] == frame[expected][i])
-        port.write(i, at, frame[value][i]);
+      old[i] = port.update(i, at, [&](uint64_t bits) {
+        return bits == frame[expected][i] ? frame[value][i] : bits;
+      });
     });
   };
 }

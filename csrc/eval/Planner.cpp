@@ -1,6 +1,7 @@
 #include "eval/Planner.h"
 
 #include "eval/FactChecker.h"
+#include "tile/analysis/Polling.h"
 
 #include <mlir/Transforms/RegionUtils.h>
 
@@ -58,6 +59,10 @@ Routine Planner::plan(Block &block) {
   for (Operation &op : block.without_terminator()) {
     define(op.getResults());
     steps.push_back(planOp(&op));
+    if (const tile::Polling polling = tile::pollingOf(&op); polling != tile::Polling::None)
+      steps.emplace_back([isRetry = polling == tile::Polling::Retrying](Frame &frame) {
+        frame.countTry(isRetry);
+      });
     check(op.getResults(), steps);
     for (OpResult result : op.getResults())
       dyingAt[lastUser(result)].push_back((*this)[result]);

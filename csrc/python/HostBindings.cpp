@@ -28,11 +28,12 @@ py::handle torchThreadCounter() {
 
 py::dict describe(const cpu::Manifest &manifest) {
   py::list assertions;
-  for (const auto &[message, shape, stack] : manifest.assertions) {
+  for (const auto &[message, shape, stack, failure] : manifest.assertions) {
     py::list positions;
     for (const auto &[file, line, column] : stack)
       positions.append(py::make_tuple(file, line, column));
-    assertions.append(py::dict("message"_a = message, "shape"_a = shape, "stack"_a = positions));
+    assertions.append(py::dict("message"_a = message, "shape"_a = shape, "stack"_a = positions,
+                               "failure"_a = failure));
   }
   return py::dict("entry"_a = manifest.entry, "scratch_bytes"_a = manifest.scratchBytes,
                   "waits"_a = manifest.waits, "prints"_a = manifest.prints,

@@ -2,7 +2,6 @@
 
 #include "python/NativeKernel.h"
 #include "runtime/Errors.h"
-#include "runtime/launch/Guards.h"
 
 #include <pybind11/stl.h>
 
@@ -19,12 +18,13 @@ static bool passesGuards(const NativeKernel &native, const Signature &signature,
   Call call(signature, itemsOf(positional.ptr()));
   call.complete();
   const Specializer arguments(call);
-  const Launch launch{readGrid(grid, signature.kernelName), arguments.parameters, arguments.spans};
+  const Launch launch{readGrid(grid, signature.kernelName), arguments.parameters, arguments.storage,
+                      hostDevice, checkSignals};
   if (launch.programs() == 0)
     return true;
   TensorMapList tensorMaps;
   const py::gil_scoped_release released;
-  return admits(kernel->binary(false, checkSignals).kernel.recipe, launch, tensorMaps);
+  return kernel->passesGuards(launch, tensorMaps);
 }
 
 void bindInspection(py::module_ &module) {

@@ -27,8 +27,6 @@ struct GridCall {
       const auto keywords = names ? itemsOf(names) : std::span<PyObject *const>();
       const Passed passed{{arguments, PyVectorcall_NARGS(count) + keywords.size()}, keywords};
       return launch(from(self).kernel, from(self).grid, passed).release().ptr();
-    } catch (const abi::__forced_unwind &) {
-      throw; // Python is ending a daemon thread.
     } catch (...) {
       py::detail::try_translate_exceptions();
       return nullptr;

@@ -287,8 +287,8 @@ void runCompiled(py::handle given, const Signature &signature,
   const auto &kernel = native.cast<const NativeKernel &>();
   const Target &target = kernel.kernel->compilation.target;
   const bool runsOnHost = target.backend != Backend::Cuda;
-  const DeviceIndex device =
-      runsOnHost && arguments.device() == noDevice ? hostDevice : deviceOrDefault(arguments);
+  const bool suitsHost = arguments.isInHostMemory() || arguments.device() == noDevice;
+  const DeviceIndex device = runsOnHost && suitsHost ? hostDevice : deviceOrDefault(arguments);
   if (runsOnHost != (device == hostDevice))
     raiseAtCaller(PyExc_ValueError, "kernel '" + signature.kernelName + "' was compiled for " +
                                         target.name() + ", but its tensors are on " +

@@ -2,6 +2,7 @@
 
 #include "python/HostBindings.h"
 #include "runtime/Errors.h"
+#include "runtime/cuda/Card.h"
 
 #include <pybind11/stl.h>
 
@@ -21,9 +22,19 @@ void printThroughPython(std::string_view text) {
   service("print_output")(py::bytes(text));
 }
 
+bool writesPrivately(const Kernel &kernel, const Specializer &arguments) {
+  return !kernel.effects.writesUnknown &&
+         std::ranges::all_of(kernel.effects.written, [&](unsigned parameter) {
+           const py::handle tensor = arguments.origins[parameter].tensor;
+           return tensor && service("is_private")(tensor).cast<bool>();
+         });
+}
+
 void launchOnHost(Kernel &kernel, Launch launch, const Specializer &arguments) {
   launch.print = printThroughPython;
   if (typeid(kernel) == typeid(HostKernel)) {
+    launch.isPrivate =
+        static_cast<HostKernel &>(kernel).mayLockPages() && writesPrivately(kernel, arguments);
     launch.threads = launch.programs() > 1 ? hostThreads() : 1;
     const py::gil_scoped_release released;
     return kernel.launch(launch);
@@ -32,7 +43,6 @@ void launchOnHost(Kernel &kernel, Launch launch, const Specializer &arguments) {
   for (const Specializer::Origin &origin : arguments.origins)
     names.push_back(origin.parameter->name.cast<std::string>());
   launch.names = names;
-  launch.storage = arguments.storage;
   const py::gil_scoped_release released;
   kernel.launch(launch);
 }
@@ -44,6 +54,48 @@ PtxKernel &asPtx(const NativeKernel &self) {
   return *kernel;
 }
 
+py::list describe(const LaunchProgram &program) {
+  py::list steps;
+  for (const auto &[op, bits, lhs, rhs, immediate] : program)
+    steps.append(py::make_tuple(unsigned(op), bits, lhs, rhs, immediate));
+  return steps;
+}
+
+/// The steps, and for each parameter those that bound its reads and its writes.
+py::tuple describeReach(const NativeKernel &self) {
+  const tile::Reach &reach = [&]() -> const tile::Reach & {
+    const py::gil_scoped_release released;
+    return self.kernel->footprints.reach(checkSignals);
+  }();
+  py::list parameters;
+  for (const auto &[read, written] : reach.parameters)
+    parameters.append(py::make_tuple(read, written));
+  return py::make_tuple(describe(reach.program), parameters);
+}
+
+/// For each parameter that points into a tensor: its number, the tensor, its storage, and what may
+/// be read and written through it, in or out of that storage.
+py::list describeFootprints(const NativeKernel &self, const Signature &signature, py::handle grid,
+                            const py::tuple &positional) {
+  Call call(signature, itemsOf(positional.ptr()));
+  call.complete();
+  const Specializer arguments(call);
+  const Launch launch{readGrid(grid, signature.kernelName), arguments.parameters, arguments.storage,
+                      hostDevice, checkSignals};
+  const std::vector<Footprint> footprints = [&] {
+    const py::gil_scoped_release released;
+    return self.kernel->footprints.of(launch);
+  }();
+  const auto pair = [](MemoryRange range) { return std::pair(range.begin, range.end); };
+  py::list described;
+  for (size_t index = 0; index < footprints.size(); ++index)
+    if (const py::handle tensor = arguments.origins[index].tensor)
+      described.append(py::make_tuple(index, tensor, pair(arguments.storage[index]),
+                                      pair(footprints[index].read),
+                                      pair(footprints[index].written)));
+  return described;
+}
+
 py::dict describe(const LaunchRecipe &recipe) {
   py::list tensorMaps;
   for (const TensorMapRecipe &map : recipe.tensorMaps)
@@ -51,14 +103,11 @@ py::dict describe(const LaunchRecipe &recipe) {
                                "swizzle_bytes"_a = map.swizzleBytes, "box"_a = map.box,
                                "base"_a = map.base, "extents"_a = map.extents,
                                "byte_strides"_a = map.byteStrides));
-  py::list steps;
-  for (const auto &[op, bits, lhs, rhs, immediate] : recipe.guards.program)
-    steps.append(py::make_tuple(unsigned(op), bits, lhs, rhs, immediate));
   return py::dict(
       "entry"_a = recipe.entry, "threads"_a = recipe.threads, "shared_bytes"_a = recipe.sharedBytes,
       "guard_steps"_a = recipe.guards.program.size(), "non_negative"_a = recipe.guards.nonNegative,
       "disjoint"_a = recipe.guards.disjoint, "tensor_maps"_a = tensorMaps,
-      "resident_programs"_a = recipe.residentPrograms, "steps"_a = steps);
+      "resident_programs"_a = recipe.residentPrograms, "steps"_a = describe(recipe.guards.program));
 }
 
 py::dict describe(const Binary &binary) {
@@ -173,13 +222,17 @@ void NativeKernel::launch(const Specializer &arguments, const Grid &grid, Device
                           void *stream) const {
   if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
     return;
-  const Launch launch{grid,   arguments.parameters, arguments.spans, device, checkSignals,
+  const Launch launch{grid,   arguments.parameters, arguments.storage, device, checkSignals,
                       stream, cooperative};
   if (device == hostDevice)
     return launchOnHost(*kernel, launch, arguments);
   // The driver blocks when its queue is full.
   const py::gil_scoped_release released;
   kernel->launch(launch);
+  // Whoever passes CPU tensors may read them at once. But a kernel that waits may wait for them.
+  if (arguments.isInHostMemory() && !kernel->footprints.reach(checkSignals).mayWait) [[unlikely]]
+    cuda::Card::get(device, *kernel->compilation.settings)
+        .finish(static_cast<cuda::Stream>(stream));
 }
 
 void bindNativeKernel(py::module_ &module) {
@@ -202,6 +255,8 @@ void bindNativeKernel(py::module_ &module) {
           [](Self self) { return dynamic_cast<HostKernel *>(self.kernel.get()) != nullptr; })
       .def(
           "wait", [](Self self) { self.kernel->wait(checkSignals); }, withoutLock)
+      .def("reach", describeReach)
+      .def("footprints", describeFootprints)
       .def("binary", describeBinary, "general"_a, "listings"_a)
       .def(
           "load",

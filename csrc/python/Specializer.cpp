@@ -1,5 +1,6 @@
 #include "python/Specializer.h"
 
+#include "python/Devices.h"
 #include "support/NumberFormats.h"
 
 namespace despina::python {
@@ -63,10 +64,6 @@ void readIntegers(py::handle iterable, AxisList &integers) {
   return isLarge ? pair + py::make_tuple("large") : py::object(pair);
 }
 
-std::string deviceName(DeviceIndex device) {
-  return device == hostDevice ? "cpu" : "cuda:" + std::to_string(device);
-}
-
 } // namespace
 
 Specializer::Specializer(const Call &call, bool describes)
@@ -120,30 +117,19 @@ bool Specializer::matches(const SavedKey &saved) const {
 }
 
 DeviceIndex Specializer::device() const {
-  if (isOnOneDevice) [[likely]]
-    return latestDevice;
-  const auto chosen = std::ranges::max_element(origins, {}, &Origin::device);
-  for (const Origin &origin : origins) {
-    if (origin.device == noDevice || origin.device == chosen->device)
-      continue;
-    if (!service("is_reachable_anywhere")(py::handle(origin.tensor)).cast<bool>())
-      signature.reject(PyExc_ValueError, *origin.parameter,
-                       "is on " + deviceName(origin.device) + ", but '" +
-                           chosen->parameter->name.cast<std::string>() + "' is on " +
-                           deviceName(chosen->device));
-  }
-  return chosen->device;
+  if (!isOnOneDevice) [[unlikely]]
+    return deviceForMixedTensors(*this, signature);
+  return latestDevice == hostDevice ? deviceForHostTensors(*this) : latestDevice;
 }
 
 void Specializer::reject(PyObject *type, const std::string &problem) const {
   signature.reject(type, *parameter, problem);
 }
 
-[[gnu::always_inline]] inline void Specializer::pass(uint64_t bits, runtime::MemoryRange span,
+[[gnu::always_inline]] inline void Specializer::pass(uint64_t bits, runtime::MemoryRange reachable,
                                                      PyObject *tensor, DeviceIndex device) {
   parameters.push_back(bits);
-  spans.push_back(span);
-  storage.push_back(span);
+  storage.push_back(reachable);
   origins.push_back({parameter, tensor, device});
 }
 
@@ -211,8 +197,7 @@ py::object Specializer::addTuple(PyObject *tuple) {
 
 [[gnu::always_inline]] inline py::object Specializer::addTensor(PyObject *tensor,
                                                                 const TensorView &view) {
-  pass(view.address, view.span, tensor, view.device);
-  storage.back() = view.storage;
+  pass(view.address, view.storage, tensor, view.device);
   noteTensor(view);
   const ScalarType type = parameter->type.value_or(view.type);
   const bool needsWidening = isLarge(view.span, type);
@@ -310,7 +295,6 @@ py::object Specializer::addDescriptor(py::handle descriptor) {
   };
   write(Tag::Descriptor, view->type, padsWithNaN, uint32_t(rank));
   passDivisible(int64_t(view->address), alignment);
-  spans.back() = spanOf(view->address, bytesOf(view->type), shape, strides.data());
   storage.back() = view->storage;
   origins.back() = {parameter, base, view->device};
   noteTensor(*view);

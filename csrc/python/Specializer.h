@@ -31,9 +31,11 @@ public:
   /// It may be false of equal keys, since it compares objects by identity.
   bool matches(const SavedKey &saved) const;
 
-  /// Where the tensors are. Raises ValueError if a kernel cannot reach them all from one device.
+  /// Where the launch runs. Raises ValueError if a kernel cannot reach them all from one device.
   /// `noDevice` if none of them says.
   runtime::DeviceIndex device() const;
+  /// Whether it has tensors, and all are in the host's memory.
+  bool isInHostMemory() const { return isOnOneDevice && latestDevice == runtime::hostDevice; }
 
   /// What a kernel parameter came from. `tensor` is null unless it points into one.
   struct Origin {
@@ -44,7 +46,6 @@ public:
 
   /// One entry in each for every kernel parameter.
   LaunchList<uint64_t> parameters;
-  LaunchList<runtime::MemoryRange> spans;
   LaunchList<runtime::MemoryRange> storage;
   LaunchList<Origin> origins;
   /// The exchange API of one of the tensors, if any has one.
@@ -76,7 +77,7 @@ private:
   py::object keyRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment);
   void keyConstant(PyObject *value);
   void keyText(PyObject *string);
-  void pass(uint64_t bits, runtime::MemoryRange span = {}, PyObject *tensor = nullptr,
+  void pass(uint64_t bits, runtime::MemoryRange reachable = {}, PyObject *tensor = nullptr,
             runtime::DeviceIndex device = noDevice);
   void noteTensor(const TensorView &view);
   [[noreturn]] void reject(PyObject *type, const std::string &problem) const;

@@ -121,6 +121,12 @@ class Kernel:
     ) -> None: ...
     def wait(self) -> None: ...
     def binary(self, general: bool, listings: bool) -> dict[str, Any]: ...
+    def reach(self) -> tuple[list[tuple[int, ...]], list[tuple[int | None, int | None]]]:
+        """Launch steps, and for each parameter those that bound its reads and its writes."""
+    def footprints(
+        self, signature: Signature, grid: Sequence[int], values: tuple[Any, ...], /
+    ) -> list[tuple[int, Any, tuple[int, int], tuple[int, int], tuple[int, int]]]:
+        """Each tensor, after its parameter's number: its storage, and what is read and written."""
     def load(self, general: bool, device: int, stream: int, /) -> tuple[int, ...]:
         """The module, the function, its registers, its local bytes and its most threads."""
 

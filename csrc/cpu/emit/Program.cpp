@@ -18,6 +18,7 @@ Program::Program(Module &module, IRBuilder<> &builder, StringRef entry) : builde
   IRBuilder<>(stopped).CreateRet(builder.getInt32(1));
 
   parameters = loadField(pointer, offsetof(Worker, parameters));
+  storages = loadField(pointer, offsetof(Worker, storage));
   scratchArea = loadField(pointer, offsetof(Worker, scratch));
   cast<Instruction>(scratchArea)
       ->setMetadata(LLVMContext::MD_align,
@@ -73,6 +74,17 @@ Value *Program::parameter(unsigned index, Type *type) {
                              type);
 }
 
+std::pair<Value *, Value *> Program::storage(unsigned index, unsigned elementBytes) {
+  IRBuilder<> entry(function->getEntryBlock().getTerminator());
+  auto bound = [&](unsigned which) {
+    Type *word = entry.getInt64Ty();
+    return entry.CreateLoad(word, entry.CreateConstGEP1_32(word, storages, 2 * index + which));
+  };
+  Value *begin = bound(0), *bytes = entry.CreateSub(bound(1), begin);
+  return {begin, entry.CreateBinaryIntrinsic(Intrinsic::usub_sat, bytes,
+                                             entry.getInt64(elementBytes - 1))};
+}
+
 void Program::emitPrint(StringRef format, ArrayRef<Value *> arguments) {
   manifest.prints = true;
   Type *pointer = builder.getPtrTy();
@@ -97,38 +109,40 @@ void Program::emitAssert(Value *holds, Value *element, Assertion assertion) {
   builder.SetInsertPoint(held);
 }
 
-void Program::callWait(BasicBlock *resumed) {
-  Type *pointer = builder.getPtrTy();
-  Value *stop = builder.CreateCall(FunctionType::get(builder.getInt32Ty(), pointer, false),
-                                   loadField(pointer, offsetof(Worker, wait)), worker);
+void Program::callWait(Waiting kind, BasicBlock *resumed) {
+  Type *pointer = builder.getPtrTy(), *integer = builder.getInt32Ty();
+  Value *stop = builder.CreateCall(FunctionType::get(integer, {pointer, integer}, false),
+                                   loadField(pointer, offsetof(Worker, wait)),
+                                   {worker, builder.getInt32(uint32_t(kind))});
   builder.CreateCondBr(builder.CreateIsNull(stop), resumed, stopped);
   builder.SetInsertPoint(resumed);
 }
 
-void Program::emitWait() {
+void Program::emitWait(Waiting kind) {
   manifest.waits = true;
-  callWait(newBlock("resumed"));
+  callWait(kind, newBlock("resumed"));
 }
 
-void Program::emitPoll() {
-  constexpr unsigned tripsPerPoll = 1 << 12;
+void Program::emitPoll(uint64_t work) {
   manifest.polls = true;
-  if (!tripCounter) {
+  if (!workLeft) {
     IRBuilder<> entry(&function->getEntryBlock().front());
-    tripCounter = entry.CreateAlloca(entry.getInt32Ty());
-    entry.CreateStore(entry.getInt32(0), tripCounter);
+    workLeft = entry.CreateAlloca(entry.getInt32Ty());
+    entry.CreateStore(entry.getInt32(WorkPerPoll), workLeft);
   }
-  Value *trips =
-      builder.CreateAdd(builder.CreateLoad(builder.getInt32Ty(), tripCounter), builder.getInt32(1));
-  builder.CreateStore(trips, tripCounter);
+  Value *left = builder.CreateSub(builder.CreateLoad(builder.getInt32Ty(), workLeft),
+                                  builder.getInt32(std::clamp<uint64_t>(work, 1, WorkPerPoll)));
+  builder.CreateStore(left, workLeft);
   BasicBlock *due = newBlock("poll"), *resumed = newBlock("resumed");
-  builder.CreateCondBr(builder.CreateIsNull(builder.CreateAnd(trips, tripsPerPoll - 1)), due,
-                       resumed, MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
+  builder.CreateCondBr(builder.CreateIsNeg(left), due, resumed,
+                       MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
   builder.SetInsertPoint(due);
-  callWait(resumed);
+  builder.CreateStore(builder.getInt32(WorkPerPoll), workLeft);
+  callWait(Waiting::No, resumed);
 }
 
 Value *Program::emitLock(Value *page) {
+  manifest.locksPages = true;
   Type *pointer = builder.getPtrTy();
   auto *type = FunctionType::get(builder.getInt32Ty(), {pointer, page->getType()}, false);
   return builder.CreateIsNotNull(

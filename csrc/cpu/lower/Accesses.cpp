@@ -25,6 +25,19 @@ static llvm::Value *maskOf(Lanes &lanes, Operation *op) {
   return lanes.active ? builder.CreateAnd(mask, lanes.active) : mask;
 }
 
+static void checkBounds(Lanes &lanes, Operation *op, std::optional<EvenAddresses> even) {
+  Bounds bounds(lanes.emitter, op);
+  if (!bounds || (even && even->areChecked))
+    return;
+  llvm::IRBuilder<> &builder = lanes.emitter.builder;
+  llvm::Value *mask = maskOf(lanes, op);
+  auto laneByLane = [&] { bounds.checkLanes(addressesOf(lanes, Access(op).pointers, even), mask); };
+  if (!even)
+    return laneByLane();
+  emitIf(builder, builder.CreateNot(bounds.holdsRun(*even, builder.getInt64(lanes.count))),
+         laneByLane);
+}
+
 llvm::Value *resultWhenOff(Lanes &lanes, Operation *op) {
   if (op->getNumResults() == 0)
     return nullptr;
@@ -153,12 +166,14 @@ static SmallVector<Value, 2> atomicOperands(Operation *op) {
 }
 
 llvm::Value *emitTransfer(Lanes &lanes, Operation *op, std::optional<EvenAddresses> even) {
+  checkBounds(lanes, op, even);
   Transfer transfer(lanes, op);
   return even ? transfer.emitEven(*even) : transfer.emitUnknown();
 }
 
 llvm::Value *emitUpdate(Lanes &lanes, Operation *op, std::optional<EvenAddresses> even,
                         Atomics &atomics) {
+  checkBounds(lanes, op, even);
   llvm::Value *mask = maskOf(lanes, op);
   auto operands = llvm::map_to_vector<4>(atomicOperands(op), [&](Value v) { return lanes.of(v); });
   if (even && even->stride == lanes.emitter.builder.getInt64(1) && isAllTrue(mask))
@@ -171,6 +186,7 @@ void emitScalarAccess(Emitter &emitter, Operation *op) {
   Access access(op);
   llvm::Value *address = emitter.scalar(access.pointers);
   llvm::Value *isOn = access.mask ? emitter.scalar(access.mask) : builder.getTrue();
+  Bounds(emitter, op).checkLanes(address, isOn);
   if (auto store = dyn_cast<tile::StoreOp>(op))
     return emitIf(builder, isOn, [&] {
       builder.CreateAlignedStore(emitter.scalar(store.getValue()), address, Unaligned);

@@ -2,16 +2,10 @@
 #pragma once
 
 #include "cpu/lower/Atomics.h"
+#include "cpu/lower/Bounds.h"
 #include "cpu/lower/Lanes.h"
 
 namespace despina::cpu::lower {
-
-/// Where the lanes of one access point, if speculation has shown that they are evenly spaced.
-struct EvenAddresses {
-  llvm::Value *first;
-  /// An `i64` number of elements.
-  llvm::Value *stride;
-};
 
 /// Returns the lanes of a load's result.
 llvm::Value *emitTransfer(Lanes &lanes, mlir::Operation *op, std::optional<EvenAddresses> even);

@@ -41,7 +41,7 @@ bool gainsFromPageLocks(func::FuncOp kernel, const Recomputation &recomputation)
   unsigned atomics = 0, suited = 0;
   kernel.walk([&](Operation *op) {
     atomics += isAtomic(op);
-    // Other processes know nothing of the locks.
+    // Devices know nothing of the locks.
     if (!computesOnFloats(op) || cast<tile::AtomicOp>(op).getScope() == tile::Scope::System)
       return;
     Value pointers = Access(op).pointers;

@@ -1,6 +1,7 @@
 // Loops and conditionals. Tiles are moved between buffers by the emitter; only scalars flow here.
 #include "cpu/lower/Building.h"
 #include "cpu/lower/Steps.h"
+#include "tile/analysis/Polling.h"
 #include "tile/analysis/Values.h"
 
 using namespace mlir;
@@ -49,6 +50,34 @@ private:
 
 } // namespace
 
+static uint64_t workOfTrip(Operation *loop);
+
+/// All of a loop's work, if it is known to be too little to poll for.
+static std::optional<uint64_t> workIfShort(scf::ForOp loop) {
+  const std::optional<APInt> trips = loop.getStaticTripCount();
+  if (!trips)
+    return std::nullopt;
+  const uint64_t work = trips->getLimitedValue(Program::WorkPerPoll) * workOfTrip(loop);
+  return work < Program::WorkPerPoll ? std::optional(work) : std::nullopt;
+}
+
+/// Counts operations on elements, roughly, but for those in loops that poll for themselves.
+static uint64_t workOfTrip(Operation *loop) {
+  uint64_t work = 1;
+  loop->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op != loop && isa<LoopLikeOpInterface>(op)) {
+      work += isa<scf::ForOp>(op) ? workIfShort(cast<scf::ForOp>(op)).value_or(0) : 0;
+      return WalkResult::skip();
+    }
+    int64_t elements = 1;
+    for (const Value operand : op->getOperands())
+      elements = std::max(elements, llvm::product_of(shapeOf(operand)));
+    work += isa<tile::DotOp>(op) ? elements * shapeOf(op->getOperand(0)).back() / 16 : elements;
+    return WalkResult::advance();
+  });
+  return std::min(work, Program::WorkPerPoll);
+}
+
 void emitControlFlow(Emitter &emitter, scf::ForOp loop) {
   llvm::IRBuilder<> &builder = emitter.builder;
   llvm::Value *first = emitter.scalar(loop.getLowerBound());
@@ -76,16 +105,14 @@ void emitControlFlow(Emitter &emitter, scf::ForOp loop) {
   llvm::Value *hasNext = builder.CreateICmpUGT(builder.CreateSub(end, index), step);
   emitter.trips[loop] = {entry, hasNext};
   emitter.emitBlock(*loop.getBody());
+  if (!workIfShort(loop))
+    emitter.program.emitPoll(workOfTrip(loop));
   branch(hasNext, builder.CreateAdd(index, step), loop.getYieldedValues());
   after.enter(loop.getResults());
 }
 
 static bool mayWaitForOthers(scf::WhileOp loop) {
-  auto check = [](Operation *op) {
-    auto load = dyn_cast<tile::LoadOp>(op);
-    bool polls = isa<tile::AtomicOp, tile::CompareExchangeOp>(op) || (load && load.getIsVolatile());
-    return WalkResult(failure(polls && !op->use_empty()));
-  };
+  auto check = [](Operation *op) { return WalkResult(failure(tile::observesOthers(op))); };
   // A loop that carries nothing can only be ended by what it reads.
   return loop.walk(check).wasInterrupted() || loop.getInits().empty();
 }
@@ -104,9 +131,9 @@ void emitControlFlow(Emitter &emitter, scf::WhileOp loop) {
   body.enter(loop.getAfterArguments());
   emitter.emitBlock(*loop.getAfterBody());
   if (mayWaitForOthers(loop))
-    emitter.program.emitWait();
+    emitter.program.emitWait(Waiting::Perhaps);
   else
-    emitter.program.emitPoll();
+    emitter.program.emitPoll(workOfTrip(loop));
   test.jump(loop.getYieldOp().getOperands());
   after.enter(loop.getResults());
 }

@@ -6,6 +6,7 @@
 #include "cpu/lower/Products.h"
 #include "cpu/lower/Steps.h"
 #include "cpu/math/Conversions.h"
+#include "tile/analysis/Polling.h"
 #include "tile/analysis/Values.h"
 
 using namespace mlir;
@@ -61,8 +62,14 @@ void Emitter::emitKernel(func::FuncOp kernel) {
 }
 
 void Emitter::emitBlock(Block &block) {
-  for (const Step &step : plan.schedule.stepsOf(block))
+  for (const Step &step : plan.schedule.stepsOf(block)) {
     emitStep(step);
+    tile::Polling polling = tile::Polling::None;
+    for (Operation *op : step.ops)
+      polling = std::max(polling, tile::pollingOf(op));
+    if (polling != tile::Polling::None)
+      program.emitWait(polling == tile::Polling::Retrying ? Waiting::Retrying : Waiting::Perhaps);
+  }
 }
 
 void Emitter::emitStep(const Step &step) {

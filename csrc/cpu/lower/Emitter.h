@@ -45,6 +45,7 @@ public:
   const Plan &plan;
   const Options &options;
   llvm::DenseMap<mlir::Operation *, Trip> trips;
+  tile::TargetFinder targets;
 
 private:
   void emitStep(const Step &step);

@@ -96,12 +96,11 @@ private:
       Access access(op);
       if (!access.pointers)
         continue;
-      if (access.mask)
-        speculation.assumeTrue(access.mask);
+      const bool isAllOn = !access.mask || speculation.assumeTrue(access.mask);
       llvm::Value *stride = nullptr;
       if (std::optional<Speculation::Affine> form = speculation.assumeAffine(access.pointers)) {
         stride = form->strides.empty() ? builder.getInt64(0) : form->strides.begin()->second;
-        assumptions.addresses[op] = {form->base, stride};
+        assumptions.addresses[op] = {form->base, stride, /*areChecked=*/isAllOn};
       }
       remarkOn(op, stride);
     }
@@ -203,6 +202,10 @@ private:
   }
 
   void emitQuick(llvm::Value *start, llvm::Value *stretch, const Assumptions &assumptions) {
+    for (Operation *op : nest.ops)
+      if (const EvenAddresses even = assumptions.addresses.lookup(op); even.areChecked)
+        if (Bounds bounds(emitter, op); bounds)
+          bounds.checkRun(even, stretch);
     forEachCombining([&](Combining &combining) { combining.beginStretch(start, longCount); });
     emitLoop(builder, stretch, longCount, [&](llvm::Value *taken) {
       Lanes lanes(emitter, countersAt(builder.CreateAdd(start, taken)), laneCounter, longCount);
@@ -213,10 +216,10 @@ private:
         auto found = assumptions.addresses.find(op);
         if (found == assumptions.addresses.end())
           return emitAccess(lanes, op, std::nullopt);
-        auto [first, stride] = found->second;
-        first = builder.CreateGEP(emitter.pointeeType(Access(op).pointers), first,
-                                  builder.CreateMul(taken, stride));
-        return emitAccess(lanes, op, EvenAddresses{first, stride});
+        EvenAddresses even = found->second;
+        even.first = builder.CreateGEP(emitter.pointeeType(Access(op).pointers), even.first,
+                                       builder.CreateMul(taken, even.stride));
+        return emitAccess(lanes, op, even);
       });
     });
     forEachCombining([](Combining &combining) { combining.endStretch(); });

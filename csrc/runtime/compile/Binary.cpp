@@ -18,10 +18,10 @@ concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 template <typename T, typename Visit>
 void visitFields(T &record, Visit &visit) {
   if constexpr (Is<T, gpu::Remark> || Is<T, SourcePosition> || Is<T, LaunchGuards> ||
-                Is<T, cpu::Remark> || Is<T, cpu::Assertion>) {
+                Is<T, cpu::Remark>) {
     auto &[a, b, c] = record;
     visit(a, b, c);
-  } else if constexpr (Is<T, Assembly>) {
+  } else if constexpr (Is<T, Assembly> || Is<T, cpu::Assertion>) {
     auto &[a, b, c, d] = record;
     visit(a, b, c, d);
   } else if constexpr (Is<T, gpu::Kernel> || Is<T, LaunchStep> || Is<T, cpu::Kernel>) {
@@ -31,8 +31,8 @@ void visitFields(T &record, Visit &visit) {
     auto &[a, b, c, d, e, f] = record;
     visit(a, b, c, d, e, f);
   } else if constexpr (Is<T, cpu::Manifest>) {
-    auto &[a, b, c, d, e, f, g] = record;
-    visit(a, b, c, d, e, f, g);
+    auto &[a, b, c, d, e, f, g, h] = record;
+    visit(a, b, c, d, e, f, g, h);
   } else {
     auto &[a, b] = record;
     visit(a, b);

@@ -8,6 +8,22 @@
 
 namespace despina::runtime::cuda {
 
+namespace {
+
+/// While it lives, a call that waits does not break a graph that another thread is capturing.
+class BesideCaptures {
+public:
+  explicit BesideCaptures(const Driver &api) : api(api) { api.exchangeCaptureMode(&mode); }
+  BesideCaptures(const BesideCaptures &) = delete;
+  ~BesideCaptures() { api.exchangeCaptureMode(&mode); }
+
+private:
+  const Driver &api;
+  Enum mode = relaxedCapture;
+};
+
+} // namespace
+
 Card &Card::get(DeviceIndex device, const Settings &settings) {
   static std::mutex mutex;
   static auto &cards = *new std::map<std::pair<std::string, DeviceIndex>, Card *>;
@@ -44,25 +60,48 @@ Context Card::primaryContext() {
   return context;
 }
 
-Card::Scope::Scope(Card &card) : api(card.api) {
-  const Context wanted = card.primaryContext();
+Card::Scope::Scope(Card &card, std::optional<Stream> stream) : api(card.api) {
+  const Context primary = card.primaryContext();
   Context current = nullptr;
   api.check(api.getCurrentContext(&current), "use", card.facts.name);
-  if (current != wanted) [[unlikely]] {
-    api.check(api.setCurrentContext(wanted), "use", card.facts.name);
+  if (current == primary) [[likely]]
+    return;
+  int device = 0;
+  Context owner = nullptr;
+  if (current && stream && api.getContextDevice(&device) == success && device == card.handle &&
+      api.getStreamContext(*stream, &owner) == success && owner == current) {
+    unsigned long long number = 0;
+    api.check(api.getContextId(current, &number), "use", card.facts.name);
+    otherContext = number;
+  } else {
+    api.check(api.setCurrentContext(primary), "use", card.facts.name);
     displaced = current;
   }
 }
 
 Card::Scope::~Scope() {
   if (displaced)
-    api.setCurrentContext(displaced);
+    api.setCurrentContext(*displaced);
 }
 
 bool Card::isCapturing(Stream stream) const {
   // The default stream cannot be captured.
   Enum status = notCapturing;
   return stream && (api.isCapturing(stream, &status) != success || status != notCapturing);
+}
+
+void Card::finish(Stream stream) {
+  const Scope scope(*this, stream);
+  if (isCapturing(stream))
+    return;
+  const BesideCaptures relaxed(api);
+  api.check(api.synchronize(stream), "wait for", facts.name);
+}
+
+bool Card::canReach(uint64_t address) {
+  const Scope scope(*this);
+  unsigned long long mapped = 0;
+  return api.getPointerAttribute(&mapped, pointerOnDevice, address) == success && mapped == address;
 }
 
 void Card::retire(Module module) {
@@ -77,9 +116,10 @@ void Card::unloadRetired(Stream stream) {
     return;
   const std::vector<Module> modules = std::exchange(retired, {});
   lock.unlock();
-  if (api.synchronize() == success)
-    for (const Module module : modules)
-      api.unloadModule(module);
+  // The driver waits for their kernels itself. Waiting for the context would break any capture.
+  const BesideCaptures relaxed(api);
+  for (const Module module : modules)
+    api.unloadModule(module);
 }
 
 } // namespace despina::runtime::cuda

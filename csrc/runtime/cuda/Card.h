@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 namespace despina::runtime::cuda {
@@ -29,26 +30,36 @@ public:
   /// Asks the driver. Some attributes take a millisecond.
   unsigned attribute(Enum which) const;
 
-  /// While it lives, the card's primary context, which PyTorch also uses, is this thread's. A
-  /// thread that had no context keeps it; one that had another gets that back.
+  /// While it lives, the thread's context is one of the card's. Afterwards the thread has the one
+  /// that it had, or none again.
   class Scope {
   public:
-    explicit Scope(Card &card);
+    /// The primary context, which PyTorch also uses.
+    explicit Scope(Card &card) : Scope(card, std::nullopt) {}
+    /// The same, unless the current context, such as a green one, is the card's and owns `stream`.
+    Scope(Card &card, std::optional<Stream> stream);
     Scope(const Scope &) = delete;
     ~Scope();
 
+    /// Nothing in the primary context. Otherwise a number that no other context will ever have.
+    std::optional<uint64_t> otherContext;
+
   private:
     const Driver &api;
-    Context displaced = nullptr;
+    std::optional<Context> displaced;
   };
 
   bool isCapturing(Stream stream) const;
+  /// Waits for the stream, unless it is being captured.
+  void finish(Stream stream);
+  /// Whether a kernel here can use memory of another card, or of the host, at this address.
+  bool canReach(uint64_t address);
 
   /// Takes a module that nothing will launch again. It may still be running, and unloading waits
   /// for the card, so that is left to `unloadRetired`.
   void retire(Module module);
-  /// Unloads the retired modules, if there are many and `stream` is not being captured. Needs a
-  /// Scope.
+  /// Unloads the retired modules, if there are many and `stream` is not being captured. Needs the
+  /// primary context.
   void unloadRetired(Stream stream);
 
 private:

@@ -27,6 +27,12 @@ Driver Driver::open(const std::string &library) {
   return driver;
 }
 
+bool Driver::isPinned(uint64_t address) const {
+  Enum wanted = pointerMemoryType, type = 0;
+  void *answer = &type;
+  return getPointerAttributes(1, &wanted, &answer, address) == success && type == hostMemory;
+}
+
 std::string Driver::explain(Result result) const {
   const char *name = nullptr;
   const char *meaning = nullptr;

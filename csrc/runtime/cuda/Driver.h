@@ -55,6 +55,10 @@ struct LaunchConfig {
   X(jitErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                                                       \
   X(jitErrorLogBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                       \
   X(notCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                \
+  X(relaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                             \
+  X(pointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                        \
+  X(pointerOnDevice, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                       \
+  X(hostMemory, CU_MEMORYTYPE_HOST, 1)                                                             \
   X(mapOfUint8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                  \
   X(mapOfUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                \
   X(mapOfUint32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                                \
@@ -78,7 +82,13 @@ struct LaunchConfig {
   X(retainPrimaryContext, cuDevicePrimaryCtxRetain, (Context *, int))                              \
   X(getCurrentContext, cuCtxGetCurrent, (Context *))                                               \
   X(setCurrentContext, cuCtxSetCurrent, (Context))                                                 \
-  X(synchronize, cuCtxSynchronize, ())                                                             \
+  X(getContextDevice, cuCtxGetDevice, (int *))                                                     \
+  X(getContextId, cuCtxGetId, (Context, unsigned long long *))                                     \
+  X(getStreamContext, cuStreamGetCtx, (Stream, Context *))                                         \
+  X(getPointerAttribute, cuPointerGetAttribute, (void *, Enum, unsigned long long))                \
+  X(getPointerAttributes, cuPointerGetAttributes, (unsigned, Enum *, void **, unsigned long long)) \
+  X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, (Enum *))                              \
+  X(synchronize, cuStreamSynchronize, (Stream))                                                    \
   X(loadModule, cuModuleLoadDataEx, (Module *, const void *, unsigned, Enum *, void **))           \
   X(unloadModule, cuModuleUnload, (Module))                                                        \
   X(getFunction, cuModuleGetFunction, (FunctionHandle *, Module, const char *))                    \
@@ -104,6 +114,9 @@ struct Driver {
 
   /// Opens and initialises the driver in `library`. Throws DriverError, saying what to install.
   static Driver open(const std::string &library);
+
+  /// Whether the address is in pinned memory of the host. It needs no context.
+  bool isPinned(uint64_t address) const;
 
   /// The error's name and meaning.
   std::string explain(Result result) const;

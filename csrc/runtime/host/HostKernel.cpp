@@ -10,13 +10,6 @@ namespace despina::runtime {
 struct HostKernel::Loaded {
   explicit Loaded(const HostBinary &binary) : binary(binary), code(binary) {}
 
-  bool admits(const Launch &launch) const {
-    return std::ranges::none_of(binary.disjoint, [&](const auto &pair) {
-      const MemoryRange &first = launch.spans[pair.first], &second = launch.spans[pair.second];
-      return std::max(first.begin, second.begin) < std::min(first.end, second.end);
-    });
-  }
-
   const HostBinary &binary;
   LoadedCode code;
   Scheduler scheduler;
@@ -54,6 +47,11 @@ const HostBinary &HostKernel::binary(bool general, Poll poll) {
   return await(pending, poll);
 }
 
+bool HostKernel::mayLockPages() const {
+  const Loaded *first = variants[0].loaded.load(std::memory_order_acquire);
+  return !first || first->binary.manifest.locksPages;
+}
+
 HostKernel::Loaded &HostKernel::load(bool general, Poll poll) {
   std::atomic<Loaded *> &slot = variants[general].loaded;
   Loaded *known = slot.load(std::memory_order_acquire);
@@ -74,13 +72,14 @@ HostKernel::Loaded &HostKernel::load(bool general, Poll poll) {
 
 void HostKernel::launch(const Launch &launch) {
   Loaded *variant = &load(false, launch.poll);
-  if (!variant->admits(launch)) [[unlikely]] {
+  if (!footprints.areApart(variant->binary.disjoint, launch)) [[unlikely]] {
     variant = &load(true, launch.poll);
     ++generalLaunchCount;
   }
   GridRun run(compilation.name, variant->code.entry(), variant->binary.manifest, launch);
   std::optional<UnlockedAtomics> unlocked;
-  if (run.manifest.hasUnlockedAtomics)
+  // Other processes know nothing of the locks.
+  if (run.manifest.hasUnlockedAtomics || (run.manifest.locksPages && !launch.isPrivate))
     unlocked.emplace();
   if (run.manifest.waits)
     runWaitingGrid(run);

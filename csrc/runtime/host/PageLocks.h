@@ -3,7 +3,8 @@
 // A processor has no atomic add for floats, and a swap of 16 bytes takes several times as long as
 // adding 64. So a kernel whose atomics are all on long rows locks each page as it comes to it. The
 // locks are the whole process's, which orders such kernels among themselves. While a kernel with
-// any other atomic runs, they go back to swaps, which agree with everything.
+// any other atomic runs, or one on memory that another process may share, they go back to swaps,
+// which agree with everything.
 #pragma once
 
 #include <atomic>

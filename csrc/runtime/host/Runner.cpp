@@ -4,7 +4,6 @@
 
 #include <cstdarg>
 #include <cstdio>
-#include <unistd.h>
 
 namespace despina::runtime {
 
@@ -43,13 +42,6 @@ void GridRun::throwFailure() const {
     std::rethrow_exception(failure);
 }
 
-/// Python is ending, and wants this thread gone. It cannot unwind through a kernel, so it sleeps.
-void GridRun::abandon() {
-  failedProgram = 0;
-  while (true)
-    pause();
-}
-
 void GridRun::poll(Clock::time_point now) {
   if (!isOnLauncher() || now < nextPoll)
     return;
@@ -61,6 +53,8 @@ void GridRun::poll(Clock::time_point now) {
 
 Runner::Runner(GridRun &run) : run(run), area(run.manifest.scratchBytes) {
   parameters = run.launch.parameters.data();
+  static_assert(sizeof(MemoryRange) == 2 * sizeof *storage);
+  storage = reinterpret_cast<const uint64_t *>(run.launch.storage.data());
   scratch = area.data();
   print = onPrint;
   fail = onFail;
@@ -80,8 +74,7 @@ void Runner::runPrograms(ProgramRange programs) {
     run.fail(programs.first,
              std::make_exception_ptr(KernelError(
                  "illegal memory access in kernel '" + run.name + "' (" + crash->describe() +
-                     "), which may have overwritten other memory. To find the line, run it with "
-                     "DESPINA_BACKEND=reference",
+                     "). To find the line, run it with DESPINA_BACKEND=reference",
                  {})));
   pageLock.release(); // A crash may have left it held.
   flush();
@@ -121,10 +114,10 @@ void Runner::onPrint(Worker *worker, const char *format, ...) {
 void Runner::onFail(Worker *worker, uint32_t assertion, uint64_t program, uint64_t element) {
   GridRun &run = static_cast<Runner *>(worker)->run;
   run.guard([&] {
-    const auto &[message, shape, stack] = run.manifest.assertions[assertion];
+    const auto &[message, shape, stack, failure] = run.manifest.assertions[assertion];
     run.fail(program, std::make_exception_ptr(
-                          KernelError("assertion failed" + atElement(element, shape) +
-                                          ", in program " + programName(program, run.launch.grid) +
+                          KernelError(failure + atElement(element, shape) + ", in program " +
+                                          programName(program, run.launch.grid) +
                                           (message.empty() ? "" : ": " + message),
                                       stack)));
   });
@@ -138,16 +131,16 @@ int32_t Runner::onLock(Worker *worker, uint64_t page) {
   return 0;
 }
 
-bool Runner::onWait() {
+bool Runner::onWait(cpu::Waiting) {
   flush();
   run.poll(Clock::now());
   return run.limit() <= firstRunning;
 }
 
-int32_t Runner::onWaitTrip(Worker *worker) {
+int32_t Runner::onWaitTrip(Worker *worker, cpu::Waiting kind) {
   Runner &self = *static_cast<Runner *>(worker);
   bool stops = true;
-  self.run.guard([&] { stops = self.onWait(); });
+  self.run.guard([&] { stops = self.onWait(kind); });
   return stops;
 }
 

@@ -7,7 +7,6 @@
 #include "runtime/host/Shares.h"
 #include "runtime/launch/Launch.h"
 
-#include <cxxabi.h>
 #include <mutex>
 #include <thread>
 
@@ -35,8 +34,6 @@ public:
   void guard(const auto &work) {
     try {
       work();
-    } catch (const abi::__forced_unwind &) {
-      abandon();
     } catch (...) {
       fail(0, std::current_exception());
     }
@@ -53,8 +50,6 @@ public:
   const Launch &launch;
 
 private:
-  [[noreturn]] void abandon();
-
   const std::thread::id launcher = std::this_thread::get_id();
   Clock::time_point nextPoll;
   std::atomic<uint64_t> failedProgram = UINT64_MAX;
@@ -70,8 +65,8 @@ public:
   void runPrograms(ProgramRange programs);
 
 protected:
-  /// A program is going round a loop that may never end. Returns whether to stop it.
-  virtual bool onWait();
+  /// A program is going round a loop. Returns whether to stop it.
+  virtual bool onWait(cpu::Waiting);
   /// Passes on the whole lines that the kernel has printed.
   void flush();
 
@@ -80,7 +75,7 @@ protected:
 private:
   static void onPrint(Worker *worker, const char *format, ...);
   static void onFail(Worker *worker, uint32_t assertion, uint64_t program, uint64_t element);
-  static int32_t onWaitTrip(Worker *worker);
+  static int32_t onWaitTrip(Worker *worker, cpu::Waiting kind);
   static int32_t onLock(Worker *worker, uint64_t page);
 
   Scratch area;

@@ -37,7 +37,7 @@ struct TeamRun {
     const Clock::time_point start = Clock::now();
     for (Clock::time_point now = start; finishedHelpers < helpers; now = Clock::now()) {
       run.poll(now);
-      if (now - start < 5ms)
+      if (now - start < 50ms)
         std::this_thread::yield();
       else
         std::this_thread::sleep_for(100us);

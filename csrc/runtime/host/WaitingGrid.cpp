@@ -2,6 +2,7 @@
 
 #include "runtime/host/Team.h"
 
+#include <bit>
 #include <condition_variable>
 #include <sched.h>
 #include <utility>
@@ -18,6 +19,10 @@ constexpr unsigned TripsPerYield = 128;
 constexpr Clock::duration Patience = 2ms;
 /// More than any card keeps resident, which is all that a kernel can count on.
 constexpr unsigned MostThreads = 8192;
+/// A card would by now have started all of a grid that it can hold, which is at most so large.
+constexpr uint64_t RetriesAlone = 32, MostResident = 8192;
+/// What the others are given each time that a program's retries have doubled.
+constexpr Clock::duration Respite = 200us;
 
 class WaitingGrid {
 public:
@@ -36,10 +41,20 @@ private:
   public:
     explicit Waiter(WaitingGrid &grid) : Runner(grid.run), owner(grid) {}
 
+    void runProgram(uint64_t program) {
+      retries = 0;
+      runPrograms({program, program + 1});
+    }
+
   private:
-    bool onWait() override {
-      if (++trips % TripsPerYield == 0) {
-        Runner::onWait();
+    bool onWait(cpu::Waiting kind) override {
+      if (kind == cpu::Waiting::Retrying && ++retries >= RetriesAlone &&
+          std::has_single_bit(retries))
+        owner.letAllRun();
+      const bool yields = ++trips % TripsPerYield == 0;
+      if (yields || kind == cpu::Waiting::No)
+        Runner::onWait(kind);
+      if (yields) {
         owner.noteWait(lastStall);
         sched_yield();
       }
@@ -49,6 +64,7 @@ private:
 
     WaitingGrid &owner;
     unsigned trips = 0;
+    uint64_t retries = 0;
     uint64_t lastStall = 0;
   };
 
@@ -57,7 +73,7 @@ private:
     run.guard([&] {
       Waiter waiter(*this);
       for (uint64_t program = 0; !run.hasFailed() && (program = started++) < programs;) {
-        waiter.runPrograms({program, program + 1});
+        waiter.runProgram(program);
         run.poll(Clock::now());
       }
     });
@@ -92,8 +108,26 @@ private:
       beginStall();
     stalled += std::exchange(lastStall, stall) != stall;
     if (stalled >= running && Clock::now() - stallStart >= Patience) {
-      addThreads();
+      addThreads(running);
       beginStall();
+    }
+  }
+
+  /// A program that gives up after so many tries cannot be left to use them up alone.
+  void letAllRun() {
+    if (programs > MostResident)
+      return;
+    std::unique_lock lock(mutex);
+    if (!haveAllThreads) {
+      haveAllThreads = true;
+      addThreads(programs);
+    }
+    const bool hasCompany = running > 1 || started < programs;
+    lock.unlock();
+    for (bool rests = hasCompany; rests && !run.hasFailed();) {
+      rests = started < programs;
+      std::this_thread::sleep_for(Respite);
+      run.poll(Clock::now());
     }
   }
 
@@ -104,9 +138,9 @@ private:
     stallStart = Clock::now();
   }
 
-  void addThreads() {
+  void addThreads(uint64_t wanted) {
     const uint64_t left = programs - std::min<uint64_t>(started, programs);
-    const uint64_t count = std::min<uint64_t>({running, left, MostThreads - extras.size()});
+    const uint64_t count = std::min<uint64_t>({wanted, left, MostThreads - extras.size()});
     try {
       for (uint64_t added = 0; added < count; ++added)
         extras.emplace_back([this] { serve(); });
@@ -125,6 +159,7 @@ private:
   std::condition_variable finished;
   unsigned running = 0;
   std::vector<std::thread> extras;
+  bool haveAllThreads = false;
   uint64_t stall = 0;
   uint64_t startedAtStall = 0;
   Clock::time_point stallStart;

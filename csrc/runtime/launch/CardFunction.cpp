@@ -27,16 +27,19 @@ Enum swizzleMode(uint32_t bytes) {
 
 class CardFunction : public Function {
 public:
-  CardFunction(const LaunchRecipe &recipe, Card &card)
-      : card(card), api(card.driver()), name(recipe.entry), threads(recipe.threads),
-        sharedBytes(recipe.sharedBytes), lastMaps(recipe.tensorMaps.size()) {}
+  /// `binary` must outlive it.
+  CardFunction(const Binary &binary, Card &card)
+      : binary(binary), card(card), api(card.driver()), name(binary.kernel.recipe.entry),
+        threads(binary.kernel.recipe.threads), sharedBytes(binary.kernel.recipe.sharedBytes),
+        lastMaps(binary.kernel.recipe.tensorMaps.size()) {}
 
   ~CardFunction() override {
-    if (module && !isInGraph)
+    if (module && !staysLoaded)
       card.retire(module);
   }
 
-  void load(const Binary &binary) {
+  /// Loads it in the current context.
+  void load() {
     if (sharedBytes > card.properties().sharedBytes)
       throw OutOfResources(sharedBytes, card.properties().sharedBytes, "shared memory");
     // A driver that is older than the assembler refuses the cubin, but can assemble the PTX.
@@ -57,10 +60,13 @@ public:
 
   void launch(const Launch &launch, std::span<void *> parameters,
               std::span<const TensorMapArguments> tensorMaps) const override {
-    const Card::Scope scope(card);
     auto *const stream = static_cast<Stream>(launch.stream);
-    if (card.isCapturing(stream)) [[unlikely]]
-      isInGraph = true;
+    const Card::Scope scope(card, stream);
+    FunctionHandle entry = function;
+    if (scope.otherContext) [[unlikely]]
+      entry = copyIn(*scope.otherContext);
+    else if (card.isCapturing(stream)) [[unlikely]]
+      staysLoaded = true;
 
     // The driver copies the maps as it queues the launch, and until then they must not change.
     std::unique_lock lock(mapsMutex, std::defer_lock);
@@ -71,9 +77,9 @@ public:
 
     const auto [x, y, z] = launch.grid;
     const LaunchConfig config{launch.grid, {threads, 1, 1}, sharedBytes, stream};
-    api.check(launch.cooperative ? api.launchCooperative(function, x, y, z, threads, 1, 1,
-                                                         sharedBytes, stream, parameters.data())
-                                 : api.launch(&config, function, parameters.data(), nullptr),
+    api.check(launch.cooperative ? api.launchCooperative(entry, x, y, z, threads, 1, 1, sharedBytes,
+                                                         stream, parameters.data())
+                                 : api.launch(&config, entry, parameters.data(), nullptr),
               "launch kernel", name);
   }
 
@@ -82,6 +88,18 @@ private:
     TensorMap encoded;
     TensorMapArguments arguments;
   };
+
+  FunctionHandle copyIn(uint64_t currentContext) const {
+    const std::scoped_lock lock(copiesMutex);
+    std::unique_ptr<CardFunction> &known = copies[currentContext];
+    if (!known) {
+      auto copy = std::make_unique<CardFunction>(binary, card);
+      copy->staysLoaded = true;
+      copy->load();
+      known = std::move(copy);
+    }
+    return known->function;
+  }
 
   void loadPtx(std::string ptx) {
     std::array<char, 8192> log{};
@@ -119,6 +137,7 @@ private:
     return last.encoded;
   }
 
+  const Binary &binary;
   Card &card;
   const Driver &api;
   std::string name;
@@ -126,8 +145,11 @@ private:
   unsigned sharedBytes;
   Module module = nullptr;
   FunctionHandle function = nullptr;
-  /// A CUDA graph may replay it at any time, so its module must stay loaded.
-  mutable std::atomic<bool> isInGraph = false;
+  /// A CUDA graph may replay it at any time, or else its context is not ours, and may be gone.
+  mutable std::atomic<bool> staysLoaded = false;
+  /// For each context but the primary one.
+  mutable std::mutex copiesMutex;
+  mutable std::map<uint64_t, std::unique_ptr<CardFunction>> copies;
   mutable std::mutex mapsMutex;
   mutable std::vector<CachedMap> lastMaps;
 };
@@ -137,8 +159,8 @@ private:
 std::unique_ptr<Function> loadOnCard(const Binary &binary, Card &card, void *stream) {
   const Card::Scope scope(card);
   card.unloadRetired(static_cast<Stream>(stream));
-  auto function = std::make_unique<CardFunction>(binary.kernel.recipe, card);
-  function->load(binary);
+  auto function = std::make_unique<CardFunction>(binary, card);
+  function->load();
   return function;
 }
 

@@ -6,10 +6,6 @@ namespace despina::runtime {
 
 namespace {
 
-bool overlap(const MemoryRange &first, const MemoryRange &second) {
-  return std::max(first.begin, second.begin) < std::min(first.end, second.end);
-}
-
 /// Nothing if the values break the limits of cuTensorMapEncodeTiled.
 std::optional<TensorMapArguments> resolve(const TensorMapRecipe &recipe,
                                           std::span<const Interval> steps) {
@@ -36,9 +32,6 @@ std::optional<TensorMapArguments> resolve(const TensorMapRecipe &recipe,
 
 bool admits(const LaunchRecipe &recipe, const Launch &launch, TensorMapList &tensorMaps) {
   const LaunchGuards &guards = recipe.guards;
-  for (const auto &[first, second] : guards.disjoint)
-    if (overlap(launch.spans[first], launch.spans[second]))
-      return false;
   if (recipe.residentPrograms && launch.programs() > INT32_MAX)
     return false;
   if (guards.program.empty())

@@ -3,7 +3,6 @@
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
 #include "runtime/host/HostKernel.h"
-#include "runtime/launch/Guards.h"
 #include "sim/Simulator.h"
 #include "support/Contain.h"
 
@@ -20,8 +19,11 @@ public:
   void wait(Poll) override {}
 
   void launch(const Launch &launch) override {
+    const std::vector<Footprint> expected =
+        compilation.settings->verify ? footprints.of(launch) : std::vector<Footprint>();
     try {
-      evaluator.run({launch.grid, launch.parameters, launch.storage, launch.poll, launch.print});
+      evaluator.run(
+          {launch.grid, launch.parameters, launch.storage, launch.poll, launch.print, expected});
     } catch (const CompilerBug &fault) {
       reportBug(compilation, fault);
     }
@@ -98,10 +100,15 @@ const Function &PtxKernel::load(bool general, DeviceIndex device, void *stream, 
   return *function;
 }
 
+bool PtxKernel::passesGuards(const Launch &launch, TensorMapList &tensorMaps) {
+  const LaunchRecipe &recipe = binary(false, launch.poll).kernel.recipe;
+  return footprints.areApart(recipe.guards.disjoint, launch) && admits(recipe, launch, tensorMaps);
+}
+
 void PtxKernel::launch(const Launch &launch) {
   TensorMapList tensorMaps;
   const LaunchRecipe *recipe = &binary(false, launch.poll).kernel.recipe;
-  const bool general = !admits(*recipe, launch, tensorMaps);
+  const bool general = !passesGuards(launch, tensorMaps);
   if (general) [[unlikely]] {
     recipe = &binary(true, launch.poll).kernel.recipe;
     require(admits(*recipe, launch, tensorMaps), "the general variant must admit every launch");

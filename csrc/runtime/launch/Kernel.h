@@ -2,7 +2,8 @@
 #pragma once
 
 #include "runtime/compile/Pipeline.h"
-#include "runtime/launch/Machine.h"
+#include "runtime/launch/Footprints.h"
+#include "runtime/launch/Guards.h"
 #include "tile/analysis/ParameterEffects.h"
 
 #include <atomic>
@@ -23,6 +24,7 @@ public:
 
   const Compilation compilation;
   const tile::ParameterEffects effects;
+  Footprints footprints{compilation};
 
 protected:
   Kernel(Compilation compilation, tile::ParameterEffects effects)
@@ -39,6 +41,9 @@ public:
 
   void wait(Poll poll) override { binary(false, poll); }
   void launch(const Launch &launch) override;
+
+  /// Whether the first variant may run `launch`. If so, appends its tensor maps' arguments.
+  bool passesGuards(const Launch &launch, TensorMapList &tensorMaps);
 
   const Binary &binary(bool general, Poll poll);
   const Function &load(bool general, DeviceIndex device, void *stream, Poll poll);

@@ -9,7 +9,7 @@ namespace despina::runtime {
 
 using eval::MemoryRange;
 
-/// The span of a tensor whose extent is not known. It overlaps every other.
+/// The storage of a tensor whose extent is not known. It overlaps every other.
 inline constexpr MemoryRange anyMemory{0, UINT64_MAX};
 
 struct Launch {
@@ -17,8 +17,8 @@ struct Launch {
   std::array<uint32_t, 3> grid{1, 1, 1};
   /// Each parameter's bits. Integers are sign-extended.
   std::span<const uint64_t> parameters;
-  /// For each pointer parameter, the bytes from its tensor's first element to its last.
-  std::span<const MemoryRange> spans;
+  /// For each pointer parameter, the whole storage of its tensor.
+  std::span<const MemoryRange> storage;
   DeviceIndex device = hostDevice;
   Poll poll = nullptr;
 
@@ -26,12 +26,13 @@ struct Launch {
   void *stream = nullptr;
   bool cooperative = false;
 
-  /// On the host: each parameter's name, and the whole storage of its tensor.
+  /// On the host: each parameter's name.
   std::span<const std::string> names;
-  std::span<const MemoryRange> storage;
   void (*print)(std::string_view) = nullptr;
-  /// For native code: how many threads may share the programs.
+  /// For native code: how many threads may share the programs, and whether it is known that no
+  /// other process can touch what the kernel writes.
   unsigned threads = 1;
+  bool isPrivate = false;
 
   uint64_t programs() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
 };

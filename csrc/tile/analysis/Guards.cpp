@@ -1,6 +1,7 @@
 #include "tile/analysis/Guards.h"
 
 #include "support/IntervalArithmetic.h"
+#include "tile/analysis/Steps.h"
 #include "tile/analysis/Values.h"
 
 using namespace mlir;
@@ -8,10 +9,6 @@ using namespace mlir;
 namespace despina::tile {
 
 using enum LaunchStep::Op;
-
-static bool hasOperands(const LaunchStep &step) {
-  return step.op != Constant && step.op != Parameter && step.op != NumPrograms;
-}
 
 namespace {
 
@@ -222,25 +219,13 @@ bool GuardBuilder::assumeDisjoint(unsigned first, unsigned second) {
 
 LaunchGuards GuardBuilder::finish(std::vector<TensorMapRecipe> &tensorMaps) const {
   LaunchGuards finished{{}, guards.nonNegative, guards.disjoint};
-  DenseMap<uint32_t, uint32_t> renumbered;
-  std::function<void(uint32_t &)> keep = [&](uint32_t &number) {
-    if (!renumbered.contains(number)) {
-      LaunchStep step = guards.program[number];
-      if (hasOperands(step)) {
-        keep(step.lhs);
-        keep(step.rhs);
-      }
-      renumbered[number] = finished.program.size();
-      finished.program.push_back(step);
-    }
-    number = renumbered[number];
-  };
-  llvm::for_each(finished.nonNegative, keep);
+  SmallVector<uint32_t *> results(llvm::make_pointer_range(finished.nonNegative));
   for (TensorMapRecipe &map : tensorMaps) {
-    keep(map.base);
-    llvm::for_each(map.extents, keep);
-    llvm::for_each(map.byteStrides, keep);
+    results.push_back(&map.base);
+    llvm::append_range(results, llvm::make_pointer_range(map.extents));
+    llvm::append_range(results, llvm::make_pointer_range(map.byteStrides));
   }
+  finished.program = stepsFor(guards.program, results);
   return finished;
 }
 

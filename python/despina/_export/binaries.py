@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from despina import _C
@@ -111,11 +111,11 @@ def finish(
 def _card_binary(kernel: CompiledKernel, variant: Variant, label: str) -> Binary:
     recipe, compiled = kernel.recipe, kernel._binary
     tables = {
-        "step": [_step(recipe, index) for index in range(len(recipe["steps"]))],
-        "disjoint_pair": _pairs(recipe, variant),
+        "step": _steps(recipe["steps"], recipe["non_negative"]),
         "map_recipe": [_map(each) for each in recipe["tensor_maps"]],
     }
     definitions, references = _define(tables, label)
+    apart = _overlap_guard(kernel, variant, label)
     chip = compiled["target"].removeprefix("sm_")
     fields = ctext.braces(
         ctext.string(recipe["entry"]),
@@ -125,32 +125,34 @@ def _card_binary(kernel: CompiledKernel, variant: Variant, label: str) -> Binary
         chip.endswith("a"),
         *(recipe[name] for name in ("threads", "shared_bytes", "resident_programs")),
         variant.options.launch_cooperative_grid,
+        apart.row,
         *references,
-        ["NULL"],
+        "NULL",
     )
     code = "".join(ctext.blob(f"{label}_{stage}", kernel.asm[stage]) for stage in ("ptx", "cubin"))
-    text = f"{code}{definitions}static card_code {label} = {fields};\n"
+    text = f"{code}{apart.definition}{definitions}static card_code {label} = {fields};\n"
     row = ctext.braces("start_on_card", f"&{label}")
-    return Binary(text, row, len(tables["step"]), len(tables["map_recipe"]))
+    return Binary(text, row, max(apart.steps, len(tables["step"])), len(tables["map_recipe"]))
 
 
 def _host_binary(kernel: CompiledKernel, variant: Variant, label: str, target: Target) -> Binary:
     recipe = kernel.recipe
-    tables = {
-        "disjoint_pair": _pairs(recipe, variant),
-        "assertion_text": [_assertion(each) for each in recipe["assertions"]],
-    }
+    apart = _overlap_guard(kernel, variant, label)
+    tables = {"assertion_text": [_assertion(each) for each in recipe["assertions"]]}
     definitions, references = _define(tables, label)
     tests = [_OWN_TESTS.get(name, f'__builtin_cpu_supports("{name}")') for name in target.features]
     supported = " &&\n         ".join(tests or ["true"])
     entry, scratch = recipe["entry"], recipe["scratch_bytes"]
-    fields = ctext.braces(entry, f"{label}_is_supported", scratch, recipe["waits"], *references, 0)
+    fields = ctext.braces(
+        entry, f"{label}_is_supported", scratch, recipe["waits"], apart.row, *references, 0
+    )
     text = (
         f'host_entry {entry} __asm__("{entry}");\n'
         f"static bool {label}_is_supported(void) {{\n  return {supported};\n}}\n"
-        f"{definitions}static host_code {label} = {fields};\n"
+        f"{apart.definition}{definitions}static host_code {label} = {fields};\n"
     )
-    return Binary(text, ctext.braces("start_on_host", f"&{label}"), object=kernel.asm["object"])
+    row = ctext.braces("start_on_host", f"&{label}")
+    return Binary(text, row, apart.steps, object=kernel.asm["object"])
 
 
 def _define(tables: Mapping[str, list[str]], label: str) -> tuple[str, list[object]]:
@@ -163,20 +165,30 @@ def _define(tables: Mapping[str, list[str]], label: str) -> tuple[str, list[obje
     return text, references
 
 
-def _step(recipe: dict[str, Any], index: int) -> str:
-    op, bits, lhs, rhs, immediate = recipe["steps"][index]
-    is_guard = index in recipe["non_negative"]
-    return ctext.braces(f"STEP_{_STEPS[op]}", bits, lhs, rhs, symbolic.literal(immediate), is_guard)
+def _steps(steps: Sequence[Sequence[int]], guards: Collection[int] = ()) -> list[str]:
+    return [
+        ctext.braces(f"STEP_{_STEPS[op]}", bits, lhs, rhs, symbolic.literal(number), at in guards)
+        for at, (op, bits, lhs, rhs, number) in enumerate(steps)
+    ]
 
 
-def _pairs(recipe: dict[str, Any], variant: Variant) -> list[str]:
+def _overlap_guard(kernel: CompiledKernel, variant: Variant, label: str) -> Binary:
+    """The tables that parts/overlap.c reads, with their `overlap_guard` as the row."""
     names = [argument.name for argument, _ in variant.statements()]
+    pairs = kernel.recipe["disjoint"]
+    steps, distances = kernel._native.reach() if pairs else ([], [])
 
     def row(first: int, second: int) -> str:
         complaint = f"a launch guard fails: '{names[first]}' and '{names[second]}' may overlap"
-        return ctext.braces(first, second, ctext.string(complaint))
+        sides = (
+            [number, *(-1 if step is None else step for step in distances[number])]
+            for number in (first, second)
+        )
+        return ctext.braces(*sides, ctext.string(complaint))
 
-    return [row(*pair) for pair in recipe["disjoint"]]
+    tables = {"step": _steps(steps), "disjoint_pair": [row(*pair) for pair in pairs]}
+    definitions, references = _define(tables, f"{label}_reach")
+    return Binary(definitions, ctext.braces(*references), len(steps))
 
 
 def _map(recipe: dict[str, Any]) -> str:
@@ -190,4 +202,4 @@ def _map(recipe: dict[str, Any]) -> str:
 
 def _assertion(assertion: dict[str, Any]) -> str:
     place = "".join(f"{file}:{line}: " for file, line, _ in assertion["stack"][:1])
-    return ctext.string(f"{place}assertion failed: {assertion['message']}")
+    return ctext.string(f"{place}{assertion['failure']}: {assertion['message']}")

@@ -18,7 +18,7 @@ _TYPES = {
     Kind.BOOLEAN: "bool ",
     Kind.REAL: "double ",
 }
-_INCLUDES = ("math.h", "pthread.h", "stdarg.h", "stdio.h", "string.h")
+_INCLUDES = ("math.h", "pthread.h", "stdarg.h", "stdio.h", "stdlib.h", "string.h")
 
 
 class Plan(NamedTuple):
@@ -45,6 +45,8 @@ def header(plan: Plan) -> str:
         f"{_TYPES[each.kind]}/* {each.name}{', written' * (each.name in plan.written)} */"
         for each in plan.parameters
     ]
+    wholes = ["const despina_tensor * /* wholes */", "size_t /* how many */"]
+    place = ["int /* device */", "void * /* stream */"]
     return f"""{ctext.comment(plan.banner)}#pragma once
 
 {ctext.part("types.h")}
@@ -56,8 +58,11 @@ extern "C" {{
 ///
 {variants}///
 /// `device` is DESPINA_CPU or a card's number. On a card the kernel is queued on `stream`, a
-/// CUstream or cudaStream_t of the primary context. Any number of threads may call it at once.
-{_prototype(plan.name, ["int /* device */", "void * /* stream */", *declared])};
+/// CUstream or cudaStream_t. Any number of threads may call it at once.
+{_prototype(f"{plan.name}_launch", [*place, *declared])};
+
+/// The same for views. The kernel may reach all of each of the `wholes` that a tensor starts in.
+{_prototype(f"{plan.name}_launch_views", [*wholes, *place, *declared])};
 
 /// Why this thread's latest launch was refused, or failed.
 const char *{plan.name}_error(void);
@@ -70,9 +75,9 @@ const char *{plan.name}_error(void);
 
 def source(plan: Plan) -> str:
     everything = [binary for binaries in plan.binaries for binary in binaries]
-    parts = ["binding.c", "dispatch.c"]
+    parts = ["binding.c", "dispatch.c", "guards.c", "overlap.c"]
     if any(binary.object is None for binary in everything):
-        parts += ["guards.c", "driver.c", "card.c"]
+        parts += ["driver.c", "card.c"]
     if any(binary.object is not None for binary in everything):
         parts += ["host.c"]
     sections = [
@@ -87,7 +92,7 @@ def source(plan: Plan) -> str:
 
 
 def _prototype(name: str, parameters: Sequence[str]) -> str:
-    return f"despina_status {name}_launch(\n    " + ",\n    ".join(parameters) + ")"
+    return f"despina_status {name}(\n    " + ",\n    ".join(parameters) + ")"
 
 
 def _preamble(plan: Plan, binaries: Sequence[Binary]) -> str:
@@ -141,10 +146,17 @@ def _entry_points(plan: Plan) -> str:
         for index, binaries in enumerate(plan.binaries)
     )
     declared = [f"{_TYPES[each.kind]}{each.field}" for each in plan.parameters]
+    declared = ["int device", "void *stream", *declared]
+    wholes = ["const despina_tensor *wholes", "size_t whole_count"]
+    passed = "".join(f", {each.field}" for each in plan.parameters)
     return f"""{lists}{ctext.table("variant", "variants", rows)}
-{_prototype(plan.name, ["int device", "void *stream", *declared])} {{
+{_prototype(f"{plan.name}_launch_views", [*wholes, *declared])} {{
   const arguments in = {ctext.braces(*(each.field for each in plan.parameters), 0)};
-  return dispatch(variants, &in, device, stream);
+  return dispatch(variants, &in, device, stream, wholes, whole_count);
+}}
+
+{_prototype(f"{plan.name}_launch", declared)} {{
+  return {plan.name}_launch_views(NULL, 0, device, stream{passed});
 }}
 
 const char *{plan.name}_error(void) {{ return message; }}

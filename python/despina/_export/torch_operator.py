@@ -44,7 +44,10 @@ def source(plan: Plan, namespace: str) -> str:
 {ctext.part("operator.cpp")}
 static void run(const c10::OperatorHandle &op, torch::jit::Stack *stack) {{
   const Call call(op, *stack, c10::{usual});
-{reads}  call.finish({plan.name}_launch(call.device(), call.stream(){passed}),
+  call.await_pinned_tensors();
+{reads}  const auto storages = call.storages();
+  call.finish({plan.name}_launch_views(storages.data(), storages.size(), call.device(),
+                                       call.stream(){passed}),
               {plan.name}_error);
   drop_arguments(op, stack);
 }}

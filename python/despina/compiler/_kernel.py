@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from despina import _C, knobs
 from despina.backends.compiler import GPUTarget
 from despina.compiler._options import Options
+from despina.compiler._reach import Reach
 from despina.compiler._source import ASTSource, Leaf
 from despina.runtime import _tensors
 from despina.runtime.driver import driver
@@ -260,6 +261,11 @@ class CompiledKernel:
             )
         signature, divisors = self._expectations
         _C.run_compiled(self, signature, divisors, grid, stream, self._select(args))
+
+    def _reach(self, grid: Sequence[int], args: Sequence[Any]) -> list[Reach]:
+        """What a launch would touch through each tensor. It takes what `self[grid]` does."""
+        found = self._native.footprints(self._expectations[0], grid, self._select(tuple(args)))
+        return [Reach.of(*each) for each in found]
 
     def _touched(self, named: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
         """The tensors among a call's arguments that the kernel may read, and may write."""

@@ -201,22 +201,37 @@ def storage_range(tensor: Any) -> Range:
     return _storage(holder)
 
 
+def is_private(tensor: Any) -> bool:
+    """Whether its own library allocated its memory, so that no other process has it mapped."""
+    (holder,) = tensors_in([tensor])
+    owner = _owner(holder) if isinstance(holder, ArrayTensor) else holder
+    if isinstance(owner, ArrayTensor):
+        return getattr(getattr(owner.array, "flags", None), "owndata", False) is True
+    storage = owner.untyped_storage() if _is_torchs(owner) else None
+    return storage is not None and storage.resizable() and not storage.is_shared()
+
+
 def _storage(holder: Any) -> Range:
-    if not isinstance(holder, ArrayTensor):
-        if not hasattr(holder, "untyped_storage"):
-            return _ANY_MEMORY
-        storage = holder.untyped_storage()
-        return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
-    owner = holder.array
+    owner = _owner(holder) if isinstance(holder, ArrayTensor) else holder
+    if isinstance(owner, ArrayTensor):
+        return span(owner)
+    if not hasattr(owner, "untyped_storage"):
+        return _ANY_MEMORY
+    storage = owner.untyped_storage()
+    return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+
+
+def _owner(view: ArrayTensor) -> Any:
+    """The tensor that has all the memory of which an array is a view."""
+    owner = view.array
     while (
         base := getattr(owner, "obj" if type(owner) is memoryview else "base", None)
     ) is not None:
         owner = base
     if isinstance(owner, bytearray | mmap.mmap) and "numpy" in sys.modules:
         owner = sys.modules["numpy"].frombuffer(owner, "u1")
-    if not is_tensor(owner := as_tensor(owner)):  # such as a capsule, which keeps its extent hidden
-        return span(holder.owner())
-    return span(owner) if isinstance(owner, ArrayTensor) else _storage(owner)
+    # Anything else, such as a capsule, keeps its extent hidden.
+    return owner if is_tensor(owner := as_tensor(owner)) else view.owner()
 
 
 def is_reachable_anywhere(tensor: Any) -> bool:

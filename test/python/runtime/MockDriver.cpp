@@ -44,7 +44,9 @@ DESPINA_CUDA_FUNCTIONS(CHECK_FUNCTION)
 
 } // namespace
 
-struct CUctx_st {};
+struct CUctx_st {
+  int device;
+};
 struct CUfunc_st {
   CUcontext context = nullptr;
   int dynamicSharedBytes = 48 << 10;
@@ -58,6 +60,14 @@ struct Controls {
   void (*onLaunch)(int device, const unsigned *shape, CUstream stream, void **parameters,
                    int cooperative);
   CUstream capturingStream;
+  /// A stream of the first card's primary context. Any other is the current context's.
+  CUstream primaryStream;
+  /// The host's pinned memory.
+  CUdeviceptr pinnedBegin, pinnedEnd;
+  /// An address of another card that a kernel can use.
+  CUdeviceptr peerAddress;
+  /// Where the latest launch was made.
+  CUcontext launchContext;
   int capability;
   int sharedBytes;
   int maxThreads;
@@ -68,6 +78,8 @@ struct Controls {
   std::atomic<int> ptxLoads;
   std::atomic<int> unloads;
   std::atomic<int> encodings;
+  std::atomic<int> streamWaits;
+  std::atomic<int> brokenCaptures;
 };
 
 extern "C" {
@@ -76,20 +88,27 @@ Controls controls;
 
 namespace {
 
-std::array<CUctx_st, 2> contexts;
+std::array<CUctx_st, 2> contexts{{{0}, {1}}};
 thread_local CUcontext current = nullptr;
+thread_local CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+/// For a call that may wait for the card.
+void noteWait() {
+  controls.brokenCaptures +=
+      controls.capturingStream && captureMode != CU_STREAM_CAPTURE_MODE_RELAXED;
+}
 
 CUresult launch(CUfunction function, const std::array<unsigned, 7> &shape, CUstream stream,
                 void **parameters, bool cooperative) {
   const auto [x, y, z, threads, threadsY, threadsZ, sharedBytes] = shape;
   if (!current || function->context != current)
     return CUDA_ERROR_INVALID_CONTEXT;
+  controls.launchContext = current;
   if (!x || !y || !z || !threads || threadsY * threadsZ != 1 ||
       sharedBytes > unsigned(function->dynamicSharedBytes))
     return CUDA_ERROR_INVALID_VALUE;
   if (controls.onLaunch && !controls.launchResult)
-    controls.onLaunch(int(current - contexts.data()), shape.data(), stream, parameters,
-                      cooperative);
+    controls.onLaunch(current->device, shape.data(), stream, parameters, cooperative);
   return CUresult(controls.launchResult);
 }
 
@@ -144,7 +163,54 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSynchronize() { return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
+/// Stands for any way of making a context that is not a primary one.
+extern "C" CUcontext makeContext(int device) { return new CUctx_st{device}; }
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+  if (!current)
+    return CUDA_ERROR_INVALID_CONTEXT;
+  *device = current->device;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *number) {
+  *number = uintptr_t(context ? context : current);
+  return *number ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+  *context = stream && stream == controls.primaryStream ? contexts.data() : current;
+  return *context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuStreamSynchronize(CUstream) {
+  noteWait();
+  ++controls.streamWaits;
+  return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  std::swap(*mode, captureMode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void *answer, CUpointer_attribute attribute, CUdeviceptr address) {
+  if (!current)
+    return CUDA_ERROR_INVALID_CONTEXT;
+  if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER || address != controls.peerAddress)
+    return CUDA_ERROR_INVALID_VALUE;
+  *static_cast<CUdeviceptr *>(answer) = address;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **answers,
+                                CUdeviceptr address) {
+  if (count != 1 || *attributes != CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+    return CUDA_ERROR_INVALID_VALUE;
+  const bool isPinned = controls.pinnedBegin <= address && address < controls.pinnedEnd;
+  *static_cast<unsigned *>(*answers) = isPinned ? CU_MEMORYTYPE_HOST : 0;
+  return CUDA_SUCCESS;
+}
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit_option *,
                             void **) {
@@ -159,6 +225,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit
 }
 
 CUresult cuModuleUnload(CUmodule module) {
+  noteWait();
   ++controls.unloads;
   delete module;
   return CUDA_SUCCESS;

@@ -21,12 +21,14 @@ ON_LAUNCH = ctypes.CFUNCTYPE(
 )
 SETTINGS = ("capability", "shared_bytes", "max_threads", "launch_result", "refuses_cubins")
 COUNTERS = ("initializations", "cubin_loads", "ptx_loads", "unloads", "encodings")
+COUNTERS += ("stream_waits", "broken_captures")
+ADDRESSES = ("capturing_stream", "primary_stream", "pinned_begin", "pinned_end", "peer_address")
 
 
 class Controls(ctypes.Structure):
     _fields_ = (
         ("on_launch", ON_LAUNCH),
-        ("capturing_stream", ctypes.c_void_p),
+        *((name, ctypes.c_void_p) for name in (*ADDRESSES, "launch_context")),
         *((name, ctypes.c_int) for name in SETTINGS + COUNTERS),
     )
 
@@ -82,6 +84,13 @@ class MockDriver:
         launch = Launch(device, grid, shape[3], shape[6], stream or 0, bool(cooperative), values)
         self.launches.append(launch)
 
+    def enter_new_context(self, device=0):
+        """As with a green context."""
+        self.library.makeContext.restype = ctypes.c_void_p
+        context = self.library.makeContext(device)
+        self.library.cuCtxSetCurrent(ctypes.c_void_p(context))
+        return context
+
     def current_context(self):
         context = ctypes.c_void_p()
         self.library.cuCtxGetCurrent(ctypes.byref(context))
@@ -93,5 +102,5 @@ class OnCard:
 
     def __init__(self, tensor, index=0):
         self.device = torch.device("cuda", index)
-        for name in ("data_ptr", "dtype", "shape", "stride", "element_size"):
+        for name in ("data_ptr", "dtype", "shape", "stride", "element_size", "untyped_storage"):
             setattr(self, name, getattr(tensor, name))

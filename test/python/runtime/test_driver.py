@@ -81,7 +81,7 @@ def test_a_launch_on_another_card_leaves_the_current_one_alone(card):
 def test_tensors_on_different_devices_are_refused(card):
     with pytest.raises(ValueError, match=r"'source' .* is on cpu, but 'target' is on cuda:0"):
         copy[(1,)](torch.zeros(4), OnCard(torch.zeros(4)))
-    with pytest.raises(ValueError, match=r"'target' .* is on cuda:0, but 'source' is on cuda:1"):
+    with pytest.raises(ValueError, match=r"'target' .* is on cuda:0, which cuda:1 cannot reach"):
         copy[(1,)](pair(1)[0], pair(0)[0])
     assert not card.launches
 

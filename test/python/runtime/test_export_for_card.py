@@ -15,7 +15,7 @@ from despina.tools.tensor_descriptor import TensorDescriptor
 from exporting import CPU, MATMUL, Launcher, Refused, Tensor, matmul, tiles
 from mock_driver import OnCard
 
-MEMORY = torch.empty(4, 1 << 16, dtype=torch.float32)
+MEMORY = [torch.empty(1 << 16, dtype=torch.float32) for _ in range(3)]
 A, B, C = MEMORY[0].view(torch.bfloat16), MEMORY[1].view(torch.bfloat16), MEMORY[2]
 
 
@@ -184,7 +184,7 @@ def test_what_no_variant_fits_is_refused_with_the_reason(card, tmp_path):
     variant = MATMUL | {"when": "M < 9000"}
     exported = Launcher(despina.export(matmul, tmp_path, variant, **options), card)
     good = dict(zip(matmul.arg_names, [A, B, None, C, 256, 256, 64, 64, 0], strict=False))
-    unbounded = Tensor(C.data_ptr(), 0, exported.convert(C).dtype)
+    unbounded = Tensor(B.data_ptr() - 4096, 0, exported.convert(C).dtype)
     for change, reason in [
         ({"a": A.view(torch.float16)}, "'a' must be a tensor of bfloat16"),
         ({"a": None}, "'a' must be a tensor of bfloat16"),

@@ -13,7 +13,11 @@ typedef struct {
   unsigned count;
   /// Each parameter's bits. Integers are sign-extended.
   uint64_t parameters[MAX_PARAMETERS];
-  span spans[MAX_PARAMETERS];
+  /// All that the kernel may reach through each.
+  span storage[MAX_PARAMETERS];
+  /// What the caller says that the tensors are views of.
+  const despina_tensor *wholes;
+  size_t whole_count;
   int64_t grid[3];
   /// Whether a step of the arithmetic below overflowed or divided by zero.
   bool is_undefined;
@@ -31,7 +35,7 @@ __attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
 
 static inline void pass_bits(call *self, uint64_t bits) {
   const span nothing = {0, 0};
-  self->spans[self->count] = nothing;
+  self->storage[self->count] = nothing;
   self->parameters[self->count++] = bits;
 }
 
@@ -39,7 +43,16 @@ static inline void pass_tensor(call *self, despina_tensor tensor) {
   const uint64_t address = (uintptr_t)tensor.data;
   const bool is_known = !address || (tensor.bytes && tensor.bytes <= UINT64_MAX - address);
   const span known = {address, address + tensor.bytes}, anywhere = {0, UINT64_MAX};
-  self->spans[self->count] = is_known ? known : anywhere;
+  span storage = is_known ? known : anywhere;
+  for (size_t index = 0; index < self->whole_count; ++index) {
+    const uint64_t begin = (uintptr_t)self->wholes[index].data;
+    const uint64_t end = begin + self->wholes[index].bytes;
+    if (begin <= address && address < end) {
+      storage.begin = begin < storage.begin ? begin : storage.begin;
+      storage.end = end > storage.end ? end : storage.end;
+    }
+  }
+  self->storage[self->count] = storage;
   self->parameters[self->count++] = address;
 }
 
@@ -56,23 +69,6 @@ static inline void pass_real(call *self, double value, int exponent_bits, int fr
     bits = rounded < infinity ? rounded : infinity;
   }
   pass_bits(self, bits | (uint64_t)(signbit(value) != 0) << (exponent_bits + fraction_bits));
-}
-
-/// Two parameters whose tensors must not overlap.
-typedef struct {
-  unsigned first, second;
-  const char *complaint;
-} disjoint_pair;
-
-/// Returns the complaint of the first pair that does, or null.
-static inline const char *find_overlap(const call *self, const disjoint_pair *pairs,
-                                       unsigned count) {
-  for (unsigned index = 0; index < count; ++index) {
-    const span a = self->spans[pairs[index].first], b = self->spans[pairs[index].second];
-    if ((a.begin > b.begin ? a.begin : b.begin) < (a.end < b.end ? a.end : b.end))
-      return pairs[index].complaint;
-  }
-  return NULL;
 }
 
 // Python's arithmetic, for grids and conditions.

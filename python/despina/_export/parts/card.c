@@ -1,5 +1,12 @@
 // Card: loads a GPU binary, and queues it with its hidden parameters.
 
+/// A binary as one context has loaded it.
+typedef struct loaded {
+  unsigned long long context;
+  void *function;
+  struct loaded *earlier;
+} loaded;
+
 typedef struct {
   const char *entry, *cubin, *ptx;
   /// The oldest chip that runs it, and whether no newer one does.
@@ -9,50 +16,74 @@ typedef struct {
   /// If not zero, the kernel loops over the grid itself, and this many copies fit on a processor.
   unsigned resident_programs;
   bool is_cooperative;
+  overlap_guard apart;
   const step *steps;
   unsigned step_count;
-  const disjoint_pair *pairs;
-  unsigned pair_count;
   const map_recipe *maps;
   unsigned map_count;
-  void *functions[MAX_CARDS];
+  loaded *latest;
 } card_code;
 
 typedef struct {
   __attribute__((aligned(64))) uint64_t opaque[16];
 } tensor_map;
 
-static void load_function(card_code *code, int number) {
+static void load_function(card_code *code, unsigned long long context) {
   void *module = NULL, *function = NULL;
+  loaded *entry = (loaded *)malloc(sizeof *entry);
   // A driver refuses a cubin for another chip or from a newer assembler, but assembles PTX itself.
   const bool has_cubin = driver.cuModuleLoadDataEx(&module, code->cubin, 0, NULL, NULL) == 0;
-  if ((has_cubin ||
+  if (succeeds(entry ? 0 : OUT_OF_MEMORY, "load the code") &&
+      (has_cubin ||
        succeeds(driver.cuModuleLoadDataEx(&module, code->ptx, 0, NULL, NULL), "load the code")) &&
       succeeds(driver.cuModuleGetFunction(&function, module, code->entry), "find the kernel") &&
       succeeds(driver.cuFuncSetAttribute(function, FUNCTION_SHARED_BYTES, (int)code->shared_bytes),
-               "reserve shared memory"))
-    __atomic_store_n(&code->functions[number], function, __ATOMIC_RELEASE);
+               "reserve shared memory")) {
+    const loaded made = {context, function, code->latest};
+    *entry = made;
+    __atomic_store_n(&code->latest, entry, __ATOMIC_RELEASE);
+  } else {
+    free(entry);
+  }
 }
 
-/// Null after an error.
-static void *find_kernel(card_code *code, int number) {
-  void *function = __atomic_load_n(&code->functions[number], __ATOMIC_ACQUIRE);
+static void *function_in(card_code *code, unsigned long long context) {
+  for (loaded *each = __atomic_load_n(&code->latest, __ATOMIC_ACQUIRE); each; each = each->earlier)
+    if (each->context == context)
+      return each->function;
+  return NULL;
+}
+
+/// The kernel in the current context. Null after an error.
+static void *find_kernel(card_code *code) {
+  unsigned long long context = 0;
+  if (!succeeds(driver.cuCtxGetId(NULL, &context), "read the context"))
+    return NULL;
+  void *function = function_in(code, context);
   if (function)
     return function;
   pthread_mutex_lock(&opening);
-  if (!code->functions[number])
-    load_function(code, number);
-  function = code->functions[number];
+  if (!function_in(code, context))
+    load_function(code, context);
   pthread_mutex_unlock(&opening);
-  return function;
+  return function_in(code, context);
+}
+
+/// Whether `current`, which may be a green context, is on the card and owns the stream.
+static bool may_stay_in(void *current, const card *device, void *stream) {
+  int handle = 0;
+  void *owner = NULL;
+  return current == device->context ||
+         (current && driver.cuCtxGetDevice(&handle) == 0 && handle == device->handle &&
+          driver.cuStreamGetCtx(stream, &owner) == 0 && owner == current);
 }
 
 /// Returns the guard that fails. If none does, the tensor maps' values are in `maps`.
 static const char *check_guards(const card_code *code, const call *self, map_values *maps) {
   interval steps[MAX_STEPS];
-  const char *overlap = find_overlap(self, code->pairs, code->pair_count);
-  if (overlap)
-    return overlap;
+  const char *complaint = find_overlap(self, &code->apart);
+  if (complaint)
+    return complaint;
   if (code->resident_programs && self->grid[0] * self->grid[1] * self->grid[2] > INT32_MAX)
     return "a launch guard fails: the grid has too many programs";
   if (!evaluate(code->steps, code->step_count, self, steps))
@@ -76,7 +107,7 @@ static bool encode(const map_recipe *recipe, const map_values *values, tensor_ma
 /// The kernel's own parameters come first, then the grid if it loops over that, then the maps.
 static bool enqueue(card_code *code, const call *self, const card *device,
                     const map_values *values) {
-  void *function = find_kernel(code, self->device);
+  void *function = find_kernel(code);
   if (!function)
     return false;
   void *parameters[MAX_PARAMETERS + 3 + MAX_MAPS];
@@ -126,12 +157,13 @@ static despina_status start_on_card(void *erased, const call *self, const char *
   }
 
   void *current = NULL;
-  if (!succeeds(driver.cuCtxGetCurrent(&current), "read the context") ||
-      (current != device->context &&
-       !succeeds(driver.cuCtxSetCurrent(device->context), "enter the card's context")))
+  if (!succeeds(driver.cuCtxGetCurrent(&current), "read the context"))
+    return DESPINA_FAILED;
+  const bool stays = may_stay_in(current, device, self->stream);
+  if (!stays && !succeeds(driver.cuCtxSetCurrent(device->context), "enter the card's context"))
     return DESPINA_FAILED;
   const bool is_queued = enqueue(code, self, device, maps);
-  if (current && current != device->context)
+  if (!stays)
     driver.cuCtxSetCurrent(current);
   return is_queued ? DESPINA_OK : DESPINA_FAILED;
 }

@@ -26,11 +26,13 @@ static const char *bind_and_check(const variant *chosen, const arguments *in, ca
 }
 
 static despina_status dispatch(const variant *variants, const arguments *in, int device,
-                               void *stream) {
+                               void *stream, const despina_tensor *wholes, size_t whole_count) {
   const char *reasons[VARIANT_COUNT];
   call self;
   self.device = device;
   self.stream = stream;
+  self.wholes = wholes;
+  self.whole_count = whole_count;
   message[0] = 0;
   for (unsigned index = 0; index < VARIANT_COUNT; ++index) {
     const variant *chosen = &variants[index];

@@ -13,7 +13,9 @@ enum {
   CARD_MAJOR = 75,
   CARD_MINOR = 76,
   CARD_SHARED_BYTES = 97,
-  FUNCTION_SHARED_BYTES = 8
+  FUNCTION_SHARED_BYTES = 8,
+  // And for a result.
+  OUT_OF_MEMORY = 2
 };
 
 #define DRIVER_FUNCTIONS(X)                                                                        \
@@ -23,6 +25,9 @@ enum {
   X(cuDeviceGetAttribute, int *, int, int)                                                         \
   X(cuDevicePrimaryCtxRetain, void **, int)                                                        \
   X(cuCtxGetCurrent, void **)                                                                      \
+  X(cuCtxGetDevice, int *)  \
+  X(cuCtxGetId, void *, unsigned long long *)  \
+  X(cuStreamGetCtx, void *, void **)  \
   X(cuCtxSetCurrent, void *)                                                                       \
   X(cuModuleLoadDataEx, void **, const void *, unsigned, int *, void **)                           \
   X(cuModuleGetFunction, void **, void *, const char *)                                            \
@@ -42,7 +47,7 @@ static struct {
 typedef struct {
   /// Set last, once the rest is known.
   void *context;
-  int chip, processors, shared_bytes;
+  int handle, chip, processors, shared_bytes;
 } card;
 
 /// Held while the driver, a card or a binary is being opened.
@@ -92,6 +97,7 @@ static void open_card(card *found, int number) {
       query(&found->processors, CARD_PROCESSORS, handle) &&
       query(&found->shared_bytes, CARD_SHARED_BYTES, handle) &&
       succeeds(driver.cuDevicePrimaryCtxRetain(&context, handle), "open a context")) {
+    found->handle = handle;
     found->chip = 10 * major + minor;
     __atomic_store_n(&found->context, context, __ATOMIC_RELEASE);
   }

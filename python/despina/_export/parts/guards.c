@@ -1,4 +1,4 @@
-// Guards: what a GPU binary took on trust, checked by interval arithmetic over the whole grid.
+// Guards: what a binary took on trust, checked by interval arithmetic over the whole grid.
 
 typedef enum {
   STEP_CONSTANT,

@@ -1,7 +1,6 @@
 // Host: runs a CPU binary's programs on threads that last as long as the launch.
 
 #include <sched.h>
-#include <stdlib.h>
 #include <time.h>
 
 #ifdef __x86_64__
@@ -26,7 +25,13 @@ enum {
   /// How many ranges of programs a thread takes if all are equally quick.
   RANGES_PER_THREAD = 8,
   /// If every running program has waited this often, they may need one that has no thread yet.
-  PATIENCE = 1000
+  PATIENCE = 1000,
+  /// A loop that will give up says so. After this many tries it has all the other programs started,
+  /// if a card could hold them, and rests each time that its tries have doubled.
+  RETRYING = 2,
+  RETRIES_ALONE = 32,
+  MOST_RESIDENT = 8192,
+  RESPITE_NANOSECONDS = 200000
 };
 
 typedef struct worker worker;
@@ -35,15 +40,16 @@ typedef struct team team;
 struct worker {
   // The compiled code reads these.
   const uint64_t *parameters;
+  const span *storage;
   void *scratch;
   void (*print)(worker *, const char *format, ...);
   void (*fail)(worker *, uint32_t assertion, uint64_t program, uint64_t element);
-  int32_t (*wait)(worker *);
+  int32_t (*wait)(worker *, int32_t kind);
   int32_t (*lock)(worker *, uint64_t page);
   uint32_t grid[3];
 
   team *owner;
-  uint64_t waits;
+  uint64_t waits, retries;
   pthread_t thread;
   worker *earlier;
 };
@@ -58,8 +64,7 @@ typedef struct {
   uint64_t scratch_bytes;
   /// Whether a program may wait for another. They are then handed out one at a time.
   bool waits;
-  const disjoint_pair *pairs;
-  unsigned pair_count;
+  overlap_guard apart;
   const assertion_text *assertions;
   unsigned assertion_count;
   /// What one program took in the latest launch. Zero before the first.
@@ -113,7 +118,7 @@ static uint64_t work(worker *self) {
     if (first >= all->programs)
       break;
     const uint64_t last = all->programs - first < all->range ? all->programs : first + all->range;
-    self->waits = 0;
+    self->waits = self->retries = 0;
     all->code->entry(self, first, last);
     if (self->waits >= PATIENCE)
       __atomic_add_fetch(&all->patient, 1, __ATOMIC_RELAXED);
@@ -127,7 +132,7 @@ static void *work_on_thread(void *self) {
   return NULL;
 }
 
-static int32_t on_wait(worker *self);
+static int32_t on_wait(worker *self, int32_t kind);
 
 /// Grants no page, so the kernel's atomics stay the processor's own.
 static int32_t on_lock(worker *self, uint64_t page) {
@@ -144,6 +149,7 @@ static worker *new_worker(team *all) {
     return NULL;
   worker *self = (worker *)memset(memory, 0, sizeof(worker));
   self->parameters = all->request->parameters;
+  self->storage = all->request->storage;
   self->scratch = (char *)memory + offset;
   self->print = on_print;
   self->fail = on_failure;
@@ -157,10 +163,11 @@ static worker *new_worker(team *all) {
 }
 
 /// If it cannot, the threads that there are do the work.
-static void add_thread(team *all) {
+static bool add_thread(team *all) {
   worker *helper = new_worker(all);
   pthread_mutex_lock(&all->mutex);
-  if (helper && pthread_create(&helper->thread, NULL, work_on_thread, helper) == 0) {
+  const bool is_added = helper && pthread_create(&helper->thread, NULL, work_on_thread, helper) == 0;
+  if (is_added) {
     helper->earlier = all->latest;
     all->latest = helper;
   } else if (helper) {
@@ -168,16 +175,33 @@ static void add_thread(team *all) {
     free(helper);
   }
   pthread_mutex_unlock(&all->mutex);
+  return is_added;
 }
 
-static int32_t on_wait(worker *self) {
+static bool has_unstarted(team *all) {
+  return __atomic_load_n(&all->next, __ATOMIC_RELAXED) < all->programs && !is_stopped(all);
+}
+
+/// Each thread that it adds takes a program, which adds more if it too has to wait.
+static void let_all_run(team *all) {
+  const struct timespec respite = {0, RESPITE_NANOSECONDS};
+  do
+    nanosleep(&respite, NULL);
+  while (has_unstarted(all) && add_thread(all));
+}
+
+static int32_t on_wait(worker *self, int32_t kind) {
   team *all = self->owner;
   if (!all->code->waits) // any long loop calls this now and then
     return is_stopped(all);
+  if (kind == RETRYING && ++self->retries >= RETRIES_ALONE &&
+      (self->retries & (self->retries - 1)) == 0 && all->programs > 1 &&
+      all->programs <= MOST_RESIDENT)
+    let_all_run(all);
   if (++self->waits == PATIENCE)
     __atomic_sub_fetch(&all->patient, 1, __ATOMIC_RELAXED);
   if (self->waits % PATIENCE == 0 && __atomic_load_n(&all->patient, __ATOMIC_RELAXED) == 0 &&
-      __atomic_load_n(&all->next, __ATOMIC_RELAXED) < all->programs)
+      has_unstarted(all))
     add_thread(all);
   sched_yield();
   return is_stopped(all);
@@ -222,7 +246,7 @@ static despina_status start_on_host(void *erased, const call *self, const char *
   if (self->device != DESPINA_CPU)
     return DESPINA_REFUSED;
   const char *objection = code->is_supported()
-                              ? find_overlap(self, code->pairs, code->pair_count)
+                              ? find_overlap(self, &code->apart)
                               : "this processor lacks instructions that it was compiled for";
   if (objection) {
     *reason = objection;

@@ -73,6 +73,33 @@ public:
     return {data, bytes_spanned(given), dtype_of(given, name)};
   }
 
+  /// A kernel may reach past a view. Call it after `tensor`, which may give one another storage.
+  c10::SmallVector<despina_tensor, 16> storages() const {
+    c10::SmallVector<despina_tensor, 16> found;
+    for (size_t index = 0; index < values.size(); ++index)
+      if (has_tensor(index)) {
+        const c10::Storage &storage = values[index].toTensor().storage();
+        found.push_back({const_cast<void *>(storage.data()), storage.nbytes(), DESPINA_UINT8});
+      }
+    return found;
+  }
+
+  /// Tensors that are all pinned run on the CPU, but after the copies that are queued for them.
+  void await_pinned_tensors() const {
+    bool is_any_pinned = false;
+    for (size_t index = 0; index < values.size(); ++index) {
+      if (!has_tensor(index) || values[index].toTensor().numel() == 0)
+        continue;
+      if (!place.is_cpu() || !values[index].toTensor().is_pinned())
+        return;
+      is_any_pinned = true;
+    }
+    if (is_any_pinned) {
+      const c10::impl::VirtualGuardImpl cards(c10::kCUDA);
+      cards.synchronizeStream(cards.getStream(cards.getDevice()));
+    }
+  }
+
   despina_descriptor descriptor(size_t index) const {
     despina_descriptor described{tensor(index), 0, {}, {}};
     if (!has_tensor(index))

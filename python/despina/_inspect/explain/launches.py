@@ -14,7 +14,6 @@ from despina._inspect.explain.account import compiled_for
 from despina._inspect.understudy import Understudy
 from despina._inspect.watching import Selection, replaced, wrapped
 from despina.compiler._kernel import CompiledKernel
-from despina.runtime import _tensors
 from despina.runtime._tuning import session
 from despina.runtime.autotuner import Autotuner, _innermost
 from despina.runtime.jit import JITFunction
@@ -128,11 +127,7 @@ def _check_guards(usage: Usage, grid: Sequence[int], args: tuple[Any, ...]) -> N
     if passes:
         return
     usage.general += 1
-    # The recipe's numbers count kernel parameters, and a descriptor makes several.
-    owners = [v for v, leaf in zip(values, kernel._leaves, strict=True) for _ in leaf.divisors]
-    for pair in kernel.recipe["disjoint"]:
-        begins, ends = zip(
-            *map(_tensors.span, _tensors.tensors_in(owners[n] for n in pair)), strict=True
-        )
-        if max(begins) < min(ends):
-            usage.overlaps.add(tuple(pair))
+    reaches = {each.parameter: each for each in kernel._reach(tuple(grid), args)}
+    for first, second in kernel.recipe["disjoint"]:
+        if {first, second} <= reaches.keys() and reaches[first].conflicts_with(reaches[second]):
+            usage.overlaps.add((first, second))
