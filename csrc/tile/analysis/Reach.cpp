@@ -41,10 +41,6 @@ private:
 
   void visit(Operation *op) {
     const Effects effects = effectsOf(op, targets);
-    // Inline PTX may hold a loop of its own.
-    reach.mayWait |= isa<InlineAsmOp>(op)
-                         ? effects.synchronizes
-                         : observesOthers(op) && op->getParentOfType<LoopLikeOpInterface>();
     for (const unsigned parameter : effects.reads.parameters)
       include(reach.parameters[parameter].read, distances(op, parameter));
     for (const unsigned parameter : effects.writes.parameters)
@@ -106,9 +102,30 @@ private:
 
 } // namespace
 
+static bool mayWait(func::FuncOp kernel) {
+  auto check = [](Operation *op) {
+    // Inline PTX may hold a loop of its own.
+    auto ptx = dyn_cast<InlineAsmOp>(op);
+    return WalkResult(failure(
+        ptx ? !ptx.getPure() : observesOthers(op) && op->getParentOfType<LoopLikeOpInterface>()));
+  };
+  return kernel.walk(check).wasInterrupted();
+}
+
 Reach reachOf(Module &module) {
-  simplify(module.kernel());
-  return Surveyor(module.kernel()).survey();
+  func::FuncOp kernel = module.kernel();
+  const bool waits = mayWait(kernel);
+  // The evaluator makes even the loads that nothing uses, so each is given a use.
+  kernel.walk([](Operation *op) {
+    if (!isa<LoadOp, ReadOp>(op))
+      return;
+    OpBuilder after(op->getNextNode());
+    func::CallOp::create(after, op->getLoc(), "keep", TypeRange(), op->getResults());
+  });
+  simplify(kernel);
+  Reach reach = Surveyor(kernel).survey();
+  reach.mayWait = waits;
+  return reach;
 }
 
 } // namespace despina::tile
