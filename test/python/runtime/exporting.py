@@ -1,6 +1,7 @@
 """Builds exported launchers, and calls them as a C program would."""
 
 import ctypes
+import functools
 import os
 import re
 import subprocess
@@ -49,14 +50,22 @@ class Launcher:
         cc("-shared", "-fPIC", *driver, *exported.sources, "-o", path)
         library = ctypes.CDLL(str(path))
         self.launch, self.error = (library[f"{exported.name}_{end}"] for end in ("launch", "error"))
+        self.library, self.name = library, exported.name
         self.error.restype = ctypes.c_char_p
         numbers = re.findall(r"DESPINA_(\w+) = (\d+)", exported.header.read_text())
         self.dtypes = {f"torch.{name.lower()}": int(number) for name, number in numbers}
         self.device = 0 if card else CPU
 
-    def __call__(self, *args, device=None, stream=0):
+    def __call__(self, *args, device=None, stream=0, wholes=()):
         device = self.device if device is None else device
-        if status := self.launch(device, ctypes.c_void_p(stream), *map(self.convert, args)):
+        launch = self.launch
+        if wholes:
+            listed = (
+                (Tensor * len(wholes))(*map(self.convert, wholes)),
+                ctypes.c_size_t(len(wholes)),
+            )
+            launch = functools.partial(self.library[f"{self.name}_launch_views"], *listed)
+        if status := launch(device, ctypes.c_void_p(stream), *map(self.convert, args)):
             raise (Refused if status == 1 else RuntimeError)(self.error().decode())
 
     def convert(self, value):
