@@ -5,12 +5,15 @@
 // shared and in global memory, and add a barrier before the first op that conflicts with one.
 // Two different arguments conflict only if the launcher cannot be asked to check them, and two
 // accesses to one argument do not if each address belongs to one thread: see Ownership.h.
+// Code that only some threads may run is the subject of DivergentCode.h.
 //
 // Requires: shared memory allocated.
 #include "gpu/ir/SharedUse.h"
+#include "gpu/passes/DivergentCode.h"
 #include "gpu/passes/Ownership.h"
 #include "gpu/passes/Passes.h"
 #include "tile/analysis/Effects.h"
+#include "tile/analysis/Threads.h"
 
 using namespace mlir;
 
@@ -45,6 +48,9 @@ struct Accesses {
   tile::Targets additions;
   /// These are left out of `reads` and `writes`.
   SmallVector<OwnedAccess, 0> owned;
+  /// Whether divergent code has touched memory. Any later access waits for it, but more such code
+  /// does not, since one thread may be waiting for what another does there.
+  bool hasDiverged = false;
 
   void merge(const Accesses &other) {
     for (const SharedAccess &access : other.shared)
@@ -53,6 +59,7 @@ struct Accesses {
     reads.merge(other.reads);
     writes.merge(other.writes);
     additions.merge(other.additions);
+    hasDiverged |= other.hasDiverged;
     for (const OwnedAccess &access : other.owned)
       if (!llvm::is_contained(owned, access))
         owned.push_back(access);
@@ -75,7 +82,8 @@ struct Accesses {
 class BarrierPlacement {
 public:
   BarrierPlacement(func::FuncOp kernel, Context &context)
-      : context(context), hasProducer(!kernel.getOps<SpecializeOp>().empty()),
+      : context(context), divergent(kernel, context),
+        hasProducer(!kernel.getOps<SpecializeOp>().empty()),
         written(tile::effectsOf(kernel).writes) {}
 
   void visit(Region &region, Accesses &pending) {
@@ -83,16 +91,21 @@ public:
       visit(&op, pending);
   }
 
-  void remarkOnOwners() {
+  void finish() {
     for (Operation *op : followsOwner)
       if (!isa_and_nonnull<tile::BarrierOp>(op->getPrevNode()))
         context.remark(op, fastpath::Ownership, "needs no barrier, as each address has one thread");
+    divergent.addVotes(inserted);
   }
 
 private:
   void visit(Operation *op, Accesses &pending) {
     if (isa<tile::BarrierOp, SpecializeOp>(op)) {
       pending = {};
+    } else if (divergent.isPerThread(op)) {
+      if (touchesMemory(op) && !(pending.reads.empty() && pending.writes.empty() &&
+                                 pending.additions.empty() && pending.owned.empty()))
+        insertBefore(op, pending);
     } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
       Accesses otherwise = pending;
       visitArm(branch.getThenRegion(), pending);
@@ -103,6 +116,13 @@ private:
     } else {
       visitAccess(op, pending);
     }
+    if (divergent.isPerThread(op) || divergent.needsVote(op))
+      pending.hasDiverged |= touchesMemory(op);
+  }
+
+  bool touchesMemory(Operation *op) {
+    tile::Effects effects = tile::effectsOf(op, targets);
+    return effects.synchronizes || !effects.reads.empty() || !effects.writes.empty();
   }
 
   /// Every later access must wait for an op that synchronises. A barrier within its arm spares the
@@ -115,9 +135,9 @@ private:
       insertBefore(arm.front().getTerminator(), pending);
   }
 
-  static void insertBefore(Operation *op, Accesses &pending) {
+  void insertBefore(Operation *op, Accesses &pending) {
     OpBuilder builder(op);
-    tile::BarrierOp::create(builder, op->getLoc());
+    inserted.insert(tile::BarrierOp::create(builder, op->getLoc()));
     pending = {};
   }
 
@@ -178,6 +198,10 @@ private:
       return {{}, targets.of(copy.getPointers())};
     if (isa<GpuDialect>(op->getDialect()) || isMemoryEffectFree(op))
       return {};
+    // Reading the thread's index is no access, even if the user has not called it pure.
+    if (auto ptx = dyn_cast<tile::InlineAsmOp>(op);
+        ptx && op->getNumOperands() == 0 && tile::identifiesThread(ptx.getText()))
+      return {};
     tile::Effects effects = tile::effectsOf(op, targets);
     if (effects.synchronizes)
       return {{}, {{}, true}, {{}, true}};
@@ -219,6 +243,8 @@ private:
         return true;
     if (later.reads.empty() && later.writes.empty() && later.additions.empty())
       return false;
+    if (pending.hasDiverged)
+      return true;
     Accesses earlier = pending;
     earlier.disown([&](Ownerships::Id id) { return id == ownership; });
     // A barrier that is needed anyway makes the guards pointless, so try them on a copy.
@@ -238,7 +264,9 @@ private:
   }
 
   Context &context;
+  DivergentCode divergent;
   bool hasProducer;
+  DenseSet<Operation *> inserted;
   tile::TargetFinder targets;
   tile::Targets written;
   Ownerships ownerships;
@@ -253,7 +281,7 @@ void insertBarriers(func::FuncOp kernel, Context &context) {
   Accesses pending;
   BarrierPlacement placement(kernel, context);
   placement.visit(kernel.getBody(), pending);
-  placement.remarkOnOwners();
+  placement.finish();
 }
 
 } // namespace despina::gpu
