@@ -14,6 +14,7 @@ from despina.errors import TritonError
 from despina.language._aggregates import aggregate
 from despina.language._functions import cdiv, constexpr_function, must_use_result, next_power_of_2
 from despina.runtime._allocation import set_allocator
+from despina.runtime._async_compile import AsyncCompileMode, FutureKernel
 from despina.runtime.autotuner import Config, autotune, heuristics
 from despina.runtime.errors import InterpreterError, OutOfResources
 from despina.runtime.jit import (
@@ -32,8 +33,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "AsyncCompileMode",
     "CompilationError",
     "Config",
+    "FutureKernel",
     "InterpreterError",
     "JITFunction",
     "KernelInterface",

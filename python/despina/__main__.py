@@ -13,7 +13,7 @@ import despina
 _COMMANDS = {
     "run": ("_commands.run", "run a script, or -m MODULE, with Despina as `triton`"),
     "demo": ("_commands.demo", "run, check and time three kernels"),
-    "doctor": ("_inspect.doctor", "check this machine, and say how to get what is missing"),
+    "doctor": ("_inspect.doctor", "check this machine, or a library, and say what is missing"),
     "explain": ("_inspect.explain.command", "show what the compiler did on each line of a kernel"),
     "compare": ("_inspect.compare.command", "check and time a Triton program under both compilers"),
     "export": ("_export.command", "write a kernel as a C launcher and a PyTorch operator"),

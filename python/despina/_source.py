@@ -60,8 +60,7 @@ class SourceFunction:
 
     @starting_line_number.setter
     def starting_line_number(self, line: int) -> None:
-        defines = (n for n, text in enumerate(self.raw_src) if text.lstrip().startswith("def "))
-        self._define(self.src, line + next(defines, 0))
+        self._define(self.src, get_def_line_number(self.raw_src, line))
         self._code = self._code.replace(co_firstlineno=line)
 
     def get_capture_scope(self) -> dict[str, Any]:
@@ -155,6 +154,18 @@ class SourceFunction:
         return CompilationError(
             None, None, f"{place}: error: the source of '{self.__name__}' {problem}"
         )
+
+
+def get_def_line_number(raw_src: list[str], starting_line_number: int) -> int:
+    """The line of `def`, given a function's lines with its decorators and where those begin."""
+    found = (offset for offset, line in enumerate(raw_src) if line.lstrip().startswith("def "))
+    return starting_line_number + next(found, 0)
+
+
+def get_def_col_number(raw_src_str: str) -> int:
+    """The column of `def` in a function's text, counted from 1."""
+    lines = _split_lines(raw_src_str)
+    return _indentation(lines[get_def_line_number(lines, 0)]) + 1
 
 
 def _read_lines(code: CodeType, module_globals: dict[str, Any]) -> list[str]:

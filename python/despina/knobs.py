@@ -8,21 +8,32 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
+import importlib
 import os
 import re
+import sys
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from despina import _C
+from despina._unavailable import NO_TRITON_IR, NotOfferedError
 
-__all__ = ["HookChain", "autotuning", "base_knobs", "cache", "language", "nvidia", "runtime"]
+__all__ = [
+    "AutotuneListener", "HookChain", "NvidiaTool", "amd", "autotuning", "base_knobs", "cache",
+    "compilation", "language", "nvidia", "runtime",
+]  # fmt: skip
 
 _Hook = Callable[..., Any]
 _Knobs = TypeVar("_Knobs", bound="base_knobs")
 
 #: For code that saves and restores Triton's flag. Here assignments always reach the environment.
 propagate_env = True
+
+_WHEELS_PROGRAMS = ("nvidia/cu13/bin", "triton/backends/nvidia/bin")
+_SWITCH = {"1": True, "true": True, "on": True, "yes": True}
+_SWITCH |= {"0": False, "false": False, "off": False, "no": False}
 
 
 class HookChain:
@@ -52,15 +63,62 @@ class HookChain:
         return bool(self.calls)
 
 
-class _Setting:
-    """The environment variable `key`, as the extension reads it into its settings' `field`."""
+class AutotuneListener(Protocol):
+    """What `autotuning.listener` is told of each choice. `duration` is None for a cached one."""
 
-    def __init__(self, key: str, field: str) -> None:
+    def __call__(
+        self,
+        *,
+        fn: Any,
+        key: tuple[Any, ...],
+        best_config: Any,
+        configs_timings: dict[Any, list[float]],
+        duration: float | None,
+        cache_hit: bool,
+    ) -> None: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class NvidiaTool:
+    """One of NVIDIA's programs, and its CUDA release, such as "13.0"."""
+
+    path: str
+    version: str
+
+    @staticmethod
+    def from_path(path: str) -> NvidiaTool | None:
+        """None unless the program runs and names its release."""
+        import subprocess
+
+        try:
+            banner = subprocess.check_output([path, "--version"], text=True)
+        except (OSError, subprocess.CalledProcessError):
+            return None
+        release = re.search(r"release (\d+\.\d+)", banner)
+        return NvidiaTool(path, release[1]) if release else None
+
+    @staticmethod
+    def _ptxas_for(chip: int) -> NvidiaTool:
+        if found := _C.ptxas(chip):
+            return NvidiaTool(found[0], ".".join(found[1].split(".")[:2]))
+        raise RuntimeError("Despina finds no ptxas. `despina doctor` says how to get one")
+
+
+class _Setting:
+    """An environment variable. One of Despina's falls back to Triton's of the same name."""
+
+    def __init__(self, key: str) -> None:
         self.key = key
-        self._field = field
 
     def __get__(self, knobs: object, owner: type | None = None) -> Any:
-        return self if knobs is None else getattr(_C.settings(), self._field)
+        return self if knobs is None else self._value()
+
+    def _value(self) -> Any:
+        return self._variable()[1] or None
+
+    def _variable(self) -> tuple[str, str]:
+        name = self.key if os.getenv(self.key) else self.key.replace("DESPINA_", "TRITON_")
+        return name, os.getenv(name, "")
 
     def __set__(self, knobs: object, value: object) -> None:
         if value is None:
@@ -72,6 +130,81 @@ class _Setting:
         self.__set__(knobs, None)
 
 
+class _Parsed(_Setting):
+    """One that the extension reads into its settings' `field`."""
+
+    def __init__(self, key: str, field: str) -> None:
+        super().__init__(key)
+        self._field = field
+
+    def _value(self) -> Any:
+        return getattr(_C.settings(), self._field)
+
+
+class _Switch(_Setting):
+    """One that only Python reads. It is off by default."""
+
+    def _value(self) -> bool:
+        name, text = self._variable()
+        if text and text.lower() not in _SWITCH:
+            raise ValueError(f"{name} must be 0 or 1, got '{text}'")
+        return _SWITCH.get(text.lower(), False)
+
+
+class _Class(_Setting):
+    """A class, which the variable names as `module:name`."""
+
+    def _value(self) -> Any:
+        module, _, name = self._variable()[1].partition(":")
+        return getattr(importlib.import_module(module), name) if module else None
+
+    def __set__(self, knobs: object, value: object) -> None:
+        is_class = isinstance(value, type)
+        super().__set__(knobs, f"{value.__module__}:{value.__name__}" if is_class else value)  # type: ignore[attr-defined]
+
+
+class _Ptxas(_Setting):
+    def __init__(self, chip: int) -> None:
+        super().__init__("DESPINA_PTXAS_PATH")
+        self._chip = chip
+
+    def _value(self) -> NvidiaTool:
+        return NvidiaTool._ptxas_for(self._chip)
+
+
+class _Program(_Setting):
+    """One of NVIDIA's other programs: where its variable says, in a wheel, or on the path."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"TRITON_{name.upper()}_PATH")
+        self._name = name
+
+    def _value(self) -> NvidiaTool:
+        import shutil
+
+        wheels = [os.path.join(root, folder) for root in sys.path for folder in _WHEELS_PROGRAMS]
+        folders = os.pathsep.join([*wheels, *os.get_exec_path()])
+        path = super()._value() or shutil.which(self._name, path=folders)
+        if tool := NvidiaTool.from_path(path or self._name):
+            return tool
+        advice = f"Run `pip install nvidia-cuda-{self._name}`, or set {self.key}"
+        raise RuntimeError(f"cannot find {self._name}. {advice}")
+
+
+class _IrHook:
+    """A hook into Triton's passes. A program that sets one must not go on unaware."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, knobs: object, owner: type | None = None) -> None:
+        return None
+
+    def __set__(self, knobs: object, hook: object) -> None:
+        if hook is not None:
+            raise NotOfferedError(f"the knob {self._name}", NO_TRITON_IR)
+
+
 class base_knobs:
     """A group of settings and hooks."""
 
@@ -79,6 +212,10 @@ class base_knobs:
     def knob_descriptors(self) -> dict[str, _Setting]:
         members = vars(type(self)).items()
         return {name: member for name, member in members if isinstance(member, _Setting)}
+
+    @property
+    def knobs(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.knob_descriptors}
 
     def copy(self: _Knobs) -> _Knobs:
         return copy.copy(self)
@@ -104,47 +241,69 @@ class base_knobs:
 
 
 class _CacheKnobs(base_knobs):
-    dir = _Setting("DESPINA_CACHE_DIR", "cache_directory")
+    dir = _Parsed("DESPINA_CACHE_DIR", "cache_directory")
+    dump_dir = _Setting("DESPINA_DUMP_DIR")
+    manager_class = _Class("TRITON_CACHE_MANAGER")
 
 
 class _AutotuningKnobs(base_knobs):
-    cache = _Setting("DESPINA_CACHE_AUTOTUNING", "cache_autotuning")
-    print = _Setting("DESPINA_PRINT_AUTOTUNING", "print_autotuning")
-    listener: _Hook | None = None
+    cache = _Parsed("DESPINA_CACHE_AUTOTUNING", "cache_autotuning")
+    print = _Parsed("DESPINA_PRINT_AUTOTUNING", "print_autotuning")
+    listener: AutotuneListener | None = None
+
+
+class _CompilationKnobs(base_knobs):
+    """Libraries read these to make their own cache keys. None of them changes a kernel here."""
+
+    always_compile = _Switch("TRITON_ALWAYS_COMPILE")
+    disable_line_info = _Switch("TRITON_DISABLE_LINE_INFO")
+    dump_ir = _Switch("TRITON_KERNEL_DUMP")
+    fpsan_homomorphic_casts = _Switch("TRITON_FPSAN_HOMOMORPHIC_CASTS")
+    front_end_debugging = _Switch("TRITON_FRONT_END_DEBUGGING")
+    override = _Switch("TRITON_KERNEL_OVERRIDE")
+    store_binary_only = _Switch("TRITON_STORE_BINARY_ONLY")
+    instrumentation_mode = ""
+    listener = _IrHook()
 
 
 class _LanguageKnobs(base_knobs):
-    fp32_default = _Setting("DESPINA_F32_DEFAULT", "dot_precision")
-    default_fp_fusion = _Setting("DESPINA_DEFAULT_FP_FUSION", "fuse_multiply_add")
+    fp32_default = _Parsed("DESPINA_F32_DEFAULT", "dot_precision")
+    default_fp_fusion = _Parsed("DESPINA_DEFAULT_FP_FUSION", "fuse_multiply_add")
+    force_disable_fp_fusion = _Switch("DESPINA_FORCE_DISABLE_FP_FUSION")
 
-
-class _Ptxas:
-    @property
-    def path(self) -> str:
-        """Empty if there is none."""
-        return _C.ptxas_path()
-
-    @property
-    def version(self) -> str:
-        """Its CUDA release, such as "13.0"."""
-        import subprocess
-
-        banner = subprocess.check_output([self.path or "ptxas", "--version"], text=True)
-        return str(re.findall(r"release (\d+\.\d+)", banner)[0])
+    def fp_fusion_enabled(self, requested: bool | None) -> bool:
+        """Whether a launch whose `enable_fp_fusion` is `requested` may fuse."""
+        wish = self.default_fp_fusion if requested is None else requested
+        return bool(wish) and not self.force_disable_fp_fusion
 
 
 class _NvidiaKnobs(base_knobs):
-    ptxas = _Ptxas()
+    ptxas = _Ptxas(90)
+    ptxas_blackwell = _Ptxas(100)
+    cuobjdump = _Program("cuobjdump")
+    nvdisasm = _Program("nvdisasm")
+    #: PyTorch sets it. Despina's libdevice is built in.
+    libdevice_path = _Setting("TRITON_LIBDEVICE_PATH")
+
+
+class _AmdKnobs(base_knobs):
+    """Libraries set these around a launch on any GPU. Nothing here reads them."""
+
+    use_async_copy: bool | None = None
+    use_buffer_ops = True
 
 
 class _RuntimeKnobs(base_knobs):
     """docs/runtime.md says what each hook is given. Any may be replaced by a function or None."""
 
-    debug = _Setting("DESPINA_DEBUG", "debug")
+    debug = _Parsed("DESPINA_DEBUG", "debug")
+    interpret = _Switch("DESPINA_INTERPRET")
+    add_stages_inspection_hook = _IrHook()
     launch_enter_hook: Any = HookChain()
     launch_exit_hook: Any = HookChain(reversed=True)
     kernel_load_start_hook: Any = HookChain()
     kernel_load_end_hook: Any = HookChain(reversed=True)
+    kernel_unload_hook: Any = HookChain()
     jit_cache_hook: _Hook | None = None
     jit_post_compile_hook: _Hook | None = None
 
@@ -152,6 +311,17 @@ class _RuntimeKnobs(base_knobs):
         super().__setattr__(name, value)
         _assigned.add(self)
         _publish_launch_hooks()
+
+
+def get_cache_invalidating_env_vars() -> dict[str, str]:
+    """The variables that are set and may change a kernel's code, for another cache's keys."""
+    prefixes = ("DESPINA_", "TRITON_")
+    harmless = ("CACHE", "DUMP_DIR", "HOME", "PRINT_AUTOTUNING")
+    return {
+        name: text
+        for name, text in sorted(os.environ.items())
+        if name.startswith(prefixes) and not name.partition("_")[2].startswith(harmless)
+    }
 
 
 def _publish_launch_hooks() -> None:
@@ -162,8 +332,10 @@ def _publish_launch_hooks() -> None:
 
 
 _assigned: weakref.WeakSet[_RuntimeKnobs] = weakref.WeakSet()
+amd = _AmdKnobs()
 autotuning = _AutotuningKnobs()
 cache = _CacheKnobs()
+compilation = _CompilationKnobs()
 language = _LanguageKnobs()
 nvidia = _NvidiaKnobs()
 runtime = _RuntimeKnobs()

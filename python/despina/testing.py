@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import importlib
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+import subprocess
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from despina._perf_report import Benchmark, Mark, perf_report
+from despina._unavailable import unavailable
 from despina.runtime import _tensors
 from despina.runtime._tuning.timer import Run, Timer
-from despina.runtime.driver import CudaDriver
+from despina.runtime.driver import CudaDriver, driver
 
 __all__ = [
     "Benchmark",
     "Mark",
     "assert_close",
+    "cublas",
+    "cuda_graph_without_gc",
     "do_bench",
     "do_bench_cudagraph",
+    "do_bench_cudagraph_proton",
+    "do_bench_proton",
     "get_dram_gbps",
     "get_max_simd_tflops",
     "get_max_tensorcore_tflops",
+    "nvsmi",
     "perf_report",
 ]
+
+cublas = unavailable("testing.cublas", "call torch.matmul, which uses cuBLAS")
 
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
     "min": min,
@@ -48,6 +59,12 @@ def _summarizer(quantiles: Sequence[float] | None, mode: str) -> Callable[[list[
         return values[0] if len(values) == 1 else values
 
     return summarize
+
+
+def _summarize_statistics(
+    times: list[float], quantiles: Sequence[float] | None, return_mode: str
+) -> Any:
+    return _summarizer(quantiles, return_mode)(times)
 
 
 def _quantile(ordered: list[float], fraction: float) -> float:
@@ -103,11 +120,33 @@ def do_bench_cudagraph(
     fn()
     count = max(1, min(1000, int(rep / max(min(timer.time([Run(fn)] * 3)), 1e-3))))
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with cuda_graph_without_gc(graph):
         for _ in range(count):
             _clear_gradients(leaves)
             fn()
     return summarize([time / count for time in timer.time([Run(graph.replay)] * 10)])
+
+
+# Triton has these to leave out the host's time, which the two above never count.
+do_bench_proton = do_bench
+do_bench_cudagraph_proton = do_bench_cudagraph
+
+
+@contextlib.contextmanager
+def cuda_graph_without_gc(*args: Any, **kwargs: Any) -> Iterator[Any]:
+    """`torch.cuda.graph`, with the garbage collector off, since a finaliser may spoil a capture."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield stack.enter_context(importlib.import_module("torch").cuda.graph(*args, **kwargs))
+
+
+def nvsmi(attrs: Sequence[str]) -> list[int]:
+    """What `nvidia-smi` says of the first card for each of `attrs`, such as "clocks.max.sm"."""
+    query = ["--id=0", f"--query-gpu={','.join(attrs)}", "--format=csv,noheader,nounits"]
+    answer = subprocess.check_output(["nvidia-smi", *query], text=True)
+    return [int(float(number)) for number in answer.split(",")]
 
 
 def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: str = "") -> None:
@@ -131,7 +170,7 @@ def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: st
 
 def _card(device: int | None) -> tuple[dict[str, int], int]:
     """A card's properties, and its compute capability times ten."""
-    cards = CudaDriver()
+    cards: Any = driver.active if hasattr(driver.active, "get_device_capability") else CudaDriver()
     index = cards.get_current_device() if device is None else device
     major, minor = cards.get_device_capability(index)
     return cards.get_device_properties(index), major * 10 + minor

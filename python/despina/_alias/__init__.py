@@ -1,7 +1,7 @@
 """Makes `import triton` give Despina.
 
 `path/` holds a real package named `triton`, so a child process needs only to inherit the search
-path. That package has its own version number. Each of its submodules is Despina's very module.
+path. It has its own version number and `_C`. Every other submodule is Despina's very module.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ class _Redirector:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not name.startswith("triton."):
+        if not name.startswith("triton.") or name.startswith("triton._C."):
             return None
         original = importlib.util.find_spec(_original(name))
         if original is None:
@@ -85,5 +85,5 @@ def _redirect_submodules() -> None:
     # Importing a submodule binds it in its parent, which would replace `runtime.driver`, the
     # object, with `runtime.driver`, the module. Those that are listed here are not imported.
     for name, module in list(sys.modules.items()):
-        if name.startswith("despina."):
+        if name.startswith("despina.") and name.split(".")[1] != "_C":
             sys.modules["triton" + name.removeprefix("despina")] = module

@@ -7,6 +7,7 @@ typical one. Only the program's own code is told so: PyTorch and the compilers s
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -20,8 +21,11 @@ from despina._inspect.watching import replaced, wrapped
 from despina.backends.compiler import GPUTarget
 from despina.runtime import _tensors
 from despina.runtime._tuning import session
+from despina.runtime.driver import CpuDriver
 
 _CARD = torch.device("cuda", 0)
+# An H100's, whatever the chip. Libraries use them only to guess which configs are worth trying.
+SM_MEGAHERTZ, _MEMORY_MEGAHERTZ, _MEMORY_BUS_BITS = 1980, 2619, 5120
 _INSIDERS = ("torch", "despina", "triton")
 _SAID_OF_TENSORS = {torch.Tensor.is_cuda.__get__: True, torch.Tensor.device.__get__: _CARD}  # type: ignore[attr-defined]
 _PRODUCTS = {
@@ -116,11 +120,15 @@ def _answers(arch: int) -> dict[str, Any]:
         shared_memory_per_block_optin=chip.shared_bytes_per_program,
         regs_per_multiprocessor=chip.registers,
         warp_size=32,
+        shared_memory_per_block=48 << 10,
+        L2_cache_size=50 << 20,
     )
     return {
         "is_available": True,
         "is_bf16_supported": True,
         "is_current_stream_capturing": False,
+        "is_initialized": True,
+        "mem_get_info": (chip.memory_bytes, chip.memory_bytes),
         "device_count": 1,
         "current_device": 0,
         "get_device_capability": (major, minor),
@@ -159,9 +167,23 @@ class _Generator(torch.Generator):
 def torch_on_cpu(arch: int) -> Iterator[None]:
     mode = _TensorsOnCpu()
 
-    def in_mode(backward: Callable[..., Any], *args: Any) -> Any:
-        with mode:  # it is off while it runs `Tensor.backward`
-            return backward(*args)
+    moved: set[tuple[str, str]] = set()
+
+    def in_mode(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        with mode:  # it is off while it runs `Tensor.backward`, or an operator
+            return function(*args, **kwargs)
+
+    def register(
+        impl: Any, library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **kwargs: Any
+    ) -> None:
+        """What implements an operator for the card does so for the CPU, in place of any other."""
+        key, operator = dispatch_key or library.dispatch_key, (library.ns, str(op_name))
+        if key == "CUDA" and (library.ns != "aten" or _is_asked_by_program(2)):
+            moved.add(operator)
+            kwargs["allow_override"] = True
+            impl(library, op_name, functools.partial(in_mode, fn), "CPU", **kwargs)
+        elif key != "CPU" or operator not in moved:
+            impl(library, op_name, fn, dispatch_key, **kwargs)
 
     with contextlib.ExitStack() as stack:
         for name, answer in _answers(arch).items():
@@ -172,6 +194,7 @@ def torch_on_cpu(arch: int) -> Iterator[None]:
         stack.enter_context(replaced(torch, "Generator", _Generator))
         stack.enter_context(wrapped(torch, "set_default_device", lambda f, to: f(_on_cpu(to))))
         stack.enter_context(wrapped(torch.autograd.function.BackwardCFunction, "apply", in_mode))
+        stack.enter_context(wrapped(torch.library.Library, "impl", register))
         # An object that wraps a tensor copies the device that the program was told of.
         stack.enter_context(
             wrapped(_tensors, "_device_of", lambda f, of: min(f(of), _tensors.HOST))
@@ -185,14 +208,11 @@ def untimed_tuning() -> Any:
     return replaced(session._Session, "choose", lambda search, *_: search.first_that_fits())
 
 
-class AbsentDriver:
+class AbsentDriver(CpuDriver):
     """Stands in for `driver.active`, in Despina or in Triton."""
-
-    _runs_on_cards = False
 
     def __init__(self, arch: int) -> None:
         self._arch = arch
-        self.utils = self
 
     def get_device_properties(self, device: Any) -> dict[str, int]:
         chip = _C.chip_for(self._arch)
@@ -201,13 +221,10 @@ class AbsentDriver:
             "max_num_regs": chip.registers,
             "multiprocessor_count": chip.processors,
             "warpSize": 32,
+            "sm_clock_rate": SM_MEGAHERTZ * 1000,
+            "mem_clock_rate": _MEMORY_MEGAHERTZ * 1000,
+            "mem_bus_width": _MEMORY_BUS_BITS,
         }
-
-    def get_current_device(self) -> int:
-        return 0
-
-    def get_current_stream(self, device: int | None = None) -> int:
-        return 0
 
     def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
         return divmod(self._arch, 10)

@@ -22,6 +22,7 @@ import despina
 import despina.language as tl
 from despina import _C
 from despina._inspect.explain.account import target_for_arch
+from despina._inspect.libraries.report import check_package
 from despina._inspect.watching import counted, printable
 from despina.compiler import _options
 from despina.compiler.compiler import ASTSource, _start_compiling
@@ -46,10 +47,19 @@ class Finding(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "packages",
+        metavar="PACKAGE",
+        nargs="*",
+        help="check these installed libraries in place of the machine: which of Triton's names "
+        "their source uses, and whether Despina has each. None of their code runs",
+    )
     parser.epilog = "It exits with 1 if it finds a problem. Having no card is not one."
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.packages:
+        return int(sum(not check_package(name) for name in options.packages) > 0)
     problems = 0
     for subject, check in _CHECKS.items():
         for finding in _findings(check):

@@ -5,17 +5,20 @@ from __future__ import annotations
 import argparse
 import contextlib
 import fnmatch
+import itertools
 import os
 import re
 import sys
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
 from typing import Any
 
 from despina._commands.program import USAGE, Program
 
 _INTERRUPTED = 130
+_HEAD_BYTES = 1 << 20
 
 
 def add_selection(parser: argparse.ArgumentParser, variants: str) -> None:
@@ -49,15 +52,41 @@ def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespa
     return options
 
 
-def output_path(text: str) -> str:
-    """Checked before the program runs. It is absolute, since the program may change folder."""
-    if text.endswith(".py"):
-        raise argparse.ArgumentTypeError(f"takes the file to write, and {text} is a script")
-    path = os.path.abspath(text)
-    target = path if os.path.exists(path) else os.path.dirname(path)
-    if os.path.isdir(path) or not os.access(target, os.W_OK):
-        raise argparse.ArgumentTypeError(f"cannot write {text}")
-    return path
+class Output:
+    """A file for a report. It replaces only an earlier report, which `signature` recognises.
+
+    The word that names it may have been meant for the program, and so may name the program's data.
+    """
+
+    def __init__(self, signature: bytes, text: str) -> None:
+        """Checks before the program runs. The path is absolute, since that may change folder."""
+        if text.endswith(".py"):
+            raise argparse.ArgumentTypeError(f"takes the file to write, and {text} is a script")
+        self.path = Path(text).absolute()
+        self._signature = signature
+        target = self.path if self.path.exists() else self.path.parent
+        if self.path.is_dir() or not os.access(target, os.W_OK):
+            raise argparse.ArgumentTypeError(f"cannot write {text}")
+        if not self._is_free(self.path):
+            raise argparse.ArgumentTypeError(
+                f"will not overwrite {text}, which is not one of its reports. Name another file, "
+                "or put the program's own arguments after `--`"
+            )
+
+    def write(self, report: str) -> Path:
+        """Returns the path. It has a number added if the program has since made that file."""
+        numbered = (self.path.with_stem(f"{self.path.stem}-{n}") for n in itertools.count(2))
+        path = next(filter(self._is_free, itertools.chain([self.path], numbered)))
+        path.write_text(report, encoding="utf-8")
+        return path
+
+    def _is_free(self, path: Path) -> bool:
+        if not path.is_file():
+            return not path.is_dir()
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+            return not head or re.match(self._signature, head, re.DOTALL) is not None
+        return False
 
 
 def _count(text: str) -> int:

@@ -6,6 +6,10 @@ import importlib
 from types import SimpleNamespace
 from typing import Any
 
+from despina.backends.compiler import BaseBackend, GPUTarget
+
+__all__ = ["BaseBackend", "GPUTarget"]
+
 
 def __getattr__(name: str) -> Any:
     """What PyTorch reads. It is made on demand because a driver imports this."""
@@ -15,6 +19,4 @@ def __getattr__(name: str) -> Any:
             "nvidia": SimpleNamespace(driver=drivers.CudaDriver),
             "cpu": SimpleNamespace(driver=drivers.CpuDriver),
         }
-    if name == "BaseBackend":
-        return importlib.import_module("despina._torch.backend").BaseBackend
     raise AttributeError(f"module 'despina.backends' has no attribute {name!r}")

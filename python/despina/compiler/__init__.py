@@ -8,9 +8,26 @@ from typing import TYPE_CHECKING, Any
 from despina.compiler.errors import CompilationError
 
 if TYPE_CHECKING:
-    from despina.compiler.compiler import ASTSource, CompiledKernel, LazyDict, compile, make_backend
+    from despina.compiler.compiler import (
+        ASTSource,
+        CompiledKernel,
+        IRSource,
+        LazyDict,
+        compile,
+        make_backend,
+        max_shared_mem,
+    )
 
-__all__ = ["ASTSource", "CompilationError", "CompiledKernel", "LazyDict", "compile", "make_backend"]
+__all__ = [
+    "ASTSource",
+    "CompilationError",
+    "CompiledKernel",
+    "IRSource",
+    "LazyDict",
+    "compile",
+    "make_backend",
+    "max_shared_mem",
+]
 
 
 def __getattr__(name: str) -> Any:

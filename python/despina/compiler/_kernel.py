@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import operator
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
@@ -13,9 +13,11 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from despina import _C, knobs
+from despina._unavailable import NotOfferedError
 from despina.backends.compiler import GPUTarget
 from despina.compiler._options import Options
 from despina.compiler._reach import Reach
+from despina.compiler._relaunch import Relaunch, follow, picker
 from despina.compiler._source import ASTSource, Leaf
 from despina.runtime import _tensors
 from despina.runtime.driver import driver
@@ -98,10 +100,13 @@ class CompiledKernel:
         return f"<CompiledKernel {self.name} for {self._target.name}>"
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
-        """The launcher takes every argument by position, the constexprs too."""
+        """The launcher takes the arguments by position, with all the constexprs or none.
+
+        It raises ValueError for one that the code was not made for.
+        """
 
         def launch(*args: Any, stream: int | None = None) -> None:
-            self._launch(grid, stream, args)
+            self._launch(grid, stream, self._relaunch.arguments(args))
 
         return launch
 
@@ -132,6 +137,12 @@ class CompiledKernel:
     @property
     def packed_metadata(self) -> tuple[int, int, int]:
         return self.metadata.num_warps, self.metadata.num_ctas, self.metadata.shared
+
+    @packed_metadata.setter
+    def packed_metadata(self, value: Sequence[int]) -> None:
+        if tuple(value) != self.packed_metadata:
+            reason = "it launches a kernel with the threads and memory that it was compiled for"
+            raise NotOfferedError("changes to packed_metadata", reason)
 
     @property
     def asm(self) -> Mapping[str, Any]:
@@ -234,8 +245,15 @@ class CompiledKernel:
         if not _is_deferring.get():
             self._native.wait()
             show_warnings()
-            hooks = knobs.runtime.kernel_load_start_hook or knobs.runtime.kernel_load_end_hook
-            if hooks and self._device is not None:  # otherwise the first launch loads it, unseen
+            group = knobs.runtime
+            hooks = (
+                group.kernel_load_start_hook,
+                group.kernel_load_end_hook,
+                group.kernel_unload_hook,
+            )
+            if (
+                any(hooks) and self._device is not None
+            ):  # otherwise the first launch loads it, unseen
                 self._init_handles()
 
     def _announce(
@@ -250,15 +268,9 @@ class CompiledKernel:
         return lambda: leave and leave(metadata)
 
     def _run(self, x: int, y: int, z: int, stream: int | None, *rest: Any) -> None:
-        self._launch((x, y, z), stream, rest[_IGNORED_BY_RUN:])
+        self._launch((x, y, z), stream, self._rerun.arguments(rest[_IGNORED_BY_RUN:]))
 
     def _launch(self, grid: Sequence[int], stream: int | None, args: tuple[Any, ...]) -> None:
-        names = self.src.fn.arg_names
-        if len(args) != len(names):
-            raise TypeError(
-                f"compiled kernel '{self.name}' takes {len(names)} arguments, the constexprs "
-                f"included, got {len(args)}"
-            )
         signature, divisors = self._expectations
         _C.run_compiled(self, signature, divisors, grid, stream, self._select(args))
 
@@ -278,7 +290,7 @@ class CompiledKernel:
             paths = [owners[number].path for number in numbers]
             # A tensor that a heuristic supplies may be a view of any other.
             is_unknown = is_unknown or any(args[path[0]] is None for path in paths)
-            values = args if is_unknown else [_follow(args, path) for path in paths]
+            values = args if is_unknown else [follow(args, path) for path in paths]
             return list(_tensors.tensors_in(values))
 
         return tensors(read, reads_unknown), tensors(written, writes_unknown)
@@ -301,10 +313,16 @@ class CompiledKernel:
     @cached_property
     def _select(self) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
         """Takes the values that are not constants from a launch's arguments."""
-        paths = [leaf.path for leaf in self._leaves]
-        if len(paths) > 1 and all(len(path) == 1 for path in paths):
-            return operator.itemgetter(*(path[0] for path in paths))
-        return lambda args: tuple([_follow(args, path) for path in paths])
+        return picker([leaf.path for leaf in self._leaves])
+
+    @cached_property
+    def _relaunch(self) -> Relaunch:
+        return Relaunch(self.src, self.name, checks_all=True, was_launched=self._device is not None)
+
+    @cached_property
+    def _rerun(self) -> Relaunch:
+        """The callers of `run` have their own caches, and call it to save the host's time."""
+        return Relaunch(self.src, self.name, checks_all=False, was_launched=False)
 
     @cached_property
     def _expectations(self) -> tuple[_C.Signature, list[int]]:
@@ -346,16 +364,17 @@ class CompiledKernel:
             handles = self._native.load(self._is_general, device, _tensors.current_stream(device))
         if ending := knobs.runtime.kernel_load_end_hook:
             ending(handles[0], handles[1], self.name, {}, self.hash)
+        unloaded = handles[0], handles[1], self.name, dict[str, str](), self.hash
+        weakref.finalize(self, _announce_unloading, *unloaded).atexit = False
         return handles
+
+
+def _announce_unloading(*facts: object) -> None:
+    if hook := knobs.runtime.kernel_unload_hook:
+        hook(*facts)
 
 
 def show_warnings() -> None:
     """Issues the warnings that the compiler's threads have queued."""
     for message in _C.take_warnings():
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-
-
-def _follow(value: Any, path: Sequence[int]) -> Any:
-    for index in path:
-        value = value[index]
-    return value

@@ -6,7 +6,8 @@ import operator
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from despina import _C
+from despina import _C, knobs
+from despina._unavailable import NO_TRITON_IR, NotOfferedError
 from despina.runtime._messages import at_caller, quote, suggestion
 from despina.runtime.errors import OutOfResources, UnknownArgumentError
 
@@ -14,18 +15,25 @@ _MAX_WARPS = 32
 _REGISTERS_PER_THREAD = 255
 _REGISTERS_PER_PROGRAM = 65536
 
-# Triton's other options. None changes what a kernel computes here.
-_ACCEPTED = (
-    "backend_name",
-    "cluster_dims",
-    "extern_libs",
-    "instrumentation_mode",
-    "launch_pdl",
-    "max_num_imprecise_acc_default",
-    "ptx_options",
-    "ptx_version",
-    "warp_size",
-)
+#: Triton's other options, with their defaults. None changes what a kernel computes here.
+_ACCEPTED: dict[str, Any] = {
+    "allowed_dot_input_precisions": ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6"),
+    "backend_name": "cuda",
+    "clc": False,
+    "cluster_dims": None,
+    "deprecated_fp8_dot_operand_dtypes": (),
+    "extern_libs": None,
+    "fpsan_homomorphic_casts": False,
+    "instrumentation_mode": "",
+    "launch_pdl": False,
+    "max_num_imprecise_acc_default": None,
+    "min_shared_mem": None,
+    "ptx_options": None,
+    "ptx_version": None,
+    "sched4reg": False,
+    "supported_fp8_dtypes": ("fp8e4b15", "fp8e4nv", "fp8e5"),
+    "warp_size": 32,
+}
 
 
 class _InvalidOption(ValueError, AssertionError):
@@ -47,11 +55,20 @@ class Options(NamedTuple):
     sanitize_overflow: bool = True
 
 
+NAMES = (*Options._fields, *_ACCEPTED)
+
+
+def with_accepted(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A value for each of NAMES."""
+    accepted = {name: keywords.get(name, default) for name, default in _ACCEPTED.items()}
+    return accepted | parse(keywords, "", None)._asdict()
+
+
 def require_known(keywords: Mapping[str, Any], kernel: str, parameters: list[str]) -> None:
     """Raises unless each keyword is an option or one of the kernel's parameters."""
-    known = [*parameters, *Options._fields, *_ACCEPTED]
-    for name, value in keywords.items():
-        if name not in known and not (name == "ir_override" and value is None):
+    known = [*parameters, *NAMES, "ir_override"]
+    for name in keywords:
+        if name not in known:
             problem = f"kernel '{kernel}' has no parameter or launch option '{name}'"
             raise UnknownArgumentError(at_caller(problem + suggestion(name, known)))
 
@@ -73,6 +90,8 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
             raise invalid(name, f"an integer of at least {least}")
         return operator.index(value)
 
+    if get("ir_override", None) is not None:
+        raise NotOfferedError("ir_override", NO_TRITON_IR)
     warps = count("num_warps", 4, 1)
     if warps & (warps - 1):
         raise invalid("num_warps", "a power of 2")
@@ -90,7 +109,7 @@ def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Optio
         num_ctas=count("num_ctas", 1, 1),
         maxnreg=min(count("maxnreg", 0, 0), registers) or None,
         debug=bool(get("debug", debug)) or settings.debug,
-        enable_fp_fusion=bool(get("enable_fp_fusion", settings.fuse_multiply_add)),
+        enable_fp_fusion=knobs.language.fp_fusion_enabled(get("enable_fp_fusion", None)),
         enable_reflect_ftz=bool(get("enable_reflect_ftz", True)),
         default_dot_input_precision=settings.dot_precision
         or get("default_dot_input_precision", ""),

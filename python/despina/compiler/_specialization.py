@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from despina.compiler._options import Options
 from despina.compiler._source import ASTSource
 from despina.language import constexpr, dtype, str_to_ty
 
@@ -15,16 +15,23 @@ if TYPE_CHECKING:
 _FORMAT = 1
 
 
-def dumps(src: ASTSource, options: Options) -> str | None:
-    """None if an argument, such as a function or a named tuple, has no form in JSON."""
+def serialize_specialization_data(
+    name: str,
+    signature: Mapping[str, Any],
+    constants: Mapping[Any, Any],
+    attrs: Mapping[Any, Any],
+    options: Any,
+    key: object = None,
+    target: object = None,
+) -> str | None:
+    """What `preload` takes. None if a constant, such as a function, has no form in JSON."""
     try:
-        tables = [
-            _encode(list(table.items())) for table in (src.signature, src.constants, src.attrs)
-        ]
+        tables = [_encode(list(table.items())) for table in (signature, constants, attrs)]
     except TypeError:
         return None
-    record = {"format": _FORMAT, "name": src.name, "tables": tables, "options": options._asdict()}
-    return json.dumps(record)
+    fields = options._asdict() if isinstance(options, tuple) else vars(options)  # type: ignore[attr-defined]
+    short_name = name.rpartition(".")[2]
+    return json.dumps({"format": _FORMAT, "name": short_name, "tables": tables, "options": fields})
 
 
 def loads(fn: JITFunction[Any], text: str) -> tuple[ASTSource, dict[str, Any]]:

@@ -8,16 +8,28 @@ from typing import Any
 
 from despina import _C
 from despina._torch import inductor
-from despina._torch.backend import make_backend
+from despina._unavailable import NO_TRITON_IR, unavailable
 from despina.backends.compiler import GPUTarget
+from despina.backends.nvidia.compiler import CUDABackend
 from despina.compiler import _native, _options
 from despina.compiler._kernel import CompiledKernel, LazyDict
 from despina.compiler._lowering import lower
 from despina.compiler._source import ASTSource
 from despina.runtime import _tensors
 from despina.runtime._messages import at_caller
+from despina.runtime.driver import driver
 
-__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile", "make_backend"]
+__all__ = [
+    "ASTSource",
+    "CompiledKernel",
+    "IRSource",
+    "LazyDict",
+    "compile",
+    "make_backend",
+    "max_shared_mem",
+]
+
+IRSource = unavailable("IRSource", NO_TRITON_IR)
 
 
 def compile(
@@ -29,15 +41,24 @@ def compile(
 
     `target` is a GPUTarget or a name such as "sm_90", which needs no card and no driver. By default
     it is the current device. For a CPU it may be "native", or a level such as "x86-64-v3".
-    `options` are a launch's, such as `num_warps`.
+    `options` are a launch's, such as `num_warps`. Any others are ignored.
     """
     if not isinstance(src, ASTSource):
         raise TypeError(f"compile() takes an ASTSource, got {src!r}")
-    _options.require_known(options or {}, src.name, [])
     parsed = _options.parse(options or {}, src.name, src.fn.debug)
     kernel = inductor.fit(_start_compiling(src, _resolve(target), parsed, None))
     kernel._finish()
     return kernel
+
+
+def make_backend(target: GPUTarget) -> CUDABackend:
+    """What parses launch options for `target`, for callers that drive compilation themselves."""
+    return CUDABackend(target)
+
+
+def max_shared_mem(device: int) -> int:
+    """The most bytes of shared memory that one program can have on `device`."""
+    return driver.active.utils.get_device_properties(device)["max_shared_mem"]
 
 
 def _resolve(target: GPUTarget | str | None) -> _C.Target:

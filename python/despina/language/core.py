@@ -21,6 +21,16 @@ __all__ = [
 CONSTEXPR_0 = constexpr(0)
 
 
+def _unwrap_iterable(x: Any) -> Any:
+    """The items of `f(*x)`, whether it was called as `f(1, 2)` or as `f((1, 2))`."""
+    only = _unwrap_if_constexpr(x[0]) if len(x) == 1 else None
+    return only if isinstance(only, tuple | list) else x
+
+
+def _unwrap_shape(shape: Any) -> list[Any]:
+    return [_unwrap_if_constexpr(extent) for extent in _unwrap_if_constexpr(shape)]
+
+
 def __getattr__(name: str) -> Any:
     if name not in getattr(despina.language, "__all__", ()):
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

@@ -5,6 +5,7 @@ A launch itself follows its tensors. It asks here only when it has none.
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import importlib.util
 import os
@@ -12,15 +13,36 @@ from typing import Any
 
 from despina import _C
 from despina.backends.compiler import GPUTarget
+from despina.runtime.errors import DriverError
 
 __all__ = ["CpuDriver", "CudaDriver", "driver"]
+#: More than any card's L2, and than most CPUs' last cache.
+_EVICTION_BYTES = 256 << 20
+_LIMIT_PRINTF_FIFO_SIZE = 1
 
 
 def _torch() -> Any:
     return importlib.import_module("torch")
 
 
-class CudaDriver:
+class _Benchmarking:
+    def get_active_torch_device(self) -> Any:
+        raise NotImplementedError
+
+    def get_benchmarker(self) -> Any:
+        return importlib.import_module("despina.testing").do_bench
+
+    def get_empty_cache_for_benchmark(self) -> Any:
+        """A tensor to pass to `clear_cache`."""
+        device = self.get_active_torch_device()
+        return _torch().empty(_EVICTION_BYTES // 4, dtype=_torch().int32, device=device)
+
+    def clear_cache(self, cache: Any) -> None:
+        """Leaves nothing of any other tensor in the device's cache."""
+        cache.zero_()
+
+
+class CudaDriver(_Benchmarking):
     """PyTorch's current card and stream."""
 
     _runs_on_cards = True
@@ -39,6 +61,13 @@ class CudaDriver:
 
     def get_current_device(self) -> int:
         return int(_torch().cuda.current_device())
+
+    def set_printf_fifo_size(self, size: int) -> None:
+        """Sets the bytes that kernels on the current card can print, before any has printed."""
+        _torch().cuda.synchronize()  # it makes the card's context current
+        library = ctypes.CDLL(_C.toolchain()["driver"])
+        if result := library.cuCtxSetLimit(_LIMIT_PRINTF_FIFO_SIZE, ctypes.c_size_t(size)):
+            raise DriverError(f"cannot set the printf buffer to {size} bytes: CUDA error {result}")
 
     def set_current_device(self, device: int) -> None:
         _torch().cuda.set_device(device)
@@ -60,11 +89,8 @@ class CudaDriver:
     def get_device_interface(self) -> Any:
         return _torch().cuda
 
-    def get_benchmarker(self) -> Any:
-        return importlib.import_module("despina.testing").do_bench
 
-
-class CpuDriver:
+class CpuDriver(_Benchmarking):
     """The CPU. Under `DESPINA_BACKEND=sim:...` its target is the simulated card."""
 
     _runs_on_cards = False
@@ -86,6 +112,9 @@ class CpuDriver:
             "warpSize": 32,
         }
 
+    def set_printf_fifo_size(self, size: int) -> None:
+        """On the CPU, what a kernel prints has no limit."""
+
     def get_current_device(self) -> int:
         return 0
 
@@ -101,9 +130,6 @@ class CpuDriver:
 
     def get_device_interface(self) -> Any:
         return _torch().cpu
-
-    def get_benchmarker(self) -> Any:
-        return importlib.import_module("despina.testing").do_bench
 
 
 class _DriverChoice:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from despina._unavailable import NotOfferedError
 from despina.errors import TritonError
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "DriverError",
     "ExecutionError",
     "InterpreterError",
+    "NotOfferedError",
     "OutOfResources",
     "PTXASError",
     "TritonError",

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from despina import _C, _debugger
 from despina._arrays import ArrayTensor, as_tensor
+from despina._unavailable import unavailable
 from despina.compiler._options import Options
 from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling
 from despina.language import _observers
@@ -20,6 +21,10 @@ from despina.tools.tensor_descriptor import TensorDescriptor
 __all__ = ["InterpretedFunction"]
 
 _T = TypeVar("_T")
+
+_COMPILED = "its interpreter mode compiles a kernel, and does not run it as Python"
+_patch_lang = unavailable("_patch_lang", _COMPILED)
+interpreter_builder = unavailable("interpreter_builder", _COMPILED)
 
 
 class InterpretedFunction(JITFunction[_T]):

@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import importlib
 import inspect
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType, SimpleNamespace
 from typing import Any, Generic, TypeVar, overload
 
 from despina import _C, knobs
-from despina._source import SourceFunction
-from despina._torch.backend import native_specialize_impl
+from despina._source import SourceFunction, get_def_col_number, get_def_line_number
 from despina._torch.detached import reduce_detached
+from despina._utils import find_paths_if, get_iterable_path
 from despina.compiler import _options, _specialization
 from despina.compiler._fingerprint import names_in
+from despina.compiler._specialization import serialize_specialization_data
 from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling, compile
 from despina.language import constexpr, dtype
 from despina.language._functions import ConstexprFunction, constexpr_function
+from despina.runtime._async_compile import current_mode
+from despina.runtime._binding import (
+    Specialization,
+    compute_cache_key,
+    native_specialize_impl,
+    new_device_cache,
+)
 from despina.runtime._messages import at_caller
 from despina.runtime._parameters import KernelParam
 from despina.runtime._tensors import (
@@ -36,11 +43,17 @@ __all__ = [
     "KernelParam",
     "MockTensor",
     "TensorWrapper",
+    "compute_cache_key",
     "constexpr_function",
+    "find_paths_if",
+    "get_def_col_number",
+    "get_def_line_number",
+    "get_iterable_path",
     "jit",
     "mangle_type",
     "native_specialize_impl",
     "reinterpret",
+    "serialize_specialization_data",
     "type_canonicalisation_dict",
 ]
 
@@ -61,10 +74,6 @@ class KernelInterface(_C.Launchable, Generic[_T]):
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
         """Compiles for these arguments without launching. A dtype may stand in for a tensor."""
         return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
-
-
-def _new_device_cache() -> tuple[dict[object, CompiledKernel]]:
-    return ({},)
 
 
 class JITFunction(SourceFunction, KernelInterface[_T]):
@@ -93,12 +102,18 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
         self.launch_metadata = launch_metadata
         self.pre_run_hooks: list[Callable[..., object]] = []
         #: For each device's number, a tuple whose first item holds its compiled kernels.
-        self.device_caches = defaultdict[int, Any](_new_device_cache)
+        self.device_caches = defaultdict[int, Any](partial(new_device_cache, self))
         self._repr = repr
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
         """Compiles for these arguments if need be, and launches unless `warmup` is set."""
+        if warmup and (mode := current_mode()):
+            future: CompiledKernel = mode._submit(partial(_C.run, self, grid, True, args, kwargs))
+            return future
         return _C.run(self, grid, bool(warmup), args, kwargs)
+
+    def is_gluon(self) -> bool:
+        return False
 
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         """Has `hook` called with the arguments of every launch, before it."""
@@ -169,6 +184,19 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
                 raise TypeError(at_caller(problem))
         return _C.Signature(self.__name__, [parameter._native() for parameter in self.params])
 
+    def _pack_args(
+        self,
+        backend: Any,
+        kwargs: dict[str, Any],
+        bound_args: dict[str, Any],
+        specialization: Specialization,
+        options: object,
+    ) -> tuple[Any, ...]:
+        """The options, signature, constants and attributes for what the binder returned."""
+        _options.require_known(kwargs, self.__name__, self.arg_names)
+        source = ASTSource._from_call(self, bound_args, specialization.descriptions)
+        return backend.parse_options(kwargs), source.signature, source.constants, source.attrs
+
     def _compile(
         self, key: object, named: dict[str, Any], descriptions: list[Any], device: int, warmup: bool
     ) -> CompiledKernel | None:
@@ -181,7 +209,9 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
             if hook is None:
                 return None
             facts = {"signature": source.signature, "constants": source.constants, "key": key}
-            facts["specialization_data"] = _specialization.dumps(source, options)
+            facts["specialization_data"] = serialize_specialization_data(
+                source.name, source.signature, source.constants, source.attrs, options, key
+            )
             return hook(
                 key=key,
                 repr=f"{self.__name__}({source.signature})",
@@ -201,6 +231,10 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
 
     def _start(self, source: ASTSource, options: _options.Options, device: int) -> CompiledKernel:
         return _start_compiling(source, _C.target_for(device), options, device)
+
+    # Helion compiles through these.
+    compile = staticmethod(compile)
+    ASTSource = ASTSource
 
 
 def _dependencies(function: SourceFunction, seen: set[int], library: bool = True) -> Iterator[str]:
@@ -272,7 +306,7 @@ def jit(
 
     def decorate(function: Callable[..., Any]) -> JITFunction[Any]:
         kind: type[JITFunction[Any]] = JITFunction
-        if os.environ.get("DESPINA_INTERPRET", os.environ.get("TRITON_INTERPRET")) == "1":
+        if knobs.runtime.interpret:
             kind = importlib.import_module("despina.runtime.interpreter").InterpretedFunction
         return kind(
             function,

@@ -86,3 +86,33 @@ def test_compare_without_triton_says_what_to_install(capsys, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     assert main(["compare", "."]) == 2
     assert "pip install triton" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "words", ["explain s.py --html data.csv", "explain s.py --html", "compare s.py --json data.csv"]
+)
+def test_a_report_never_replaces_another_file(words, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = {"s.py": "raise AssertionError", "data.csv": "1,2", "explain.html": "<!DOCTYPE html>\n"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    with pytest.raises(SystemExit, match="2"):
+        main(words.split())
+    assert "will not overwrite" in capsys.readouterr().err
+    assert {name: Path(name).read_text() for name in files} == files
+
+
+def test_a_page_replaces_an_earlier_one_but_not_the_programs_output(command, tmp_path):
+    (tmp_path / "s.py").write_text(
+        "import sys, numpy, triton, triton.language as tl\n"
+        "@triton.jit\n"
+        "def put(out):\n"
+        "    tl.store(out, 1)\n"
+        "put[(1,)](numpy.zeros(1))\n"
+        "if sys.argv[1:]:\n"
+        "    open('p.html', 'w').write('results')\n"
+    )
+    command("explain", "s.py", "--html", "p.html")
+    assert "Wrote " + str(tmp_path / "p.html") in command("explain", "s.py", "--html=p.html").stdout
+    assert "p-2.html" in command("explain", "s.py", "--html", "p.html", "write").stdout
+    assert (tmp_path / "p.html").read_text() == "results"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import importlib
 import importlib.util
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import despina
@@ -21,11 +21,15 @@ from despina.runtime._tensors import HOST
 __all__ = ["add_arguments", "parse", "run"]
 
 _CANNOT_START = 2
+_JSON_SIGNATURE = rb'{\s*"format": \d+,\s*"despina":'
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--json", metavar="FILE", type=watching.output_path, help="also write the results here"
+        "--json",
+        metavar="FILE",
+        type=functools.partial(watching.Output, _JSON_SIGNATURE),
+        help="also write the results here",
     )
     watching.add_selection(parser, "sets of shapes and constants")
 
@@ -66,7 +70,8 @@ def run(options: argparse.Namespace) -> int:
     }
     outcomes = watcher.outcomes
     if options.json:
-        Path(options.json).write_text(table.as_json(outcomes, versions), encoding="utf-8")
+        path = options.json.write(table.as_json(outcomes, versions))
+        print(f"despina compare: wrote {path}", file=sys.stderr)
     if not outcomes:
         print(f"despina compare: nothing to compare. {selection.why_empty()}", file=sys.stderr)
         return status or 1

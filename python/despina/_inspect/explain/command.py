@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import importlib
 import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import despina
@@ -17,7 +17,7 @@ from despina._inspect import watching
 from despina._inspect.chips import parse_arch
 from despina._inspect.explain.account import Account, account_of, parameter_names
 from despina._inspect.explain.launches import Usage, Watcher
-from despina._inspect.explain.page import page
+from despina._inspect.explain.page import SIGNATURE, page
 from despina._inspect.explain.resources import Fact
 from despina._inspect.explain.text import LEGEND, text
 from despina._inspect.watching import counted
@@ -38,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--html",
         metavar="PAGE",
         nargs="?",
-        const=os.path.abspath(_DEFAULT_PAGE),
-        type=watching.output_path,
+        const=_DEFAULT_PAGE,
+        type=functools.partial(watching.Output, SIGNATURE),
         help=f"write one page with the source, IR, PTX and pictures (default: {_DEFAULT_PAGE})",
     )
     parser.add_argument(
@@ -77,7 +77,7 @@ def run(options: argparse.Namespace) -> int:
     watcher.is_dry = options.dry_run
     with watcher.watching(), contextlib.ExitStack() as stack:
         if lacks_card:
-            stack.enter_context(_standing_in(watcher, options.arch, options.limit))
+            stack.enter_context(standing_in(watcher, options.arch, options.limit))
         status = watching.run_to_end(options.program)
 
     usages = list(watcher.usages.values())
@@ -85,8 +85,8 @@ def run(options: argparse.Namespace) -> int:
     if not accounts:
         print(f"despina explain: nothing to explain. {selection.why_empty()}", file=sys.stderr)
     elif options.html:
-        Path(options.html).write_text(page(accounts), encoding="utf-8")
-        print(f"\nWrote {options.html}, which explains {counted(len(accounts), 'kernel')}.")
+        path = options.html.write(page(accounts))
+        print(f"\nWrote {path}, which explains {counted(len(accounts), 'kernel')}.")
     else:
         coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         print("", *(text(account, coloured) + "\n" for account in accounts), LEGEND, sep="\n")
@@ -99,7 +99,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 @contextlib.contextmanager
-def _standing_in(watcher: Watcher, arch: int, limit: int) -> Iterator[None]:
+def standing_in(watcher: Watcher, arch: int, limit: int) -> Iterator[None]:
     from despina._inspect import absent_card
 
     timed = Counter[object]()
@@ -125,6 +125,7 @@ def _standing_in(watcher: Watcher, arch: int, limit: int) -> Iterator[None]:
         watching.replaced(driver, "_chosen", absent_card.AbsentDriver(arch)),
         watching.replaced(testing, "do_bench", compile_only),
         watching.replaced(testing, "do_bench_cudagraph", compile_only),
+        watching.replaced(testing, "nvsmi", lambda asked: [absent_card.SM_MEGAHERTZ] * len(asked)),
     ):
         yield
 

@@ -41,6 +41,8 @@ _PURPOSES = {
     "gpu.fma_dot": "in a dot",
     "gpu.convert_layout": "converted",
 }
+#: How every page begins.
+SIGNATURE = rb"<!DOCTYPE html>\n<html[^\n]*: Despina explain</title>"
 
 
 def page(accounts: Sequence[Account]) -> str:

@@ -1,10 +1,11 @@
 """Despina, under Triton's name. `despina.install_as_triton()` puts this package on the path."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import despina as _despina
 from despina._alias import _redirect_submodules, _rename_language
+
+from . import _C as _C
 
 #: The level of Triton's API that Despina offers. Its own version is `despina.__version__`.
 __version__ = "3.7.1"
@@ -14,10 +15,6 @@ _is_despina = True
 globals().update({_name: getattr(_despina, _name) for _name in __all__})
 _rename_language()
 _redirect_submodules()
-
-# PyTorch makes an MLIR context to pass to `ASTSource.make_ir`, which has no use for one here.
-_ir = SimpleNamespace(context=object, load_dialects=lambda context: None)
-_C = SimpleNamespace(libtriton=SimpleNamespace(ir=_ir))
 
 
 def __getattr__(name: str) -> Any:

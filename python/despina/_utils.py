@@ -1,4 +1,4 @@
-"""Paths into nested tuples, which PyTorch uses to describe a kernel's arguments."""
+"""Paths into nested tuples, which PyTorch and Helion use to describe a kernel's arguments."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

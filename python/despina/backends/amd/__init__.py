@@ -1,0 +1,1 @@
+"""AMD's back end, for libraries that import it on any machine."""

@@ -1,0 +1,1 @@
+"""What libraries ask of NVIDIA's back end."""
