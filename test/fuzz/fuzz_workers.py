@@ -1,6 +1,7 @@
 """Child processes that outlive many kernels, and are replaced when one crashes or hangs."""
 
 import multiprocessing
+import multiprocessing.connection
 import signal
 from typing import NamedTuple
 
@@ -79,3 +80,20 @@ class Worker:
 
     def fileno(self):
         return self.pipe.fileno()
+
+
+def results(function, jobs, processes):
+    """Each job with what `function` gives for it, or with a Death, as they finish."""
+    jobs, workers = iter(jobs), [Worker(function) for _ in range(processes)]
+    try:
+        while True:
+            for worker in workers:
+                if not worker.job and (job := next(jobs, None)):
+                    worker.send(job)
+            if not (busy := [worker for worker in workers if worker.job]):
+                return
+            for worker in multiprocessing.connection.wait(busy):
+                yield worker.job, worker.receive()
+    finally:
+        for worker in workers:
+            worker.stop()

@@ -165,8 +165,8 @@ def describe_tensor(value: Any) -> tuple[int, str, int, Range, Range] | None:
     value = as_tensor(value)
     if not is_tensor(value):
         return None
-    element_bytes(value.dtype)
     spelling = type_spelling(value.dtype) or ""
+    element_bytes(spelling or value.dtype)  # it raises, and NumPy is slow to print a dtype
     (holder,) = tensors_in([value])
     if not isinstance(holder, ArrayTensor):
         if _lack_of_memory(holder):
