@@ -45,7 +45,8 @@ class Relaunch:
             path: _plain(value)
             for path, value in src.constants.items()
             if isinstance(_plain(value), _COMPARABLE)
-            and (checks_all or path[0] not in self._declared)
+            # Inductor passes -1 for an argument that is None.
+            and (checks_all or (path[0] not in self._declared and value is not None))
         }
         chosen = [
             leaf
