@@ -12,7 +12,6 @@ from despina import _C
 from despina.runtime._messages import at_caller
 from despina.runtime.errors import AutotunerError, OutOfResources, PTXASError
 from despina.runtime.jit import JITFunction, KernelInterface, MockTensor
-from despina.tools.tensor_descriptor import TensorDescriptor
 
 __all__ = [
     "Autotuner",
@@ -76,9 +75,10 @@ class Autotuner(KernelInterface[Any]):
     """What `@autotune` makes. `cache` holds its choices, and `best_config` the latest one used."""
 
     best_config: Config
-    #: After a search: how long it took in seconds, and each config's time in milliseconds.
+    #: After a search: how long it took in seconds, and each config's times in milliseconds,
+    #: of which the first is the median.
     bench_time: float
-    configs_timings: dict[Config, Any]
+    configs_timings: dict[Config, list[float]]
 
     def __init__(
         self,
@@ -142,7 +142,12 @@ class Autotuner(KernelInterface[Any]):
                 self, key, device, grid, warmup, args, kwargs
             )
         self.best_config = config
-        return self._run_config(config, grid, warmup, args, kwargs)
+        if warmup:
+            return _session().compile_one(self, config, grid, args, kwargs)
+        keywords = self._keywords(config, kwargs)
+        if config.pre_hook is not None:
+            config.pre_hook(self._named(config, args, kwargs))
+        return self.fn.run(*args, grid=grid, warmup=False, **keywords)
 
     def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> list[Any]:
         """Compiles every config that survives pruning, on all cores, and launches nothing."""
@@ -163,7 +168,7 @@ class Autotuner(KernelInterface[Any]):
             return configs
         count = self.configs_top_k
         if isinstance(count, float) and count <= 1:
-            count = max(1, int(len(self.configs) * count))
+            count = max(1, int(len(configs) * count))
         elif not isinstance(count, int) or count < 1:
             raise TypeError(f"top_k must be a count, or a fraction of at most 1.0, got {count!r}")
         if len(configs) <= count:
@@ -171,31 +176,29 @@ class Autotuner(KernelInterface[Any]):
         estimate = functools.partial(self.perf_model, **(self.nargs or {}), **kwargs)
         return sorted(configs, key=lambda config: estimate(**config.all_kwargs()))[:count]
 
+    def _bench(
+        self, *args: Any, config: Config, grid: Any = None, warmup: bool = False, **kwargs: Any
+    ) -> Any:
+        """For subclasses: one config's milliseconds at the quantiles 0.5, 0.2 and 0.8.
+
+        They are infinite if it does not fit, and the same for every config if none can be timed.
+        """
+        return _session().time_one(self, config, grid, warmup, args, kwargs)
+
     def _named(
         self, config: Config, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> dict[str, Any]:
         """What hooks are given."""
         return {**dict(zip(self.arg_names, args, strict=False)), **kwargs, **config.all_kwargs()}
 
-    def _run_config(
-        self,
-        config: Config,
-        grid: Any,
-        warmup: bool,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-    ) -> Any:
+    def _keywords(self, config: Config, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         chosen = config.all_kwargs()
-        if conflicts := sorted(chosen.keys() & kwargs.keys()):
-            name = self.base_fn.__name__
-            problem = f"kernel '{name}' is given {', '.join(conflicts)}, which its autotuner sets"
-            raise ValueError(at_caller(problem))
-        if config.pre_hook is not None:
-            named = self._named(config, args, kwargs)
-            # A hook may write to tensors, so merely compiling calls it only for the block shapes.
-            if not warmup or any(isinstance(value, TensorDescriptor) for value in named.values()):
-                config.pre_hook(named)
-        return self.fn.run(*args, grid=grid, warmup=warmup, **kwargs, **chosen)
+        if conflicts := chosen.keys() & kwargs.keys():
+            names, name = ", ".join(sorted(conflicts)), self.base_fn.__name__
+            raise ValueError(
+                at_caller(f"kernel '{name}' is given {names}, which its autotuner sets")
+            )
+        return {**kwargs, **chosen}
 
 
 class Heuristics(KernelInterface[Any]):
@@ -210,10 +213,17 @@ class Heuristics(KernelInterface[Any]):
 
     def run(self, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
         """Adds each rule's value to the arguments, and launches."""
+        return self.fn.run(*args, grid=grid, warmup=warmup, **self._extended(args, kwargs))
+
+    def _extended(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        keywords = dict(kwargs)
         named = {**dict(zip(self.arg_names, args, strict=False)), **kwargs}
         for name, rule in self.values.items():
-            named[name] = kwargs[name] = rule(named)
-        return self.fn.run(*args, grid=grid, warmup=warmup, **kwargs)
+            named[name] = keywords[name] = rule(named)
+        return keywords
+
+
+_STOCK_BENCH = Autotuner._bench
 
 
 def _session() -> Any:
@@ -253,8 +263,9 @@ def autotune(
 ) -> Callable[[Any], Autotuner]:
     """Launches the fastest of `configs`, choosing again for new values of the arguments in `key`.
 
-    Trial runs leave no trace in the arguments, whether or not `restore_value` names them. Those in
-    `reset_to_zero` are zeroed before each trial and once the choice is made.
+    Trial runs, and their hooks, get private copies of what they may write, whether or not
+    `restore_value` names it. The arguments in `reset_to_zero` are zero in each trial, and are
+    zeroed once the choice is made.
 
     `prune_configs_by` may hold `early_config_prune(configs, named_args, **kwargs)`, and a
     `perf_model(**arguments)` with the `top_k` to keep. `pre_hook(arguments, reset_only=False)` and

@@ -1,5 +1,6 @@
 """The autotuner and heuristics. A `do_bench` of the test's own makes trials run on the CPU."""
 
+import math
 import random
 
 import hypothesis
@@ -65,7 +66,7 @@ def test_trials_leave_no_trace(device):
     assert bench.blocks == [16, 32, 64]
     assert kernel.best_config.kwargs == {"BLOCK": 32}
     assert (x.tolist(), total.item(), scratch.tolist()) == ([2] * 64, 164, [32, 32, 0, 0])
-    assert x._version == 0
+    assert x._version == 1
 
 
 def test_each_trial_reads_the_real_inputs():
@@ -98,10 +99,10 @@ def test_an_interrupt_leaves_the_tensors_intact():
     assert not kernel.cache
 
 
-def test_a_tensor_that_cannot_be_restored_gets_no_trial():
+def test_a_tensor_that_cannot_be_copied_gets_no_trial():
     bench, x = Bench(), HostArray(64)
     kernel = despina.autotune(configs(), ["n"], do_bench=bench)(accumulate)
-    with pytest.warns(RuntimeWarning, match="could not restore a HostArray"):
+    with pytest.warns(RuntimeWarning, match="a HostArray cannot be copied"):
         kernel[bench.grid](x, HostArray(1), HostArray(4), 64)
     assert (list(x), bench.blocks) == ([1] * 64, [])
 
@@ -268,3 +269,64 @@ def test_warmup_calls_no_hook_that_could_write():
     clearing = configs(pre_hook=lambda named: named["total"].zero_())
     despina.autotune(clearing, ["n"])(accumulate).warmup(*arguments, 64, grid=None)
     assert arguments[1].item() == 100
+
+
+def test_a_fractional_top_k_is_a_share_of_what_early_pruning_keeps():
+    bench = Bench()
+    pruning = {
+        "early_config_prune": lambda candidates, *_, **__: candidates[:4],
+        "perf_model": lambda BLOCK, **_: -BLOCK,
+        "top_k": 0.5,
+    }
+    kernel = despina.autotune(configs(1, 2, 16, 32, 4, 8, 64), ["n"], pruning, do_bench=bench)
+    kernel(accumulate)[bench.grid](*tensors(), 64)
+    assert bench.blocks == [32, 16]
+
+
+def test_a_subclass_times_each_config_itself(device):
+    kernel = despina.autotune(configs(), ["n"])(accumulate)
+    arguments, meta = tensors(device), {"grid": Bench().grid, "warmup": False}
+    kernel.nargs = named = dict(zip(kernel.arg_names, arguments, strict=False))
+    median, low, high = kernel._bench(*arguments, config=configs(32)[0], n=64, **meta)
+    assert 0 < low <= median <= high < math.inf
+    assert kernel._bench(*arguments, config=configs(128)[0], n=64, **meta) == [math.inf] * 3
+    assert all(torch.equal(a.cpu(), b) for a, b in zip(arguments, tensors(), strict=True))
+    assert kernel.nargs is named
+
+
+def test_a_subclass_that_replaces_the_timing_is_asked(device):
+    class Sloppy(despina.runtime.Autotuner):
+        def _bench(self, *args, config, **meta):
+            assert self.nargs["x"] is args[0]
+            self.fn.run(*args, **meta, **config.all_kwargs())
+            return [abs(config.kwargs["BLOCK"] - 32)] * 3
+
+    x, total, scratch = tensors(device)
+    Sloppy(accumulate, accumulate.arg_names, configs(), ["n"], None, None)[Bench().grid](
+        x, total, scratch, 64
+    )
+    assert (total.item(), scratch.tolist()) == (164, [32, 32, 0, 0])
+
+
+def test_a_listener_hears_of_each_search_and_each_recollection(cache, monkeypatch):
+    heard, bench = [], Bench()
+    monkeypatch.setenv("DESPINA_CACHE_AUTOTUNING", "1")
+    monkeypatch.setattr(despina.knobs.autotuning, "listener", lambda **facts: heard.append(facts))
+    kernel = despina.autotune(configs(16, 32, 128), ["n"], do_bench=bench)(accumulate)
+    for _ in range(2):
+        kernel.cache.clear()
+        kernel[bench.grid](*tensors(), 64)
+        kernel[bench.grid](*tensors(), 64)
+    despina.autotune(configs(32), ["n"])(accumulate)[bench.grid](*tensors(), 64)
+    searched, recalled = heard
+    assert searched == recalled | {"duration": kernel.bench_time, "cache_hit": False}
+    assert recalled == {
+        "fn": accumulate,
+        "key": next(iter(kernel.cache)),
+        "best_config": configs(32)[0],
+        "configs_timings": dict(
+            zip(kernel.configs, ([16] * 3, [0] * 3, [math.inf] * 3), strict=True)
+        ),
+        "duration": None,
+        "cache_hit": True,
+    }

@@ -63,6 +63,8 @@ def test_a_tensor_with_no_memory_is_refused(kind):
         message = rf"test_unusual_tensors.py:\d+: argument '{name}' .* has no memory.*{advice}"
         with pytest.raises(ValueError, match=message):
             copy[(1,)](*pair, 4)
+        with pytest.raises(ValueError, match=message):
+            despina.autotune([despina.Config({"n": n}) for n in (2, 4)], [])(copy)[(1,)](*pair)
 
 
 def test_a_batched_tensor_is_refused():

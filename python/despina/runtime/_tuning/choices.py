@@ -1,7 +1,7 @@
 """Tuning choices on disk.
 
 Unlike a binary, a choice outlives the release that made it. So nothing of Despina's own build
-enters its key, and a change to a key or a record needs a new format and a migration.
+enters its key, and a change to a key or to a field needs a new format and a migration.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 from despina import _C
 from despina.runtime._tensors import HOST
@@ -31,11 +31,19 @@ def key_for(work: tuple[Any, ...], device: int) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=_KEY_BYTES).hexdigest()
 
 
-def load(key: str) -> int | None:
-    """The place of the chosen config among those that were tried."""
+class Record(NamedTuple):
+    """Configs are known by their places among those that were tried."""
+
+    choice: int
+    #: Only for reports. A record need not have them.
+    timings: list[tuple[int, list[float]]]
+
+
+def load(key: str) -> Record | None:
     stored = _C.cache_load(key)
-    return int(json.loads(stored)["choice"]) if stored else None
+    fields = json.loads(stored) if stored else None
+    return Record(int(fields["choice"]), fields.get("timings", [])) if fields else None
 
 
-def store(key: str, choice: int) -> None:
-    _C.cache_store(key, json.dumps({"format": _FORMAT, "choice": choice}).encode())
+def store(key: str, record: Record) -> None:
+    _C.cache_store(key, json.dumps({"format": _FORMAT, **record._asdict()}).encode())

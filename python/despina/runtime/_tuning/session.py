@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 import os
+import statistics
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from despina import _C
+from despina import _C, knobs
 from despina.compiler._kernel import CompiledKernel, compiling_in_background, show_warnings
 from despina.compiler.errors import CompileTimeAssertionFailure
 from despina.runtime import _tensors
 from despina.runtime._messages import at_caller
 from despina.runtime._tuning import choices
+from despina.runtime._tuning.copies import Copies, await_pending_copies
+from despina.runtime._tuning.regions import Unsafe
 from despina.runtime._tuning.search import find_fastest
-from despina.runtime._tuning.snapshot import Snapshot, Unrestorable
 from despina.runtime._tuning.timer import Run, Timer
-from despina.runtime.autotuner import Autotuner, Config, _innermost
+from despina.runtime._tuning.trials import Candidate, Trials
+from despina.runtime.autotuner import _STOCK_BENCH, Autotuner, Config, _innermost
 from despina.runtime.errors import OutOfResources, PTXASError
 from despina.runtime.jit import _dependencies
 
@@ -30,15 +32,18 @@ from despina.runtime.jit import _dependencies
 _UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
 _GPU_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 _QUIET_SECONDS = 2.0
+#: A timing is a config's milliseconds at these quantiles, as Triton's is.
+_QUANTILES = (0.5, 0.2, 0.8)
+_NEVER = [math.inf] * len(_QUANTILES)
+#: What every config gets where none is timed, so that the first is the least.
+_UNTIMED = [1.0] * len(_QUANTILES)
+_CAPTURING = "while a CUDA graph is captured"
+
+_Ranking = list[tuple[Config, list[float]]]
 
 # Two searches at once would spoil each other's times.
 _searching = threading.RLock()
 os.register_at_fork(after_in_child=_searching._at_fork_reinit)  # type: ignore[attr-defined]
-
-
-class _Candidate(NamedTuple):
-    config: Config
-    kernel: Any
 
 
 def tune(
@@ -54,14 +59,17 @@ def tune(
     with _searching:
         if key in tuner.cache:  # another thread has just chosen
             return tuner.cache[key]
-        session = _Session(tuner, grid, args, kwargs)
+        session = _Session(tuner, grid, args, kwargs, device)
+        for name, value in session.named.items():
+            for tensor in () if warmup else _tensors.tensors_in([value]):
+                _tensors.require_memory(tensor, name, session.name)
         if len(session.configs) > 1 and (warmup or _is_capturing(device)):
-            excuse = None if warmup else "while a CUDA graph is captured"
-            return session.recall(key, device) or session.stand_in(excuse)
-        config = tuner.cache[key] = session.choose(key, device)
+            return session.recall(key) or session.stand_in(None if warmup else _CAPTURING)
+        config = tuner.cache[key] = session.choose(key)
         if not warmup:
             named = tuner._named(config, args, kwargs)
-            session.zero(named)
+            await_pending_copies(map(named.get, tuner.reset_to_zero), device)
+            session.trials.zero(named)
             tuner.pre_hook(named, reset_only=True)
         return config
 
@@ -70,10 +78,47 @@ def compile_all(
     tuner: Autotuner, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> list[Any]:
     with _searching:
-        session = _Session(tuner, grid, args, kwargs)
-        kernels = [candidate.kernel for candidate in session.candidates(load=False)]
+        session = _Session(tuner, grid, args, kwargs, _device_of(tuner, args, kwargs))
+        kernels = [each.kernel for each in session.ready(session.start_all(), load=False)]
         session.require_any(kernels)
         return kernels
+
+
+def compile_one(
+    tuner: Autotuner, config: Config, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    return Trials(tuner, grid, args, kwargs, _device_of(tuner, args, kwargs)).compile(config).kernel
+
+
+def time_one(
+    tuner: Autotuner,
+    config: Config,
+    grid: Any,
+    warmup: bool,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+) -> Any:
+    """A config's timing, for a subclass that makes its own choice."""
+    with _searching:
+        session = _Session(tuner, grid, args, kwargs, _device_of(tuner, args, kwargs), [config])
+        if not session.fits(config):
+            return list(_NEVER)
+        if warmup or session.has_no_clock():
+            return list(_UNTIMED)
+        try:
+            return session.time_alone(config)
+        except Unsafe as reason:
+            session.warn(f"because {reason}")
+            return list(_UNTIMED)
+
+
+def _device_of(tuner: Autotuner, args: Sequence[Any], kwargs: dict[str, Any]) -> int:
+    return _innermost(tuner)._binder.tuning_key([], tuple(args), kwargs)[1]
+
+
+def _as_timing(taken: Any) -> list[float]:
+    """The user's `do_bench` may give one number."""
+    return list(map(float, taken if isinstance(taken, Sequence) else [taken] * len(_QUANTILES)))
 
 
 def _is_capturing(device: int) -> bool:
@@ -93,58 +138,78 @@ def _differ_only_on_gpu(first: Config, second: Config) -> bool:
 
 class _Session:
     def __init__(
-        self, tuner: Autotuner, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
+        self,
+        tuner: Autotuner,
+        grid: Any,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        device: int,
+        configs: list[Config] | None = None,
     ) -> None:
         self.tuner = tuner
         self.name = tuner.base_fn.__name__
-        self.grid = grid
         self.args = args
-        self.kwargs = kwargs
+        #: As Triton's autotuner hands them on.
+        self.keywords = {**kwargs, "grid": grid, "warmup": False}
+        self.device = device
         self.named = {**dict(zip(tuner.arg_names, args, strict=False)), **kwargs}
+        self.trials = Trials(tuner, grid, args, kwargs, device)
         self.skipped: list[tuple[Config, Exception]] = []
-        #: The errors that the post-hook has been given.
-        self.told: list[Exception] = []
         self.ignores_gpu_options = False
-        self.snapshot = Snapshot()
         self.started = time.monotonic()
-        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-        try:
-            self.configs = tuner.prune_configs({**kwargs, "grid": grid, "warmup": False})
-        finally:
-            tuner.nargs = None
+        with self.showing(args):
+            self.configs = configs or tuner.prune_configs(dict(self.keywords))
 
-    def choose(self, key: tuple[Any, ...], device: int) -> Config:
+    @contextlib.contextmanager
+    def showing(self, args: Sequence[Any]) -> Iterator[None]:
+        """A subclass's methods find the positional arguments in `nargs`."""
+        earlier = self.tuner.nargs
+        self.tuner.nargs = dict(zip(self.tuner.arg_names, args, strict=False))
+        try:
+            yield
+        finally:
+            self.tuner.nargs = earlier
+
+    def choose(self, key: tuple[Any, ...]) -> Config:
         if len(self.configs) == 1:
             return self.configs[0]
-        if device == _tensors.HOST and self.tuner._do_bench is None:
+        if self.device == _tensors.HOST and self.tuner._do_bench is None and self.has_stock_bench:
             self.ignores_gpu_options = True
             are_alike = all(_differ_only_on_gpu(self.configs[0], each) for each in self.configs)
-            # The evaluator's and the simulator's times say nothing about any real machine.
-            if are_alike or not self.runs_natively():
+            if are_alike or self.has_no_clock():
                 return self.first_that_fits()
-        if config := self.recall(key, device):
-            self.report(key, config, "remembered from an earlier run", [])
+        if config := self.recall(key):
             return config
 
         try:
-            ranking = self.search(device)
-        except Unrestorable as kind:
-            return self.stand_in(f"because trials could not restore a {kind}")
-        self.tuner.bench_time = time.monotonic() - self.started
-        with contextlib.suppress(TypeError):  # a config holds something unhashable
-            unfit = {config: math.inf for config, _ in self.skipped}
-            self.tuner.configs_timings = unfit | dict(ranking)
+            ranking = self.search()
+        except Unsafe as reason:
+            return self.stand_in(f"because {reason}")
+        duration = self.tuner.bench_time = time.monotonic() - self.started
         config = ranking[0][0]
-        self.report(key, config, f"in {self.tuner.bench_time:.2f} s", ranking)
-        self.remember(key, device, config)
+        ranking += [(unfit, list(_NEVER)) for unfit, _ in self.skipped]
+        self.remember(key, config, ranking)
+        self.report(key, config, ranking, duration)
         return config
+
+    @property
+    def has_stock_bench(self) -> bool:
+        return getattr(self.tuner._bench, "__func__", None) is _STOCK_BENCH
+
+    def has_no_clock(self) -> bool:
+        """The evaluator's and the simulator's times say nothing about any real machine."""
+        is_on_host = self.device == _tensors.HOST
+        return is_on_host and self.tuner._do_bench is None and not self.runs_natively()
 
     def stand_in(self, excuse: str | None) -> Config:
         """A config for a call that cannot be timed."""
         if excuse:
-            problem = f"kernel '{self.name}' cannot be tuned {excuse}"
-            warnings.warn(f"{problem}, so it gets its first config", RuntimeWarning, stacklevel=2)
+            self.warn(excuse)
         return self.first_that_fits()
+
+    def warn(self, excuse: str) -> None:
+        problem = f"kernel '{self.name}' cannot be tuned {excuse}, so it gets its first config"
+        warnings.warn(at_caller(problem), RuntimeWarning, stacklevel=2)
 
     def first_that_fits(self) -> Config:
         config = next((config for config in self.configs if self.fits(config)), None)
@@ -165,28 +230,25 @@ class _Session:
         except _UNFIT as error:
             self.skipped.append((config, error))
 
-    def compile(self, config: Config) -> Any:
-        return self.tuner._run_config(config, self.grid, True, self.args, self.kwargs)
-
     def runs_natively(self) -> bool:
         """Even on the native back end, a kernel with inline PTX does not."""
         if not _C.target_for(_tensors.HOST).processor:
             return False
         with compiling_in_background(), contextlib.suppress(*_UNFIT):
-            kernel = self.compile(self.configs[0])
+            kernel = self.trials.compile(self.configs[0]).kernel
             return not isinstance(kernel, CompiledKernel) or kernel._native.is_host_code
         return True
 
     def fits(self, config: Config) -> bool:
         with self.skipping_unfit(config):
-            if isinstance(kernel := self.compile(config), CompiledKernel):
+            if isinstance(kernel := self.trials.compile(config).kernel, CompiledKernel):
                 kernel._init_handles()
             return True
         return False
 
-    def candidates(self, load: bool = True) -> Iterator[_Candidate]:
-        """Starts every config compiling, then yields each one that fits as it becomes ready."""
-        started: list[_Candidate] = []
+    def start_all(self) -> list[Candidate]:
+        """Runs the frontend for every config, and leaves the rest to the compiling threads."""
+        started: list[Candidate] = []
         with compiling_in_background():
             for config in self.configs:
                 if self.ignores_gpu_options and any(
@@ -194,7 +256,11 @@ class _Session:
                 ):
                     continue
                 with self.skipping_unfit(config):
-                    started.append(_Candidate(config, self.compile(config)))
+                    started.append(self.trials.compile(config))
+        return started
+
+    def ready(self, started: list[Candidate], load: bool = True) -> Iterator[Candidate]:
+        """Yields each one that fits, as its compilation ends."""
         for done, candidate in enumerate(started):
             self.show_progress(f"config {done + 1} of {len(started)}")
             with self.skipping_unfit(candidate.config):
@@ -206,122 +272,85 @@ class _Session:
 
     # Timing
 
-    def search(self, device: int) -> list[tuple[Config, Any]]:
-        """Each config that fits, with its time, the fastest first."""
-        tuner = self.tuner
-        named_by_user = self.arguments(tuner.restore_value, "restore_value", self.named)
-        has_hooks = tuner.user_defined_pre_hook or tuner.user_defined_post_hook
+    def search(self) -> _Ranking:
+        """Each config that fits, with its timing, the fastest first."""
+        started = self.start_all()
+        self.require_any(started)
         try:
-            # There is no telling what a hook changes.
-            if has_hooks or any(config.pre_hook for config in self.configs):
-                self.snapshot.save(self.named.values())
-            self.snapshot.save(self.arguments(tuner.reset_to_zero, "reset_to_zero", self.named))
-            self.snapshot.save(named_by_user)
-            self.snapshot.keep_fresh(named_by_user, named_by_user)
-            ranking = self.time_with_do_bench() if tuner._do_bench else self.time_on(device)
-            self.tell_hooks_of_skips()
+            with self.trials.copies_for(started, has_hooks=not self.has_stock_bench) as copies:
+                is_own = self.has_stock_bench and not self.tuner._do_bench
+                ranking = (self.race if is_own else self.time_in_turn)(self.ready(started), copies)
+                for config, error in self.skipped:
+                    self.trials.tell_hooks(config, error, copies)
         finally:
-            self.snapshot.restore_all()
             self.show_progress(None)
         self.require_any(ranking)
         return ranking
 
-    def tell_hooks_of_skips(self) -> None:
-        """To the user's hooks, a config that does not fit is a trial that failed."""
-        for config, error in self.skipped:
-            if not any(error is told for told in self.told):
-                named = self.tuner._named(config, self.args, self.kwargs)
-                self.tuner.pre_hook(named)
-                self.tuner.post_hook(named, exception=error)
+    def race(self, candidates: Iterator[Candidate], copies: Copies) -> _Ranking:
+        timer = Timer(self.device)
 
-    def protected_candidates(self) -> Iterator[_Candidate]:
-        for candidate in self.candidates():
-            read = written = list(self.named.values())
-            if isinstance(candidate.kernel, CompiledKernel):
-                read, written = candidate.kernel._touched(self.named)
-            self.snapshot.save(written)
-            self.snapshot.keep_fresh(read, written)
-            yield candidate
-
-    def time_on(self, device: int) -> list[tuple[Config, Any]]:
-        timer = Timer(device)
-
-        def measure(configs: Sequence[Config]) -> list[float]:
+        def measure(entrants: Sequence[tuple[Config, Run]]) -> list[float]:
             # The general variant is compiled by the first launch that needs it, and may not fit.
-            with self.skipping_unfit(configs[0]):
-                return timer.time([self.trial(config) for config in configs])
-            return [math.inf] * len(configs)
+            with self.skipping_unfit(entrants[0][0]):
+                return timer.time([run for _, run in entrants])
+            return [math.inf] * len(entrants)
 
-        return find_fastest((config for config, _ in self.protected_candidates()), measure)
+        entrants = ((each.config, self.trials.run(each, copies)) for each in candidates)
+        return [(config, _as_timing(ms)) for (config, _), ms in find_fastest(entrants, measure)]
 
-    def time_with_do_bench(self) -> list[tuple[Config, Any]]:
-        def perform(trial: Run) -> None:
-            trial.before()
-            trial.work()
-            trial.after()
-
+    def time_in_turn(self, candidates: Iterator[Candidate], copies: Copies) -> _Ranking:
+        """By the user's `do_bench`, or by a subclass's `_bench`."""
         timings = []
-        for config, _ in self.protected_candidates():
-            with self.skipping_unfit(config):
-                call = functools.partial(perform, self.trial(config))
-                timings.append((config, self.tuner.do_bench(call, quantiles=(0.5, 0.2, 0.8))))
+        for candidate in candidates:
+            with self.skipping_unfit(candidate.config):
+                if self.has_stock_bench:
+                    taken = self.time_run(self.trials.run(candidate, copies))
+                else:
+                    copies.refresh()
+                    args, keywords = copies.of(self.args), copies.of(self.keywords)
+                    with self.showing(args):
+                        taken = self.tuner._bench(*args, config=candidate.config, **keywords)
+                timings.append((candidate.config, _as_timing(taken)))
         return sorted(timings, key=lambda timing: timing[1])
 
-    def trial(self, config: Config) -> Run:
-        tuner = self.tuner
-        named = tuner._named(config, self.args, self.kwargs)
-        keywords = {**self.kwargs, **config.all_kwargs(), "grid": self.grid, "warmup": False}
+    def time_alone(self, config: Config) -> Any:
+        if _is_capturing(self.device):
+            raise Unsafe("a CUDA graph is being captured")
+        candidate = self.trials.compile(config)
+        with self.skipping_unfit(config), self.trials.copies_for([candidate], False) as copies:
+            return self.time_run(self.trials.run(candidate, copies))
+        return list(_NEVER)
 
-        def before() -> None:
-            self.snapshot.restore_inputs()
-            self.zero(named)
-            if config.pre_hook:
-                config.pre_hook(named)
-            tuner.pre_hook(named)
-
-        def work() -> None:
-            try:
-                tuner.fn.run(*self.args, **keywords)
-            except Exception as error:
-                self.told.append(error)
-                tuner.post_hook(named, exception=error)
-                raise
-
-        return Run(work, before, lambda: tuner.post_hook(named, exception=None))
-
-    def zero(self, named: dict[str, Any]) -> None:
-        targets = self.arguments(self.tuner.reset_to_zero, "reset_to_zero", named)
-        for tensor in _tensors.tensors_in(targets):
-            getattr(tensor, "data", tensor).zero_()
-
-    def arguments(self, names: Sequence[str], option: str, named: dict[str, Any]) -> list[Any]:
-        for name in names:
-            if name not in self.tuner.arg_names:
-                problem = f"{option} names '{name}', which is no parameter of kernel '{self.name}'"
-                raise ValueError(at_caller(problem))
-        return [named.get(name) for name in names]
+    def time_run(self, run: Run) -> Any:
+        if self.tuner._do_bench:
+            return self.tuner.do_bench(run.perform, quantiles=_QUANTILES)
+        deciles = statistics.quantiles(Timer(self.device).sample(run), n=10, method="inclusive")
+        return [deciles[round(10 * quantile) - 1] for quantile in _QUANTILES]
 
     # Remembering
 
-    def disk_key(self, key: tuple[Any, ...], device: int) -> str:
+    def disk_key(self, key: tuple[Any, ...]) -> str:
         """Goes beyond the user's key: a choice that is kept for good must be for like work."""
         function = _innermost(self.tuner)
         constants = [self.named.get(p.name) for p in function.params if p.is_constexpr]
         spans = map(_tensors.span, _tensors.tensors_in(self.named.values()))
         magnitudes = [(end - begin).bit_length() for begin, end in spans]
         source = list(_dependencies(function, set(), library=False))
-        return choices.key_for((source, key, constants, magnitudes, self.configs), device)
+        return choices.key_for((source, key, constants, magnitudes, self.configs), self.device)
 
-    def recall(self, key: tuple[Any, ...], device: int) -> Config | None:
-        if not _C.settings().cache_autotuning:
+    def recall(self, key: tuple[Any, ...]) -> Config | None:
+        stored = choices.load(self.disk_key(key)) if _C.settings().cache_autotuning else None
+        if stored is None or not self.fits(config := self.configs[stored.choice]):
             return None
-        choice = choices.load(self.disk_key(key, device))
-        config = None if choice is None else self.configs[choice]
-        return config if config and self.fits(config) else None
+        self.report(key, config, [(self.configs[n], times) for n, times in stored.timings], None)
+        return config
 
-    def remember(self, key: tuple[Any, ...], device: int, config: Config) -> None:
+    def remember(self, key: tuple[Any, ...], config: Config, ranking: _Ranking) -> None:
         if _C.settings().cache_autotuning:
-            choices.store(self.disk_key(key, device), self.configs.index(config))
+            places = {id(each): place for place, each in enumerate(self.configs)}
+            timings = [(places[id(each)], times) for each, times in ranking]
+            choices.store(self.disk_key(key), choices.Record(places[id(config)], timings))
             show_warnings()
 
     # Reporting
@@ -334,14 +363,28 @@ class _Session:
             print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
     def report(
-        self, key: tuple[Any, ...], choice: Config, how: str, ranking: list[tuple[Config, Any]]
+        self, key: tuple[Any, ...], choice: Config, ranking: _Ranking, duration: float | None
     ) -> None:
+        """`duration` is None for a choice that was remembered."""
+        timings = {}
+        with contextlib.suppress(TypeError):  # a config holds something unhashable
+            timings = self.tuner.configs_timings = dict(ranking)
+        if listener := knobs.autotuning.listener:
+            listener(
+                fn=_innermost(self.tuner),
+                key=key,
+                best_config=choice,
+                configs_timings=timings,
+                duration=duration,
+                cache_hit=duration is None,
+            )
         if not _C.settings().print_autotuning:
             return
+        how = "remembered from an earlier run" if duration is None else f"in {duration:.2f} s"
         lines = [f"Despina tuned {self.name} for {key}, {how}: {choice}"]
-        for config, taken in ranking:
-            median = taken[0] if isinstance(taken, Sequence) else taken
-            lines.append(f"  {median * 1e3:10.2f} us  {config}")
+        for config, (median, *_) in ranking:
+            if duration is not None and median < math.inf:
+                lines.append(f"  {median * 1e3:10.2f} us  {config}")
         for config, error in self.skipped:
             lines.append(f"  {'skipped':>13}  {config}: {str(error).partition(os.linesep)[0]}")
         print("\n".join(lines), flush=True)

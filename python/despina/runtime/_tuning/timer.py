@@ -15,6 +15,9 @@ from despina.runtime._tensors import HOST
 _EVICTION_FACTOR = 4
 #: Evictions queued ahead of a batch, about 70 microseconds each, for the host to get a lead.
 _HEAD_STARTS = (4, 32, 128)
+#: A sample takes about this long, within these bounds on its runs.
+_SAMPLE_MS = 10.0
+_SAMPLE_RUNS = (3, 25)
 
 
 class Run(NamedTuple):
@@ -23,6 +26,11 @@ class Run(NamedTuple):
     work: Callable[[], object]
     before: Callable[[], object] = lambda: None
     after: Callable[[], object] = lambda: None
+
+    def perform(self) -> None:
+        self.before()
+        self.work()
+        self.after()
 
 
 class Timer:
@@ -52,6 +60,12 @@ class Timer:
                 if late <= len(runs) // 4 or self._lead + 1 == len(_HEAD_STARTS):
                     return times
                 self._lead += 1
+
+    def sample(self, run: Run) -> list[float]:
+        """Enough times of one run to compare it with another that is timed apart."""
+        estimate = min(self.time([run] * 2))  # the very first run pays for loading the code
+        least, most = _SAMPLE_RUNS
+        return self.time([run] * max(least, round(_SAMPLE_MS / max(estimate, _SAMPLE_MS / most))))
 
     def _time_on_card(self, runs: Sequence[Run]) -> tuple[list[float], int]:
         """Also counts the runs that the card had to wait for, whose times are too long."""
