@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import aliasing_programs as programs
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend, EagerAndRecordGraphs
@@ -120,10 +121,7 @@ def test_strides_tuples_heuristics_and_constants(device, compiler):
 
 @despina.jit
 def switched(a, b, c, TARGET: tl.constexpr):
-    if TARGET == "loaded":
-        tl.store(tl.load(a).to(tl.int64).to(tl.pointer_type(tl.float32)), 1.0, mask=tl.load(b) < 0)
-    else:
-        tl.store(a if TARGET == "a" else c, tl.load(b))
+    tl.store(a if TARGET == "a" else c, tl.load(b))
 
 
 @pytest.mark.backends("reference")
@@ -132,7 +130,6 @@ def switched(a, b, c, TARGET: tl.constexpr):
     [
         (["c"], {}, "c"),
         (["a", "c"], {}, "ac"),
-        (["loaded"], {}, "abc"),
         (["a"], {"reset_to_zero": ["b"]}, "ab"),
         (["a"], {"pre_hook": lambda arguments, reset_only=False: None}, "abc"),
     ],
@@ -218,3 +215,17 @@ def test_a_write_that_the_graph_does_not_know_is_an_error(device, monkeypatch):
         compiled(x)
     torch.compiler.reset()
     assert compiled(x).item() == 6
+
+
+@pytest.mark.parametrize("program", programs.ON_VIEWS)
+def test_writes_through_views(device, compiler, program):
+    programs.check(program, torch.compile(program, backend=compiler, fullgraph=True), device)
+
+
+@pytest.mark.backends("native", "cuda")
+@pytest.mark.parametrize("program", programs.THROUGH_POINTERS)
+def test_a_kernel_that_may_touch_anything_runs_between_graphs(device, compiler, program):
+    programs.check(program, torch.compile(program, backend=compiler), device)
+    torch.compiler.reset()
+    with pytest.raises(RuntimeError, match="a graph cannot know which tensors it touches"):
+        programs.check(program, torch.compile(program, backend=compiler, fullgraph=True), device)

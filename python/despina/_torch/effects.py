@@ -11,12 +11,19 @@ from despina.compiler._options import Options
 from despina.compiler._source import ASTSource, Leaf, Path
 from despina.compiler.errors import CompileTimeAssertionFailure
 
+OPAQUE = (
+    "goes through a pointer that it loads or computes, so a graph cannot know which tensors it "
+    "touches. Launch it outside the graph, or in a torch.library.custom_op that takes those tensors"
+)
+
 
 class Effects(NamedTuple):
     """The paths of the arguments through which memory may be read, and written."""
 
     read: set[Path]
     written: set[Path]
+    #: It goes through a pointer that it loads or computes, so may touch what is no argument.
+    is_opaque: bool
 
     @classmethod
     def of(cls, leaves: Sequence[Leaf], numbered: Sequence[Any]) -> Effects:
@@ -28,6 +35,7 @@ class Effects(NamedTuple):
         return cls(
             tensors if reads_unknown else {owners[number] for number in read},
             tensors if writes_unknown else {owners[number] for number in written},
+            reads_unknown or writes_unknown,
         )
 
 
@@ -45,4 +53,5 @@ def effects_of(variants: Iterable[tuple[ASTSource, Options]], target: _C.Target)
     return Effects(
         {path for each in found for path in each.read},
         {path for each in found for path in each.written},
+        any(each.is_opaque for each in found),
     )

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from despina._torch.effects import Effects
-
 if TYPE_CHECKING:
     from despina.compiler._kernel import CompiledKernel
 
@@ -20,26 +18,8 @@ def fit(kernel: CompiledKernel) -> CompiledKernel:
     tuner: Any = function.__globals__.get(function.__name__)
     if not hasattr(tuner, "inductor_meta"):
         return kernel
-    if getattr(tuner, "custom_kernel", False):
-        _protect_from_trials(tuner, kernel)
     keeps_cubin = kernel._target.is_card and tuner.inductor_meta.get("store_cubin")
     return _with_plain_convention(kernel) if keeps_cubin else kernel
-
-
-def _protect_from_trials(tuner: Any, kernel: CompiledKernel) -> None:
-    """Has Inductor time a user's kernel on copies of the tensors that it both reads and writes.
-
-    A kernel that relies on Despina's own autotuner for that has no `restore_value`.
-    """
-    effects = Effects.of(kernel._leaves, kernel._native.effects)
-    updated = effects.read & effects.written
-    names = [
-        kernel.src.fn.arg_names[leaf.path[0]]
-        for leaf in kernel._leaves
-        if leaf.path in updated and leaf.type.startswith("*")
-    ]
-    known = [*tuner.mutated_arg_names, *tuner.reset_to_zero_arg_names]
-    tuner.mutated_arg_names = [*tuner.mutated_arg_names, *(n for n in names if n not in known)]
 
 
 def _with_plain_convention(kernel: CompiledKernel) -> CompiledKernel:

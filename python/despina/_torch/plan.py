@@ -1,7 +1,8 @@
 """`torch.ops.despina.launch`: a launch as a node of PyTorch's graphs, when Despina is not `triton`.
 
 The operator gets a launch's tensors, integers and grids. All the rest is fixed when the launch is
-traced, and is kept in this process as a plan, which the node names.
+traced, and is kept in this process as a plan, which the node names. It decomposes into
+`launch_on_bases`, which has whole tensors in the place of the views that `bases.py` finds.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 import torch
 
 from despina import _C
+from despina._torch.bases import offset_in, remember_bases, shared_bases
 from despina._torch.effects import Effects, effects_of
 from despina.compiler import _options
 from despina.compiler._kernel import CompiledKernel
@@ -45,6 +47,7 @@ class _Plan(NamedTuple):
     #: For each of the operator's grids, the parameters that the autotuner sets, with their values.
     choices: list[dict[str, Any]]
     is_written: tuple[bool, ...]
+    dtypes: tuple[torch.dtype, ...]
     #: Keeps alive the objects whose ids are in `given`.
     example: dict[str, Any]
 
@@ -72,6 +75,7 @@ def make_plan(
 ) -> tuple[str, tuple[bool, ...]]:
     """The name of a plan, and whether it may write each tensor. Dynamo calls this as it traces.
 
+    The name is empty if the kernel may touch a tensor that is no argument.
     `variants` has the complete arguments under each config, and `tuned` names those that vary.
     """
     kernel = _object(kernel_id)
@@ -83,7 +87,9 @@ def make_plan(
 
     calls = [example(variant) for variant in variants]
     target = _C.target_for(device.index if device.type == "cuda" else HOST)
-    paths = effects_of((_source(function, call) for call in calls), target).written
+    _, paths, is_opaque = effects_of((_source(function, call) for call in calls), target)
+    if is_opaque:
+        return "", ()
     written = {
         number
         for variant in map(dict, variants)
@@ -93,7 +99,7 @@ def make_plan(
     }
     choices = [{name: call[name] for name in tuned} for call in calls]
     is_written = tuple(number in written for number in range(len(tensors)))
-    plan = _Plan(kernel, given, positional, choices, is_written, example(given))
+    plan = _Plan(kernel, given, positional, choices, is_written, tuple(dtypes), example(given))
     return _register(plan), is_written
 
 
@@ -150,12 +156,21 @@ def _register(plan: _Plan) -> str:
     function = _innermost(plan.kernel)
     numbers = range(sys.maxsize)
     arguments = [(key, form[0], _fill(form, numbers, numbers)) for key, form in plan.given]
-    text = repr([function.cache_key, arguments, plan.choices, plan.is_written])
+    text = repr([function.cache_key, arguments, plan.choices, plan.is_written, plan.dtypes])
     stem = f"{function.__name__}-{_C.digest(text)[:16]}"
     for name in (f"{stem}-{number}" for number in itertools.count()):
         if _plans.setdefault(name, plan)[:-1] == plan[:-1]:
             break
     return name
+
+
+def _plan_named(name: str) -> _Plan:
+    if name not in _plans:
+        raise RuntimeError(
+            f"the launch '{name}' was traced in another process. To save a graph that holds "
+            "Despina's kernels, call despina.install_as_triton() before tracing it"
+        )
+    return _plans[name]
 
 
 def _launch(
@@ -165,14 +180,52 @@ def _launch(
     integers: Sequence[int],
     grids: Sequence[int],
 ) -> None:
-    if name not in _plans:
-        raise RuntimeError(
-            f"the launch '{name}' was traced in another process. To save a graph that holds "
-            "Despina's kernels, call despina.install_as_triton() before tracing it"
-        )
-    plan = _plans[name]
+    is_written = _plan_named(name).is_written
     sources = iter(read), iter(written)
-    tensors = [next(sources[is_written]) for is_written in plan.is_written]
+    tensors = {number: next(sources[each]) for number, each in enumerate(is_written)}
+    bases: list[torch.Tensor] = []
+    views: list[int] = []
+    for base, numbers in shared_bases(dict(tensors), [n for n in tensors if is_written[n]]):
+        for number in numbers:
+            view = tensors.pop(number)
+            views += [number, len(bases), offset_in(base, view), view.dim()]
+            views += [*view.shape, *view.stride()]
+        bases.append(base)
+    read = [tensor for number, tensor in tensors.items() if not is_written[number]]
+    written = [tensor for number, tensor in tensors.items() if is_written[number]]
+    torch.ops.despina.launch_on_bases(name, read, written, bases, views, integers, grids)
+
+
+def _views_of(
+    bases: Sequence[torch.Tensor], views: Sequence[int], plan: _Plan
+) -> Iterator[tuple[int, torch.Tensor]]:
+    """Each with its number among the launch's tensors."""
+    fields = iter(views)
+    for number in fields:
+        which, offset, rank = itertools.islice(fields, 3)
+        shape, strides = (list(itertools.islice(fields, rank)) for _ in range(2))
+        base, dtype = bases[which], plan.dtypes[number]
+        offset += int(base.storage_offset()) * base.element_size() // dtype.itemsize
+        view = base.new_empty(0, dtype=dtype)
+        yield number, view.set_(base.untyped_storage(), offset, shape, strides)
+
+
+def _launch_on_bases(
+    name: str,
+    read: Sequence[torch.Tensor],
+    written: Sequence[torch.Tensor],
+    bases: Sequence[torch.Tensor],
+    views: Sequence[int],
+    integers: Sequence[int],
+    grids: Sequence[int],
+) -> None:
+    plan = _plan_named(name)
+    found = dict(_views_of(bases, views, plan)) if views else {}
+    sources = iter(read), iter(written)
+    tensors = [
+        found[number] if number in found else next(sources[is_written])
+        for number, is_written in enumerate(plan.is_written)
+    ]
     values = [(key, _fill(form, tensors, integers)) for key, form in plan.given]
 
     def grid(arguments: dict[str, Any]) -> Sequence[int]:
@@ -187,7 +240,7 @@ def _launch(
     args = [value for _, value in values[: plan.positional]]
     compiled = plan.kernel[grid](*args, **dict(values[plan.positional :]))
     if isinstance(compiled, CompiledKernel) and (name, compiled.hash) not in _confirmed:
-        _confirm_writes(compiled, dict(values), written)
+        _confirm_writes(compiled, dict(values), [*written, *found.values()])
         _confirmed.add((name, compiled.hash))
 
 
@@ -214,7 +267,14 @@ _library.define(
     "launch(str plan, Tensor[] read, Tensor(a!)[] written, SymInt[] ints, SymInt[] grids) -> ()",
     tags=[torch.Tag.needs_exact_strides],
 )
-_library.impl("launch", _launch, "CompositeExplicitAutograd")
-# As in eager mode, autograd does not see a launch.
-_library.impl("launch", torch.library.fallthrough_kernel, "Autograd")
-torch.library.register_fake("despina::launch", lambda *arguments: None, lib=_library)
+_library.impl("launch", _launch, "CompositeImplicitAutograd")
+_library.define(
+    "launch_on_bases(str plan, Tensor[] read, Tensor(a!)[] written, Tensor(b!)[] bases, "
+    "SymInt[] views, SymInt[] ints, SymInt[] grids) -> ()",
+    tags=[torch.Tag.needs_exact_strides],
+)
+_library.impl("launch_on_bases", _launch_on_bases, "CompositeExplicitAutograd")
+# As in eager mode, autograd does not differentiate a launch.
+_library.impl("launch_on_bases", torch.library.fallthrough_kernel, "Autograd")
+torch.library.register_fake("despina::launch_on_bases", lambda *arguments: None, lib=_library)
+remember_bases(torch._subclasses.functional_tensor)

@@ -87,7 +87,7 @@ class Summary:
     """The module that `make_ir` returns."""
 
     def __init__(self, source: ASTSource, target: _C.Target) -> None:
-        effects = effects_of(_variants(source), target)
+        self.effects = effects = effects_of(_variants(source), target)
         slots = {index: [_Node() for _ in range(count)] for index, count in _slot_counts(source)}
         body = _Block([slot for group in slots.values() for slot in group])
 

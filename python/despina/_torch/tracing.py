@@ -15,6 +15,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from despina import _C
 from despina._source import SourceFunction
+from despina._torch.effects import OPAQUE
 from despina._torch.plan import Form, Forms, make_plan, prepare
 from despina.language import constexpr, dtype
 from despina.language._functions import ConstexprFunction
@@ -40,6 +41,11 @@ def traced_launcher(kernel: Any, grid: Any) -> Callable[..., Any]:
     "kernels, whose arguments are tensors, numbers, strings, dtypes, kernels or plain tuples"
 )
 def _launch_outside_graph(kernel: Any, grid: Any, args: Any, kwargs: Any) -> Any:
+    return _C.Launchable.__getitem__(kernel, grid)(*args, **kwargs)
+
+
+@torch.compiler.disable(reason=f"The kernel {OPAQUE}")  # type: ignore[untyped-decorator, no-untyped-call]
+def _launch_opaque(kernel: Any, grid: Any, args: Any, kwargs: Any) -> Any:
     return _C.Launchable.__getitem__(kernel, grid)(*args, **kwargs)
 
 
@@ -124,6 +130,8 @@ def _trace(
         tuple([tensor.dtype for tensor in tensors]),
         cards[0] if cards else tensors[0].device,
     )
+    if not plan:
+        return _launch_opaque(kernel, grid, args, kwargs)  # type: ignore[no-any-return]
     read = [tensor for number, tensor in enumerate(tensors) if not is_written[number]]
     written = [tensor for number, tensor in enumerate(tensors) if is_written[number]]
     with torch.no_grad():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import inspect
 import os
@@ -11,12 +12,23 @@ from collections.abc import Callable
 from typing import Any
 
 from despina import _C, _alias
+from despina._torch.imports import after_import
+from despina._torch.releases import release_of, shortfall
 from despina.runtime.autotuner import Autotuner, Heuristics
 from despina.runtime.jit import JITFunction, KernelInterface
 
 _DYNAMO = "torch._dynamo"
 _WORKERS_PATH = "TORCH_CUSTOM_PYTHONPATH"
 _subscript = _C.Launchable.__getitem__
+#: Under the alias, each of these modules of PyTorch's is given to a function in this package.
+_ADAPTERS = {
+    "torch._dynamo.variables.functions": "dynamo.break_at_opaque_launches",
+    "torch._subclasses.functional_tensor": "bases.remember_bases",
+    "torch._higher_order_ops.triton_kernel_wrap": "views.launch_on_bases",
+    "torch._inductor.codegen.wrapper": "scalars.type_as_launched",
+    "torch._inductor.runtime.triton_heuristics": "trials.time_on_copies",
+    "torch._inductor.compile_worker.subproc_pool": "workers.stop_before_exit",
+}
 
 
 def watch_for_dynamo() -> None:
@@ -40,8 +52,32 @@ def _prepare() -> None:
     # Under the alias Dynamo knows the kernels' classes. It may be the first to import `triton`.
     if _alias._PATH not in sys.path:
         _make_traceable()
-    elif getattr(sys.modules.get("torch"), "__version__", "") >= "2.12":
-        _keep_alias_first_in_workers()
+    elif shortfall(_version()):
+        after_import("torch._dynamo.convert_frame", _refuse_to_compile)
+    else:
+        for name, adapter in _ADAPTERS.items():
+            after_import(name, functools.partial(_adapt, adapter))
+        if release_of(_version()) >= (2, 12):
+            _keep_alias_first_in_workers()
+
+
+def _version() -> str:
+    return str(importlib.import_module("torch.version").__version__)
+
+
+@functools.cache
+def _adapt(adapter: str, module: Any) -> None:
+    home, _, function = adapter.partition(".")
+    getattr(importlib.import_module(f"despina._torch.{home}"), function)(module)
+
+
+def _refuse_to_compile(convert_frame: Any) -> None:
+    """Much imports Dynamo and never compiles, an optimiser for one."""
+
+    def refuse(*args: object, **kwargs: object) -> None:
+        raise RuntimeError(shortfall(_version()))
+
+    convert_frame._compile = refuse
 
 
 def _keep_alias_first_in_workers() -> None:

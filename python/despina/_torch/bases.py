@@ -1,0 +1,67 @@
+"""Finds the arguments that a graph must be given as parts of a whole tensor.
+
+A graph treats each written argument as a tensor of its own, which it may copy and later put back.
+That is wrong for a view that the kernel runs past, and for two arguments that share memory.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, TypeVar
+
+_Key = TypeVar("_Key")
+_BASES = "_despina_bases"
+
+
+@functools.cache
+def remember_bases(functional: Any) -> None:
+    """`functional` is PyTorch's module. A `_base` is lost by `detach`, and under `triton_op`."""
+    create = functional.FunctionalTensor.__new__
+
+    def new(cls: type, elem: Any, mode: Any, *args: Any, **kwargs: Any) -> Any:
+        tensor = create(cls, elem, mode, *args, **kwargs)
+        if tensor.layout is functional.torch.strided:
+            bases = vars(mode).setdefault(_BASES, {})
+            bases.setdefault(_storage_of(tensor), tensor)  # a base is made before any view of it
+            setattr(tensor, _BASES, bases)
+        return tensor
+
+    functional.FunctionalTensor.__new__ = staticmethod(new)
+
+
+def is_functional(value: object) -> bool:
+    """Whether it is a tensor of a graph from which mutation is being removed."""
+    return hasattr(value, _BASES)
+
+
+def shared_bases(
+    tensors: Mapping[_Key, Any], written: Collection[_Key]
+) -> Iterator[tuple[Any, list[_Key]]]:
+    """Each base that must stand for some of `tensors`, with those."""
+    sharing: dict[int, list[_Key]] = {}
+    for key, tensor in tensors.items():
+        if is_functional(tensor):
+            sharing.setdefault(_storage_of(tensor), []).append(key)
+    for storage, keys in sharing.items():
+        first = tensors[keys[0]]
+        base = getattr(first, _BASES).get(storage, first)
+        if any(key in written for key in keys) and (len(keys) > 1 or not _is_whole(first, base)):
+            yield base, keys
+
+
+def offset_in(base: Any, view: Any) -> Any:
+    """In the view's elements."""
+    before = base.storage_offset() * base.element_size()
+    return view.storage_offset() - before // view.element_size()
+
+
+def _storage_of(tensor: Any) -> int:
+    return int(tensor.elem.untyped_storage()._cdata)
+
+
+def _is_whole(view: Any, base: Any) -> bool:
+    holds = importlib.import_module("torch.fx.experimental.symbolic_shapes").statically_known_true
+    is_as_large = holds(view.numel() * view.element_size() == base.numel() * base.element_size())
+    return view is base or (is_as_large and not any(holds(step == 0) for step in view.stride()))
