@@ -9,14 +9,14 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-_waiting: dict[str, Callable[[Any], None]] = {}
+_waiting: dict[str, list[Callable[[Any], None]]] = {}
 
 
 def after_import(name: str, act: Callable[[Any], None]) -> None:
     """Calls `act` with the module, which may be now."""
     if _Finder not in map(type, sys.meta_path):
         sys.meta_path.insert(0, _Finder())
-    _waiting[name] = act
+    _waiting.setdefault(name, []).append(act)
     _serve()
 
 
@@ -27,7 +27,7 @@ def _serve(finished: str = "") -> None:
         is_ready = name == finished or not getattr(
             getattr(module, "__spec__", 0), "_initializing", 1
         )
-        if is_ready and (act := _waiting.pop(name, None)):
+        for act in _waiting.pop(name, ()) if is_ready else ():
             act(module)
 
 
