@@ -24,6 +24,7 @@ from despina import _C
 from despina._inspect.explain.account import target_for_arch
 from despina._inspect.libraries.report import check_package
 from despina._inspect.watching import counted, printable
+from despina._torch.releases import shortfall
 from despina.compiler import _options
 from despina.compiler.compiler import ASTSource, _start_compiling
 from despina.language.extra import libdevice
@@ -113,7 +114,8 @@ def _pytorch() -> Iterator[Finding]:
         yield Finding(_PROBLEM, str(error), f"Run `{sys.executable} -m pip install torch`.")
         return
     build = f"built for CUDA {torch.version.cuda}" if torch.version.cuda else "built without CUDA"
-    yield Finding(_OK, f"{torch.__version__}, {build}")
+    problem = shortfall(torch.__version__)
+    yield Finding(_PROBLEM if problem else _OK, f"{torch.__version__}, {build}", problem or "")
 
 
 def _triton() -> Iterator[Finding]:

@@ -19,5 +19,5 @@ def shortfall(version: str) -> str | None:
     oldest = ".".join(map(str, _OLDEST_TO_COMPILE))
     return (
         f"torch.compile needs PyTorch {oldest} or later to work with Despina, and this is "
-        f"{version}. Run `pip install --upgrade torch`"
+        f"{version}. Run `pip install --upgrade torch`."
     )

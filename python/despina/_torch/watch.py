@@ -18,6 +18,8 @@ from despina.runtime.autotuner import Autotuner, Heuristics
 from despina.runtime.jit import JITFunction, KernelInterface
 
 _DYNAMO = "torch._dynamo"
+#: In PyTorch 2.6 this fails to import a class of Triton's, even before Dynamo is asked to compile.
+_HINTS = "torch._inductor.runtime.hints"
 _WORKERS_PATH = "TORCH_CUSTOM_PYTHONPATH"
 _subscript = _C.Launchable.__getitem__
 #: Under the alias, each of these modules of PyTorch's is given to a function in this package.
@@ -44,6 +46,8 @@ class _Watcher:
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == _DYNAMO:
             _prepare()
+        elif name == _HINTS and _alias._PATH in sys.path and release_of(_version()) == (2, 6):
+            raise ImportError(shortfall(_version()))
 
 
 def _prepare() -> None:
@@ -53,7 +57,7 @@ def _prepare() -> None:
     if _alias._PATH not in sys.path:
         _make_traceable()
     elif shortfall(_version()):
-        after_import("torch._dynamo.convert_frame", _refuse_to_compile)
+        after_import(_DYNAMO, _refuse_to_compile)
     else:
         for name, adapter in _ADAPTERS.items():
             after_import(name, functools.partial(_adapt, adapter))
@@ -71,13 +75,18 @@ def _adapt(adapter: str, module: Any) -> None:
     getattr(importlib.import_module(f"despina._torch.{home}"), function)(module)
 
 
-def _refuse_to_compile(convert_frame: Any) -> None:
-    """Much imports Dynamo and never compiles, an optimiser for one."""
+def _refuse_to_compile(dynamo: Any) -> None:
+    """Much imports Dynamo and never compiles: an optimiser, or a library that only decorates."""
 
     def refuse(*args: object, **kwargs: object) -> None:
         raise RuntimeError(shortfall(_version()))
 
-    convert_frame._compile = refuse
+    def decorate(target: Any) -> Any:
+        if not inspect.isroutine(target):
+            refuse()
+        return functools.wraps(target)(lambda *args, **kwargs: refuse())
+
+    dynamo.optimize = lambda *args, **kwargs: decorate
 
 
 def _keep_alias_first_in_workers() -> None:
@@ -104,8 +113,12 @@ def _make_traceable() -> None:
     """Dynamo cannot see into the extension's `[grid]`. This one makes a launch a little slower."""
     from torch.compiler import is_dynamo_compiling
 
+    problem = shortfall(_version())
+
     def subscript(kernel: KernelInterface[Any], grid: Any) -> Callable[..., Any]:
         if is_dynamo_compiling():
+            if problem:  # without `fullgraph`, Dynamo then leaves the function uncompiled
+                raise RuntimeError(problem)
             from despina._torch.tracing import traced_launcher
 
             return traced_launcher(kernel, grid)
