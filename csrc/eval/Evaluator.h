@@ -36,6 +36,8 @@ struct Options {
   bool checkFacts = false;
   /// Without it, `tile.inline_asm` is an error.
   InlinePtxRunner runInlinePtx;
+  /// What inline PTX reads as `%ntid.x`.
+  uint32_t threads = 128;
 };
 
 struct Launch {

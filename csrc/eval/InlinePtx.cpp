@@ -46,6 +46,24 @@ private:
   std::vector<Field> fields;
 };
 
+/// The runner has a grid of its own, so the registers that describe this one become numbers.
+std::string withPosition(std::string text, const Frame &frame, uint32_t threads) {
+  const std::pair<const char *, std::array<uint32_t, 3>> registers[] = {
+      {"%ctaid.", frame.programId},
+      {"%clusterid.", frame.programId},
+      {"%nctaid.", frame.launch.grid},
+      {"%nclusterid.", frame.launch.grid},
+      {"%ntid.", {threads, 1, 1}}};
+  for (const auto &[prefix, values] : registers) {
+    for (auto [axis, value] : llvm::zip(StringRef("xyz"), values)) {
+      const std::string name = prefix + std::string(1, axis);
+      for (size_t at = 0; (at = text.find(name, at)) != std::string::npos;)
+        text.replace(at, name.size(), std::to_string(value));
+    }
+  }
+  return text;
+}
+
 } // namespace
 
 Step planInlinePtx(tile::InlineAsmOp op, Planner &planner) {
@@ -58,13 +76,14 @@ Step planInlinePtx(tile::InlineAsmOp op, Planner &planner) {
   return [where, inputs = RegisterRow(op.getArguments(), op.getPack(), planner),
           outputs = RegisterRow(op.getResults(), op.getPack(), planner),
           runs = llvm::divideCeil(elements, op.getPack()), runner = planner.options.runInlinePtx,
-          text = op.getText().str(), constraints = op.getConstraints().str()](Frame &frame) {
+          threads = planner.options.threads, text = op.getText().str(),
+          constraints = op.getConstraints().str()](Frame &frame) {
     std::vector<uint64_t> registers(runs * inputs.width);
     inputs.forEach(frame, [&](uint64_t cell, Integer, size_t number, size_t shift) {
       registers[number] |= cell << shift;
     });
     try {
-      registers = runner(text, constraints, registers, runs);
+      registers = runner(withPosition(text, frame, threads), constraints, registers, runs);
     } catch (const std::runtime_error &fault) {
       throw KernelError(std::string("in inline PTX: ") + fault.what(), where);
     }

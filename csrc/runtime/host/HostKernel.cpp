@@ -16,12 +16,7 @@ struct HostKernel::Loaded {
 };
 
 bool HostKernel::accepts(const Compilation &compilation) {
-  if (compilation.tileText.find("tile.inline_asm \"") == std::string::npos)
-    return true;
-  warnOnce("inline " + compilation.name,
-           "kernel '" + compilation.name +
-               "' holds inline PTX, so on a CPU it runs on the slow reference evaluator");
-  return false;
+  return compilation.tileText.find("tile.inline_asm \"") == std::string::npos;
 }
 
 HostKernel::HostKernel(Compilation source, tile::ParameterEffects effects)

@@ -9,7 +9,7 @@ namespace despina::runtime {
 /// is compiled when a launch first overlaps them.
 class HostKernel final : public Kernel {
 public:
-  /// False, with a warning, for a kernel with inline PTX, which only the evaluator can run.
+  /// False for a kernel with inline PTX.
   static bool accepts(const Compilation &compilation);
 
   HostKernel(Compilation compilation, tile::ParameterEffects effects);

@@ -5,10 +5,13 @@
 #include "runtime/host/HostKernel.h"
 #include "sim/Simulator.h"
 #include "support/Contain.h"
+#include "tile/analysis/Threads.h"
 
 namespace despina::runtime {
 
 namespace {
+
+constexpr unsigned warpSize = 32;
 
 /// A kernel that the reference evaluator runs.
 class ReferenceKernel : public Kernel {
@@ -35,7 +38,8 @@ private:
       return contained([&] {
         tile::Module module;
         module.parse(compilation.tileText);
-        return eval::Evaluator(module, {compilation.settings->verify, sim::runInlinePtx});
+        return eval::Evaluator(module, {compilation.settings->verify, sim::runInlinePtx,
+                                        compilation.options.numWarps * warpSize});
       });
     } catch (const KernelError &error) {
       throw RejectedKernel(error);
@@ -47,11 +51,28 @@ private:
   eval::Evaluator evaluator;
 };
 
+/// The evaluator has no threads, so a kernel that tells them apart needs the simulator.
+Target interpreterOfInlinePtx(const Compilation &compilation) {
+  const bool needsThreads = contained([&] {
+    tile::Module module;
+    module.parse(compilation.tileText);
+    return tile::identifiesThreads(module);
+  });
+  warnOnce("inline " + compilation.name,
+           "kernel '" + compilation.name + "' holds inline PTX, so on a CPU it runs on the slow " +
+               (needsThreads ? "PTX simulator" : "reference evaluator"));
+  return needsThreads ? Target{Backend::Simulator, 90, 90} : compilation.target;
+}
+
 } // namespace
 
 std::unique_ptr<Kernel> Kernel::create(Compilation compilation, tile::ParameterEffects effects) {
-  if (compilation.target.backend == Backend::Native && HostKernel::accepts(compilation))
-    return std::make_unique<HostKernel>(std::move(compilation), std::move(effects));
+  if (compilation.target.backend == Backend::Native) {
+    if (HostKernel::accepts(compilation))
+      return std::make_unique<HostKernel>(std::move(compilation), std::move(effects));
+    compilation.target = interpreterOfInlinePtx(compilation);
+    compilation.options.arch = compilation.target.arch;
+  }
   if (!compilation.target.arch)
     return std::make_unique<ReferenceKernel>(std::move(compilation), std::move(effects));
   return std::make_unique<PtxKernel>(std::move(compilation), std::move(effects));

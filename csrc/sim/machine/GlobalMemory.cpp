@@ -70,4 +70,34 @@ void GlobalMemory::store(Store store, const void *value, const void *operand) {
   std::memcpy(store.place, value, store.bytes);
 }
 
+/// On failure, `expected` receives what was there.
+template <typename Word>
+static bool exchange(std::byte *place, std::byte *expected, std::byte *wanted) {
+  return __atomic_compare_exchange(
+      reinterpret_cast<Word *>(place), reinterpret_cast<Word *>(expected),
+      reinterpret_cast<Word *>(wanted), /*weak=*/false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+void GlobalMemory::update(Store store, const std::function<void(std::byte *)> &modify,
+                          const void *operand) {
+  const auto replace = store.bytes == 2   ? exchange<uint16_t>
+                       : store.bytes == 4 ? exchange<uint32_t>
+                                          : exchange<uint64_t>;
+  alignas(uint64_t) decltype(store.before) old{}, value{};
+  std::memcpy(old.data(), store.place, store.bytes);
+  // A vector is atomic only element by element.
+  for (unsigned at = 0; at < store.bytes;) {
+    value = old;
+    modify(value.data());
+    if (replace(store.place + at, &old[at], &value[at]))
+      at += sizeof(uint64_t);
+  }
+  changes += old != value;
+  if (journal) {
+    store.before = old;
+    std::memcpy(store.operand.data(), operand, store.bytes);
+    journal->push_back(store);
+  }
+}
+
 } // namespace despina::sim

@@ -31,6 +31,10 @@ public:
   /// Writes `value`, which an instruction derived from `operand`, to a located place.
   void store(Store store, const void *value, const void *operand);
 
+  /// The same for an atomic, whose `modify` turns the old bytes into the new. It is atomic for the
+  /// host too, since other threads and processes may be running kernels on the same memory.
+  void update(Store store, const std::function<void(std::byte *)> &modify, const void *operand);
+
   /// Counts the stores that changed something.
   uint64_t changes = 0;
   /// Receives every store while it is set.

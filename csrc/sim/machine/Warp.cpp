@@ -288,10 +288,10 @@ void Warp::store(Place place, unsigned bytes, const void *value) {
 void Warp::update(Place place, unsigned bytes, const void *operand,
                   const std::function<void(std::byte *)> &modify) {
   std::byte *location = locate(place, bytes, SharedAccess::Atomic, nullptr);
-  std::byte value[chunkBytes];
-  std::memcpy(value, location, bytes);
-  modify(value);
-  write(place, location, bytes, value, operand);
+  if (place.space == Space::Global)
+    block.grid.memory.update({current, thread(), bytes, location}, modify, operand);
+  else
+    modify(location);
 }
 
 } // namespace despina::sim

@@ -3,6 +3,9 @@
 Thread p of each program signals peer p and waits for it, in a branch on the thread's index.
 """
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -66,13 +69,26 @@ def take_part(rank, rows, pads, start):
         assert out.tolist() == [3 * i + 2 * turn for i in range(len(out))]
 
 
+def buffers(device):
+    return (
+        [torch.zeros(PROGRAMS * count, dtype=torch.int32, device=device) for _ in range(PEERS)]
+        for count in (256, PEERS)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*holds inline PTX")
+@pytest.mark.backends("native", "sim:sm_90")
+def test_two_threads_meet_on_the_cpu(device):
+    (rows, pads), start = buffers(device), threading.Barrier(PEERS)
+    with ThreadPoolExecutor(PEERS) as pool:
+        list(pool.map(lambda rank: take_part(rank, rows, pads, start), range(PEERS)))
+    assert not any(pad.any() for pad in pads)
+
+
 @pytest.mark.gpu
 @pytest.mark.run_last
 def test_two_processes_meet_on_one_card():
-    rows, pads = (
-        [torch.zeros(PROGRAMS * count, dtype=torch.int32, device="cuda") for _ in range(PEERS)]
-        for count in (256, PEERS)
-    )
+    rows, pads = buffers("cuda")
     torch.cuda.synchronize()
     start = torch.multiprocessing.get_context("spawn").Barrier(PEERS)
     torch.multiprocessing.spawn(take_part, (rows, pads, start), nprocs=PEERS)

@@ -9,7 +9,7 @@ import despina
 import despina.language as tl
 
 pytestmark = [pytest.mark.run_last, pytest.mark.filterwarnings("ignore:.*holds inline PTX")]
-on_threads = pytest.mark.backends("sim:sm_80", "sim:sm_90", "cuda")
+on_threads = pytest.mark.backends("native", "sim:sm_80", "sim:sm_90", "cuda")
 as_ptx = pytest.mark.backends("sim:sm_90", "cuda")
 
 #: Every wait gives up after this many tries, so that a fault fails a test and hangs no GPU.
@@ -195,7 +195,6 @@ def whereabouts(out):
         tl.store(out + program * 6 + index, special(names[index]))
 
 
-@on_threads
 def test_the_block_is_the_program(device):
     out = zeros(24 * 6, device)
     whereabouts[(2, 3, 4)](out, num_warps=8)
