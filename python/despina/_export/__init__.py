@@ -99,16 +99,18 @@ def _compile(
     general: bool,
 ) -> launcher.Plan:
     started = {
-        (index, number): binaries.start(variant, target, f"{name}_{index}_{number}")
+        (index, number): binaries.start(variant, target, f"{name}_{index}_{number}", general)
         for index, variant in enumerate(variants)
         for number, target in enumerate(targets)
     }
     finished: list[list[binaries.Binary]] = [[] for _ in variants]
     written = set()
-    for (index, number), kernel in started.items():
+    for (index, number), kernels in started.items():
         label = f"code_{index}_{number}"
-        finished[index] += binaries.finish(kernel, variants[index], targets[number], label, general)
-        written |= Effects.of(kernel._leaves, kernel._native.effects).written
+        finished[index] += binaries.finish(
+            kernels, variants[index], targets[number], label, general
+        )
+        written |= Effects.of(kernels[0]._leaves, kernels[0]._native.effects).written
     return launcher.Plan(
         name=name,
         banner=f"Kernel '{name}', exported by Despina {despina.__version__} in format {FORMAT}.",

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from despina import _C
 from despina._export import ctext, symbolic
+from despina._export.arguments import Kind
 from despina._export.variant import Variant
 from despina.compiler._kernel import CompiledKernel
 from despina.compiler._source import ASTSource
 from despina.compiler.compiler import _resolve, _start_compiling
+from despina.compiler.errors import CompilationError
 from despina.runtime import _tensors
+from despina.runtime.errors import OutOfResources, PTXASError
 
+_HOPPER = 90
 #: In the order of LaunchStep::Op.
 _STEPS = (
     *("CONSTANT", "PARAMETER", "NUM_PROGRAMS", "BETWEEN", "ADD", "SUBTRACT", "MULTIPLY"),
@@ -85,21 +90,36 @@ def _parse_target(name: str) -> Target:
     return Target(name, _resolve("native" if name == "cpu" else name))
 
 
-def start(variant: Variant, target: Target, symbol: str) -> CompiledKernel:
-    source = _Renamed(variant.source, symbol) if target.native.processor else variant.source
-    return _start_compiling(source, target.native, variant.options, None)
+def start(variant: Variant, target: Target, symbol: str, general: bool) -> list[CompiledKernel]:
+    """The usual kernel. With `general`, also one with 64-bit offsets, for unknown sizes."""
+
+    def begin(source: ASTSource, symbol: str) -> CompiledKernel:
+        source = _Renamed(source, symbol) if target.native.processor else source
+        return _start_compiling(source, target.native, variant.options, None)
+
+    kernels = [begin(variant.source, symbol)]
+    has_tensors = any(each.kind is Kind.TENSOR for each in variant.arguments)
+    if general and has_tensors and not variant.source._has_large_tensor():
+        # If its offsets cannot be widened, the launcher refuses such tensors.
+        with contextlib.suppress(CompilationError):
+            kernels.append(begin(variant.source._widened(), f"{symbol}_wide"))
+    return kernels
 
 
 def finish(
-    kernel: CompiledKernel, variant: Variant, target: Target, label: str, general: bool
+    started: list[CompiledKernel], variant: Variant, target: Target, label: str, general: bool
 ) -> list[Binary]:
-    """The usual binary, and if it has guards and `general` is set, the one to fall back on."""
+    """The usual binary, and if `general` is set, those to fall back on."""
+    kernel, *wide = started
     kernel._finish()
     if target.native.processor and not kernel._native.is_host_code:
         raise ValueError(f"kernel '{kernel.src.name}' holds inline PTX, which no CPU can run")
     kernels = {label: kernel}
-    if general and any(kernel.recipe.get(guard) for guard in _GUARDS):
+    if general and _has_guards(kernel):
         kernels[f"{label}_general"] = kernel.general
+    for each in wide:
+        with contextlib.suppress(OutOfResources):
+            kernels[f"{label}_wide"] = each.general if _has_guards(each) else each
     for each in kernels.values():
         if unknown := each.recipe.keys() - _UNDERSTOOD:
             raise NotImplementedError(f"an exported launcher cannot provide {', '.join(unknown)}")
@@ -108,30 +128,55 @@ def finish(
     return [_card_binary(each, variant, name) for name, each in kernels.items()]
 
 
+def _has_guards(kernel: CompiledKernel) -> bool:
+    return any(kernel.recipe.get(guard) for guard in _GUARDS)
+
+
+def _row(start: str, label: str, kernel: CompiledKernel, variant: Variant) -> str:
+    has_tensors = any(each.kind is Kind.TENSOR for each in variant.arguments)
+    return ctext.braces(start, f"&{label}", kernel.src._has_large_tensor() or not has_tensors)
+
+
+def _portable_code(kernel: CompiledKernel) -> tuple[str, str, bytes]:
+    """The target, the PTX and the cubin.
+
+    After Hopper only inline PTX can need a chip's own target, such as "sm_100a". Any other kernel
+    gets the plain one, which later chips can run too.
+    """
+    target, ptx = kernel._binary["target"], kernel.asm["ptx"]
+    if (arch := _C.parse_arch(target)) and arch > _HOPPER:
+        plain = f"sm_{arch}"
+        with contextlib.suppress(PTXASError):
+            portable = ptx.replace(f".target {target}", f".target {plain}", 1)
+            return plain, portable, _C.assemble(portable, plain)[0]
+    return target, ptx, kernel.asm["cubin"]
+
+
 def _card_binary(kernel: CompiledKernel, variant: Variant, label: str) -> Binary:
-    recipe, compiled = kernel.recipe, kernel._binary
+    recipe = kernel.recipe
     tables = {
         "step": _steps(recipe["steps"], recipe["non_negative"]),
         "map_recipe": [_map(each) for each in recipe["tensor_maps"]],
     }
     definitions, references = _define(tables, label)
     apart = _overlap_guard(kernel, variant, label)
-    chip = compiled["target"].removeprefix("sm_")
+    target, ptx, cubin = _portable_code(kernel)
+    is_specific = not target[-1].isdigit()
     fields = ctext.braces(
         ctext.string(recipe["entry"]),
         f"{label}_cubin",
         f"{label}_ptx",
-        chip.removesuffix("a"),
-        chip.endswith("a"),
+        kernel._target.chip if is_specific else _C.parse_arch(target),
+        is_specific,
         *(recipe[name] for name in ("threads", "shared_bytes", "resident_programs")),
         variant.options.launch_cooperative_grid,
         apart.row,
         *references,
         "NULL",
     )
-    code = "".join(ctext.blob(f"{label}_{stage}", kernel.asm[stage]) for stage in ("ptx", "cubin"))
+    code = ctext.blob(f"{label}_ptx", ptx) + ctext.blob(f"{label}_cubin", cubin)
     text = f"{code}{apart.definition}{definitions}static card_code {label} = {fields};\n"
-    row = ctext.braces("start_on_card", f"&{label}")
+    row = _row("start_on_card", label, kernel, variant)
     return Binary(text, row, max(apart.steps, len(tables["step"])), len(tables["map_recipe"]))
 
 
@@ -151,7 +196,7 @@ def _host_binary(kernel: CompiledKernel, variant: Variant, label: str, target: T
         f"static bool {label}_is_supported(void) {{\n  return {supported};\n}}\n"
         f"{apart.definition}{definitions}static host_code {label} = {fields};\n"
     )
-    row = ctext.braces("start_on_host", f"&{label}")
+    row = _row("start_on_host", label, kernel, variant)
     return Binary(text, row, apart.steps, object=kernel.asm["object"])
 
 

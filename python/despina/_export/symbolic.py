@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
-_MOST_BRANCHES = 8
+_MOST_BRANCHES = 16
 #: The branches taken so far in this call of the traced function.
 _decisions: ContextVar[dict[str, bool]] = ContextVar("despina_export_decisions")
 
@@ -56,6 +56,17 @@ def _both_ways(form: str) -> tuple[Any, Any]:
     return _binary(form), _binary(form, is_reflected=True)
 
 
+def _comparison(form: str, is_reflected: bool = False) -> Any:
+    """It forks at once, since only a real bool can pass `is True`."""
+    apply = _binary(form, is_reflected)
+
+    def compare(self: Integer, other: Any) -> Any:
+        result = apply(self, other)
+        return result if result is NotImplemented else bool(result)
+
+    return compare
+
+
 class Integer:
     """An integer that is known only at the launch. parts/binding.c defines its arithmetic."""
 
@@ -72,10 +83,10 @@ class Integer:
     __and__, __rand__ = _both_ways("({} & {})")
     __or__, __ror__ = _both_ways("({} | {})")
     __xor__, __rxor__ = _both_ways("({} ^ {})")
-    __lt__, __gt__ = _both_ways("({} < {})")
-    __le__, __ge__ = _both_ways("({} <= {})")
-    __eq__ = _binary("({} == {})")
-    __ne__ = _binary("({} != {})")
+    __lt__, __gt__ = _comparison("({} < {})"), _comparison("({} < {})", is_reflected=True)
+    __le__, __ge__ = _comparison("({} <= {})"), _comparison("({} <= {})", is_reflected=True)
+    __eq__ = _comparison("({} == {})")
+    __ne__ = _comparison("({} != {})")
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -10,7 +10,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from despina._export import arguments, binding, symbolic
+from despina._export import arguments, binding, captures, symbolic
 from despina._export.arguments import Argument, Kind
 from despina._export.binding import Check
 from despina.compiler import _options
@@ -33,6 +33,7 @@ class Variant:
         #: For each parameter that a decorator sets, the C for its value if that is a number.
         self._supplied: dict[str, str] = {}
         self._conditions: list[Check] = []
+        self._rules: dict[str, Rule] = {"the grid": grid}
         is_parameter = _CONDITION in function.arg_names
         condition = None if is_parameter else self._values.pop(_CONDITION, None)
         _options.require_known(self._values, function.__name__, function.arg_names)
@@ -57,6 +58,9 @@ class Variant:
             self._conditions.append(Check(holds, f"its condition must hold{text}"))
         with _explaining("the grid"):
             self.grid = [self._trace_extent(grid, axis) for axis in range(3)]
+        for what, rule in self._rules.items():
+            with _explaining(what):
+                self._conditions += captures.checks(what, rule, self.inputs)
 
     def checks(self, kinds: Mapping[str, Kind]) -> list[Check]:
         """`kinds` says how the exported function takes each of its parameters."""
@@ -117,9 +121,11 @@ class Variant:
     def _symbols(self, with_defaults: bool = True) -> dict[str, Any]:
         def symbol(each: Argument) -> Any:
             is_computed = each.name in self._supplied and not each.is_constant
+            value = each.symbol()
             if is_computed and each.kind is not Kind.REAL:
-                return symbolic.Integer(self._supplied[each.name])
-            return each.symbol()
+                value = symbolic.Integer(self._supplied[each.name])
+            # Only a real bool can pass `is True`.
+            return bool(value) if each.kind is Kind.BOOLEAN else value
 
         fields = {name: f"in->{arguments.field_name(name)}" for name in self._extra}
         integers = {name: symbolic.Integer(field) for name, field in fields.items()}
@@ -179,8 +185,10 @@ class Variant:
         )
 
     def _apply_heuristic(self, name: str, rule: Callable[[Any], Any]) -> None:
-        symbols = self._symbols(with_defaults=False)
-        symbols.pop(name, None)
+        def symbols() -> dict[str, Any]:
+            return {k: v for k, v in self._symbols(with_defaults=False).items() if k != name}
+
+        self._rules[f"the heuristic for '{name}'"] = rule
         if name not in self._values:
             self._values[name] = rule(self._named(Argument.sample, with_defaults=False))
         if name not in self.function.arg_names:
@@ -188,9 +196,9 @@ class Variant:
         value, parameter = self._values[name], self.function.params[self._index(name)]
         parsed = arguments.parse(parameter, value, self.function.__name__)
         if isinstance(parsed, Argument) and not parsed.is_constant and parsed.kind is not Kind.REAL:
-            self._supply(name, symbolic.trace(lambda: rule(symbols)))
+            self._supply(name, symbolic.trace(lambda: rule(symbols())))
             return
-        agrees = symbolic.trace(lambda: bool(unwrap(rule(symbols)) == unwrap(value)))
+        agrees = symbolic.trace(lambda: bool(unwrap(rule(symbols())) == unwrap(value)))
         if agrees == "0":
             raise ValueError(f"it never gives {value!r}")
         self._conditions.append(Check(agrees, f"the heuristic for '{name}' must give {value!r}"))

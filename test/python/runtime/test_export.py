@@ -263,3 +263,69 @@ def test_the_command_exports_a_kernel_that_was_written_for_triton(write, python,
     assert out.tolist() == [0, 0, 1, 1, 2, 2, 0, 0]
     problem = python(*command, "--variant", "out=*fp32", status=2).stderr
     assert problem.startswith("despina export: cannot export 'fill': variant 0: it says nothing")
+
+
+def test_a_tensor_of_unknown_size_may_be_large(export):
+    @despina.jit
+    def last(x, out, stride):
+        tl.store(
+            out,
+            tl.load(x + tl.program_id(0) * stride, tl.program_id(0) == 2),
+            tl.program_id(0) == 2,
+        )
+
+    x, out = torch.empty(2**31 + 1, dtype=torch.int8), torch.zeros(1, dtype=torch.int8)
+    x[-1] = 42
+    small = {"x": "*i8", "out": "*i8", "stride": "i32"}
+    launcher = Launcher(export(last, small, grid=3))
+    unsized = launcher.convert(x)
+    unsized.bytes = 0
+    launcher(unsized, out, 2**30)
+    assert out == 42
+    with pytest.raises(Refused, match="it needs the bytes of each tensor"):
+        Launcher(export(last, small, grid=3, name="lean", general=False))(unsized, out, 2**30)
+
+
+@despina.jit
+def count(out, flag, n):
+    tl.atomic_add(out, 1)
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        lambda meta: (2 if meta["flag"] is True else 3,),
+        lambda meta: (2 if meta["flag"] is not False else 3,),
+        lambda meta: (2 if isinstance(meta["flag"], bool) and (meta["n"] > 5) is True else 3,),
+    ],
+)
+def test_a_grid_sees_real_bools(export, grid):
+    launcher = Launcher(export(count, {"out": "*i32", "flag": "u1", "n": "i32"}, grid=grid))
+    for flag, n in (True, 9), (False, 2):
+        launcher(out := torch.zeros(1, dtype=torch.int32), flag, n)
+        assert (out.item(),) == grid({"flag": flag, "n": n})
+
+
+@pytest.mark.parametrize("form", ["same name", "same value", "default", "helper"])
+def test_a_size_that_a_grid_takes_from_outside_is_the_only_one_that_fits(export, form):
+    n = size = 320
+
+    def blocks():
+        return n // 64
+
+    grid, example = {
+        "same name": (lambda meta: (n // 64,), "i32"),
+        "same value": (lambda meta: (size // 64,), size),
+        "default": (lambda meta, n=n: (n // 64,), "i32"),
+        "helper": (lambda meta: (blocks(),), "i32"),
+    }[form]
+    launcher, x = Launcher(export(scale, SCALE | {"n": example}, grid=grid)), torch.randn(640)
+    assert torch.equal(scaled(launcher, x[:320]), 3 * x[:320])
+    with pytest.raises(Refused, match="'n' must be 320, because the grid reads"):
+        scaled(launcher, x)
+
+
+def test_a_tensor_that_a_grid_takes_from_outside_is_an_error(export):
+    data = torch.ones(320)
+    with pytest.raises(ValueError, match="reads the tensor 'data' from outside"):
+        export(scale, SCALE | {"x": data}, grid=lambda meta: (len(data) // 64,))

@@ -1,5 +1,6 @@
 """An exported launcher asks of the driver exactly what Despina's own launcher does."""
 
+import contextlib
 import math
 import threading
 
@@ -195,7 +196,7 @@ def test_what_no_variant_fits_is_refused_with_the_reason(card, tmp_path):
         ({"M": -500}, "the grid must be from"),
         ({"pitch": -64}, "a launch guard fails"),
         ({"c": MEMORY[0]}, "'a' and 'c' may overlap"),
-        ({"c": unbounded}, "'c' may overlap"),
+        ({"c": unbounded}, "it needs the bytes of each tensor"),
     ]:
         values = [value for name, value in (good | change).items() if name != "bias"]
         with pytest.raises(Refused, match=f"(?s)no exported variant of 'matmul' fits.*{reason}"):
@@ -240,3 +241,24 @@ def test_cards_streams_threads_and_the_drivers_errors(card, tmp_path):
     card.controls.launch_result = 700
     with pytest.raises(RuntimeError, match=r"cannot launch the kernel.*ILLEGAL_ADDRESS"):
         exported(C, 1, 1, 1)
+
+
+@despina.jit
+def apply_ptx(out, TEXT: tl.constexpr):
+    tl.store(out, tl.inline_asm_elementwise(TEXT, "=r,f", [tl.load(out)], tl.float32, True, 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_portable"),
+    [
+        ("mov.b32 $0, $1;", True),
+        ("{.reg .b8 b; cvt.rn.satfinite.e2m1x2.f32 b, $1, $1; cvt.u32.u8 $0, b;}", False),
+    ],
+)
+def test_blackwell_code_serves_later_chips_unless_it_cannot(card, tmp_path, text, is_portable):
+    variant = {"out": "*fp32", "TEXT": text}
+    exported = Launcher(despina.export(apply_ptx, tmp_path, variant, grid=1, target="sm_100"), card)
+    card.controls.capability = 120
+    with contextlib.nullcontext() if is_portable else pytest.raises(Refused, match="no code for"):
+        exported(C)
+    assert len(card.launches) == is_portable

@@ -21,6 +21,8 @@ typedef struct {
   int64_t grid[3];
   /// Whether a step of the arithmetic below overflowed or divided by zero.
   bool is_undefined;
+  /// Whether a tensor came without its size, and so may be too large for 32-bit offsets.
+  bool is_unsized;
 } call;
 
 static __thread char message[2048];
@@ -44,14 +46,17 @@ static inline void pass_tensor(call *self, despina_tensor tensor) {
   const bool is_known = !address || (tensor.bytes && tensor.bytes <= UINT64_MAX - address);
   const span known = {address, address + tensor.bytes}, anywhere = {0, UINT64_MAX};
   span storage = is_known ? known : anywhere;
+  bool is_unsized = !is_known;
   for (size_t index = 0; index < self->whole_count; ++index) {
     const uint64_t begin = (uintptr_t)self->wholes[index].data;
     const uint64_t end = begin + self->wholes[index].bytes;
+    is_unsized &= address < begin || address > end; // or else it is an empty view
     if (begin <= address && address < end) {
       storage.begin = begin < storage.begin ? begin : storage.begin;
       storage.end = end > storage.end ? end : storage.end;
     }
   }
+  self->is_unsized |= is_unsized;
   self->storage[self->count] = storage;
   self->parameters[self->count++] = address;
 }

@@ -4,6 +4,8 @@ typedef struct {
   /// If it refuses code that is for this kind of device, it says why in `reason`.
   despina_status (*start)(void *code, const call *, const char **reason);
   void *code;
+  /// Whether it computes its offsets in 64 bits.
+  bool is_wide;
 } binary;
 
 typedef struct {
@@ -15,7 +17,7 @@ typedef struct {
 
 static const char *bind_and_check(const variant *chosen, const arguments *in, call *self) {
   self->count = 0;
-  self->is_undefined = false;
+  self->is_undefined = self->is_unsized = false;
   const char *reason = chosen->bind(in, self);
   if (self->is_undefined)
     return "its grid or one of its conditions overflows, or divides by zero";
@@ -42,6 +44,10 @@ static despina_status dispatch(const variant *variants, const arguments *in, int
       return DESPINA_OK;
     reasons[index] = "it has no code for this device: it was exported for " TARGET_NAMES;
     for (const binary *each = chosen->binaries; each < chosen->binaries + chosen->count; ++each) {
+      if (self.is_unsized && !each->is_wide) {
+        reasons[index] = "it needs the bytes of each tensor, to know that its offsets fit 32 bits";
+        continue;
+      }
       const despina_status status = each->start(each->code, &self, &reasons[index]);
       if (status != DESPINA_REFUSED)
         return status;

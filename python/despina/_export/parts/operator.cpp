@@ -70,6 +70,8 @@ public:
     // Asking for a mutable pointer copies a storage that is shared until written.
     void *data =
         is_written(index) ? given.mutable_data_ptr() : const_cast<void *>(given.const_data_ptr());
+    TORCH_CHECK_VALUE(given.numel() == 0 || given.storage().nbytes() > 0, "'", name,
+                      "' has no memory: its storage has been freed");
     return {data, bytes_spanned(given), dtype_of(given, name)};
   }
 

@@ -42,6 +42,12 @@ with pytest.raises(ValueError, match="'a' must be aligned to 16 bytes"):
 with pytest.raises(ValueError, match="'K' must be a multiple of 16"):
     multiply(a[:, :8], b[:8])
 
+assert torch.equal(multiply(torch._neg_view(a), b), -product)
+freed = a.clone()
+freed.untyped_storage().resize_(0)
+with pytest.raises((ValueError, RuntimeError), match=r"no memory|not allocated"):
+    multiply(freed, b)
+
 if device == "cuda":
     with pytest.raises(ValueError, match="'b' is on cpu, but another tensor is on cuda:0"):
         multiply(a, b.cpu())
