@@ -133,6 +133,31 @@ class Kernel:
 def summarize(lowered: Lowered, /) -> tuple[str, Sequence[Any], list[tuple[Any, str, Any]]]:
     """The IR's text, its effects, and the variables that were read."""
 
+# Chips and assemblers
+
+OLDEST_ARCH: int
+
+class Chip:
+    """The limits of one SM. `processors` and `memory_bytes` describe a typical card."""
+
+    shared_bytes: int
+    shared_bytes_per_program: int
+    threads: int
+    programs: int
+    registers: int
+    processors: int
+    memory_bytes: int
+
+def chip_for(arch: int, /) -> Chip: ...
+def parse_arch(name: str, /) -> int | None:
+    """The compute capability, times ten, in a name such as "sm_90a", "sm90" or "90"."""
+
+def toolchain() -> dict[str, Any]:
+    """The path and version of every "ptxas" that was found, and the "driver" library's name."""
+
+def ptxas(chip: int = 90) -> tuple[str, str] | None:
+    """The path and the version, such as "13.0.88", of the one that is chosen for `chip`."""
+
 def ptxas_path() -> str: ...
 def assemble(ptx: str, target: str) -> tuple[bytes, str]:
     """The cubin and the assembler's log."""
@@ -184,5 +209,3 @@ def passes_guards(
     kernel: Kernel, signature: Signature, grid: Sequence[int], args: tuple[object, ...], /
 ) -> bool: ...
 def simulator_target(arch: int, /) -> Target: ...
-def toolchain() -> dict[str, str]:
-    """The paths of "ptxas" and "nvjitlink", empty if not found, and the "driver" library's name."""
