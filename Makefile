@@ -27,8 +27,8 @@ export PYTHONPATH := $(CURDIR)/python
 export PATH := $(CURDIR)/build/tools:$(PATH)
 install_linters := test -e build/tools || scripts/install-packages $(LINT_PACKAGES)
 
-.PHONY: build demo test test-full test-newest-torch fuzz lint format docs wheel sanitize clean \
-        setup always
+.PHONY: build demo test test-full test-newest-torch test-libraries fuzz lint format docs wheel \
+        sanitize clean setup always
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -55,6 +55,24 @@ test-newest-torch: build
 	$(newest)/bin/python $(pytest_words) test/cases/test_torch_compile.py test/python/torch
 	$(newest)/bin/python $(pytest_words) test/python/test_torch_beside_triton.py \
 	  test/python/runtime/test_export_programs.py
+
+# Each library is tested in a process of its own, since several replace parts of PyTorch or Triton.
+libraries := build-libraries/newest
+with_libraries := PYTHONPATH=$(PYTHONPATH):$(CURDIR)/$(libraries) $(newest)/bin/python
+test-libraries: build
+	@scripts/create-venv $(newest) $(python)
+	$(newest)/bin/python -m pip install --quiet --disable-pip-version-check --upgrade \
+	  torch einops filecheck hypothesis psutil pytest pyyaml rich scikit-learn sqlalchemy tqdm
+	rm -rf $(libraries)
+	$(newest)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+	  --target $(libraries) -r test/libraries/requirements.txt
+	PYTHON=$(python) benchmarks/production/gather.sh build-libraries/production build-libraries/wheels
+	@status=0; \
+	$(with_libraries) -m despina doctor $$(sed -n 's/^[a-z].*# //p' test/libraries/requirements.txt) \
+	  || status=1; \
+	for file in test/libraries/test_*.py; do $(with_libraries) -m pytest -q $$file || status=1; done; \
+	$(python) -m pytest -q test/python/test_production.py || status=1; \
+	exit $$status
 
 fuzz: build
 	$(python) test/fuzz/fuzz.py --seed $(SEED) --count $(COUNT) --jobs $(JOBS) --assemble 20
@@ -104,7 +122,8 @@ sanitize: build-sanitize/build.ninja
 	$(sanitized) $(pytest) --capture=sys test/cases test/python/torch
 
 clean:
-	rm -rf build build-docs build-newest-torch build-sanitize build-wheel dist python/despina/*.so
+	rm -rf build build-docs build-libraries build-newest-torch build-sanitize build-wheel dist \
+	  python/despina/*.so
 
 setup: build/requirements.stamp build/llvm.stamp $(VENV)/bin/despina
 

@@ -10,8 +10,9 @@ import contextlib
 import functools
 import math
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -27,6 +28,14 @@ _CARD = torch.device("cuda", 0)
 # An H100's, whatever the chip. Libraries use them only to guess which configs are worth trying.
 SM_MEGAHERTZ, _MEMORY_MEGAHERTZ, _MEMORY_BUS_BITS = 1980, 2619, 5120
 _INSIDERS = ("torch", "despina", "triton")
+#: Through these a program registers an operator, or asks about the card.
+_GO_BETWEENS = (
+    "functools",
+    "torch._dynamo.device_interface",
+    "torch._inductor.runtime.hints",
+    "torch._library.custom_ops",
+    "torch.library",
+)
 _SAID_OF_TENSORS = {torch.Tensor.is_cuda.__get__: True, torch.Tensor.device.__get__: _CARD}  # type: ignore[attr-defined]
 _PRODUCTS = {
     getattr(owner, name) for owner in (torch, torch.Tensor) for name in ("matmul", "mm", "bmm")
@@ -36,9 +45,14 @@ _PRODUCTS = {
 def _is_asked_by_program(depth: int) -> bool:
     """Whether the frame `depth` above the caller's belongs to the program."""
     frame = sys._getframe(depth + 1)
-    while frame.f_code.co_name == "__torch_function__" and frame.f_back:  # it only passes it on
+    while _only_passes_on(frame) and frame.f_back:
         frame = frame.f_back
     return str(frame.f_globals.get("__name__")).partition(".")[0] not in _INSIDERS
+
+
+def _only_passes_on(frame: FrameType) -> bool:
+    is_go_between = frame.f_globals.get("__name__") in _GO_BETWEENS
+    return is_go_between or frame.f_code.co_name == "__torch_function__"
 
 
 def _on_cpu(device: Any) -> Any:
@@ -178,10 +192,12 @@ def torch_on_cpu(arch: int) -> Iterator[None]:
     ) -> None:
         """What implements an operator for the card does so for the CPU, in place of any other."""
         key, operator = dispatch_key or library.dispatch_key, (library.ns, str(op_name))
-        if key == "CUDA" and (library.ns != "aten" or _is_asked_by_program(2)):
+        if key == "CUDA" and _is_asked_by_program(2):
             moved.add(operator)
             kwargs["allow_override"] = True
-            impl(library, op_name, functools.partial(in_mode, fn), "CPU", **kwargs)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # that it overrides the library's own for the CPU
+                impl(library, op_name, functools.partial(in_mode, fn), "CPU", **kwargs)
         elif key != "CPU" or operator not in moved:
             impl(library, op_name, fn, dispatch_key, **kwargs)
 

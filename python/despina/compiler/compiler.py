@@ -15,8 +15,10 @@ from despina.compiler import _native, _options
 from despina.compiler._kernel import CompiledKernel, LazyDict
 from despina.compiler._lowering import lower
 from despina.compiler._source import ASTSource
+from despina.knobs import get_cache_invalidating_env_vars
 from despina.runtime import _tensors
 from despina.runtime._messages import at_caller
+from despina.runtime.cache import get_cache_manager
 from despina.runtime.driver import driver
 
 __all__ = [
@@ -25,11 +27,15 @@ __all__ = [
     "IRSource",
     "LazyDict",
     "compile",
+    "get_cache_invalidating_env_vars",
+    "get_cache_key",
+    "get_cache_manager",
     "make_backend",
     "max_shared_mem",
 ]
 
 IRSource = unavailable("IRSource", NO_TRITON_IR)
+get_cache_key = unavailable("get_cache_key", "its cache holds other files than Triton's")
 
 
 def compile(

@@ -7,8 +7,6 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
-from pathlib import Path
 
 from despina import _C, knobs
 
@@ -49,10 +47,13 @@ class FileCacheManager(CacheManager):
 
     def put(self, data: object, filename: str, binary: bool = True) -> str:
         """Writes bytes, or the text of anything else, so that no reader sees a part of it."""
+        import tempfile  # only here, to keep `import triton` quick
+
         with tempfile.TemporaryDirectory(prefix="tmp.pid_", dir=self.cache_dir) as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(data if isinstance(data, bytes) else str(data).encode())
-            return str(draft.replace(self._make_path(filename)))
+            with open(os.path.join(folder, "draft"), "wb") as draft:
+                draft.write(data if isinstance(data, bytes) else str(data).encode())
+            os.replace(draft.name, self._make_path(filename))
+        return self._make_path(filename)
 
     def put_group(self, filename: str, group: dict[str, str]) -> str:
         """Records the paths, by name, of files that belong together."""
@@ -61,8 +62,8 @@ class FileCacheManager(CacheManager):
     def get_group(self, filename: str) -> dict[str, str] | None:
         """What `put_group` recorded, unless that or one of its files is gone."""
         try:
-            record = Path(self._make_path(f"__grp__{filename}")).read_bytes()
-            group = dict[str, str](json.loads(record)["child_paths"])
+            with open(self._make_path(f"__grp__{filename}"), "rb") as record:
+                group = dict[str, str](json.load(record)["child_paths"])
         except (OSError, ValueError, LookupError, TypeError):
             return None
         return group if all(map(os.path.exists, group.values())) else None

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar, overload
 from despina import _C, knobs
 from despina._source import SourceFunction, get_def_col_number, get_def_line_number
 from despina._torch.detached import reduce_detached
+from despina._unavailable import unavailable
 from despina._utils import find_paths_if, get_iterable_path
 from despina.compiler import _options, _specialization
 from despina.compiler._fingerprint import names_in
@@ -235,6 +236,7 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
     # Helion compiles through these.
     compile = staticmethod(compile)
     ASTSource = ASTSource
+    _do_compile = unavailable("JITFunction._do_compile", "use knobs.runtime.jit_cache_hook")
 
 
 def _dependencies(function: SourceFunction, seen: set[int], library: bool = True) -> Iterator[str]:

@@ -6,7 +6,9 @@ It imports nothing of Despina's, since it also runs as a script, to ask the inst
 from __future__ import annotations
 
 import importlib
+import itertools
 import sys
+from pathlib import Path
 from types import ModuleType
 
 
@@ -19,9 +21,15 @@ def look_up(name: str) -> list[object]:
             values.append(_member(values[-1], part, ".".join(parts[:count])))
         except (AttributeError, ImportError):
             break
-        except Exception:  # it is there, but needs something that this machine lacks
-            return values + [None] * (len(parts) - len(values))
+        except Exception:  # it is there, but needs something that this machine lacks, such as a GPU
+            rest = itertools.takewhile(_is_mentioned, parts[count:])
+            return [*values, None, *(None for _ in rest)]
     return values
+
+
+def _is_mentioned(word: str) -> bool:
+    package = Path(*importlib.import_module("triton.runtime").__path__).parent
+    return any(word.encode() in file.read_bytes() for file in package.rglob("*.py"))
 
 
 def _member(owner: object, part: str, name: str) -> object:

@@ -77,7 +77,7 @@ def _gaps(uses: list[Use]) -> list[Gap]:
 def _first_gap(name: str) -> tuple[str, Verdict] | None:
     """The shortest prefix of `name` that Despina does not really have."""
     parts, values = name.split("."), lookup.look_up(name)
-    if name.startswith(_GLUON) and len(values) == len(parts):
+    if name.startswith(_GLUON) and len(values) >= min(len(parts), _GLUON.count(".") + 2):
         return _GLUON, Verdict.RAISES
     for count, value in enumerate(values, 1):
         if isinstance(value, Unavailable):
