@@ -3,73 +3,97 @@
 
 #include "gpu/FastPaths.h"
 #include "gpu/emit/EmitPtx.h"
-#include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
+#include "gpu/passes/Registers.h"
 #include "gpu/report/Report.h"
-#include "tile/analysis/Accesses.h"
-#include "tile/passes/Passes.h"
 
 using namespace mlir;
 
 namespace despina::gpu {
 namespace {
 
+using Names = std::initializer_list<const char *>;
+
+// These run once, on tile IR.
+constexpr Names Prepare{"attach-hints",
+                        "scout-exits",
+                        "simplify",
+                        "legalize-combiners",
+                        "scalarize-induction",
+                        "narrow-loads",
+                        "fuse-accumulators",
+                        "unroll-loops",
+                        "simplify",
+                        "broadcast-repeats",
+                        "simplify",
+                        "narrow-floats",
+                        "choose-warps",
+                        "transpose-dots",
+                        "simplify",
+                        "choose-stages"};
+// Then come these, `planProducer` and the rest, again if the kernel turns out not to fit.
+constexpr Names Legalize{"legalize-dots", "pad-tiles"};
+constexpr Names Annotate{"expand-boxes", "simplify", "predicate-loads", "inline-single-trips",
+                         "annotate-accesses"};
+constexpr Names Lower{"mark-exact-offsets", "persist-programs", "specialize-warps",
+                      "pipeline-loops",     "lower-dots",       "assign-layouts"};
+constexpr Names Schedule{"prefetch-loads", "issue-loads-early", "sink-to-uses",  "pin-loads",
+                         "hoist-products", "insert-fences",     "schedule-waits"};
+constexpr Names Finish{"trim-stages", "allocate-shared", "insert-barriers", "alternate-warpgroups",
+                       "budget-registers"};
+
 class Pipeline {
 public:
-  Pipeline(tile::Module &module, const Options &options) : module(module), options(options) {
+  Pipeline(tile::Module &module, const Options &options) : module(module), context(options) {
     if (options.keepListings)
       report.emplace();
   }
 
   Kernel compile() {
-    run("the frontend", [](func::FuncOp) {});
-    context.emplace(options);
-    run("attach-hints", tile::attachHints);
-    run("scout-exits", scoutExits);
-    run("simplify", tile::simplify);
-    run("legalize-combiners", legalizeCombiners);
-    run("scalarize-induction", tile::scalarizeInduction);
-    run("narrow-loads", tile::narrowLoads);
-    run("fuse-accumulators", tile::fuseAccumulators);
-    run("unroll-loops", unrollLoops);
-    run("simplify", tile::simplify);
-    earlyRemarks = std::move(context->remarks);
+    verifyAfter("the frontend");
+    run(Prepare);
     list("tile");
 
-    OwningOpRef<func::FuncOp> simplified = module.kernel().clone();
-    lowerToFit(*simplified, true);
+    const Prepared prepared{module.kernel().clone(), context};
+    lowerToFit(prepared, true);
     if (hasLoneConsumer()) {
-      bool spills = estimateRegisters(module.kernel(), options.numWarps) > context->maxRegisters;
-      lowerToFit(*simplified, false);
-      if (spills || context->recipe.sharedBytes < context->target.sharedBytes() / 2)
-        context->remark(module.kernel(), fastpath::Tma,
-                        "no TMA or producer warp: they would leave one warpgroup per processor");
+      bool spills = estimateRegisters(module.kernel(), context) > context.maxRegisters;
+      lowerToFit(prepared, false);
+      if (spills || context.recipe.sharedBytes < context.target.sharedBytes() / 2)
+        context.remark(module.kernel(), fastpath::Tma,
+                       "no TMA or producer warp: they would leave one warpgroup per processor");
       else
-        lowerToFit(*simplified, true);
+        lowerToFit(prepared, true);
     }
     return emit();
   }
 
 private:
+  /// Where each lowering starts.
+  struct Prepared {
+    OwningOpRef<func::FuncOp> kernel;
+    Context context;
+  };
+
   /// Stages are a wish: when the kernel does not fit, lower it again more frugally.
-  void lowerToFit(func::FuncOp simplified, bool mayProduce) {
+  void lowerToFit(const Prepared &prepared, bool mayProduce) {
     Frugality frugality;
-    lowerToGpu(simplified, frugality, mayProduce);
-    uint32_t wished = context->recipe.sharedBytes, available = context->target.sharedBytes();
-    while (context->recipe.sharedBytes > available) {
+    lowerToGpu(prepared, frugality, mayProduce);
+    uint32_t wished = context.recipe.sharedBytes, available = context.target.sharedBytes();
+    while (context.recipe.sharedBytes > available) {
       if (!tighten(frugality))
-        throw OutOfResources(context->recipe.sharedBytes, available, "shared memory");
-      lowerToGpu(simplified, frugality, mayProduce);
+        throw OutOfResources(context.recipe.sharedBytes, available, "shared memory");
+      lowerToGpu(prepared, frugality, mayProduce);
     }
     if (frugality.stageLimit != Frugality().stageLimit)
-      context->remark(module.kernel(), fastpath::Pipeline,
-                      "fewer stages than num_stages asks for: those need " + Twine(wished) +
-                          " bytes of shared memory, and a program can have " + Twine(available));
+      context.remark(module.kernel(), fastpath::Pipeline,
+                     "fewer stages than num_stages asks for: those need " + Twine(wished) +
+                         " bytes of shared memory, and a program can have " + Twine(available));
   }
 
   bool hasProcessorToItself() {
-    return context->recipe.threads > options.numWarps * WarpSize &&
-           2 * context->maxRegisters * context->recipe.threads > RegistersPerProcessor;
+    return context.recipe.threads > options.numWarps * WarpSize &&
+           2 * context.maxRegisters * context.recipe.threads > RegistersPerProcessor;
   }
 
   /// A producer's rings all exist at once. If that leaves a single consumer on each processor,
@@ -87,83 +111,61 @@ private:
     unsigned stages = 1;
     module.kernel().walk(
         [&](AllocOp ring) { stages = std::max(stages, ring.getType().getStages()); });
-    if (stages <= 2 && context->recipe.residentPrograms)
+    if (stages <= 2 && context.recipe.residentPrograms)
       frugality = {.mayPersist = false};
     else
       frugality.stageLimit = stages - 1;
     return frugality.stageLimit > 0;
   }
 
-  void lowerToGpu(func::FuncOp simplified, Frugality frugality, bool mayProduce) {
+  void lowerToGpu(const Prepared &prepared, Frugality frugality, bool mayProduce) {
     auto begin = [&] {
-      module.setKernel(simplified.clone());
-      context.emplace(options, frugality);
-      context->remarks = earlyRemarks;
-      run("legalize-dots", legalizeDots);
-      run("pad-tiles", padTiles);
+      module.setKernel(prepared.kernel.get().clone());
+      context = prepared.context;
+      context.frugality = frugality;
+      run(Legalize);
     };
     begin();
-    if (mayProduce && context->target.isHopper() && !planProducer(module.kernel(), *context)) {
-      std::vector<Remark> reasons = std::move(context->remarks);
+    if (mayProduce && context.target.isHopper() && !planProducer(module.kernel(), context)) {
+      std::vector<Remark> reasons = std::move(context.remarks);
       begin();
-      context->remarks = std::move(reasons);
+      context.remarks = std::move(reasons);
     }
-    run("expand-boxes", tile::expandBoxes);
-    run("simplify", tile::simplify);
-    run("inline-single-trips", inlineSingleTrips);
-    run("annotate-accesses", [&](func::FuncOp kernel) {
-      tile::annotateAccesses(kernel, context->guards, context->allows(fastpath::PartialVectors));
-      kernel.walk([&](Operation *op) {
-        if (tile::AccessShape shape = tile::accessShapeOf(op, 0); shape.piece != shape.vector)
-          context->remark(op, fastpath::PartialVectors, "uses whole vectors up to its mask's end");
-      });
-    });
+    run(Annotate);
     if (report)
-      report->noteAccesses(module.kernel(), *context);
-    run("mark-exact-offsets",
-        [&](func::FuncOp kernel) { tile::markExactOffsets(kernel, context->guards); });
-    run("persist-programs", persistPrograms);
-    run("specialize-warps", specializeWarps);
-    run("pipeline-loops", pipelineLoops);
-    run("lower-dots", lowerDots);
-    run("assign-layouts", assignLayouts);
-    run("prefetch-loads", prefetchLoads);
-    run("sink-to-uses", sinkToUses);
-    run("pin-loads", pinLoads);
-    run("hoist-products", hoistProducts);
-    run("schedule-waits", scheduleWaits);
-    run("trim-stages", trimStages);
-    run("allocate-shared", allocateShared);
-    run("insert-barriers", insertBarriers);
-    run("alternate-warpgroups", alternateWarpgroups);
-    run("budget-registers", budgetRegisters);
+      report->noteAccesses(module.kernel(), context);
+    run(Lower);
+    run(Schedule);
+    run(Finish);
   }
 
   Kernel emit() {
     verifyLayouts(module.kernel(), options.numWarps);
     list("gpu");
     if (report)
-      kernel.listings["report"] = report->finish(module.kernel(), *context);
-    kernel.target = context->target.name();
-    kernel.remarks = std::move(context->remarks);
-    kernel.recipe = std::move(context->recipe);
+      kernel.listings["report"] = report->finish(module.kernel(), context);
+    kernel.target = context.target.name();
+    kernel.remarks = std::move(context.remarks);
+    kernel.recipe = std::move(context.recipe);
     kernel.recipe.entry = entryNameFor(module.kernel().getName());
-    kernel.recipe.guards = context->guards.finish(kernel.recipe.tensorMaps);
-    EmitOptions emitOptions{context->target, options.numWarps, context->maxRegisters,
+    kernel.recipe.guards = context.guards.finish(kernel.recipe.tensorMaps);
+    EmitOptions emitOptions{context.target, options.numWarps, context.maxRegisters,
                             options.fuseMultiplyAdd, options.flushDenormals};
     kernel.ptx = emitPtx(module.kernel(), kernel.recipe, emitOptions,
                          options.keepListings ? &kernel.listings["llvm"] : nullptr);
     return std::move(kernel);
   }
 
-  template <typename Function>
-  void run(const char *name, Function &&pass) {
-    if constexpr (std::is_invocable_v<Function, func::FuncOp>)
-      pass(module.kernel());
-    else
-      pass(module.kernel(), *context);
+  void run(Names passes) {
+    for (const char *name : passes) {
+      passNamed(name)(module.kernel(), context);
+      verifyAfter(name);
+    }
+  }
+
+  void verifyAfter(const char *step) {
     if (options.verifyEach)
-      module.verify(name);
+      module.verify(step);
   }
 
   void list(const char *stage) {
@@ -174,12 +176,10 @@ private:
   }
 
   tile::Module &module;
-  const Options &options;
-  std::optional<Context> context;
+  Context context;
+  const Options &options = context.options;
   /// Only if the listings are kept.
   std::optional<Report> report;
-  /// Those of the passes that run once, however often the kernel is lowered.
-  std::vector<Remark> earlyRemarks;
   Kernel kernel;
 };
 

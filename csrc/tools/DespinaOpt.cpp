@@ -4,88 +4,30 @@
 // comments before each.
 //
 // A reproducer, or a dump's `.input` file, brings its own options. With no pass named it is
-// compiled as it first was, and a crash is left for a debugger to catch.
+// compiled as it first was, and a crash is left for a debugger to catch. It then prints the
+// code or, with --print, the remarks and the listing of one stage: tile, gpu or llvm.
 #include "gpu/passes/Passes.h"
-#include "tile/analysis/Accesses.h"
-#include "tile/passes/Passes.h"
 #include "tools/Replay.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/MemoryBuffer.h>
 
 using namespace despina;
-using mlir::func::FuncOp;
 
 namespace {
 
-using Pass = std::function<void(FuncOp, gpu::Context &)>;
-
-Pass tilePass(void (*pass)(FuncOp)) {
-  return [pass](FuncOp kernel, gpu::Context &) { pass(kernel); };
-}
-
-const std::map<llvm::StringRef, Pass> &passes() {
-  static const std::map<llvm::StringRef, Pass> table{
-      {"attach-hints", tilePass(tile::attachHints)},
-      {"simplify", tilePass(tile::simplify)},
-      {"scalarize-induction", tilePass(tile::scalarizeInduction)},
-      {"narrow-loads", tilePass(tile::narrowLoads)},
-      {"fuse-accumulators", tilePass(tile::fuseAccumulators)},
-      {"expand-boxes", tilePass(tile::expandBoxes)},
-      {"annotate-accesses",
-       [](FuncOp kernel, gpu::Context &context) {
-         tile::annotateAccesses(kernel, context.guards,
-                                context.allows(gpu::fastpath::PartialVectors));
-       }},
-      {"mark-exact-offsets",
-       [](FuncOp kernel, gpu::Context &context) {
-         tile::markExactOffsets(kernel, context.guards);
-       }},
-      {"raise-accesses",
-       [](FuncOp kernel, gpu::Context &context) {
-         tile::raiseAccesses(
-             kernel, context.guards, [](mlir::Operation *) { return true; },
-             [&](mlir::Operation *op, llvm::StringRef reason) {
-               context.remark(op, gpu::fastpath::Raise, reason);
-             });
-       }},
-      {"scout-exits", gpu::scoutExits},
-      {"legalize-combiners", gpu::legalizeCombiners},
-      {"unroll-loops", gpu::unrollLoops},
-      {"legalize-dots", gpu::legalizeDots},
-      {"pad-tiles", gpu::padTiles},
-      {"plan-producer", gpu::planProducer},
-      {"persist-programs", gpu::persistPrograms},
-      {"specialize-warps", gpu::specializeWarps},
-      {"pipeline-loops", gpu::pipelineLoops},
-      {"lower-dots", gpu::lowerDots},
-      {"assign-layouts", gpu::assignLayouts},
-      {"prefetch-loads", gpu::prefetchLoads},
-      {"sink-to-uses", gpu::sinkToUses},
-      {"pin-loads", gpu::pinLoads},
-      {"inline-single-trips", gpu::inlineSingleTrips},
-      {"hoist-products", gpu::hoistProducts},
-      {"schedule-waits", gpu::scheduleWaits},
-      {"trim-stages", gpu::trimStages},
-      {"allocate-shared", gpu::allocateShared},
-      {"insert-barriers", gpu::insertBarriers},
-      {"alternate-warpgroups", gpu::alternateWarpgroups},
-      {"budget-registers", gpu::budgetRegisters},
-  };
-  return table;
-}
-
 std::string usage() {
   return "usage: despina-opt FILE [--arch=90] [--num-warps=4] [--num-stages=3] [--disable=PATH] "
-         "[--general] [--PASS]...\nThe paths are " +
+         "[--general] [--print=STAGE] [--PASS]...\nThe paths are " +
          llvm::join(gpu::fastpath::All, ", ") + "\nThe passes are " +
-         llvm::join(llvm::make_first_range(passes()), ", ");
+         llvm::join(llvm::map_range(gpu::allPasses(), std::mem_fn(&gpu::NamedPass::name)), ", ");
 }
 
 struct Request {
   std::string file = "-";
   gpu::Options options;
   std::vector<llvm::StringRef> passes;
+  std::string stage;
 };
 
 Request parseArguments(llvm::ArrayRef<char *> arguments, const gpu::Options &usual = {}) {
@@ -103,9 +45,11 @@ Request parseArguments(llvm::ArrayRef<char *> arguments, const gpu::Options &usu
     auto [name, value] = argument.split('=');
     if (name == "general")
       request.options.general = true;
+    else if (name == "print")
+      request.stage = value;
     else if (name == "disable" && llvm::is_contained(gpu::fastpath::All, std::string_view(value)))
       request.options.disabled.emplace(value);
-    else if (passes().contains(name))
+    else if (gpu::passNamed(name))
       request.passes.push_back(name);
     else if (!numbers.contains(name) || value.getAsInteger(10, *numbers[name]))
       throw std::invalid_argument("bad option --" + argument.str() + "\n" + usage());
@@ -119,7 +63,7 @@ void process(const std::string &text, const Request &request) {
   module.parse(text);
   gpu::Context context(request.options);
   for (llvm::StringRef name : request.passes) {
-    passes().at(name)(module.kernel(), context);
+    gpu::passNamed(name)(module.kernel(), context);
     module.verify(name.str().c_str());
   }
   for (const gpu::Remark &remark : context.remarks)
@@ -141,7 +85,7 @@ int main(int argc, char **argv) try {
     throw std::invalid_argument("cannot read " + request.file);
   if (auto reproducer = tools::Reproducer::read((*file)->getBuffer().str())) {
     if (request.passes.empty()) {
-      llvm::outs() << reproducer->replay();
+      llvm::outs() << reproducer->replay(request.stage);
       return 0;
     }
     request = parseArguments(arguments, reproducer->gpuOptions());

@@ -58,13 +58,27 @@ std::string Reproducer::compileForHost(tile::Module &module) const {
   return cpu::compile(module, options).listings["asm"];
 }
 
-std::string Reproducer::replay() const {
+std::string Reproducer::compileForGpu(tile::Module &module, const std::string &stage) const {
+  gpu::Options options = gpuOptions();
+  options.keepListings |= !stage.empty();
+  gpu::Kernel kernel = gpu::compile(module, options);
+  if (stage.empty())
+    return kernel.ptx;
+  if (!kernel.listings.contains(stage))
+    throw std::invalid_argument("there is no stage named " + stage);
+  std::string remarks;
+  for (const gpu::Remark &remark : kernel.remarks)
+    remarks += "// remark: " + remark.fastPath + ": " + remark.message + "\n";
+  return remarks + kernel.listings[stage];
+}
+
+std::string Reproducer::replay(const std::string &stage) const {
   tile::Module module;
   module.parse(text);
   if (fields.contains("processor") && fields.contains("features"))
     return compileForHost(module);
   if (fields.at("target") != "reference")
-    return gpu::compile(module, gpuOptions()).ptx;
+    return compileForGpu(module, stage);
   const eval::Evaluator prepared(module, {gpuOptions().verifyEach, sim::runInlinePtx});
   return module.print();
 }

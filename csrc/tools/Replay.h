@@ -16,11 +16,13 @@ public:
 
   gpu::Options gpuOptions() const;
   /// Gives the PTX, the assembly or, for the reference evaluator, the IR. Throws what the back end
-  /// does. Nothing is run, since a reproducer holds no data.
-  std::string replay() const;
+  /// does. Nothing is run, since a reproducer holds no data. For a GPU, a `stage` asks for its
+  /// listing instead, after the remarks.
+  std::string replay(const std::string &stage = "") const;
 
 private:
   unsigned number(const std::string &name, unsigned usual) const;
+  std::string compileForGpu(tile::Module &module, const std::string &stage) const;
   std::string compileForHost(tile::Module &module) const;
 
   std::string text;

@@ -4,6 +4,7 @@
 #include "gpu/emit/Packing.h"
 #include "gpu/emit/ptx/Integers.h"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/PatternMatch.h>
 
@@ -68,7 +69,25 @@ static Value *divide(IRBuilder<> &ir, Opcode opcode, Value *dividend, Value *div
   return ir.CreateBinOp(opcode, dividend, divisor);
 }
 
+/// The low bits of an index are often the same in every thread, as in `k % 2`. Folding them turns
+/// the shifts that unpack weights into constant ones.
+static Value *knownLowBits(IRBuilder<> &ir, Opcode opcode, Value *lhs, Value *rhs) {
+  auto *constant = dyn_cast<ConstantInt>(rhs);
+  if (!constant || !is_contained({Opcode::And, Opcode::SRem, Opcode::URem}, opcode))
+    return nullptr;
+  APInt mask = constant->getValue() - (opcode == Opcode::And ? 0 : 1);
+  if (!mask.isMask() || mask.ugt(7) || mask.isAllOnes())
+    return nullptr;
+  KnownBits known = computeKnownBits(lhs, ir.GetInsertBlock()->getDataLayout());
+  if (!mask.isSubsetOf(known.Zero | known.One) ||
+      (opcode == Opcode::SRem && !known.isNonNegative()))
+    return nullptr;
+  return ir.getInt(known.One & mask);
+}
+
 static Value *binary(IRBuilder<> &ir, Opcode opcode, Value *lhs, Value *rhs) {
+  if (Value *folded = knownLowBits(ir, opcode, lhs, rhs))
+    return folded;
   if (Instruction::isShift(opcode))
     return shift(ir, opcode, lhs, rhs);
   if (Instruction::isIntDivRem(opcode))

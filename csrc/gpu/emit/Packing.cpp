@@ -1,6 +1,7 @@
 #include "gpu/emit/Packing.h"
 
 #include "gpu/emit/Emitter.h"
+#include "gpu/emit/SmallIntegers.h"
 
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
@@ -62,6 +63,9 @@ static bool canPair(Instruction *low, Instruction *high) {
   case Instruction::FPTrunc:
     return low->getOperand(0)->getType()->isFloatTy() &&
            high->getOperand(0)->getType()->isFloatTy();
+  case Instruction::SIToFP:
+  case Instruction::UIToFP:
+    return convertsSmallInteger(low) && convertsSmallInteger(high);
   case Instruction::Select:
     return low->getOperand(0) == high->getOperand(0);
   default:
@@ -75,6 +79,8 @@ static bool canPair(Instruction *low, Instruction *high) {
 Value *Emitter::pairOperation(Instruction *low, Instruction *high) {
   IRBuilder<>::InsertPointGuard guard(ir);
   moveAfterBoth(ir, low, high);
+  if (isa<SIToFPInst, UIToFPInst>(low))
+    return convertSmallIntegers(*this, low, high);
   if (isa<FPTruncInst>(low))
     return ir.CreateIntrinsic(low->getType()->isHalfTy() ? Intrinsic::nvvm_ff2f16x2_rn
                                                          : Intrinsic::nvvm_ff2bf16x2_rn,

@@ -86,8 +86,10 @@ void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
   auto start = [&](unsigned pieceLength) {
     for (const Copy &copy : copies) {
       auto masks = llvm::ArrayRef(copy.masks).take_back(vector.length / pieceLength);
-      ptx::copyAsync(ir, copy.to, copy.from, vector.length * elementBytes, copy.enabled,
-                     masks.empty() ? nullptr : bytesEnabled(ir, masks, pieceLength * elementBytes));
+      llvm::Value *part = masks.empty()       ? nullptr
+                          : masks.size() == 1 ? ir.CreateNot(masks.front())
+                                              : bytesEnabled(ir, masks, pieceLength * elementBytes);
+      ptx::copyAsync(ir, copy.to, copy.from, vector.length * elementBytes, copy.enabled, part);
     }
   };
   if (!op.getMask() || piece == vector.length)
@@ -156,8 +158,6 @@ static ptx::SharedAddress signalOf(Emitter &emitter, SignalOp op) {
 
 void emitSignalWait(Emitter &emitter, SignalWaitOp op) {
   ptx::waitForSignal(emitter.ir, signalOf(emitter, op), emitter.scalar(op.getParity()));
-  if (op.getCopied())
-    ptx::fenceAsyncProxy(emitter.ir);
   for (auto [result, tile] : llvm::zip(op.getResults(), op.getTiles()))
     emitter.set(result, {emitter.scalar(tile)});
 }

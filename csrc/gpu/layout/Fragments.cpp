@@ -7,7 +7,9 @@ namespace despina::gpu {
 static unsigned rowAxis(const Axes &axes) { return axes.rank() - 2; }
 static unsigned columnAxis(const Axes &axes) { return axes.rank() - 1; }
 
-static Layout accumulator(const Axes &result, unsigned numWarps, bool rowsFirst) {
+/// `splitsRows` chooses an axis, given what is left of each, while both can be split.
+static Layout accumulator(const Axes &result, unsigned numWarps,
+                          llvm::function_ref<bool(uint32_t rows, uint32_t columns)> splitsRows) {
   unsigned m = rowAxis(result), n = columnAxis(result);
   LinearMap lanes{result.at(n, 2), result.at(n, 4), result.at(m, 1), result.at(m, 2),
                   result.at(m, 4)};
@@ -19,7 +21,7 @@ static Layout accumulator(const Axes &result, unsigned numWarps, bool rowsFirst)
     bool canSplitColumns = columns > FragmentColumns;
     if (batch > 1) {
       warps.append(result.at(0, batch /= 2));
-    } else if (rows > FragmentRows && (rowsFirst || rows >= columns || !canSplitColumns)) {
+    } else if (rows > FragmentRows && (!canSplitColumns || splitsRows(rows, columns))) {
       warps.append(result.at(m, result.extent(m) / rows * FragmentRows));
       rows /= 2;
     } else {
@@ -30,11 +32,15 @@ static Layout accumulator(const Axes &result, unsigned numWarps, bool rowsFirst)
 }
 
 Layout accumulatorByRows(const Axes &result, unsigned numWarps) {
-  return accumulator(result, numWarps, true);
+  return accumulator(result, numWarps, [](uint32_t, uint32_t) { return true; });
+}
+
+Layout accumulatorByColumns(const Axes &result, unsigned numWarps) {
+  return accumulator(result, numWarps, [](uint32_t, uint32_t) { return false; });
 }
 
 Layout accumulatorByBlocks(const Axes &result, unsigned numWarps) {
-  return accumulator(result, numWarps, false);
+  return accumulator(result, numWarps, std::greater_equal<>());
 }
 
 // A warp covers 32 columns in vectors of 4, and then rows: it reads each operand without conflicts.

@@ -24,6 +24,8 @@ constexpr unsigned registersForWgmma(unsigned columns) { return columns / 2 + 32
 
 /// Warps go down the rows first, which keeps each row, and so a softmax, within one warp.
 Layout accumulatorByRows(const Axes &result, unsigned numWarps);
+/// Warps go along the columns first, so that each needs only its own part of the right operand.
+Layout accumulatorByColumns(const Axes &result, unsigned numWarps);
 /// Warps cut the result into squarish blocks, which reads the fewest operand elements.
 Layout accumulatorByBlocks(const Axes &result, unsigned numWarps);
 /// The accumulator of a dot done by scalar multiply-adds.

@@ -6,8 +6,9 @@
 //
 // Requires: shared memory allocated.
 #include "gpu/layout/Padding.h"
-#include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
+#include "gpu/passes/Registers.h"
+#include "gpu/passes/Rewriting.h"
 
 using namespace mlir;
 
@@ -18,8 +19,6 @@ static constexpr unsigned MostRegisters = 240;
 // A producer with many channels spills a little on the fewest registers that it may have.
 static constexpr unsigned LeanProducer = 24;
 static constexpr unsigned RoomyProducer = 40;
-/// One that copies holds a pointer for each of its vectors, and the indices behind them.
-static constexpr unsigned CopyingProducer = 104;
 
 /// ptxas refuses (C7602) a `wgmma` that would not fit in the registers that a thread starts with,
 /// whatever it has by then.
@@ -53,15 +52,17 @@ void budgetRegisters(func::FuncOp kernel, Context &context) {
   };
   unsigned fitting =
       context.target.chip().sharedBytes / (context.recipe.sharedBytes + Chip::ReservedSharedBytes);
-  unsigned needed = estimateRegisters(kernel, context.options.numWarps);
-  needed = needed ? needed : MostRegisters;
-  bool copies = makesCopies(specialize);
+  unsigned needed = holds<WgmmaOp, MmaOp, FmaDotOp>(kernel.getBody())
+                        ? estimateRegisters(kernel, context)
+                        : MostRegisters;
+  unsigned vectors = 0;
+  specialize.walk([&](AsyncCopyOp copy) { vectors += vectorsPerThread(copy, WarpsPerGroup); });
+  unsigned leanest = vectors ? registersForCopies(vectors) : LeanProducer;
   // The last few registers are worth less than a second program.
   auto fits = [&](unsigned programs) {
     return programs <= std::min(fitting, 4U) &&
-           atStart(programs) >= std::max(fewestAtStart(kernel), copies ? CopyingProducer : 0) &&
-           perConsumer(programs, copies ? CopyingProducer : LeanProducer) >=
-               std::min(needed, MostRegisters - RegisterStep);
+           atStart(programs) >= std::max(fewestAtStart(kernel), leanest) &&
+           perConsumer(programs, leanest) >= std::min(needed, MostRegisters - RegisterStep);
   };
   unsigned programs = 1;
   while (fits(programs + 1))
@@ -70,9 +71,8 @@ void budgetRegisters(func::FuncOp kernel, Context &context) {
   if (context.recipe.residentPrograms)
     context.recipe.residentPrograms = programs;
   context.maxRegisters = atStart(programs);
-  unsigned producer = copies                                           ? CopyingProducer
-                      : perConsumer(programs, RoomyProducer) >= needed ? RoomyProducer
-                                                                       : LeanProducer;
+  unsigned producer =
+      perConsumer(programs, RoomyProducer) >= needed ? std::max(leanest, RoomyProducer) : leanest;
   if (perConsumer(programs, producer) > atStart(programs)) {
     specialize.setProducerRegisters(producer);
     specialize.setConsumerRegisters(perConsumer(programs, producer));

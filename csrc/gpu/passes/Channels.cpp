@@ -2,6 +2,7 @@
 
 #include "gpu/layout/Fragments.h"
 #include "gpu/passes/Rewriting.h"
+#include "gpu/passes/Staging.h"
 #include "tile/analysis/Accesses.h"
 
 using namespace mlir;
@@ -10,15 +11,30 @@ namespace despina::gpu {
 
 namespace {
 
-/// The one op that uses `value`, looking through transposes; null if there are several.
-Operation *soleConsumer(Value value) {
-  if (!value.hasOneUse())
-    return nullptr;
-  Operation *user = *value.user_begin();
-  return isa<tile::PermuteOp>(user) ? soleConsumer(user->getResult(0)) : user;
+/// The first dot in its block that needs what `read` gives. A small tile that none needs, such as a
+/// scale, goes with the nearest dot.
+Operation *dotServedBy(Operation *read) {
+  llvm::SmallPtrSet<Operation *, 16> derived{read};
+  Operation *nearest = nullptr;
+  for (Operation *op = read->getNextNode(); op; op = op->getNextNode()) {
+    auto isDerived = [&](Value value) { return derived.contains(value.getDefiningOp()); };
+    bool isDot = isa<tile::DotOp>(op);
+    if (isDot && llvm::any_of(op->getOperands().take_front(2), isDerived))
+      return op;
+    nearest = !nearest && isDot ? op : nearest;
+    if (llvm::any_of(op->getOperands(), isDerived))
+      derived.insert(op);
+  }
+  return isSmallRead(read) ? nearest : nullptr;
 }
 
-/// Reads in one block that one op consumes. They travel together, under one pair of signals.
+/// The consumer may have to finish a loop before the producer gets past it.
+bool hasNoLoopBetween(Operation *first, Operation *last) {
+  return std::none_of(first->getIterator(), last->getIterator(),
+                      [](Operation &op) { return isa<RegionBranchOpInterface>(op); });
+}
+
+/// Reads in one block that one dot consumes. They travel together, under one pair of signals.
 using Delivery = SmallVector<ProducedRead *, 2>;
 
 struct Channel {
@@ -32,10 +48,10 @@ struct Channel {
 SmallVector<Delivery> groupDeliveries(MutableArrayRef<ProducedRead> reads) {
   SmallVector<Delivery> deliveries;
   for (ProducedRead &read : reads) {
-    Operation *consumer = soleConsumer(read.op->getResult(0));
+    Operation *consumer = dotServedBy(read.op);
     auto *found = llvm::find_if(deliveries, [&](const Delivery &other) {
-      return consumer && soleConsumer(other.front()->op->getResult(0)) == consumer &&
-             other.front()->op->getBlock() == read.op->getBlock();
+      return consumer && dotServedBy(other.front()->op) == consumer &&
+             hasNoLoopBetween(other.front()->op, read.op);
     });
     (found == deliveries.end() ? deliveries.emplace_back() : *found).push_back(&read);
   }
@@ -149,28 +165,30 @@ private:
     return branch.getResults().take_back(2);
   }
 
-  // The last read's place is after every coordinate and before the one consumer.
+  // The consumer waits at the first read's place, which is before every use. The producer fills at
+  // the last one's, which is after every address.
   Position deliver(const Delivery &delivery, const Position &position) {
-    OpBuilder builder(delivery.back()->op);
+    OpBuilder builder(delivery.front()->op);
     Location loc = delivery.front()->op->getLoc();
     Value stage = position[0], parity = position[1], one = constantIndex(builder, loc, 1);
     Value flipped = arith::XOrIOp::create(builder, loc, parity, one);
+    SmallVector<Value> tiles;
+    for (auto [read, ring] : llvm::zip(delivery, channel.rings))
+      tiles.push_back(StageOp::create(builder, loc, read->type, ring, stage));
+    auto wait = SignalWaitOp::create(builder, loc, ValueRange(tiles).getTypes(), channel.full,
+                                     stage, parity, tiles, false);
+    for (auto [read, tile] : llvm::zip(delivery, wait.getResults()))
+      replaceRead(read->op, tile);
+
+    builder.setInsertionPoint(delivery.back()->op);
     // On the first lap, the phase before the first counts as having ended.
     if (channel.empty)
       producerOps.push_back(SignalWaitOp::create(builder, loc, TypeRange(), channel.empty, stage,
                                                  flipped, ValueRange(), false));
-    SmallVector<Value> tiles;
-    for (auto [read, ring] : llvm::zip(delivery, channel.rings)) {
-      tiles.push_back(StageOp::create(builder, loc, read->type, ring, stage));
-      producerOps.push_back(fill(builder, read->op, tiles.back(), stage));
-    }
+    for (auto [read, tile] : llvm::zip(delivery, tiles))
+      producerOps.push_back(fill(builder, read->op, tile, stage));
     if (!llvm::all_of(delivery, isBox))
       producerOps.push_back(AsyncArriveOp::create(builder, loc, channel.full, stage));
-
-    auto wait = SignalWaitOp::create(builder, loc, ValueRange(tiles).getTypes(), channel.full,
-                                     stage, parity, tiles, !llvm::all_of(delivery, isBox));
-    for (auto [read, tile] : llvm::zip(delivery, wait.getResults()))
-      replaceRead(builder, read->op, tile);
     Value following = arith::AddIOp::create(builder, loc, stage, one);
     Value lapEnds = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::eq, following,
                                           constantIndex(builder, loc, channel.stages()));
@@ -199,16 +217,9 @@ private:
     return copy;
   }
 
-  static void replaceRead(OpBuilder &builder, Operation *read, Value tile) {
-    Value value = SharedLoadOp::create(builder, read->getLoc(), read->getResult(0).getType(), tile);
-    // A transpose of an earlier read may stand before this place.
-    for (Value old = read->getResult(0);
-         old.hasOneUse() && isa<tile::PermuteOp>(*old.user_begin());) {
-      Operation *transpose = *old.user_begin();
-      transpose->moveBefore(builder.getBlock(), builder.getInsertionPoint());
-      old = transpose->getResult(0);
-    }
-    read->getResult(0).replaceAllUsesWith(value);
+  static void replaceRead(Operation *read, Value tile) {
+    OpBuilder builder(read);
+    read->getResult(0).replaceAllUsesWith(readStaged(builder, read, tile));
   }
 
   const Channel &channel;

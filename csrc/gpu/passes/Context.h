@@ -28,11 +28,19 @@ inline constexpr std::string_view Unroll = "unroll";
 inline constexpr std::string_view Guards = "guards";
 inline constexpr std::string_view SingleTrip = "single-trip";
 inline constexpr std::string_view Ownership = "ownership";
+inline constexpr std::string_view Repeats = "repeats";
+inline constexpr std::string_view NarrowFloats = "narrow-floats";
+inline constexpr std::string_view TransposeDots = "transpose-dots";
+inline constexpr std::string_view PredicateLoads = "predicate-loads";
+inline constexpr std::string_view Warps = "warps";
+inline constexpr std::string_view Stages = "stages";
+inline constexpr std::string_view EarlyLoads = "early-loads";
 
-inline constexpr std::array All{Wgmma,      Mma,        Pipeline,       Prefetch, PinLoads,
-                                AsyncWgmma, Tma,        ProducerCopies, Raise,    Persist,
-                                Hoist,      PingPong,   PartialVectors, Scout,    Unroll,
-                                Guards,     SingleTrip, Ownership};
+inline constexpr std::array All{
+    Wgmma,          Mma,    Pipeline,   Prefetch,  PinLoads, AsyncWgmma,     Tma,
+    ProducerCopies, Raise,  Persist,    Hoist,     PingPong, PartialVectors, Scout,
+    Unroll,         Guards, SingleTrip, Ownership, Repeats,  NarrowFloats,   TransposeDots,
+    PredicateLoads, Warps,  Stages,     EarlyLoads};
 } // namespace fastpath
 
 /// What a kernel has had to give up to fit in shared memory.
@@ -41,9 +49,17 @@ struct Frugality {
   bool mayPersist = true;
 };
 
+inline int knob(const char *name, int usual) { // EXPERIMENT
+  const char *value = getenv((std::string("K_") + name).c_str());
+  return value ? atoi(value) : usual;
+}
+
+/// On a loop: the stages that `chooseStages` has given it.
+inline constexpr llvm::StringLiteral StagesAttr = "gpu.stages";
+
 struct Context {
-  explicit Context(const Options &options, Frugality frugality = {})
-      : options(options), frugality(frugality), target{options.arch},
+  explicit Context(const Options &options)
+      : options(options), target{options.arch},
         guards(!options.general && allows(fastpath::Guards)) {}
 
   bool allows(std::string_view path) const { return !options.disabled.contains(path); }
@@ -54,14 +70,17 @@ struct Context {
         {stack.empty() ? SourcePosition() : stack.front(), std::string(path), message.str()});
   }
 
-  /// The pipeline depth for `loop`: the user's wish, unless shared memory has proved too small.
-  unsigned stagesFor(mlir::Operation *loop) {
-    auto wish = loop->getAttrOfType<mlir::IntegerAttr>(tile::NumStagesAttr);
+  /// The pipeline depth for `loop`: what was chosen or asked for, unless shared memory has proved
+  /// too small.
+  unsigned stagesFor(mlir::Operation *loop) const {
+    auto wish = loop->getAttrOfType<mlir::IntegerAttr>(
+        loop->hasAttr(StagesAttr) ? StagesAttr : tile::NumStagesAttr);
     auto stages = wish ? unsigned(std::max<int64_t>(wish.getInt(), 1)) : options.numStages;
     return std::min(stages, frugality.stageLimit);
   }
 
-  const Options &options;
+  /// The user's, but for `numWarps`, which `chooseWarps` may change.
+  Options options;
   Frugality frugality;
   Target target;
   tile::GuardBuilder guards;

@@ -1,7 +1,5 @@
 #include "gpu/passes/Dots.h"
 
-#include "gpu/layout/Padding.h"
-
 #include <llvm/ADT/SetVector.h>
 
 using namespace mlir;
@@ -53,7 +51,10 @@ static bool reaches(ValueRange values, function_ref<bool(OpOperand &)> wanted) {
     for (OpOperand &use : reached[next].getUses()) {
       if (wanted(use))
         return true;
-      reached.insert_range(use.getOwner()->getResults());
+      Operation *user = use.getOwner();
+      if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()))
+        reached.insert(user->getParentOp()->getResult(use.getOperandNumber()));
+      reached.insert_range(user->getResults());
     }
   }
   return false;
@@ -63,6 +64,18 @@ bool feedsDot(Value value) {
   return reaches(value, [](OpOperand &use) {
     return isa<tile::DotOp>(use.getOwner()) && use.getOperandNumber() < 2;
   });
+}
+
+bool isComputed(Value operand) {
+  Operation *op = operand.getDefiningOp();
+  if (isa_and_nonnull<tile::PermuteOp, tile::ReshapeOp, PadOp>(op))
+    return isComputed(op->getOperand(0));
+  if (auto branch = dyn_cast_if_present<scf::IfOp>(op)) {
+    unsigned number = cast<OpResult>(operand).getResultNumber();
+    return isComputed(branch.thenYield().getOperand(number)) ||
+           isComputed(branch.elseYield().getOperand(number));
+  }
+  return !isa_and_nonnull<tile::LoadOp, tile::ReadOp, TmaReadOp, SharedLoadOp>(op);
 }
 
 bool feedsLoad(Value value) {
@@ -89,21 +102,11 @@ Layout accumulatorLayout(Operation *dot, unsigned numWarps) {
     return fmaAccumulator(result, numWarps);
   if (isa<WgmmaOp>(dot) || hasChainedProducts(*dot->getBlock()))
     return accumulatorByRows(result, numWarps);
-  return accumulatorByBlocks(result, numWarps);
-}
-
-unsigned estimateRegisters(func::FuncOp kernel, unsigned numWarps) {
-  auto isDot = [](Operation *op) { return op && (isGpuDot(op) || isa<tile::DotOp>(op)); };
-  DenseMap<Block *, unsigned> accumulators;
-  unsigned most = 0;
-  kernel.walk([&](Operation *op) {
-    if (!isDot(op) || isDot(op->getOperand(2).getDefiningOp()))
-      return;
-    Axes result = axesOf(op->getResult(0));
-    accumulators[op->getBlock()] += registersInUse(accumulatorByRows(result, numWarps), result);
-    most = std::max(most, accumulators[op->getBlock()]);
-  });
-  return most ? most + most / 4 + 32 : 0;
+  // Warps that share an operand's rows or columns would each compute them.
+  bool left = isComputed(dot->getOperand(0)), right = isComputed(dot->getOperand(1));
+  if (left == right)
+    return accumulatorByBlocks(result, numWarps);
+  return left ? accumulatorByRows(result, numWarps) : accumulatorByColumns(result, numWarps);
 }
 
 Layout operandLayout(Operation *dot, Side side, const Layout &accumulator) {

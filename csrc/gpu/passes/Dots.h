@@ -20,6 +20,9 @@ DotChoice chooseInstruction(tile::DotOp dot, const Context &context);
 /// any arithmetic.
 bool feedsDot(mlir::Value value);
 
+/// Whether a dot's operand is more than a loaded tile, perhaps transposed or reshaped.
+bool isComputed(mlir::Value operand);
+
 /// Whether `value` reaches the pointers or the mask of a load, as a gather's indices do.
 bool feedsLoad(mlir::Value value);
 
@@ -28,10 +31,6 @@ Layout accumulatorLayout(mlir::Operation *dot, unsigned numWarps);
 
 /// The layout of a register operand, when the result has the layout `accumulator`.
 Layout operandLayout(mlir::Operation *dot, Side side, const Layout &accumulator);
-
-/// The registers that a thread needs for the busiest block's accumulators, the operands made from
-/// them, addresses and row statistics; 0 if there is no dot to go by.
-unsigned estimateRegisters(mlir::func::FuncOp kernel, unsigned numWarps);
 
 inline bool isGpuDot(mlir::Operation *op) { return mlir::isa<WgmmaOp, MmaOp, FmaDotOp>(op); }
 

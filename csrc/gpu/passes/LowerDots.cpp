@@ -50,6 +50,20 @@ bool isInvariantAt(Operation *op, Value value) {
   return loop != nullptr;
 }
 
+/// Whether `value` is made from a dot's result, or from what a loop carries.
+bool comesFromDot(Value value) {
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *definition = sources[next].getDefiningOp();
+    if (!definition || isGpuDot(definition) || isa<tile::DotOp, LoopLikeOpInterface>(definition))
+      return true;
+    if (!isa<tile::LoadOp>(definition))
+      sources.insert_range(llvm::make_filter_range(definition->getOperands(), isTile));
+  }
+  return false;
+}
+
 class DotLowering {
 public:
   explicit DotLowering(Context &context) : context(context) {}
@@ -92,7 +106,9 @@ private:
     Origin origin = originOf(dot.getA());
     if (auto staged = origin.source.getDefiningOp<SharedLoadOp>())
       return !isReadable(viewType(dot.getA(), origin, staged.getSource()), 1);
-    return origin.source == dot.getA() && !origin.source.getDefiningOp<tile::LoadOp>();
+    // Transposing another dot's result in registers would take an exchange anyway.
+    return !origin.source.getDefiningOp<tile::LoadOp>() &&
+           (origin.source == dot.getA() || !comesFromDot(origin.source));
   }
 
   static SharedType viewType(Value operand, const Origin &origin, Value buffer) {

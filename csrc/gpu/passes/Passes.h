@@ -10,10 +10,16 @@ using Pass = void(mlir::func::FuncOp kernel, Context &context);
 Pass scoutExits;
 Pass legalizeCombiners;
 Pass unrollLoops;
+Pass broadcastRepeats;
+Pass narrowFloats;
+Pass chooseWarps;
+Pass transposeDots;
+Pass chooseStages;
 Pass legalizeDots;
 Pass padTiles;
 /// Returns whether it succeeded. If not, the kernel and the guards are in no state to go on with.
 bool planProducer(mlir::func::FuncOp kernel, Context &context);
+Pass predicateLoads;
 Pass inlineSingleTrips;
 Pass persistPrograms;
 Pass specializeWarps;
@@ -21,15 +27,27 @@ Pass pipelineLoops;
 Pass lowerDots;
 Pass assignLayouts;
 Pass prefetchLoads;
+Pass issueLoadsEarly;
 Pass sinkToUses;
 Pass pinLoads;
 Pass hoistProducts;
+Pass insertFences;
 Pass scheduleWaits;
 Pass trimStages;
 Pass allocateShared;
 Pass insertBarriers;
 Pass alternateWarpgroups;
 Pass budgetRegisters;
+
+struct NamedPass {
+  llvm::StringLiteral name;
+  Pass *run;
+};
+
+/// Every pass that a GPU kernel may go through, those of the tile dialect too.
+llvm::ArrayRef<NamedPass> allPasses();
+/// Null if there is none.
+Pass *passNamed(llvm::StringRef name);
 
 /// Checks what `assignLayouts` promises to emission. Throws CompilerBug.
 void verifyLayouts(mlir::func::FuncOp kernel, unsigned numWarps);

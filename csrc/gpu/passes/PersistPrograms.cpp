@@ -9,19 +9,41 @@
 // every program makes the same number of trips; otherwise the hardware balances the load better.
 //
 // Requires: every guard that bounds a program id has been made.
-#include "gpu/passes/DependenceSlice.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
+#include "gpu/passes/SmallPrograms.h"
 
 using namespace mlir;
 
 namespace despina::gpu {
 
-static bool hasEqualTrips(func::FuncOp kernel, ArrayRef<Operation *> reads) {
-  DependenceSlice control(kernel.getBody());
-  for (Operation *read : reads)
-    control.add(read->getParentOp());
-  return llvm::none_of(control.operations(), llvm::IsaPred<tile::ProgramIdOp, tile::LoadOp>);
+/// Blocks for each SM, for small programs. This is several times as many as are resident, so that
+/// the hardware still balances the load, and starting them all takes an H100 10 microseconds.
+static constexpr unsigned SmallProgramBlocks = 128;
+
+static bool differsBetweenPrograms(ValueRange values) {
+  SetVector<Value> sources;
+  sources.insert_range(values);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (!op)
+      op = cast<BlockArgument>(sources[next]).getOwner()->getParentOp();
+    if (isa<tile::ProgramIdOp, tile::LoadOp, scf::IfOp>(op))
+      return true;
+    sources.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+/// A program that skips its loops, as one past the end of its data does, takes no time.
+static bool hasEqualTrips(ArrayRef<Operation *> reads) {
+  return llvm::all_of(reads, [](Operation *read) {
+    for (Operation *outer = read->getParentOp(); outer; outer = outer->getParentOp()) {
+      if (isa<scf::ForOp>(outer) && differsBetweenPrograms(outer->getOperands().take_front(3)))
+        return false;
+    }
+    return true;
+  });
 }
 
 static const char *whyNot(func::FuncOp kernel, ArrayRef<Operation *> reads,
@@ -37,7 +59,25 @@ static const char *whyNot(func::FuncOp kernel, ArrayRef<Operation *> reads,
     return reason;
   if (!context.frugality.mayPersist)
     return "shared memory is too small";
-  return hasEqualTrips(kernel, reads) ? nullptr : "programs differ in their loops' lengths";
+  return hasEqualTrips(reads) ? nullptr : "programs differ in their loops' lengths";
+}
+
+/// Most grids have one axis, and are spared the divisions.
+static ValueRange coordinatesOf(OpBuilder &builder, Value program, ArrayRef<Value> grid) {
+  auto inFirstRow = [&](OpBuilder &arm, Location loc) {
+    Value zero = constantIndex(arm, loc, 0);
+    scf::YieldOp::create(arm, loc, ValueRange{program, zero, zero});
+  };
+  auto elsewhere = [&](OpBuilder &arm, Location loc) {
+    Value row = arith::DivUIOp::create(arm, loc, program, grid[0]);
+    scf::YieldOp::create(arm, loc,
+                         ValueRange{arith::RemUIOp::create(arm, loc, program, grid[0]),
+                                    arith::RemUIOp::create(arm, loc, row, grid[1]),
+                                    arith::DivUIOp::create(arm, loc, row, grid[1])});
+  };
+  Location loc = program.getLoc();
+  Value isFirst = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::ult, program, grid[0]);
+  return scf::IfOp::create(builder, loc, isFirst, inFirstRow, elsewhere).getResults();
 }
 
 static void loopOverPrograms(func::FuncOp kernel) {
@@ -61,10 +101,7 @@ static void loopOverPrograms(func::FuncOp kernel) {
 
   builder.setInsertionPointToStart(loop.getBody());
   Value program = loop.getInductionVar();
-  Value row = arith::DivUIOp::create(builder, loc, program, grid[0]);
-  SmallVector<Value> ids{arith::RemUIOp::create(builder, loc, program, grid[0]),
-                         arith::RemUIOp::create(builder, loc, row, grid[1]),
-                         arith::DivUIOp::create(builder, loc, program, plane)};
+  ValueRange ids = coordinatesOf(builder, program, grid);
   for (Operation *op : body)
     op->moveBefore(loop.getBody()->getTerminator());
   loop.getBody()->walk([&](tile::ProgramIdOp id) { id.replaceAllUsesWith(ids[id.getAxis()]); });
@@ -78,8 +115,18 @@ void persistPrograms(func::FuncOp kernel, Context &context) {
     if (isProduced(op))
       reads.push_back(op);
   });
-  if (reads.empty() || !context.allows(fastpath::Persist))
+  if (!context.allows(fastpath::Persist))
     return;
+  if (reads.empty()) {
+    if (context.guards.isEnabled() && isSmallProgram(kernel) &&
+        holds<tile::ProgramIdOp>(kernel.getBody()) && !whyNot(kernel, reads, context)) {
+      context.remark(kernel, fastpath::Persist,
+                     "on a large grid, each block runs several programs");
+      loopOverPrograms(kernel);
+      context.recipe.residentPrograms = SmallProgramBlocks;
+    }
+    return;
+  }
   const char *reason = whyNot(kernel, reads, context);
   context.remark(reads.front(), fastpath::Persist,
                  reason ? Twine("not made persistent: ") + reason : Twine("made persistent"));

@@ -15,6 +15,7 @@
 #include "gpu/passes/Lookahead.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
+#include "gpu/passes/Staging.h"
 #include "tile/analysis/Accesses.h"
 
 using namespace mlir;
@@ -31,8 +32,7 @@ struct StagedLoad {
 SmallVector<StagedLoad> chooseLoads(scf::ForOp loop, Context &context) {
   SmallVector<StagedLoad> chosen;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
-    // Indices belong in registers.
-    if (!isTile(load) || !(loop->hasAttr(tile::NumStagesAttr) || feedsDot(load)) || feedsLoad(load))
+    if (!isWorthStaging(load))
       continue;
     const char *reason = context.stagesFor(loop) < 2 ? "the loop has only one stage"
                          : !isCopyable(load) ? "it is not known to read 4 aligned bytes at a time"
@@ -65,10 +65,7 @@ void readFromStage(StagedLoad staged, Value index) {
   OpBuilder builder(load);
   Location loc = load.getLoc();
   Value stage = StageOp::create(builder, loc, staged.ring.getType().getStage(), staged.ring, index);
-  Value value = SharedLoadOp::create(builder, loc, load.getType(), stage);
-  if (load.getMask() && load.getOther())
-    value = arith::SelectOp::create(builder, loc, load.getMask(), value, load.getOther());
-  load.replaceAllUsesWith(value);
+  load.replaceAllUsesWith(readStaged(builder, load, stage));
   load.erase();
 }
 

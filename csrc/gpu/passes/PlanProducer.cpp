@@ -13,8 +13,11 @@
 #include "gpu/passes/LayoutChoice.h"
 #include "gpu/passes/Lookahead.h"
 #include "gpu/passes/Passes.h"
+#include "gpu/passes/Registers.h"
 #include "gpu/passes/Rewriting.h"
+#include "gpu/passes/Staging.h"
 #include "tile/analysis/Accesses.h"
+#include "tile/analysis/Divergence.h"
 #include "tile/analysis/Effects.h"
 #include "tile/analysis/TensorMaps.h"
 #include "tile/analysis/Values.h"
@@ -45,7 +48,9 @@ bool isWanted(Operation *op) {
   Value tile = op->getResult(0);
   if (feedsLoad(tile))
     return false;
-  return isInLoop(op) ? isa<tile::ReadOp>(op) || feedsDot(tile) : isDotOperand(tile);
+  if (!isInLoop(op))
+    return isDotOperand(tile);
+  return isa<tile::ReadOp>(op) || feedsDot(tile) || (isWorthStaging(op) && isSmallRead(op));
 }
 
 bool isEssential(Operation *op) {
@@ -74,6 +79,8 @@ const char *whyNotKernel(func::FuncOp kernel, const Context &context) {
     return "num_warps is not 4 or 8";
   if (context.options.maxRegisters)
     return "maxnreg fixes the registers of all warps alike";
+  if (tile::speaksOfThreads(kernel))
+    return "inline PTX can see the block, which a producer would enlarge";
   if (holds<tile::AssertOp>(kernel.getBody()))
     return "it would read ahead of the kernel's assertions";
   return holdsLoadsBack(kernel) ? "the kernel synchronises with other threads or programs"
@@ -135,23 +142,39 @@ public:
 
   /// The same for a load that is no box. Requires accesses annotated.
   const char *plan(tile::LoadOp load) {
-    if (!context.allows(fastpath::ProducerCopies) || !isEssential(load))
+    if (!context.allows(fastpath::ProducerCopies) || !isInLoop(load))
       return "this load is no box";
-    if (!isCopyable(load) || load.getOther())
-      return "cp.async needs 4 aligned bytes at a time, and fills only with zeros";
-    if (context.options.numWarps < 2 * WarpsPerGroup)
-      return "a producer that copies would take the registers of a second program";
-    if (estimateRegisters(kernel, context.options.numWarps) > RegistersBesideCopies)
+    if (!isCopyable(load))
+      return "cp.async needs 4 aligned bytes at a time";
+    if (isa<scf::IfOp>(load->getParentOp()))
+      return "it is under a condition";
+    unsigned vectors = copiedVectors + vectorsPerThread(load, WarpsPerGroup);
+    unsigned programs = programsBeside(registersForCopies(vectors));
+    if (!programs)
       return "the accumulators leave too few registers for a producer's pointers";
+    if (!isSmallRead(load) &&
+        programs < programsWithoutProducer(load->getParentOfType<scf::ForOp>()))
+      return "a producer that copies would take the registers of another program";
     if (const char *reason = whyNotProducer(load, load->getOperands(), true, context.guards))
       return reason;
+    copiedVectors = vectors;
     load->setAttr(ProducedAttr, UnitAttr::get(load.getContext()));
     return nullptr;
   }
 
 private:
-  /// Of a consumer's registers. The producer is then left about a hundred.
-  static constexpr unsigned RegistersBesideCopies = 200;
+  /// How many programs fit an SM's registers, if each thread of their producers has that many.
+  unsigned programsBeside(unsigned producerRegisters) const {
+    return RegistersPerProcessor / WarpSize /
+           (WarpsPerGroup * producerRegisters + context.options.numWarps * consumerRegisters);
+  }
+
+  unsigned programsWithoutProducer(scf::ForOp loop) const {
+    uint64_t bytes = context.stagesFor(loop) * stageBytes(loop) +
+                     bytesBesideStages(loop, context.options.numWarps);
+    return std::min<uint64_t>(programsByRegisters(kernel, context),
+                              context.target.sharedBytes() / bytes);
+  }
 
   const char *whyNotProducer(Operation *read, ValueRange place, bool allowTiles,
                              tile::GuardBuilder &guards) {
@@ -187,6 +210,9 @@ private:
   func::FuncOp kernel;
   const tile::Targets &written;
   Context &context;
+  unsigned consumerRegisters = estimateRegisters(kernel, context);
+  /// By each thread of the producer, for the loads planned so far.
+  unsigned copiedVectors = 0;
 };
 
 } // namespace
@@ -219,12 +245,12 @@ bool planProducer(func::FuncOp kernel, Context &context) {
   ReadPlanner planner(kernel, effects.writes, context);
   bool feedsLoop = false;
   for (Operation *op : wanted) {
-    bool inLoop = isInLoop(op);
+    bool inLoop = isInLoop(op), isLarge = isEssential(op);
     auto read = dyn_cast<tile::ReadOp>(op);
     const char *reason = read ? planner.plan(read) : planner.plan(cast<tile::LoadOp>(op));
-    if (reason && isEssential(op))
+    if (reason && isLarge)
       return decline(op, reason);
-    feedsLoop |= inLoop && !reason;
+    feedsLoop |= inLoop && !reason && (read || isLarge);
   }
   return feedsLoop || decline(candidate, "no load in the loop reads a box");
 }

@@ -20,17 +20,25 @@ namespace despina::gpu {
 /// Registers spent on prefetched values, per loop. More would risk spilling an accumulator.
 static constexpr unsigned RegisterBudget = 40;
 
+/// In registers: the scales of a thread's rows, or a scalar.
+static constexpr unsigned SmallLoad = 4;
+
 static unsigned registersFor(tile::LoadOp load) {
   if (!isTile(load))
     return 1;
   return layoutOf(load).numRegisters() * llvm::divideCeil(tile::elementBytes(load.getType()), 4);
 }
 
-/// The loads whose results the loop's copies wait for; or all, if the user asked for a pipeline.
+/// The loads whose results the loop's copies wait for, and the small ones beside a dot; or all, if
+/// the user asked for a pipeline.
 static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop, Context &context) {
   DependenceSlice urgent(loop.getRegion());
+  bool hasDot = !hasInnerLoop(loop) && holds<WgmmaOp, MmaOp>(loop.getRegion());
+  auto isWanted = [&](tile::LoadOp load) {
+    return loop->hasAttr(tile::NumStagesAttr) || (hasDot && registersFor(load) <= SmallLoad);
+  };
   for (Operation &op : loop.getOps())
-    if (isa<AsyncCopyOp>(op) || (isa<tile::LoadOp>(op) && loop->hasAttr(tile::NumStagesAttr)))
+    if (isa<AsyncCopyOp>(op) || (isa<tile::LoadOp>(op) && isWanted(cast<tile::LoadOp>(op))))
       urgent.add(&op);
 
   SmallVector<tile::LoadOp> chosen;

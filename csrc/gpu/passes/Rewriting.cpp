@@ -54,6 +54,11 @@ bool isCopyable(tile::LoadOp load) {
   return pattern.vector * pattern.elementBytes >= 4;
 }
 
+unsigned vectorsPerThread(Operation *access, unsigned numWarps) {
+  MemoryPattern pattern = memoryPatternOf(access);
+  return llvm::divideCeil(pattern.order.size(), pattern.vector * WarpSize * numWarps);
+}
+
 bool hasInnerLoop(scf::ForOp loop) {
   auto stop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
   return loop.getRegion().walk(stop).wasInterrupted();

@@ -22,6 +22,9 @@ MemoryPattern memoryPatternOf(mlir::Operation *access);
 /// Whether cp.async, which moves at least 4 bytes, can do an annotated load.
 bool isCopyable(tile::LoadOp load);
 
+/// How many instructions each thread takes for an annotated access or copy.
+unsigned vectorsPerThread(mlir::Operation *access, unsigned numWarps);
+
 /// Whether `op` is a read that has been given to a producer.
 inline bool isProduced(mlir::Operation *op) {
   return mlir::isa<TmaReadOp>(op) || op->hasAttr(ProducedAttr);

@@ -13,8 +13,8 @@
 // on partial waits alone. Such a loop therefore drains once, before its trailing products.
 //
 // Requires: layouts assigned; each `gpu.signal_arrive` at the end of its block.
-#include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
+#include "gpu/passes/Registers.h"
 #include "gpu/passes/Rewriting.h"
 
 #include <deque>
@@ -64,20 +64,14 @@ bool drainsAll(Operation *op) {
 /// Moves a release up to just after the last op that reads its tiles.
 void hoistRelease(SignalArriveOp release) {
   Operation *last = release.getTiles().front().getDefiningOp();
-  bool readByThreads = false;
   for (Value tile : release.getTiles()) {
     for (Operation *reader : accessorsOf(tile)) {
-      readByThreads |= isa<SharedLoadOp, FmaDotOp>(reader);
       reader = release->getBlock()->findAncestorOpInBlock(*reader);
       if (reader != release && last->isBeforeInBlock(reader))
         last = reader;
     }
   }
   release->moveAfter(last);
-  if (readByThreads) {
-    OpBuilder builder(release);
-    ProxyFenceOp::create(builder, release.getLoc());
-  }
 }
 
 /// Whether the next iteration can start a product before it disturbs this one's operands.
@@ -275,7 +269,7 @@ void scheduleWaits(func::FuncOp kernel, Context &context) {
   llvm::for_each(releases, hoistRelease);
   // Short of registers, ptxas would serialise every instruction (C7512), not just every product.
   unsigned limit = context.options.maxRegisters;
-  bool cramped = limit && estimateRegisters(kernel, context.options.numWarps) > limit;
+  bool cramped = limit && estimateRegisters(kernel, context) > limit;
   if (cramped && context.target.isHopper())
     context.remark(kernel, fastpath::AsyncWgmma, "no product stays in flight: maxnreg is too low");
   Schedule(context.allows(fastpath::AsyncWgmma) && !cramped).run(kernel.front());

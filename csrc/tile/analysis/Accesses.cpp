@@ -1,7 +1,6 @@
 #include "tile/analysis/Accesses.h"
 
-#include "tile/analysis/FactAnalysis.h"
-#include "tile/analysis/Guards.h"
+#include "tile/analysis/Assumptions.h"
 #include "tile/analysis/Prefixes.h"
 #include "tile/analysis/Values.h"
 
@@ -91,39 +90,18 @@ static SmallVector<AccessShape> shapesOf(ArrayRef<Access> accesses, const FactAn
                              [&](const Access &access) { return shapeOfAccess(access, facts); });
 }
 
-/// Drops each assumption without which the accesses are still as wide as `wanted`. A failed guard
-/// costs the whole fast variant, so none is worth keeping that buys nothing.
-static SmallVector<Value> neededAssumptions(func::FuncOp kernel, ArrayRef<Access> accesses,
-                                            ArrayRef<AccessShape> wanted, ArrayRef<Value> all) {
-  auto suffices = [&](ArrayRef<Value> kept) {
-    FactAnalysis facts(kernel, [&](Value value) { return llvm::is_contained(kept, value); });
-    auto asWide = [](const AccessShape &a, const AccessShape &b) {
-      return a.vector == b.vector && a.piece == b.piece;
-    };
-    return std::ranges::equal(shapesOf(accesses, facts), wanted, asWide);
-  };
-  if (all.empty() || suffices({}))
-    return {};
-  // Each trial analyses the whole kernel. Many assumptions mean an unrolled loop, where they are
-  // alike.
-  constexpr size_t mostTrials = 8;
-  SmallVector<Value> needed(all);
-  for (Value candidate : all.take_back(mostTrials)) {
-    SmallVector<Value> others = needed;
-    llvm::erase(others, candidate);
-    if (!others.empty() && suffices(others))
-      needed = others;
-  }
-  return needed;
-}
-
 void annotateAccesses(func::FuncOp kernel, GuardBuilder &guards, bool partialVectors) {
   SmallVector<Access> accesses = tileAccesses(kernel, partialVectors);
-  FactAnalysis hopeful(kernel, [&](Value value) { return guards.bound(value).has_value(); });
-  SmallVector<AccessShape> shapes = shapesOf(accesses, hopeful);
-  for (Value value : neededAssumptions(kernel, accesses, shapes, hopeful.assumptions()))
-    if (std::optional<uint32_t> bound = guards.bound(value))
-      guards.assumeNonNegative(*bound);
+  SmallVector<AccessShape> shapes;
+  findWithGuards(kernel, guards, [&](const FactAnalysis &facts) {
+    SmallVector<AccessShape> found = shapesOf(accesses, facts);
+    Findings widths;
+    for (const AccessShape &shape : found)
+      llvm::append_range(widths, llvm::concat<const int64_t>(shape.vector, shape.piece));
+    if (shapes.empty())
+      shapes = std::move(found);
+    return widths;
+  });
   for (auto [access, shape] : llvm::zip_equal(accesses, shapes)) {
     setAccessShape(access.op, shape);
     Operation *maker = access.mask ? access.mask.getDefiningOp() : nullptr;

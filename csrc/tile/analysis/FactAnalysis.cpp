@@ -99,6 +99,10 @@ void FactAnalysis::visitFor(scf::ForOp loop) {
   index.origin = index.origin.limit(of(loop.getStep()).origin.zeros());
   int64_t end = of(loop.getUpperBound()).range.high;
   index.range.high = end > index.range.low ? end - 1 : index.range.low;
+  // An index that steps by 32 stops 32 short of the type's end, so adding 31 does not wrap.
+  if (index.isNonNegative() && index.origin.zeros() < 32)
+    index.range.high = std::max<int64_t>(
+        index.range.high >> index.origin.zeros() << index.origin.zeros(), index.range.low);
   known[loop.getInductionVar()] = index;
 
   assign(loop.getRegionIterArgs(), loop.getInitArgs());

@@ -171,7 +171,8 @@ private:
 
     std::optional<uint32_t> stride = invariantStep(box.strides[axis]);
     need(stride.has_value(), "a stride differs between programs, or is loaded");
-    expectWithin(*stride, 1, INT64_MAX / box.bytes);
+    // PyTorch may give an axis of one element a stride of zero, and descriptors pass that on.
+    expectWithin(*stride, box.isPromisedAligned ? 0 : 1, INT64_MAX / box.bytes);
     plan.recipe.byteStrides.push_back(
         guards.combine(Multiply, *stride, guards.constant(box.bytes)));
   }

@@ -156,7 +156,7 @@ def test_gather_index_is_loaded_ahead_of_its_prefetched_tiles(
     )
     assert torch.equal(c.cpu(), a[picks].float().T @ b[picks].float())
     assert "loaded one iteration ahead" in remarks(kernel)
-    assert remarks(kernel).count("cp.async through 3 stages") == 2
+    assert remarks(kernel).count("cp.async through") == 2
     if backend == "sim:sm_90":
         assert ("by a producer" in remarks(kernel)) == (not disabled)
 

@@ -15,14 +15,14 @@ static void collective(IRBuilder<> &ir, const std::string &text) {
 }
 
 void copyAsync(IRBuilder<> &ir, SharedAddress destination, Value *source, unsigned bytes,
-               Value *condition, Value *bytesRead) {
+               Value *condition, Value *part) {
   Inline ptx(ir);
   // Only a 16-byte copy may bypass L1.
   std::string text = ptx.guard(condition) + (bytes == 16 ? "cp.async.cg" : "cp.async.ca") +
                      ".shared.global " + operand(ptx, destination) + ", " + ptx.address(source) +
                      ", " + std::to_string(bytes);
-  if (bytesRead)
-    text += ", " + ptx.input(bytesRead);
+  if (part)
+    text += ", " + ptx.input(part);
   ptx.emit(text + ";");
 }
 

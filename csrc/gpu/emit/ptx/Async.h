@@ -5,10 +5,11 @@
 
 namespace despina::gpu::ptx {
 
-/// If `condition` holds, starts copying 4, 8 or 16 bytes. Those past the first `bytesRead`, an
-/// `i32`, are not read and arrive as zeros. If it is null, all are read.
+/// If `condition` holds, starts copying 4, 8 or 16 bytes. `part` is null to read them all, an
+/// `i32` that says how many to read, or an `i1` that is true to read none. The rest arrive as
+/// zeros.
 void copyAsync(llvm::IRBuilder<> &ir, SharedAddress destination, llvm::Value *source,
-               unsigned bytes, llvm::Value *condition, llvm::Value *bytesRead);
+               unsigned bytes, llvm::Value *condition, llvm::Value *part);
 void commitCopies(llvm::IRBuilder<> &ir);
 void waitForCopies(llvm::IRBuilder<> &ir, unsigned pending);
 void fenceAsyncProxy(llvm::IRBuilder<> &ir);

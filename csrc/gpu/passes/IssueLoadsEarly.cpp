@@ -1,0 +1,124 @@
+// IssueLoadsEarly: start a load before the loops, barriers and waits that come ahead of it.
+//
+//   for k in 0..n: acc = dot(...)          bias = load(p)
+//   bias = load(p)                   ==>   for k in 0..n: acc = dot(...)
+//
+// ptxas moves no load across those, so a kernel that loads, multiplies and loads again pays for
+// memory's latency each time. Each load that moves holds its registers for longer, so only as many
+// move as a budget allows.
+//
+// Legal when what the load passes neither synchronises nor asserts, and writes nothing that it
+// reads.
+//
+// Requires: layouts assigned; waits not yet scheduled.
+#include "gpu/passes/Dots.h"
+#include "gpu/passes/LayoutChoice.h"
+#include "gpu/passes/Passes.h"
+#include "gpu/passes/Registers.h"
+#include "gpu/passes/Rewriting.h"
+#include "tile/analysis/Effects.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+namespace {
+
+/// In registers. A few scalars are always worth their place; more than the most costs occupancy.
+constexpr unsigned LeastBudget = 4, GreatestBudget = 32;
+
+/// Whether ptxas would leave a load behind `op`.
+bool holdsBack(Operation *op) {
+  return isa<LoopLikeOpInterface, WgmmaOp, ConvertLayoutOp, SharedStoreOp, tile::ReduceOp,
+             tile::ScanOp>(op);
+}
+
+class Hoisting {
+public:
+  Hoisting(Context &context, unsigned budget) : context(context), budget(budget) {}
+
+  void visit(Block &block) {
+    held.clear();
+    for (tile::LoadOp load : llvm::to_vector(block.getOps<tile::LoadOp>()))
+      if (!load.getIsVolatile())
+        hoist(load);
+  }
+
+private:
+  /// Walks up from the load, gathering the arithmetic that has to go with it.
+  void hoist(tile::LoadOp load) {
+    unsigned registers = registersOf(load);
+    tile::Targets read = tile::targetsOf(load.getPointers());
+    SetVector<Operation *> moving;
+    moving.insert(load);
+    DenseSet<Value> needed(llvm::from_range, load->getOperands());
+    SmallVector<Operation *> passed;
+    Operation *place = nullptr;
+    size_t movingCount = 0, passedCount = 0;
+    for (Operation *op = load->getPrevNode(); op; op = op->getPrevNode()) {
+      if (llvm::any_of(op->getResults(), [&](Value result) { return needed.contains(result); })) {
+        if (!isMemoryEffectFree(op) || op->getNumRegions() || isa<GpuDialect>(op->getDialect()))
+          break;
+        moving.insert(op);
+        needed.insert_range(op->getOperands());
+      } else if (!mayPass(op, read)) {
+        break;
+      } else if (holdsBack(op)) {
+        if (held.lookup(op) + registers > budget)
+          break;
+        passed.push_back(op);
+        std::tie(place, movingCount, passedCount) = std::tuple(op, moving.size(), passed.size());
+      }
+    }
+    if (!place)
+      return;
+    for (Operation *op : llvm::reverse(moving.getArrayRef().take_front(movingCount)))
+      op->moveBefore(place);
+    for (Operation *op : passed)
+      held[op] += registers;
+    context.remark(load, fastpath::EarlyLoads, "issued before the work that comes ahead of it");
+  }
+
+  /// An earlier load is not worth a guard, whose failure would cost the kernel all its fast paths.
+  static bool mayPass(Operation *op, const tile::Targets &read) {
+    tile::GuardBuilder none(false);
+    return !op->walk([&](Operation *inner) {
+                if (inner->getNumRegions() || isa<GpuDialect>(inner->getDialect()))
+                  return WalkResult(failure(isa<scf::WhileOp, SpecializeOp>(inner)));
+                // The only barriers beside copies are their pipeline's own.
+                if (isa<tile::BarrierOp>(inner) && inner != op &&
+                    !inner->getBlock()->getOps<AsyncCopyOp>().empty())
+                  return WalkResult::advance();
+                tile::Effects effects = tile::effectsOf(inner);
+                return WalkResult(failure(isa<tile::AssertOp>(inner) || effects.synchronizes ||
+                                          tile::mayOverlap(read, effects.writes, none)));
+              }).wasInterrupted();
+  }
+
+  static unsigned registersOf(tile::LoadOp load) {
+    if (!isTile(load))
+      return 1;
+    uint32_t vector = std::min(memoryPatternOf(load).vector, layoutOf(load).numRegisters());
+    return layoutOf(load).numRegisters() / vector *
+           llvm::divideCeil(vector * tile::elementBytes(load.getType()), 4);
+  }
+
+  Context &context;
+  unsigned budget;
+  /// The registers of the loads that have moved above each op.
+  DenseMap<Operation *, unsigned> held;
+};
+
+} // namespace
+
+void issueLoadsEarly(func::FuncOp kernel, Context &context) {
+  if (!context.allows(fastpath::EarlyLoads))
+    return;
+  unsigned available = context.options.maxRegisters ? context.options.maxRegisters
+                                                    : availableRegisters(context.options.numWarps);
+  unsigned spare = available - std::min(available, estimateRegisters(kernel, context));
+  Hoisting hoisting(context,
+                    std::clamp(spare / 4, LeastBudget, unsigned(knob("EARLY", GreatestBudget))));
+  kernel.walk([&](Block *block) { hoisting.visit(*block); });
+}
+
+} // namespace despina::gpu
