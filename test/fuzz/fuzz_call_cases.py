@@ -74,7 +74,7 @@ CONSTANTS = {
 _KERNEL = """\
 {definition}
 
-@jit
+@jit({options})
 def kernel(
     source, target, table, rows, columns, steps, source_advance, source_pitch, source_step,
     target_advance, target_pitch, target_step, BLOCK: tl.constexpr
@@ -90,6 +90,12 @@ def kernel(
         source_tile += source_advance
         target_tile += target_advance
 """
+
+
+#: Most cases are not compiled apart for their sizes, so that they share code and cost little.
+_UNSPECIALIZED = (
+    "do_not_specialize=(3, 4, 5, 6, 7, 9, 10), do_not_specialize_on_alignment=(0, 1, 2, 8, 11)"
+)
 
 
 class Place(NamedTuple):
@@ -113,6 +119,7 @@ class Case:
     #: Whether the two have "one" storage, "two", or one "large" one.
     storage: str
     is_numpy: bool
+    is_specialized: bool
     #: Whether it adds to what the target holds, and whether a hash masks some loads.
     accumulates: bool
     is_hashed: bool
@@ -140,6 +147,7 @@ class Case:
         return _KERNEL.format(
             **CONSTANTS[self.constant]._asdict(),
             load=access("source", self.source, hashed)[2],
+            options="" if self.is_specialized else _UNSPECIALIZED,
             pointers=pointers,
             limit=limit,
             old=old if self.accumulates else 1,
@@ -207,7 +215,8 @@ def generate(seed, device="cpu"):
     rows = draw.choice((3, 4) if is_large else (1, 3, 4, 4, 7, 12))
     shape = draw.choice((1, 2, 3)), rows, draw.choice((1, 5, 16, 29, 32, 32))
     source = _draw_place(draw, shape, [name for name in ADDRESSES if name != "loaded"])
-    target = _draw_place(draw, shape, list(ADDRESSES))
+    alike = [source.address] * 7 + ["loaded"]
+    target = _draw_place(draw, shape, alike if draw.random() < 0.9 else list(ADDRESSES))
     if is_large:
         # A pointer that is loaded brings no tensor whose size could be seen.
         target = target._replace(address=target.address.replace("loaded", "plain"))
@@ -216,7 +225,9 @@ def generate(seed, device="cpu"):
         source = source._replace(**far, view="rest") if "source" in sides else source
         target = target._replace(**far, view="rest") if "target" in sides else target
     tuning = None if is_large else draw.choices((None, "counted", "timed"), (30, 9, 1))[0]
-    is_changed = draw.random() < 0.3
+    is_changed = draw.random() < 0.2
+    if is_changed:
+        source, target = (side._replace(address="plain") for side in (source, target))
     may_overhang = storage == "two" and not tuning and target.address != "loaded"
     case = Case(
         seed,
@@ -225,8 +236,9 @@ def generate(seed, device="cpu"):
         target,
         storage,
         is_numpy=device == "cpu" and draw.random() < 0.3,
+        is_specialized=draw.random() < 0.05,
         accumulates=draw.random() < (0.8 if tuning else 0.2),
-        is_hashed=source.address != "block" and draw.random() < (0.5 if is_large else 0.05),
+        is_hashed=source.address != "block" and draw.random() < 0.5 * is_large,
         tuning=tuning,
         constant=draw.choice(list(CONSTANTS)) if is_changed else "global",
         is_changed=is_changed,
