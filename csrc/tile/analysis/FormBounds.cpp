@@ -99,7 +99,10 @@ uint32_t FormBounds::clamped(size_t limit) {
     const Polynomial scaledEnd = scale < 0 ? fixed.value : Polynomial() - fixed.value;
     const uint32_t end =
         steps.combine(Divide, unconditional.termByTerm(scaledEnd), steps.constant(std::abs(scale)));
-    step = steps.combine(scale < 0 ? Min : Max, step, unconditional.doubted(end, fixed.doubts));
+    const uint32_t cut =
+        steps.combine(scale < 0 ? Min : Max, step, unconditional.doubted(end, fixed.doubts));
+    // Only one end moves, however little is known of the limit.
+    step = scale < 0 ? steps.combine(Between, step, cut) : steps.combine(Between, cut, step);
   }
   return clamps[limit] = step;
 }

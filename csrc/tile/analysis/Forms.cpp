@@ -13,7 +13,7 @@ using enum LaunchStep::Op;
 
 /// A longer chain of values is cut there, and has only the bound that guards would give it.
 static constexpr unsigned MostDepth = 256;
-static constexpr size_t MostConditions = 32;
+static constexpr size_t MostConditions = 48;
 
 static Form joining(Polynomial value, const Form &a, const Form &b) {
   Form form{std::move(value), a.doubts};
@@ -63,10 +63,11 @@ Form Forms::ofStep(uint32_t step, unsigned bits) {
   return add({.step = step, .bits = bits, .isInvariant = steps.isLaunchInvariant(step)});
 }
 
+bool Forms::isInvariant(const Form &form) const {
+  return form.value.termsOf([&](int name) { return variables[name].isInvariant; }) == form.value;
+}
+
 Form Forms::apply(LaunchStep::Op op, Form lhs, Form rhs, unsigned bits) {
-  auto isInvariant = [&](const Form &form) {
-    return form.value.termsOf([&](int name) { return variables[name].isInvariant; }) == form.value;
-  };
   // Where a doubt fails, the bound is anything, and so holds every value that it takes.
   const bool invariant = op != Between && isInvariant(lhs) && isInvariant(rhs);
   return add({.op = op,
@@ -237,6 +238,14 @@ void Forms::assumeAtMost(const Form &low, const Form &high, int64_t gap, Conditi
       assumeAtMost(joining(side.value, side, low), high, gap, conditions);
   } else {
     conditions.push_back(high - low - Form::constant(gap));
+    // An address seldom holds both sides, so each is also held to the other's extreme.
+    if (!isInvariant(low) && !isInvariant(high)) {
+      auto extreme = [&](const Form &side) {
+        return add({.operands = {side, side}, .isInvariant = true});
+      };
+      conditions.push_back(extreme(high) - low - Form::constant(gap));
+      conditions.push_back(high - extreme(low) - Form::constant(gap));
+    }
   }
 }
 

@@ -87,6 +87,7 @@ private:
   Form add(Variable variable);
   Form ofStep(uint32_t step, unsigned bits);
   Form doubting(Form form, const Polynomial &value, unsigned bits);
+  bool isInvariant(const Form &form) const;
   const Variable *asVariable(const Form &form) const;
   void assumeAtMost(const Form &low, const Form &high, int64_t gap, Conditions &conditions);
 

@@ -119,6 +119,11 @@ def touch(x, table, n, FORM: tl.constexpr):
     elif FORM == "triangle":
         for start in range((pid + 1) * 32, n // 10 * 32, 32):
             tl.store(x + start + i, 1)
+    elif FORM == "diagonal":
+        for start in range(pid * 64 // 32 * 32, pid * 64 + 64, 32):
+            tl.store(x + start + i, 1)
+    elif FORM == "mask that moves":
+        tl.store(x + i, 1, i < pid * 5)
     elif FORM == "after a loop":
         for _ in range(n // 10):
             x += 3
@@ -141,7 +146,7 @@ def touch(x, table, n, FORM: tl.constexpr):
     [
         *("mask", "mask on both sides", "mask of what is left", "mask on one axis", "backwards"),
         *("rows and columns", "clamp", "early return", "grid stride", "triangle"),
-        *("block pointer", "after a loop", "checked index"),
+        *("block pointer", "diagonal", "mask that moves", "after a loop", "checked index"),
     ],
 )
 def test_the_reach_is_exactly_what_is_written(backend, form):
