@@ -1,6 +1,8 @@
 #include "frontend/Frontend.h"
 
 #include "frontend/walker/Walker.h"
+#include "support/Contain.h"
+#include "tile/passes/ProveIndices.h"
 #include "tile/passes/WidenAddresses.h"
 
 namespace despina::frontend {
@@ -25,8 +27,8 @@ py::object bindDescriptor(const DescriptorArgument &descriptor, const std::strin
   for (size_t axis = 0; axis + 1 < rank; ++axis)
     strides.append(addParameter(Scalar::Int64, sentence(name, ".strides.", axis), *divisibility++));
   strides.append(1);
-  return hook<"make_tensor_descriptor">()(base, extents, strides, blockShape,
-                                          descriptor.padWithNaN ? "nan" : "zero");
+  return hook<"host_descriptor">()(base, extents, strides, blockShape, descriptor.padWithNaN,
+                                   descriptor.roundsToTf32);
 }
 
 /// What the kernel sees of `argument`. Its run-time leaves become parameters.
@@ -62,8 +64,18 @@ Lowered lower(py::handle function, const py::sequence &arguments, const Options 
     });
     lowered.globals = std::move(walker.globals);
   }
-  if (options.widensAddresses)
-    tile::widenAddresses(lowered.module);
+  try {
+    // These passes touch nothing of Python's, so a crash in one can be survived.
+    contained([&] {
+      tile::proveIndices(lowered.module);
+      if (options.widensAddresses())
+        tile::widenAddresses(lowered.module, options.largeParameters);
+      return true;
+    });
+  } catch (const CompilerBug &fault) {
+    std::ignore = new Lowered(std::move(lowered)); // What the pass left cannot be destroyed.
+    throw InvalidIr(fault, "");
+  }
   try {
     lowered.module.verify("the frontend");
   } catch (const CompilerBug &fault) {

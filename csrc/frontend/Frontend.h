@@ -26,6 +26,8 @@ struct DescriptorArgument {
   /// One entry for each parameter, in order.
   std::vector<unsigned> divisibility;
   bool padWithNaN = false;
+  /// Loads round `float32` to the nearest TF32.
+  bool roundsToTf32 = false;
 };
 
 /// The launch options that a kernel's source can observe.
@@ -39,30 +41,19 @@ struct Options {
   std::string defaultDotPrecision;
   /// Asserts that the kernel's own `+`, `-` and `*` on narrow integers do not wrap.
   bool checksOverflow = false;
-  /// Computes addresses in 64 bits, for a tensor that 32-bit offsets do not span.
-  bool widensAddresses = false;
-};
+  /// The parameters whose tensors 32-bit offsets do not span.
+  std::vector<unsigned> largeParameters;
+  /// The minor version of the Triton whose typing rules the `tl` functions follow.
+  unsigned tritonMinor = 7;
 
-/// A variable outside the kernel that compilation read. The IR is stale once it is rebound.
-struct GlobalRead {
-  /// A module's dictionary, or a closure cell.
-  pybind11::object scope;
-  pybind11::object name;
-  pybind11::object value;
-
-  /// Whether the variable still holds the same object. It costs one dictionary look-up.
-  bool isCurrent() const {
-    PyObject *holder = scope.ptr();
-    return value.ptr() ==
-           (PyCell_Check(holder) ? PyCell_GET(holder) : PyDict_GetItem(holder, name.ptr()));
-  }
+  bool widensAddresses() const { return !largeParameters.empty(); }
 };
 
 struct Lowered {
   /// Verified. The same function, arguments and options always print the same.
   tile::Module module;
-  /// Each variable once, leaving out those that Despina's own library read.
-  std::vector<GlobalRead> globals;
+  /// Each global that was looked up, as `(function, name)`.
+  pybind11::set globals;
 };
 
 /// The frontend made IR that does not verify.

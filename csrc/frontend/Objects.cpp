@@ -65,9 +65,11 @@ private:
 py::object itself(py::handle object) { return py::reinterpret_borrow<py::object>(object); }
 
 py::object withoutWrapper(py::handle object) {
-  if (isInstance<"constexpr">(object))
-    return withoutWrapper(field<"value">(object));
-  return PyList_Check(object.ptr()) ? py::tuple(itself(object)) : itself(object);
+  py::object value = itself(object);
+  for (unsigned depth = 0; isInstance<"constexpr">(value); value = field<"value">(value))
+    if (++depth > MaxTupleDepth)
+      throw Mistake("a tl.constexpr cannot hold itself");
+  return PyList_Check(value.ptr()) ? py::tuple(value) : value;
 }
 
 py::object withoutNumPy(py::handle object) {

@@ -78,29 +78,29 @@ void bindLowering(py::module_ &module) {
       .def_readonly("type", &RuntimeArgument::type)
       .def_readonly("divisibility", &RuntimeArgument::divisibility);
   py::class_<DescriptorArgument>(module, "DescriptorArgument")
-      .def(py::init<std::string, Shape, std::vector<unsigned>, bool>(), "element_type"_a,
-           "block_shape"_a, "divisibility"_a, "pad_with_nan"_a = false)
+      .def(py::init<std::string, Shape, std::vector<unsigned>, bool, bool>(), "element_type"_a,
+           "block_shape"_a, "divisibility"_a, "pad_with_nan"_a = false, "rounds_to_tf32"_a = false)
       .def_readonly("element_type", &DescriptorArgument::elementType)
       .def_readonly("block_shape", &DescriptorArgument::blockShape)
       .def_readonly("divisibility", &DescriptorArgument::divisibility)
       .def_readonly("pad_with_nan", &DescriptorArgument::padWithNaN);
   py::class_<Options>(module, "FrontendOptions")
-      .def(py::init<bool, unsigned, unsigned, std::string, bool, bool>(), "debug"_a = false,
-           "num_warps"_a = 4, "capability"_a = 0, "default_dot_precision"_a = "",
-           "checks_overflow"_a = false, "widens_addresses"_a = false)
+      .def(py::init<bool, unsigned, unsigned, std::string, bool, std::vector<unsigned>, unsigned>(),
+           "debug"_a = false, "num_warps"_a = 4, "capability"_a = 0, "default_dot_precision"_a = "",
+           "checks_overflow"_a = false, "large_parameters"_a = std::vector<unsigned>(),
+           "triton_minor"_a = Options().tritonMinor)
       .def_readonly("debug", &Options::debug)
       .def_readonly("num_warps", &Options::numWarps)
       .def_readonly("capability", &Options::capability)
       .def_readonly("default_dot_precision", &Options::defaultDotPrecision)
       .def_readonly("checks_overflow", &Options::checksOverflow)
-      .def_readonly("widens_addresses", &Options::widensAddresses);
+      .def_readonly("triton_minor", &Options::tritonMinor)
+      .def_property_readonly("widens_addresses", &Options::widensAddresses);
   py::class_<Lowered>(module, "Lowered")
       .def(
           "text", [](const Lowered &self, bool locations) { return self.module.print(locations); },
           "locations"_a = false)
-      .def("globals_are_current", [](const Lowered &self) {
-        return std::ranges::all_of(self.globals, &GlobalRead::isCurrent);
-      });
+      .def_readonly("globals", &Lowered::globals);
   module.def("lower", &lowerOrReport, "function"_a, "arguments"_a, "options"_a);
 }
 
@@ -138,10 +138,9 @@ void bindConversions(py::module_ &module) {
     return broadcastTo(
         literal ? constant(*literal, dtype) : cast(reshape(toValue(value), {}), dtype), shape);
   });
-  // The casts that a kernel asks for stop the widening of addresses. Promotions do not.
-  module.def("cast", [](const Value &value, DType dtype, bool towardZero) {
-    return sealed(frontend::cast(value, dtype, towardZero));
-  });
+  module.def("cast", &frontend::cast);
+  module.def("promote", [](const Operand &a, const Operand &b) { return promote(a, b); });
+  // Bits are no offset.
   module.def("bitcast",
              [](const Value &value, DType dtype) { return sealed(bitcast(value, dtype)); });
 }
@@ -199,6 +198,7 @@ void bindMemory(py::module_ &module) {
   using Values = std::vector<Value>;
   module.def("load", &load);
   module.def("store", &store);
+  module.def("atomic_load", &atomicLoad);
   module.def("atomic", &atomic);
   module.def("compare_exchange", &compareExchange);
   py::class_<Box>(module, "Box")
@@ -242,6 +242,11 @@ void bindProgram(py::module_ &module) {
   module.def("assume", &assume);
   module.def("barrier", [] { builder().barrier(); });
   module.def("device_assert", &deviceAssert);
+  module.def("always_assert", [](const TensorHandle &condition, const std::string &message) {
+    if (condition.session != Session::current().id)
+      throw Mistake("the condition was made while compiling another kernel");
+    builder().assertThat(frontend::cast(condition.value, Scalar::Bool).handle, message);
+  });
   module.def("device_print", &devicePrint);
 }
 

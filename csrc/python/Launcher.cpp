@@ -281,8 +281,13 @@ void runCompiled(py::handle given, const Signature &signature,
                        "was compiled as a multiple of " + std::to_string(divisors[index]) +
                            ", got " + std::to_string(int64_t(arguments.parameters[index])));
 
-  const py::object compiled = arguments.hasLargeTensor ? attribute<"_wide">(given)
-                                                       : py::reinterpret_borrow<py::object>(given);
+  py::object compiled = py::reinterpret_borrow<py::object>(given);
+  if (!arguments.largeParameters.empty()) [[unlikely]] {
+    py::list large;
+    for (const unsigned number : arguments.largeParameters)
+      large.append(number);
+    compiled = attribute<"_widened">(given)(py::tuple(large));
+  }
   const py::object native = attribute<"_native">(compiled);
   const auto &kernel = native.cast<const NativeKernel &>();
   const Target &target = kernel.kernel->compilation.target;

@@ -10,6 +10,7 @@ PYBIND11_MODULE(_C, module) {
   module.doc() = "Despina's compiler and runtime.";
   bindFrontend(module);
   bindRuntime(module);
+  bindReads(module);
   bindNativeKernel(module);
   bindLauncher(module);
   bindInspection(module);

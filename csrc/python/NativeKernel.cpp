@@ -1,5 +1,6 @@
 #include "python/NativeKernel.h"
 
+#include "frontend/Frontend.h"
 #include "python/HostBindings.h"
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
@@ -139,28 +140,21 @@ py::dict describeBinary(const NativeKernel &self, bool general, bool withListing
   return describe(*binary);
 }
 
-// The forms in which Python holds ParameterEffects and GlobalRead.
+// The form in which Python holds ParameterEffects.
 using Effects = std::tuple<std::vector<unsigned>, std::vector<unsigned>, bool, bool>;
-using Read = std::tuple<py::object, py::object, py::object>;
 
 Effects asTuple(const tile::ParameterEffects &effects) {
   return {effects.read, effects.written, effects.readsUnknown, effects.writesUnknown};
 }
 
 py::tuple summarize(const frontend::Lowered &lowered) {
-  std::vector<Read> reads;
-  reads.reserve(lowered.globals.size());
-  for (const auto &[scope, name, value] : lowered.globals)
-    reads.emplace_back(scope, name, value);
   return py::make_tuple(lowered.module.print(/*withLocations=*/true),
-                        asTuple(tile::parameterEffects(lowered.module)), reads);
+                        asTuple(tile::parameterEffects(lowered.module)));
 }
 
 NativeKernel create(Compilation compilation, std::string text, const Effects &effects,
-                    const std::vector<Read> &reads, bool cooperative) {
-  NativeKernel self{.cooperative = cooperative};
-  for (const auto &[scope, name, value] : reads)
-    self.globals.push_back({scope, name, value});
+                    const py::object &reads, bool cooperative) {
+  NativeKernel self{{}, &reads.cast<const Reads &>(), reads, cooperative};
   compilation.tileText = std::move(text);
   const auto &[read, written, readsUnknown, writesUnknown] = effects;
   {
@@ -179,10 +173,7 @@ void makeCollectable(PyHeapTypeObject *heapType) {
     Py_VISIT(Py_TYPE(self));
     if (!py::detail::is_holder_constructed(self))
       return 0;
-    for (const frontend::GlobalRead &read : py::cast<NativeKernel &>(self).globals) {
-      Py_VISIT(read.scope.ptr());
-      Py_VISIT(read.value.ptr());
-    }
+    Py_VISIT(py::cast<NativeKernel &>(self).readsOwner.ptr());
     return 0;
   };
 }

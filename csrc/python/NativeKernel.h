@@ -1,7 +1,7 @@
 // NativeKernel: the half of a CompiledKernel that a launch uses.
 #pragma once
 
-#include "frontend/Frontend.h"
+#include "python/Reads.h"
 #include "python/Specializer.h"
 #include "runtime/launch/Kernel.h"
 
@@ -14,11 +14,12 @@ Grid readGrid(py::handle grid, const std::string &kernelName);
 
 struct NativeKernel {
   std::unique_ptr<runtime::Kernel> kernel;
-  std::vector<frontend::GlobalRead> globals;
+  /// What compilation read, and the Python object that owns that.
+  const Reads *reads = nullptr;
+  py::object readsOwner;
   bool cooperative = false;
 
-  /// Whether every variable that compilation read still has its value.
-  bool isCurrent() const { return std::ranges::all_of(globals, &frontend::GlobalRead::isCurrent); }
+  bool isCurrent() const { return reads->areCurrent(); }
 
   /// Queues the grid on `stream` of a card, or runs it on the host.
   void launch(const Specializer &arguments, const Grid &grid, runtime::DeviceIndex device,

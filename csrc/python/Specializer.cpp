@@ -21,6 +21,9 @@ enum class Specializer::Tag : uint8_t {
   Float,
   Text,
   Object,
+  Function,
+  Dictionary,
+  Parts,
 };
 
 namespace {
@@ -29,11 +32,16 @@ constexpr unsigned alignment = 16;
 /// From this many elements on, a tile that overhangs a tensor may have offsets past 2^31.
 constexpr uint64_t largeElements = (uint64_t{1} << 31) - (1 << 20);
 
-bool isLarge(runtime::MemoryRange span, ScalarType type) {
-  const uint64_t bytes = span.end - span.begin;
+/// A kernel that is given a tensor's first row may well index all the rows.
+bool isLarge(const TensorView &view, ScalarType type) {
+  const auto endOf = [&](runtime::MemoryRange range) {
+    return range.end == runtime::anyMemory.end ? view.address : std::max(range.end, view.address);
+  };
+  const uint64_t begin = view.span.end == runtime::anyMemory.end ? view.address : view.span.begin;
+  const uint64_t bytes = std::max(endOf(view.span), endOf(view.storage)) - begin;
   if (bytes < largeElements) [[likely]]
     return false;
-  return span.end != runtime::anyMemory.end && bytes / bytesOf(type) >= largeElements;
+  return bytes / bytesOf(type) >= largeElements;
 }
 
 /// Turns a list that contains itself into a RecursionError.
@@ -200,8 +208,9 @@ py::object Specializer::addTuple(PyObject *tuple) {
   pass(view.address, view.storage, tensor, view.device);
   noteTensor(view);
   const ScalarType type = parameter->type.value_or(view.type);
-  const bool needsWidening = isLarge(view.span, type);
-  hasLargeTensor |= needsWidening;
+  const bool needsWidening = isLarge(view, type);
+  if (needsWidening) [[unlikely]]
+    largeParameters.push_back(parameters.size() - 1);
   return keyRuntime(needsWidening ? Tag::LargePointer : Tag::Pointer, type, view.address, true);
 }
 
@@ -281,6 +290,7 @@ py::object Specializer::addDescriptor(py::handle descriptor) {
   readIntegers(attribute<"strides">(descriptor), strides);
   readIntegers(attribute<"block_shape">(descriptor), block);
   const bool padsWithNaN = attribute<"padding">(descriptor).equal(py::handle(interned<"nan">()));
+  const bool rounds = check(PyObject_IsTrue(attribute<"round_f32_to_tf32">(descriptor).ptr()));
   const size_t rank = shape.size();
   // A descriptor checks itself when it is made, but its fields may have been set since.
   if (!view || rank == 0 || strides.size() != rank || block.size() != rank || strides.back() != 1 ||
@@ -293,7 +303,10 @@ py::object Specializer::addDescriptor(py::handle descriptor) {
     pass(value);
     write(divisibility.push_back(value % divisor == 0 ? divisor : 1));
   };
-  write(Tag::Descriptor, view->type, padsWithNaN, uint32_t(rank));
+  const bool needsWidening = isLarge(*view, view->type);
+  if (needsWidening) [[unlikely]]
+    largeParameters.push_back(parameters.size());
+  write(Tag::Descriptor, view->type, padsWithNaN, rounds, needsWidening, uint32_t(rank));
   passDivisible(int64_t(view->address), alignment);
   storage.back() = view->storage;
   origins.back() = {parameter, base, view->device};
@@ -313,7 +326,8 @@ py::object Specializer::addDescriptor(py::handle descriptor) {
   py::list divisors;
   for (const unsigned divisor : divisibility)
     divisors.append(divisor);
-  return py::make_tuple(type + "]>", py::make_tuple(divisors, padsWithNaN));
+  const py::tuple pair = py::make_tuple(type + "]>", py::make_tuple(divisors, padsWithNaN, rounds));
+  return needsWidening ? pair + py::make_tuple("large") : py::object(pair);
 }
 
 py::object Specializer::addConstant(PyObject *value) {
@@ -346,8 +360,12 @@ void Specializer::keyConstant(PyObject *value) {
     return keyText(value);
   if (PyFloat_Check(value))
     return write(Tag::Float, PyFloat_AS_DOUBLE(value));
-  if (isInstance<"constexpr">(value))
+  if (isInstance<"constexpr">(value)) {
+    const RecursionGuard guard;
     return keyConstant(attribute<"value">(value).ptr());
+  }
+  if (PyFunction_Check(value) && keyFunction(value))
+    return;
 
   keyObjects.push_back(py::type::of(py::handle(value)));
   if (isSequence(value)) {
@@ -357,10 +375,43 @@ void Specializer::keyConstant(PyObject *value) {
       keyConstant(element.ptr());
     return;
   }
-  write(Tag::Object);
-  const bool isHashable = Py_TYPE(value)->tp_hash != PyObject_HashNotImplemented;
-  keyObjects.push_back(isHashable ? py::reinterpret_borrow<py::object>(value)
-                                  : py::object(py::repr(value)));
+  if (Py_TYPE(value)->tp_hash != PyObject_HashNotImplemented &&
+      Py_TYPE(value) != serviceType<"partial">()) [[likely]] {
+    write(Tag::Object);
+    keyObjects.push_back(py::reinterpret_borrow<py::object>(value));
+    return;
+  }
+  const bool isDictionary = PyDict_CheckExact(value);
+  write(isDictionary ? Tag::Dictionary : Tag::Parts);
+  const RecursionGuard guard;
+  keyConstant(
+      (isDictionary ? own(PyDict_Items(value)) : service("parts_of_constant")(py::handle(value)))
+          .ptr());
+}
+
+/// A lambda that is written at the launch is a new object each time, so what it is made of stands
+/// for it. False for a function that has attributes.
+bool Specializer::keyFunction(PyObject *function) {
+  PyObject *attributes = reinterpret_cast<PyFunctionObject *>(function)->func_dict;
+  if (attributes && PyDict_GET_SIZE(attributes) != 0)
+    return false;
+  const size_t depth = std::ranges::find(openFunctions, function) - openFunctions.begin();
+  write(Tag::Function, uint32_t(depth));
+  if (depth != openFunctions.size())
+    return true;
+
+  // The compiled kernel keeps the function alive, and with it the globals at this address.
+  write(PyFunction_GET_GLOBALS(function));
+  keyObjects.push_back(py::reinterpret_borrow<py::object>(PyFunction_GET_CODE(function)));
+  const RecursionGuard guard;
+  openFunctions.push_back(function);
+  for (PyObject *part : {PyFunction_GET_DEFAULTS(function), PyFunction_GET_KW_DEFAULTS(function)})
+    keyConstant(part ? part : Py_None);
+  if (PyObject *cells = PyFunction_GET_CLOSURE(function))
+    for (PyObject *cell : itemsOf(cells))
+      keyConstant(PyCell_GET(cell) ? PyCell_GET(cell) : Py_None);
+  openFunctions.resize(depth);
+  return true;
 }
 
 } // namespace despina::python

@@ -52,13 +52,13 @@ public:
   const ExchangeApi *api = nullptr;
   /// Whether some tensor has no memory, and so is on `noDevice`.
   bool hasStandIn = false;
-  /// Whether 32-bit offsets do not span some tensor.
-  bool hasLargeTensor = false;
+  /// The kernel parameters whose tensors 32-bit offsets do not span.
+  LaunchList<unsigned> largeParameters;
 
   /// If it describes: one entry for each Python parameter. That is a list of entries for a tuple,
   /// and otherwise a pair: ("constexpr", value), (type, divisibility), or for a descriptor
-  /// (type, (divisibility of each kernel parameter, whether it pads with NaN)). A tensor that
-  /// 32-bit offsets do not span has a third item, "large".
+  /// (type, (divisibility of each kernel parameter, whether it pads with NaN, whether it rounds to
+  /// TF32)). A tensor that 32-bit offsets do not span has a third item, "large".
   py::object descriptions;
 
 private:
@@ -76,6 +76,7 @@ private:
   py::object addConstant(PyObject *value);
   py::object keyRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment);
   void keyConstant(PyObject *value);
+  bool keyFunction(PyObject *function);
   void keyText(PyObject *string);
   void pass(uint64_t bits, runtime::MemoryRange reachable = {}, PyObject *tensor = nullptr,
             runtime::DeviceIndex device = noDevice);
@@ -97,6 +98,8 @@ private:
   size_t parameterBytes = 0;
   /// The constants that are compared as Python objects.
   LaunchList<py::object> keyObjects;
+  /// The functions whose closures are being keyed, since one may hold itself.
+  InlineVector<PyObject *, 4> openFunctions;
   /// Objects that `origins` names and that the call itself may not keep alive.
   LaunchList<py::object> kept;
 };

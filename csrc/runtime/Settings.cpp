@@ -129,6 +129,7 @@ void readCompilationSettings(Reader &reader, Settings &settings) {
   settings.dotPrecision =
       reader.shared("F32_DEFAULT")
           .choice<const char *>({{"ieee", "ieee"}, {"tf32", "tf32"}, {"tf32x3", "tf32x3"}}, "");
+  reader.own("TRITON_VERSION"); // Python has the table of versions, and reads it too.
   settings.dumpDirectory = reader.own("DUMP_DIR").text;
   settings.assembler = reader.own("ASSEMBLER")
                            .choice<AssemblerKind>(

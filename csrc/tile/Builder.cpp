@@ -1,5 +1,6 @@
 // The builder's types, constants, and ops without regions.
 #include "tile/BuilderState.h"
+#include "tile/ir/AtomicLoads.h"
 
 #include <mlir/IR/Matchers.h>
 
@@ -261,6 +262,15 @@ void Builder::store(Value pointers, Value value, Value mask, CachePolicy policy)
   state->create<StoreOp>(unwrap(pointers), unwrap(value), unwrap(mask),
                          spelled(symbolizeCacheMode(policy.cache)),
                          spelled(symbolizeEviction(policy.eviction)));
+}
+
+Builder::Value Builder::atomicLoad(Value pointers, Value mask, Synchronization how) {
+  Value loaded = load(pointers, mask, {}, {}, /*isVolatile=*/true);
+  mlir::Operation *op = unwrap(loaded).getDefiningOp();
+  op->setAttr(LoadOrderingAttr,
+              OrderingAttr::get(op->getContext(), spelled(symbolizeOrdering(how.ordering))));
+  op->setAttr(LoadScopeAttr, ScopeAttr::get(op->getContext(), spelled(symbolizeScope(how.scope))));
+  return loaded;
 }
 
 Builder::Value Builder::atomic(std::string_view kind, Value pointers, Value value, Value mask,

@@ -89,6 +89,7 @@ public:
   };
   Value load(Value pointers, Value mask, Value other, CachePolicy policy, bool isVolatile);
   void store(Value pointers, Value value, Value mask, CachePolicy policy);
+  Value atomicLoad(Value pointers, Value mask, Synchronization how);
   Value atomic(std::string_view kind, Value pointers, Value value, Value mask, Synchronization how);
   Value compareExchange(Value pointers, Value expected, Value value, Synchronization how);
   Value read(const Box &box, Type result, bool padWithNaN);

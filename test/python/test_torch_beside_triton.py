@@ -201,7 +201,7 @@ def may_save(out, extra):
         tl.store(extra, 5.0)
 
 
-def test_a_write_that_the_graph_does_not_know_is_an_error(device, monkeypatch):
+def test_a_changed_global_may_add_a_write(device, monkeypatch):
     def function(x):
         out, extra = torch.zeros_like(x), torch.zeros_like(x)
         may_save[(1,)](out, extra)
@@ -211,9 +211,6 @@ def test_a_write_that_the_graph_does_not_know_is_an_error(device, monkeypatch):
     x = torch.ones(1, device=device)
     assert compiled(x).item() == 1
     monkeypatch.setitem(globals(), "SAVES", tl.constexpr(True))
-    with pytest.raises(RuntimeError, match="now writes 'extra'"):
-        compiled(x)
-    torch.compiler.reset()
     assert compiled(x).item() == 6
 
 

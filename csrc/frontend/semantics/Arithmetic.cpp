@@ -31,6 +31,8 @@ Value binary(std::string_view symbol, const Ops &ops, const Operand &a, const Op
   if (op.empty())
     throw Mistake("invalid operands of type ", toValue(a).dtype, " and ", toValue(b).dtype, ": ",
                   symbol, " needs integers");
+  if (ops.onSigned != ops.onUnsigned)
+    std::tie(left, right) = std::pair(markedIfUnsigned(left), markedIfUnsigned(right));
   left = keptFromWrapping(op, left, right);
   std::vector<Value> both = broadcastTogether({computable(left), computable(right)});
   return cast(apply(op, handlesOf(both), both[0].dtype, both[0].shape), left.dtype);
@@ -127,6 +129,11 @@ Value shiftRight(const Operand &a, const Operand &b) {
 Value negate(const Value &value) {
   if (value.dtype.isPointer())
     throw Mistake("cannot negate ", value);
+  if (value.dtype.isFloat8())
+    return bitcast(bitwiseXor(bitcast(value, Scalar::UInt8), Literal::ofInteger(0x80)),
+                   value.dtype);
+  if (value.dtype.isFloat())
+    return apply("arith.negf", {value.handle}, value.dtype, value.shape);
   return subtract(integerConstant(0, value.dtype), value);
 }
 
@@ -157,8 +164,7 @@ Value compare(Relation relation, const Value &a, const Value &b) {
   if (a.dtype.isPointer() && b.dtype.isPointer())
     return compare(relation, cast(a, Scalar::UInt64), cast(b, Scalar::UInt64));
   auto [left, right] = promote(a, b);
-  if (left.dtype == Scalar::UInt32)
-    std::tie(left, right) = std::pair(sealed(left), sealed(right));
+  std::tie(left, right) = std::pair(markedIfUnsigned(left), markedIfUnsigned(right));
   std::vector<Value> both = broadcastTogether({computable(left), computable(right)});
   std::string_view predicate = Predicates.at(static_cast<size_t>(relation)).on(left.dtype);
   return {builder().compare(predicate, both[0].handle, both[1].handle), Scalar::Bool,

@@ -124,7 +124,7 @@ DType promoteTensors(DType a, DType b, bool divides) {
 bool needsInt64(const Operand &number, const Operand &other) {
   const Literal *literal = number.literal();
   return literal && !other.literal() && naturalType(other) == Scalar::Int32 &&
-         !fits(literal->integer, Scalar::Int32) && Session::current().options.widensAddresses;
+         !fits(literal->integer, Scalar::Int32) && Session::current().options.widensAddresses();
 }
 
 DType commonType(const Operand &a, const Operand &b, bool divides) {
@@ -217,7 +217,12 @@ DType promoteIntegers(DType a, DType b) {
 
 std::pair<Value, Value> promote(const Operand &a, const Operand &b, bool divides) {
   DType dtype = commonType(a, b, divides);
-  return {inType(a, dtype), inType(b, dtype)};
+  auto promoted = [&](const Operand &operand) {
+    Value value = inType(operand, dtype);
+    bool wasUnsigned = operand.literal() || naturalType(operand) == Scalar::UInt32;
+    return wasUnsigned && !mayBeWidened(value) ? markedIfUnsigned(value) : value;
+  };
+  return {promoted(a), promoted(b)};
 }
 
 } // namespace despina::frontend

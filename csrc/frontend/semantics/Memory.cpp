@@ -59,6 +59,8 @@ Builder::Synchronization synchronizationFor(std::string_view semantics, std::str
 }
 
 bool supportsAtomic(std::string_view kind, DType element) {
+  if (kind == "store")
+    return true;
   if (element.isPointer())
     return kind == "xchg";
   if (element.isInteger())
@@ -88,9 +90,10 @@ Builder::Box operandsOf(const Box &box) {
 Value load(const Value &pointers, OptionalValue mask, const OptionalValue &other,
            const std::string &cacheModifier, const std::string &evictionPolicy, bool isVolatile) {
   DType element = pointeeOf("tl.load", pointers);
-  Builder::CachePolicy policy{choose("cache_modifier", cacheModifier,
-                                     {{"", "normal"}, {".ca", "ca"}, {".cg", "cg"}, {".cv", "cv"}}),
-                              evictionFor(evictionPolicy)};
+  Builder::CachePolicy policy{
+      choose("cache_modifier", cacheModifier,
+             {{"", "normal"}, {".ca", "ca"}, {".cg", "cg"}, {".cs", "cs"}, {".cv", "cv"}}),
+      evictionFor(evictionPolicy)};
   const OptionalValue &reached = Session::current().activeElements;
   if (reached && (!mask || mask->dtype == Scalar::Bool))
     mask = mask ? bitwiseAnd(*mask, *reached) : *reached;
@@ -116,6 +119,19 @@ void store(const Value &pointers, const Value &value, const OptionalValue &mask,
   builder().store(pointers.handle, stored, maskFor(mask, pointers.shape), policy);
 }
 
+Value atomicLoad(const Value &pointers, const OptionalValue &mask, const std::string &semantics,
+                 const std::string &scope) {
+  DType element = pointeeOf("tl.atomic_load", pointers);
+  Shape shape = commonShape(pointers.shape, mask.value_or(pointers).shape);
+  Builder::Value addresses = broadcastTo(pointers, shape).handle;
+  Builder::Value loaded =
+      builder().atomicLoad(addresses, maskFor(mask, shape), synchronizationFor(semantics, scope));
+  // On a CPU the load is only volatile, and a barrier is a fence.
+  if (Session::current().options.capability == 0 && semantics == "acquire")
+    builder().barrier();
+  return fromMemory(loaded, element, shape);
+}
+
 Value atomic(const std::string &kind, const Value &pointers, const Value &value,
              const OptionalValue &mask, const std::string &semantics, const std::string &scope) {
   DType element = writablePointeeOf("tl.atomic_" + kind, pointers);
@@ -123,7 +139,9 @@ Value atomic(const std::string &kind, const Value &pointers, const Value &value,
     throw Mistake("tl.atomic_", kind, " does not support ", element);
   bool isUnsignedOrder =
       (kind == "max" || kind == "min") && !element.isSigned() && !element.isFloat();
-  std::string update = kind == "xchg" ? "exchange" : isUnsignedOrder ? "u" + kind : kind;
+  std::string update = kind == "xchg" || kind == "store" ? "exchange"
+                       : isUnsignedOrder                 ? "u" + kind
+                                                         : kind;
   Builder::Value operand = toMemory(value, element, pointers.shape);
   Builder::Value old =
       builder().atomic(update, pointers.handle, operand, maskFor(mask, pointers.shape),

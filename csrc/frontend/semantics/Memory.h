@@ -12,7 +12,9 @@ Value load(const Value &pointers, OptionalValue mask, const OptionalValue &other
 void store(const Value &pointers, const Value &value, const OptionalValue &mask,
            const std::string &cacheModifier, const std::string &evictionPolicy);
 
-/// `kind` is what follows `tl.atomic_`: add, and, or, xor, max, min or xchg.
+Value atomicLoad(const Value &pointers, const OptionalValue &mask, const std::string &semantics,
+                 const std::string &scope);
+/// `kind` is what follows `tl.atomic_`: add, and, or, xor, max, min, xchg or store.
 Value atomic(const std::string &kind, const Value &pointers, const Value &value,
              const OptionalValue &mask, const std::string &semantics, const std::string &scope);
 Value compareExchange(const Value &pointers, const Value &expected, const Value &value,

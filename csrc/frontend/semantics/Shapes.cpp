@@ -127,26 +127,46 @@ Value slice(const Value &value, const Shape &starts, const Shape &steps, const S
           counts};
 }
 
-Value take(const Value &value, const Value &index, unsigned axis, bool alwaysChecked) {
+/// Whether `0 <= index < extent`, in the form that `tile::proveIndices` knows.
+static Value isBelow(const Value &index, int64_t extent) {
+  DType natural = index.dtype.bits() > 32 ? Scalar::UInt64 : Scalar::UInt32;
+  return compare(Relation::Less, cast(index, natural), integerConstant(extent, natural));
+}
+
+static void assertInRange(Value isInRange, unsigned axis, const Value &tile) {
+  if (const std::optional<Value> &reached = Session::current().activeElements;
+      reached && isInRange.isScalar())
+    isInRange = bitwiseOr(isInRange, logicalNot(*reached));
+  builder().assertThat(isInRange.handle,
+                       sentence("the index is out of range for axis ", axis, " of ", tile));
+}
+
+/// `indices` are `int32`, and in range.
+static Value gatherUnchecked(const Value &source, const Value &indices, unsigned axis) {
+  return {
+      builder().gather(source.handle, indices.handle, axis, irType(source.dtype, indices.shape)),
+      source.dtype, indices.shape};
+}
+
+Value take(const Value &value, const Value &index, unsigned axis) {
   if (!index.isScalar() || !index.dtype.isInteger() || index.dtype == Scalar::Bool)
     throw Mistake("an index must be an integer scalar, got ", index,
                   index.isScalar() ? "" : "\nhelp: tl.gather takes a tile of indices");
-  auto wide = [](int64_t number) { return integerConstant(number, Scalar::UInt64); };
   int64_t extent = value.shape[axis];
-  Value position = cast(index, index.dtype.isSigned() ? Scalar::Int64 : Scalar::UInt64);
+  Value position = cast(index, Scalar::Int32);
   if (index.dtype.isSigned()) {
-    Value isNegative = compare(Relation::Less, position, integerConstant(0, Scalar::Int64));
-    position = where(isNegative, add(position, Literal::ofInteger(extent)), position);
+    Literal length = Literal::ofInteger(extent);
+    assertInRange(isBelow(add(cast(index, Scalar::Int64), length), 2 * extent), axis, value);
+    Value isNegative = compare(Relation::Less, position, integerConstant(0, Scalar::Int32));
+    position = where(isNegative, add(position, length), position);
+  } else {
+    assertInRange(isBelow(index, extent), axis, value);
   }
-  // Whatever is still negative now counts as too large.
-  position = cast(position, Scalar::UInt64);
-  if (alwaysChecked || Session::current().options.debug)
-    builder().assertThat(compare(Relation::Less, position, wide(extent)).handle,
-                         sentence("the index is out of range for axis ", axis, " of ", value));
   Shape shape = value.shape;
   shape[axis] = 1;
-  Value inRange = cast(minimum(position, wide(extent - 1), false), Scalar::Int32);
-  return gather(value, broadcastTo(inRange, shape), axis);
+  // An element that tl.map_elementwise has sent another way fails no assertion.
+  position = where(isBelow(position, extent), position, Literal::ofInteger(0));
+  return gatherUnchecked(value, broadcastTo(position, shape), axis);
 }
 
 Value join(const Value &first, const Value &second) {
@@ -183,9 +203,13 @@ Value gather(const Value &source, const Value &indices, int64_t axis) {
   if (indices.shape != expected)
     throw Mistake("tl.gather needs indices shaped like the source on every axis but ", along,
                   ", got ", indices, " for ", source);
-  Builder::Value narrow = cast(indices, Scalar::Int32).handle;
-  return {builder().gather(source.handle, narrow, along, irType(source.dtype, expected)),
-          source.dtype, expected};
+  Value isInRange = isBelow(indices, source.shape[along]);
+  const Options &options = Session::current().options;
+  bool asserts = options.capability == 0 || options.debug;
+  if (asserts)
+    assertInRange(isInRange, along, source);
+  Value result = gatherUnchecked(source, cast(indices, Scalar::Int32), along);
+  return asserts ? result : where(isInRange, result, integerConstant(0, source.dtype));
 }
 
 } // namespace despina::frontend

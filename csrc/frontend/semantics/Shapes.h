@@ -25,11 +25,12 @@ Value permute(const Value &value, const std::vector<int64_t> &order);
 /// Along each axis, `count` elements from `start` on, by `step`. They lie within `value`.
 Value slice(const Value &value, const Shape &starts, const Shape &steps, const Shape &counts);
 /// The elements at a run-time `index` along `axis`, which stays with extent 1. A negative index
-/// counts from the end. One out of range fails in debug mode or if `alwaysChecked`, and otherwise
-/// gives the last elements.
-Value take(const Value &value, const Value &index, unsigned axis, bool alwaysChecked);
+/// counts from the end, and one out of range fails an assertion.
+Value take(const Value &value, const Value &index, unsigned axis);
 Value join(const Value &first, const Value &second);
 std::pair<Value, Value> split(const Value &value);
+/// An index out of range fails an assertion on the CPU and in debug mode. Otherwise it gives zero,
+/// since kernels for GPUs gather lanes that they then discard.
 Value gather(const Value &source, const Value &indices, int64_t axis);
 
 } // namespace despina::frontend

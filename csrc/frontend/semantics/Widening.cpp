@@ -6,7 +6,7 @@
 
 namespace despina::frontend {
 
-static bool isWidening() { return Session::current().options.widensAddresses; }
+static bool isWidening() { return Session::current().options.widensAddresses(); }
 
 static Value marked(const Value &value, std::string_view mark) {
   return {builder().hint(value.handle, mark, {}), value.dtype, value.shape};
@@ -21,12 +21,19 @@ Value sealed(const Value &value) {
   return mayBeWidened(value) ? marked(value, tile::SealedMark) : value;
 }
 
+Value markedIfUnsigned(const Value &value) {
+  if (!isWidening() || value.dtype != Scalar::UInt32)
+    return value;
+  bool isSmall = builder().knownInteger(value.handle).value_or(-1) >= 0;
+  return isSmall ? value : marked(value, tile::UnsignedMark);
+}
+
 Value exact(const Value &value) {
   return builder().knownInteger(value.handle) ? value : marked(value, tile::ExactMark);
 }
 
 Value keptFromWrapping(std::string_view op, const Value &left, const Value &right) {
-  if (!isWidening() || left.dtype != Scalar::Int32)
+  if (!isWidening() || (left.dtype != Scalar::Int32 && left.dtype != Scalar::UInt32))
     return left;
   std::optional<int64_t> a = builder().knownInteger(left.handle);
   std::optional<int64_t> b = builder().knownInteger(right.handle);
@@ -35,6 +42,7 @@ Value keptFromWrapping(std::string_view op, const Value &left, const Value &righ
   int64_t result = op == "arith.addi"   ? *a + *b
                    : op == "arith.subi" ? *a - *b
                    : op == "arith.muli" ? *a * *b
+                   : op == "arith.shli" ? *a * (int64_t{1} << (*b & 31))
                                         : 0;
   return std::in_range<int32_t>(result) ? left : marked(left, tile::SealedMark);
 }

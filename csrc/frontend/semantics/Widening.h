@@ -1,15 +1,18 @@
 // The marks that tell `tile::widenAddresses` what only the frontend knows. They change no value,
-// and none is made unless `Options::widensAddresses` is set.
+// and none is made unless `Options::widensAddresses` holds.
 #pragma once
 
 #include "frontend/semantics/Session.h"
 
 namespace despina::frontend {
 
-/// `value`, where widening stops: it is the result of a cast, or is unsigned.
+/// `value`, where widening stops.
 Value sealed(const Value &value);
 
-/// The `int64` `value`, to be widened whoever uses it.
+/// `value`, noted to be unsigned if it is a `uint32`.
+Value markedIfUnsigned(const Value &value);
+
+/// The `int64` `value`, which bounds a loop or is its index.
 Value exact(const Value &value);
 
 bool mayBeWidened(const Value &value);

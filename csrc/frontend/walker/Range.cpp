@@ -55,7 +55,8 @@ Range::Range(const Value &start, const Value &stop, const Value &stride, bool pe
 Value Range::after(const Value &counter) const {
   DType natural = DType::integer(counter.dtype.bits(), /*isSigned=*/false);
   Value stride = minimum(cast(subtract(upper, counter), natural), step, /*propagateNaN=*/false);
-  return sealed(add(counter, cast(stride, counter.dtype)));
+  Value next = add(counter, cast(stride, counter.dtype));
+  return isWidened ? next : sealed(next);
 }
 
 Value Range::indexAt(const Value &counter) const {

@@ -55,7 +55,7 @@ void Walker::executeStatement(Node node) {
     return exitLoop(/*stops=*/false);
   case Syntax::Return: {
     py::object value = field<"value">(node);
-    return returnValue(value.is_none() ? value : decay(evaluate(value)));
+    return returnValue(value.is_none() ? value : evaluate(value));
   }
   case Syntax::Assert: {
     if (!options.debug)

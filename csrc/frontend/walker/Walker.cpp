@@ -136,31 +136,21 @@ py::object Walker::lookUp(py::handle name) {
       throw Mistake(field<"reason">(local).cast<std::string>());
     return local;
   }
-  py::object holder = find(field<"_cells">(frame->function), name), value;
-  if (holder) {
-    value = py::reinterpret_borrow<py::object>(PyCell_GET(holder.ptr()));
+  py::object value;
+  if (py::object cell = find(field<"_cells">(frame->function), name)) {
+    value = py::reinterpret_borrow<py::object>(PyCell_GET(cell.ptr()));
   } else {
-    holder = field<"__globals__">(frame->function);
-    value = find(holder, name);
+    value = find(field<"__globals__">(frame->function), name);
+    if (value)
+      globals.add(py::make_tuple(frame->function, name));
   }
   if (value) {
     hook<"check_global">()(name, value);
-    return readGlobal(holder, name, value);
+    return normalize(value);
   }
   if (py::object builtin = find(hook<"BUILTINS">(), name))
     return builtin;
   return hook<"unknown_name">()(name, frame->function, scope().variables);
-}
-
-py::object Walker::readGlobal(py::handle holder, py::handle name, py::handle value) {
-  auto isThis = [&](const GlobalRead &read) {
-    return read.scope.is(holder) && read.name.equal(name);
-  };
-  if (std::ranges::none_of(globals, isThis)) {
-    auto own = py::reinterpret_borrow<py::object>;
-    globals.push_back({own(holder), own(name), own(value)});
-  }
-  return normalize(value);
 }
 
 py::object Walker::attribute(py::handle object, py::handle name) {
@@ -171,11 +161,6 @@ py::object Walker::attribute(py::handle object, py::handle name) {
       throw py::error_already_set();
     PyErr_Clear();
     return hook<"missing_attribute">()(object, name);
-  }
-  if (PyModule_Check(object.ptr()) && !hook<"is_own_module">()(object).cast<bool>()) {
-    py::handle members = PyModule_GetDict(object.ptr());
-    if (find(members, name).is(value))
-      return readGlobal(members, name, value);
   }
   return normalize(value);
 }

@@ -35,7 +35,8 @@ public:
   /// The calls being inlined, innermost first, each as `(function, node, variables)`.
   py::list stack() const;
 
-  std::vector<GlobalRead> globals;
+  /// As in `Lowered`.
+  py::set globals;
 
 private:
   using Action = std::function<void()>;
@@ -69,7 +70,6 @@ private:
   /// Gives the ops that follow the place of the node being evaluated.
   Builder::Location locate();
   py::object lookUp(py::handle name);
-  py::object readGlobal(py::handle holder, py::handle name, py::handle value);
   py::object attribute(py::handle object, py::handle name);
 
   // Expressions.cpp

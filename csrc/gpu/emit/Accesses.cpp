@@ -7,6 +7,7 @@
 #include "gpu/ir/Scratch.h"
 #include "gpu/layout/Vectors.h"
 #include "tile/analysis/Accesses.h"
+#include "tile/ir/AtomicLoads.h"
 
 using namespace llvm;
 
@@ -143,8 +144,11 @@ private:
 
 static Registers load(Emitter &emitter, tile::LoadOp op, const ptx::Access &access,
                       const ptx::Words &otherwise) {
-  ptx::Words words = ptx::load(emitter.ir, access, otherwise,
-                               {op.getCache(), op.getEviction(), op.getIsVolatile()});
+  ptx::CacheHints hints{op.getCache(), op.getEviction(), op.getIsVolatile()};
+  if (auto ordering = op->getAttrOfType<tile::OrderingAttr>(tile::LoadOrderingAttr))
+    hints.synchronization = {ordering.getValue(),
+                             op->getAttrOfType<tile::ScopeAttr>(tile::LoadScopeAttr).getValue()};
+  ptx::Words words = ptx::load(emitter.ir, access, otherwise, hints);
   return fromWords(emitter, words, emitter.typeOf(op.getType()),
                    access.bytes / tile::elementBytes(op.getType()));
 }

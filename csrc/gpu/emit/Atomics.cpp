@@ -116,6 +116,12 @@ static Registers updateNatively(Emitter &emitter, tile::AtomicOp op, ptx::Access
   return fromWords(emitter, old, type, values.size());
 }
 
+/// A store works at every width, and on the host's memory, where an exchange may not.
+static bool onlyStores(tile::AtomicOp op) {
+  return op.getKind() == AtomicKind::Exchange && op.use_empty() &&
+         is_contained({tile::Ordering::Relaxed, tile::Ordering::Release}, op.getOrdering());
+}
+
 void emit(Emitter &emitter, tile::AtomicOp op) {
   Type *type = emitter.typeOf(op.getType());
   unsigned native = nativeBytes(op.getKind(), type, emitter.options.target);
@@ -127,6 +133,12 @@ void emit(Emitter &emitter, tile::AtomicOp op) {
     Value *enabled =
         emitter.both(isOwner, op.getMask() ? emitter.get(op.getMask())[group[0]] : nullptr);
     enabled = emitter.both(enabled, holdsReal(emitter, op, group[0]));
+    if (onlyStores(op)) {
+      ptx::store(emitter.ir, accessAt(pointer, tile::elementBytes(op.getType()), enabled),
+                 toWords(emitter, pick(values, group)),
+                 {.synchronization = ptx::Synchronization{op.getOrdering(), op.getScope()}});
+      continue;
+    }
     if (native) {
       ptx::Access access =
           accessAt(pointer, group.size() * tile::elementBytes(op.getType()), enabled);

@@ -2,11 +2,19 @@
 #include "sim/instructions/Lanewise.h"
 #include "sim/machine/Grid.h"
 
+#include <chrono>
+
 namespace despina::sim {
 namespace {
 
 Action readClock(Decoder &decoder) {
   const unsigned shift = decoder.operand(1).name.ends_with("_hi") ? 32 : 0;
+  // Kernels measure their timeouts by it, and on the CPU each piece of inline PTX is a new grid.
+  if (decoder.operand(1).name.starts_with("%globaltimer"))
+    return [shift, result = decoder.result(0)](Warp &warp, LaneMask active) {
+      const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+      warp.writeUniform(result, static_cast<uint64_t>(now.count()) >> shift, active);
+    };
   return [shift, result = decoder.result(0)](Warp &warp, LaneMask active) {
     warp.writeUniform(result, (warp.block.grid.ticks += 100) >> shift, active);
   };

@@ -1,9 +1,9 @@
 #include "tile/passes/WidenAddresses.h"
 
 #include "tile/BuilderState.h"
-#include "tile/analysis/Incoming.h"
 #include "tile/analysis/Values.h"
 #include "tile/passes/Rewriting.h"
+#include "tile/passes/WideningPlan.h"
 
 using namespace mlir;
 
@@ -11,190 +11,10 @@ namespace despina::tile {
 
 namespace {
 
-/// The width of a value's integers; 0 if it holds none.
-unsigned integerBits(Value value) {
-  auto type = dyn_cast<IntegerType>(getElementTypeOrSelf(value));
-  return type ? type.getWidth() : 0;
-}
-
-bool isMark(Operation *op, StringRef mark) {
-  return isa_and_nonnull<HintOp>(op) && op->hasAttr(mark);
-}
-
-bool isArithmetic(Operation *op) {
-  return isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op);
-}
-
-bool truncatesExact(Operation *op) {
-  return isa_and_nonnull<arith::TruncIOp>(op) &&
-         isMark(op->getOperand(0).getDefiningOp(), ExactMark);
-}
-
-/// The operands that widening goes on to from the op's results.
-MutableArrayRef<OpOperand> operandsPassed(Operation *op) {
-  if (isMark(op, SealedMark) || isMark(op, ExactMark))
-    return {};
-  if (isArithmetic(op) || isa<arith::MinSIOp, arith::MaxSIOp, SplatOp, ItemOp, BroadcastOp,
-                              ReshapeOp, PermuteOp, SliceOp, JoinOp, SplitOp, HintOp>(op))
-    return op->getOpOperands();
-  if (isa<arith::SelectOp>(op))
-    return op->getOpOperands().drop_front();
-  if (isa<GatherOp>(op) || (isa<arith::ExtSIOp>(op) && integerBits(op->getOperand(0)) == 32))
-    return op->getOpOperands().take_front();
-  return {};
-}
-
-SmallVector<Value> sourcesOf(Value value) {
-  SmallVector<Value> sources = incomingValues(value);
-  if (Operation *op = value.getDefiningOp())
-    for (OpOperand &operand : operandsPassed(op))
-      sources.push_back(operand.get());
-  return sources;
-}
-
-/// Decides what to widen. Every search is a work list, since chains can be deeper than the stack.
-class Plan {
-public:
-  explicit Plan(func::FuncOp kernel) {
-    kernel.walk([&](Operation *op) { survey(op); });
-    mayWrap = computedFrom(std::move(mayWrap));
-    followMasks();
-    followPaths();
-    SetVector<Value> offsets;
-    offsets.insert_range(make_filter_range(paths, [&](Value each) { return needsTwin(each); }));
-    fromOffsets = computedFrom(std::move(offsets));
-    while (followConditions())
-      followPaths();
-  }
-
-  bool needsTwin(Value value) const { return paths.contains(value) && mayWrap.contains(value); }
-  /// Whether `use` is to take the twin of its value.
-  bool takesTwin(OpOperand &use) const { return roots.contains(&use); }
-
-private:
-  void survey(Operation *op) {
-    for (Value result : op->getResults())
-      noteSources(result);
-    for (Region &region : op->getRegions())
-      for (Block &block : region)
-        for (Value argument : block.getArguments())
-          noteSources(argument);
-    if ((isArithmetic(op) && integerBits(op->getResult(0)) == 32) || truncatesExact(op))
-      mayWrap.insert(op->getResult(0));
-    if (isMark(op, ExactMark))
-      addRoot(op->getOpOperand(0));
-
-    TypeSwitch<Operation *>(op)
-        .Case([&](OffsetOp offset) { addRoot(offset.getOffsetMutable()); })
-        .Case<ReadOp, WriteOp>([&](auto box) {
-          for (MutableOperandRange group : {box.getExtentsMutable(), box.getStridesMutable()})
-            for (OpOperand &use : group)
-              addRoot(use);
-        })
-        .Case<LoadOp, StoreOp, AtomicOp>([&](auto access) {
-          if (Value mask = access.getMask())
-            masks.insert(mask);
-        })
-        .Case<scf::IfOp, scf::ConditionOp, AssertOp, AssumeOp>(
-            [&](auto test) { conditions.insert(test.getCondition()); })
-        .Case([&](arith::SelectOp select) {
-          if (holdsPointers(select))
-            conditions.insert(select.getCondition());
-        });
-  }
-
-  void noteSources(Value value) {
-    if (integerBits(value) >= 32)
-      for (Value source : sourcesOf(value))
-        users[source].push_back(value);
-  }
-
-  SetVector<Value> computedFrom(SetVector<Value> values) const {
-    for (size_t next = 0; next < values.size(); ++next)
-      if (auto found = users.find(values[next]); found != users.end())
-        values.insert_range(found->second);
-    return values;
-  }
-
-  void addRoot(OpOperand &use) {
-    roots.insert(&use);
-    paths.insert(use.get());
-  }
-
-  void followPaths() {
-    for (; nextPath < paths.size(); ++nextPath) {
-      Value value = paths[nextPath];
-      paths.insert_range(sourcesOf(value));
-      if (auto select = value.getDefiningOp<arith::SelectOp>())
-        conditions.insert(select.getCondition());
-    }
-  }
-
-  /// Follows a boolean one step back. Gives the comparison that makes it, if that may be widened.
-  static arith::CmpIOp stepBack(Value boolean, SetVector<Value> &pending) {
-    pending.insert_range(incomingValues(boolean));
-    Operation *op = boolean.getDefiningOp();
-    if (auto comparison = dyn_cast_if_present<arith::CmpIOp>(op);
-        comparison && integerBits(comparison.getLhs()) >= 32)
-      return comparison;
-    if (op && (!operandsPassed(op).empty() ||
-               isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::CmpIOp>(op)))
-      for (Value operand : op->getOperands())
-        if (integerBits(operand) == 1)
-          pending.insert(operand);
-    return {};
-  }
-
-  void widen(arith::CmpIOp comparison) {
-    addRoot(comparison.getLhsMutable());
-    addRoot(comparison.getRhsMutable());
-  }
-
-  void followMasks() {
-    for (size_t next = 0; next < masks.size(); ++next)
-      if (arith::CmpIOp comparison = stepBack(masks[next], masks)) {
-        if (orders(comparison))
-          widen(comparison);
-        else // An equality is no bound, and may well match a key against a hash.
-          conditions.insert(comparison);
-      }
-  }
-
-  static bool orders(arith::CmpIOp comparison) {
-    return comparison.getPredicate() != arith::CmpIPredicate::eq &&
-           comparison.getPredicate() != arith::CmpIPredicate::ne;
-  }
-
-  /// A condition may as well test a hash, which must go on wrapping.
-  bool concernsAddresses(arith::CmpIOp comparison) const {
-    return (orders(comparison) && integerBits(comparison.getLhs()) == 64) ||
-           fromOffsets.contains(comparison.getLhs()) || fromOffsets.contains(comparison.getRhs());
-  }
-
-  /// Returns whether there are new paths to follow.
-  bool followConditions() {
-    for (; nextCondition < conditions.size(); ++nextCondition)
-      if (arith::CmpIOp comparison = stepBack(conditions[nextCondition], conditions);
-          comparison && concernsAddresses(comparison))
-        widen(comparison);
-    return nextPath < paths.size();
-  }
-
-  DenseMap<Value, SmallVector<Value, 2>> users;
-  /// The integers that would have another value if 32-bit arithmetic did not wrap.
-  SetVector<Value> mayWrap;
-  DenseSet<OpOperand *> roots;
-  /// The integers that lead to a root.
-  SetVector<Value> paths;
-  SetVector<Value> fromOffsets;
-  SetVector<Value> masks, conditions;
-  size_t nextPath = 0, nextCondition = 0;
-};
-
 /// Makes the twins in program order, so that each op finds those of its operands.
 class Widener {
 public:
-  explicit Widener(const Plan &plan) : plan(plan) {}
+  explicit Widener(const WideningPlan &plan) : plan(plan) {}
 
   void visit(Block &block) {
     // The plan knows nothing of the ops that are made on the way.
@@ -230,7 +50,10 @@ private:
     visitRegions(op);
     if (!slotsOf(op->getResults()).empty())
       makeTwins(op);
-    redirect(op);
+    if (plan.isLargeBox(op))
+      TypeSwitch<Operation *>(op).Case<ReadOp, WriteOp>([&](auto box) { visitBox(box); });
+    else
+      redirect(op);
   }
 
   void visitRegions(Operation *op) {
@@ -239,29 +62,95 @@ private:
         visit(block);
   }
 
+  static Value lowBitsOf(OpBuilder &builder, Value wide) {
+    Type narrow = withElement(wide.getType(), builder.getI32Type());
+    return builder.createOrFold<arith::TruncIOp>(wide.getLoc(), narrow, wide);
+  }
+
   void redirect(Operation *op) {
+    OpBuilder builder(op);
     auto changes = [&](OpOperand &use) { return plan.takesTwin(use) && twins.contains(use.get()); };
-    if (llvm::none_of(op->getOpOperands(), changes))
-      return;
+    bool anyChanges = llvm::any_of(op->getOpOperands(), changes);
     for (OpOperand &use : op->getOpOperands())
-      if (plan.takesTwin(use))
+      if (anyChanges && plan.takesTwin(use))
         use.set(twinOf(use.get()));
+      else if (plan.takesLowBits(use))
+        use.set(lowBitsOf(builder, twinOf(use.get())));
+  }
+
+  /// Along an axis whose extent fits 32 bits, so does every offset that is in bounds. Along any
+  /// other, the array is made to start close to the box.
+  template <typename BoxOp>
+  void visitBox(BoxOp box) {
+    SmallVector<Value> farOffsets;
+    for (auto [offset, extent] : llvm::zip_equal(box.getOffsets(), box.getExtents()))
+      farOffsets.push_back(plan.ranges.fitsInt32(extent) ? Value() : twins.lookup(offset));
+    redirect(box);
+
+    ImplicitLocOpBuilder builder(box.getLoc(), box);
+    auto constant = [&](int64_t value) { return integerConstant(builder, value, 64); };
+    for (auto [axis, offset] : llvm::enumerate(farOffsets)) {
+      if (!offset)
+        continue;
+      Value extent = box.getExtents()[axis];
+      auto isHuge =
+          arith::CmpIOp::create(builder, arith::CmpIPredicate::sgt, extent, constant(INT32_MAX));
+      if (farOffsets.size() > 1)
+        isHuge->setAttr(HugeExtentAttr, builder.getUnitAttr());
+      Value start = arith::AndIOp::create(builder, offset, constant(INT32_MIN / 2));
+      start = arith::MaxSIOp::create(builder, start, constant(0));
+      start = arith::SelectOp::create(builder, isHuge, start, constant(0));
+      Value distance = arith::MulIOp::create(builder, start, box.getStrides()[axis]);
+      box.getBaseMutable().set(OffsetOp::create(builder, box.getBase(), distance));
+      box.getExtentsMutable()[axis].set(arith::SubIOp::create(builder, extent, start));
+      box.getOffsetsMutable()[axis].set(
+          lowBitsOf(builder, arith::SubIOp::create(builder, offset, start)));
+    }
+  }
+
+  /// What went below zero on the way is taken to have been meant to wrap.
+  Value unsignedTwinOf(ImplicitLocOpBuilder &builder, Operation *op) {
+    Value value = op->getOperand(0);
+    Type type = wideType(value);
+    Value extended = arith::ExtUIOp::create(builder, type, value), twin = twins.lookup(value);
+    if (!twin || plan.stops(op))
+      return extended;
+    Value zero = arith::ConstantOp::create(builder, builder.getZeroAttr(type));
+    Value isNegative = arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, twin, zero);
+    return arith::SelectOp::create(builder, isNegative, extended, twin);
   }
 
   void makeTwins(Operation *op) {
-    if (isa<arith::ExtSIOp, arith::TruncIOp>(op)) {
-      Value twin = twinOf(op->getOperand(0));
-      twins[op->getResult(0)] = twin;
-      return;
-    }
-    Operation *wide = OpBuilder(op).clone(*op);
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    Value source = op->getOperand(0);
+    if (isa<arith::ExtUIOp>(op) || isMark(op, UnsignedMark))
+      return keep(op->getResult(0), unsignedTwinOf(builder, op));
+    if (isa<arith::ExtSIOp, arith::TruncIOp>(op))
+      return keep(op->getResult(0), twinOf(source));
+
+    Operation *wide = builder.clone(*op);
     for (OpOperand &operand : operandsPassed(wide))
       operand.set(twinOf(operand.get()));
+    // A division of 64 bits is several times slower.
+    auto fits = [&](Value operand) { return plan.ranges.fitsInt32(operand); };
+    if (isa<arith::DivSIOp, arith::RemSIOp>(op) && integerBits(source) == 32 &&
+        llvm::all_of(op->getOperands(), fits)) {
+      builder.setInsertionPoint(wide);
+      for (OpOperand &operand : wide->getOpOperands())
+        operand.set(lowBitsOf(builder, operand.get()));
+      return keep(op->getResult(0), twinOf(wide->getResult(0)));
+    }
+    if (Operation *combiner = plainCombinerOf(wide))
+      for (Value value :
+           {combiner->getOperand(0), combiner->getOperand(1), Value(combiner->getResult(0))})
+        value.setType(builder.getI64Type());
     for (auto [result, twin] : llvm::zip_equal(op->getResults(), wide->getResults())) {
       twin.setType(wideType(result));
-      twins[result] = twin;
+      keep(result, twin);
     }
   }
+
+  void keep(Value value, Value twin) { twins[value] = twin; }
 
   /// The positions at which `values`, or else `alike`, need a twin.
   SmallVector<unsigned> slotsOf(ValueRange values, ValueRange alike = {}) const {
@@ -327,29 +216,48 @@ private:
     addTwinResults(branch, slots);
   }
 
-  const Plan &plan;
+  const WideningPlan &plan;
   DenseMap<Value, Value> twins;
   /// What stands for the twin of a 32-bit value that cannot have wrapped.
   DenseMap<Value, Value> extensions;
 };
+
+/// The frontend counts in 64 bits wherever a bound might be widened, and most never need to.
+void narrowLoops(func::FuncOp kernel) {
+  ExactRanges ranges(kernel);
+  kernel.walk([&](scf::ForOp loop) {
+    Value index = loop.getInductionVar();
+    MutableArrayRef<OpOperand> bounds = loop->getOpOperands().take_front(3);
+    if (integerBits(index) == 32 ||
+        !llvm::all_of(bounds, [&](OpOperand &use) { return ranges.fitsInt32(use.get()); }))
+      return;
+    ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+    for (OpOperand &use : bounds)
+      use.set(builder.createOrFold<arith::TruncIOp>(builder.getI32Type(), use.get()));
+    index.setType(builder.getI32Type());
+    builder.setInsertionPointToStart(loop.getBody());
+    auto wide = arith::ExtSIOp::create(builder, builder.getI64Type(), index);
+    index.replaceAllUsesExcept(wide, wide);
+  });
+}
 
 } // namespace
 
 bool mayBeWidened(Builder::Value handle) {
   Value value = unwrap(handle);
   if (Operation *op = value.getDefiningOp())
-    return !operandsPassed(op).empty() || truncatesExact(op) ||
-           isa<scf::ForOp, scf::WhileOp, scf::IfOp>(op);
+    return !operandsPassed(op).empty() || isa<scf::ForOp, scf::WhileOp, scf::IfOp>(op);
   return !isa_and_nonnull<func::FuncOp>(value.getParentBlock()->getParentOp());
 }
 
-void widenAddresses(Module &module) {
+void widenAddresses(Module &module, std::span<const unsigned> largeParameters) {
   func::FuncOp kernel = module.kernel();
-  Widener(Plan(kernel)).visit(kernel.front());
+  Widener(WideningPlan(kernel, largeParameters)).visit(kernel.front());
   kernel.walk([](HintOp hint) {
-    if (isMark(hint, SealedMark) || isMark(hint, ExactMark))
+    if (isMark(hint, SealedMark) || isMark(hint, UnsignedMark) || isMark(hint, ExactMark))
       replace(hint, hint.getSource());
   });
+  narrowLoops(kernel);
 }
 
 } // namespace despina::tile

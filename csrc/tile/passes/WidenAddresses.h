@@ -1,17 +1,13 @@
-// WidenAddresses: compute addresses in 64 bits, for a launch with a tensor past 2^31 elements.
+// WidenAddresses: compute the offsets into tensors of over 2^31 elements in 64 bits.
 //
-//   offset(%p, %row * %pitch + %h % %n)  ==>  offset(%p, ext(%row) * ext(%pitch) + ext(%h % %n))
+//   offset(%p, %row * %pitch + %col)  ==>  offset(%p, ext(%row) * ext(%pitch) + ext(%col))
 //
-// It follows an address back through `+`, `-`, `*`, selects, minima and maxima, shape ops, loops
-// and conditionals, and stops at anything else. What it passes gets a 64-bit twin, so other users
-// keep the value that wraps. Comparisons are widened in place, if they make
+// WideningPlan.h says which integers those are. Each gets a 64-bit twin, so other users keep the
+// value that wraps. Comparisons and the bounds of loops are widened in place. A box keeps its
+// 32-bit offsets, and its base takes the rest.
 //
-// - an access's mask, or
-// - the condition of a branch, a loop, an assertion or a choice between addresses, and compare
-//   something that is computed from a widened offset, or order something against a 64-bit value.
-//
-// The IR knows neither signedness nor which casts the user wrote, so the frontend leaves marks:
-// `tile.hint` ops with one of the attributes below.
+// The IR knows no signedness, so the frontend leaves marks: `tile.hint` ops with one of the
+// attributes below.
 //
 // This header names no MLIR header, since the frontend runs the pass.
 //
@@ -25,12 +21,17 @@ namespace despina::tile {
 
 /// Widening stops here: the marked value is taken as it is.
 inline constexpr std::string_view SealedMark = "tile.sealed";
-/// The marked `i64` is widened for all its users, and so is an address made from its truncation.
+/// The marked `i32` is unsigned, so it is not negative when it is widened.
+inline constexpr std::string_view UnsignedMark = "tile.unsigned";
+/// The marked `i64` bounds a loop or is its index. If it is widened, that is for all its users.
 inline constexpr std::string_view ExactMark = "tile.exact";
+
+/// On a comparison `extent > INT32_MAX`, which is true of few launches.
+inline constexpr std::string_view HugeExtentAttr = "tile.huge_extent";
 
 /// False if widening is sure to leave `value` as it is. Its kernel may be unfinished.
 bool mayBeWidened(Builder::Value value);
 
-void widenAddresses(Module &module);
+void widenAddresses(Module &module, std::span<const unsigned> largeParameters);
 
 } // namespace despina::tile

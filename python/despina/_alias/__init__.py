@@ -2,6 +2,7 @@
 
 `path/` holds a real package named `triton`, so a child process needs only to inherit the search
 path. It has its own version number and `_C`. Every other submodule is Despina's very module.
+`versions/` has a folder for the path with the metadata of each version that it may report.
 """
 
 from __future__ import annotations
@@ -10,11 +11,14 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
 
-_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
+from despina.language._rules import rules
+
+_HOME = os.path.dirname(os.path.abspath(__file__))
+_PATH = os.path.join(_HOME, "path")
 
 
 def install_as_triton() -> None:
@@ -31,12 +35,15 @@ def install_as_triton() -> None:
             "imported. Call despina.install_as_triton() before importing anything that uses Triton "
             "or torch.compile, or start the program with 'python -m despina run'"
         )
-    sys.path[:] = [_PATH, *(entry for entry in sys.path if entry != _PATH)]
-    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        [_PATH, *(entry for entry in inherited if entry and entry != _PATH)]
-    )
+    ours = [_PATH, os.path.join(_HOME, "versions", rules().version)]
+    sys.path[:] = [*ours, *_without_alias(sys.path)]
+    inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    os.environ["PYTHONPATH"] = os.pathsep.join([*ours, *_without_alias(inherited)])
     importlib.import_module("triton")
+
+
+def _without_alias(entries: Iterable[str]) -> list[str]:
+    return [entry for entry in entries if not str(entry).startswith(_HOME + os.sep)]
 
 
 def _original(alias: str) -> str:

@@ -46,6 +46,8 @@ class Variant:
             raise TypeError(f"it says nothing of {', '.join(map(repr, missing))}")
         descriptions = [arguments.description(each) for each in parsed.values()]
         self.source = ASTSource._from_call(function, parsed, descriptions)
+        if self.source._has_large_tensor():  # the launcher then lets any of them be large
+            self.source = self.source._widened()
         self.options = _options.parse(self._values, function.__name__, function.debug)
         self.arguments = [each for tree in parsed.values() for each in arguments.flatten(tree)]
         #: Those that the exported function's caller passes.

@@ -20,6 +20,7 @@ import torch
 from despina import _C
 from despina._torch.bases import offset_in, remember_bases, shared_bases
 from despina._torch.effects import Effects, effects_of
+from despina._torch.staleness import guard_dependencies
 from despina.compiler import _options
 from despina.compiler._kernel import CompiledKernel
 from despina.compiler._options import Options
@@ -86,6 +87,7 @@ def make_plan(
         return {name: _fill(form, tensors, None) for name, form in forms}
 
     calls = [example(variant) for variant in variants]
+    guard_dependencies(function, calls)
     target = _C.target_for(device.index if device.type == "cuda" else HOST)
     _, paths, is_opaque = effects_of((_source(function, call) for call in calls), target)
     if is_opaque:
@@ -247,7 +249,7 @@ def _launch_on_bases(
 def _confirm_writes(
     compiled: CompiledKernel, named: dict[str, Any], declared: Sequence[torch.Tensor]
 ) -> None:
-    """The kernel is compiled again if a global that it reads changes, but the graph is not."""
+    """A kernel is compiled again when a global changes, but an exported graph has no guards."""
     paths = Effects.of(compiled._leaves, compiled._native.effects).written
     for path in paths:
         parameter = compiled.src.fn.arg_names[path[0]]

@@ -23,14 +23,17 @@ _HINTS = "torch._inductor.runtime.hints"
 _WORKERS_PATH = "TORCH_CUSTOM_PYTHONPATH"
 _subscript = _C.Launchable.__getitem__
 #: Under the alias, each of these modules of PyTorch's is given to a function in this package.
-_ADAPTERS = {
-    "torch._dynamo.variables.functions": "dynamo.break_at_opaque_launches",
-    "torch._subclasses.functional_tensor": "bases.remember_bases",
-    "torch._higher_order_ops.triton_kernel_wrap": "views.launch_on_bases",
-    "torch._inductor.codegen.wrapper": "scalars.type_as_launched",
-    "torch._inductor.runtime.triton_heuristics": "trials.time_on_copies",
-    "torch._inductor.compile_worker.subproc_pool": "workers.stop_before_exit",
-}
+_ADAPTERS = [
+    ("torch._dynamo.variables.functions", "dynamo.break_at_opaque_launches"),
+    ("torch._subclasses.functional_tensor", "bases.remember_bases"),
+    ("torch._higher_order_ops.triton_kernel_wrap", "views.launch_on_bases"),
+    ("torch._higher_order_ops.triton_kernel_wrap", "staleness.guard_traced_kernels"),
+    ("torch._functorch._aot_autograd.autograd_cache", "staleness.key_graphs_by_kernels"),
+    ("torch._inductor.codegen.wrapper", "scalars.type_as_launched"),
+    ("torch._inductor.codegen.wrapper", "large_tensors.mark_large_tensors"),
+    ("torch._inductor.runtime.triton_heuristics", "trials.time_on_copies"),
+    ("torch._inductor.compile_worker.subproc_pool", "workers.stop_before_exit"),
+]
 
 
 def watch_for_dynamo() -> None:
@@ -59,7 +62,7 @@ def _prepare() -> None:
     elif shortfall(_version()):
         after_import(_DYNAMO, _refuse_to_compile)
     else:
-        for name, adapter in _ADAPTERS.items():
+        for name, adapter in _ADAPTERS:
             after_import(name, functools.partial(_adapt, adapter))
         if release_of(_version()) >= (2, 12):
             _keep_alias_first_in_workers()

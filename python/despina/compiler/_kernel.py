@@ -295,16 +295,22 @@ class CompiledKernel:
 
         return tensors(read, reads_unknown), tensors(written, writes_unknown)
 
-    @cached_property
-    def _wide(self) -> CompiledKernel:
-        """The variant for tensors that 32-bit offsets do not span."""
-        from despina.compiler.compiler import _start_compiling
+    def _widened(self, large: tuple[int, ...]) -> CompiledKernel:
+        """The variant for a launch in which those kernel parameters have large tensors."""
+        if large not in self._wide_variants:
+            from despina.compiler.compiler import _start_compiling
 
-        if self.src._has_large_tensor():
-            return self
-        wide = _start_compiling(self.src._widened(), self._target, self._options, self._device)
-        wide._finish()
-        return wide
+            wide = self
+            if not set(large) <= set(self.src._large_parameters()):
+                source = self.src._widened(large)
+                wide = _start_compiling(source, self._target, self._options, self._device)
+                wide._finish()
+            self._wide_variants[large] = wide
+        return self._wide_variants[large]
+
+    @cached_property
+    def _wide_variants(self) -> dict[tuple[int, ...], CompiledKernel]:
+        return {}
 
     @cached_property
     def _leaves(self) -> list[Leaf]:

@@ -1,36 +1,34 @@
 """Runs the frontend, or recalls from the cache what it made of the same source.
 
-Lowering takes far longer than reading a binary from the cache, so its result is kept too. The key
-is the kernel's fingerprint with its arguments and options. Which variables lowering will read is
-not known until it runs, so the entry lists those that it did read, with a digest of their values,
-and counts only while they still give that digest. Where a value is opaque, nothing is kept: the
-frontend runs, and the binary is still found under the IR's own digest.
+Lowering takes far longer than reading a binary from the cache, so its result is kept too, under the
+text of the kernel's dependencies. Where those are opaque, nothing is kept: the frontend runs, and
+the binary is still found under the IR's own digest.
 """
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import json
+import os
 from collections.abc import Sequence
-from types import CellType
 from typing import Any, NamedTuple
 
+import despina
 from despina import _C
-from despina.compiler._fingerprint import Fingerprint, Opaque
+from despina._source import SourceFunction
+from despina.compiler._dependencies import Dependencies
 from despina.compiler._options import Options
 from despina.compiler._source import ASTSource
+from despina.language._rules import followed_minor
 
-_FORMAT = 1
-
-#: A module's dictionary or a closure's cell, a variable's name, and its value.
-_Read = tuple[Any, str, Any]
+_FORMAT = 2
 
 
 class TileProgram(NamedTuple):
     text: str
     #: The parameters read and written, then whether unknown memory is read, and written.
     effects: Sequence[Any]
-    reads: list[_Read]
+    reads: _C.Reads
 
 
 def lower(src: ASTSource, options: Options, target: _C.Target) -> TileProgram:
@@ -40,60 +38,57 @@ def lower(src: ASTSource, options: Options, target: _C.Target) -> TileProgram:
         "capability": target.arch,
         "default_dot_precision": options.default_dot_input_precision,
         "checks_overflow": options.debug and options.sanitize_overflow,
-        "widens_addresses": src._has_large_tensor(),
+        "large_parameters": src._large_parameters(),
+        "triton_minor": followed_minor(),
     }
+    arguments = (*src.signature.values(), src.constants)
+    dependencies = Dependencies(src.fn, arguments)
     key = None
-    if target.arch or target.processor:  # the reference evaluator keeps nothing on disk
-        with contextlib.suppress(Opaque):
-            key = _fingerprint(src, visible).digest()
-            if program := _recall(key, _fingerprint(src, visible)):
-                return program
+    # The reference evaluator keeps nothing on disk.
+    if (target.arch or target.processor) and not dependencies.is_opaque:
+        parts = [_library_version(), dependencies.digest(_describe), list(src.signature), src.attrs]
+        key = _C.digest(f"lowering {_FORMAT} {parts!a} {visible!a}")
+        if entry := _C.cache_load(key):
+            header, _, text = entry.decode().partition("\n")
+            return TileProgram(text, json.loads(header), dependencies.reads)
 
     lowered = _C.lower(src.fn, src._frontend_arguments(), _C.FrontendOptions(**visible))
-    text, effects, reads = _C.summarize(lowered)
-    program = TileProgram(text, effects, [read for read in reads if not _is_library(read[0])])
-    if key:
-        with contextlib.suppress(Opaque):
-            _keep(key, _fingerprint(src, visible), program)
-    return program
+    text, effects = _C.summarize(lowered)
+    if not dependencies.reads.are_current():  # Python that ran has filled a cache, or imported
+        key, dependencies = None, Dependencies(src.fn, arguments)
+    dependencies.add_globals(lowered.globals)
+    if key and not dependencies.is_opaque:
+        _C.cache_store(key, f"{json.dumps(effects)}\n{text}".encode())
+    return TileProgram(text, effects, dependencies.reads)
 
 
-def _is_library(scope: Any) -> bool:
-    return isinstance(scope, dict) and str(scope.get("__name__")).startswith("despina.language")
+def _describe(function: SourceFunction) -> str:
+    """The IR has positions in it. The whole file stands for the function, which is not parsed."""
+    place = function.__name__, function._file, function.starting_line_number
+    return repr([place, _text_digest(function._definition_lines), function.fn.__annotations__])
 
 
-def _fingerprint(src: ASTSource, visible: dict[str, Any]) -> Fingerprint:
-    fingerprint = Fingerprint()
-    tables = (src.signature, src.constants, src.attrs, visible)
-    fingerprint.add(["lowering", _FORMAT, src.fn, *(list(table.items()) for table in tables)])
-    return fingerprint
+_last_text: tuple[list[str], str] = ([], "")
 
 
-def _keep(key: str, fingerprint: Fingerprint, program: TileProgram) -> None:
-    places = []
-    for scope, name, value in program.reads:
-        number = next((n for n, known in enumerate(fingerprint.scopes) if known is scope), None)
-        if number is None:
-            return
-        places.append((number, name))
-        fingerprint.add(value)
-    header = json.dumps([places, fingerprint.digest(), program.effects])
-    _C.cache_store(key, f"{header}\n{program.text}".encode())
+def _text_digest(lines: list[str]) -> str:
+    """The functions of one file share their list of its lines."""
+    global _last_text
+    known = _last_text
+    if known[0] is not lines:
+        known = _last_text = lines, _C.digest(ascii("".join(lines)))
+    return known[1]
 
 
-def _recall(key: str, fingerprint: Fingerprint) -> TileProgram | None:
-    entry = _C.cache_load(key)
-    if entry is None:
-        return None
-    header, _, text = entry.decode().partition("\n")
-    places, digest, effects = json.loads(header)
-    reads = []
-    for number, name in places:
-        try:
-            scope = fingerprint.scopes[number]
-            value = scope.cell_contents if isinstance(scope, CellType) else scope[name]
-        except (LookupError, ValueError):
-            return None
-        reads.append((scope, name, value))
-        fingerprint.add(value)
-    return TileProgram(text, effects, reads) if fingerprint.digest() == digest else None
+@functools.cache
+def _library_version() -> str:
+    """Changes when the Python half of the frontend is edited, as it is in a checkout."""
+    root = os.path.dirname(despina.__file__)
+    folders = ("", "compiler", "language", "language/extra", "language/extra/cuda")
+    stamps = [
+        f"{file.name} {file.stat().st_size} {file.stat().st_mtime_ns}"
+        for folder in folders
+        for file in os.scandir(os.path.join(root, folder))
+        if file.name.endswith(".py")
+    ]
+    return _C.digest(" ".join(sorted(stamps)))

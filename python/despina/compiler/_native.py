@@ -32,7 +32,7 @@ class PortableKernel(_C.Kernel):
         self._request = name, target, options
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PortableKernel, (*self._request, TileProgram(self.tile, self.effects, []))
+        return PortableKernel, (*self._request, TileProgram(self.tile, self.effects, _C.Reads()))
 
 
 def _compilation(name: str, target: _C.Target, options: Options) -> _C.Compilation:
@@ -51,4 +51,6 @@ def _target_here(chip: int) -> _C.Target:
     return _C.card_target(chip) if chip else _C.target_for(HOST)
 
 
+# What was read in one process says nothing of another.
+copyreg.pickle(_C.Reads, lambda reads: (_C.Reads, ()))
 copyreg.pickle(_C.Target, lambda target: (_target_here, (target.chip if target.is_card else 0,)))

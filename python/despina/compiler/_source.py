@@ -19,7 +19,9 @@ Path = tuple[int, ...]
 _DIVISIBILITY = "tt.divisibility"
 _DESCRIPTOR_DIVISIBILITY = "despina.descriptor_divisibility"
 _PADDING = "despina.padding"
-_LARGE = "despina.large"
+_ROUNDING = "despina.round_f32_to_tf32"
+#: Any of the kernel's tensors may be large; or this one is, and those without the mark are not.
+_ANY_LARGE, _LARGE = "despina.large", "despina.this_large"
 
 
 class Leaf(NamedTuple):
@@ -36,7 +38,7 @@ class ASTSource:
     `signature` gives each parameter's type, such as "*fp16", "i32", "constexpr",
     "tensordesc<fp16[64, 64]>" or a tuple of those. `constexprs` gives values, by name or by path.
     `attrs` maps a path to promises, such as `[["tt.divisibility", 16]]`. With
-    `["despina.large", True]` on any pointer, addresses are computed in 64 bits.
+    `["despina.large", True]` on any pointer, every tensor may have over 2**31 elements.
     """
 
     def __init__(
@@ -87,6 +89,8 @@ class ASTSource:
         elif isinstance(detail, tuple):
             padding = "nan" if detail[1] else "zero"
             self.attrs[path] = [[_DESCRIPTOR_DIVISIBILITY, detail[0]], [_PADDING, padding]]
+            if detail[2]:
+                self.attrs[path] = [*self.attrs[path], [_ROUNDING, True]]
         elif detail > 1:
             self.attrs[path] = [[_DIVISIBILITY, detail]]
         if is_large:
@@ -94,11 +98,24 @@ class ASTSource:
         return spelling
 
     def _has_large_tensor(self) -> bool:
-        return any(self._attribute(path, _LARGE, False) for path in self.attrs)
+        marks = (_ANY_LARGE, _LARGE)
+        return any(self._attribute(path, mark, False) for path in self.attrs for mark in marks)
 
-    def _widened(self) -> ASTSource:
-        path = next(leaf.path for leaf in self._leaves() if leaf.type.startswith("*"))
-        attrs = {**self.attrs, path: [*self.attrs.get(path, ()), [_LARGE, True]]}
+    def _large_parameters(self) -> list[int]:
+        """The numbers of the kernel parameters into whose tensors offsets may pass 2**31."""
+        if not self._has_large_tensor():
+            return []
+        owners = [leaf.path for leaf in self._leaves() for _ in leaf.divisors]
+        marked = [n for n, path in enumerate(owners) if self._attribute(path, _LARGE, False)]
+        return marked or list(range(len(owners)))
+
+    def _widened(self, parameters: Iterable[int] | None = None) -> ASTSource:
+        """The source for a launch in which those kernel parameters, or all, have large tensors."""
+        owners = [leaf.path for leaf in self._leaves() for _ in leaf.divisors]
+        attrs = dict(self.attrs)
+        parameters = range(len(owners)) if parameters is None else parameters
+        for number in {*parameters, *self._large_parameters()}:
+            attrs[owners[number]] = [*attrs.get(owners[number], ()), [_LARGE, True]]
         return ASTSource(self.fn, self.signature, self.constants, attrs)
 
     def _compiled_name(self) -> str:
@@ -133,7 +150,8 @@ class ASTSource:
         divisors = self._divisors(path, spelling)
         if descriptor := _parse_descriptor(spelling):
             pads_with_nan = self._attribute(path, _PADDING, "zero") == "nan"
-            return _C.DescriptorArgument(*descriptor, divisors, pads_with_nan)
+            rounds = self._attribute(path, _ROUNDING, False)
+            return _C.DescriptorArgument(*descriptor, divisors, pads_with_nan, rounds)
         return _C.RuntimeArgument(spelling, divisors[0])
 
     def _leaves(self) -> Iterator[Leaf]:

@@ -3,7 +3,7 @@
 from builtins import slice
 
 from despina.language import core, extra, math, random, standard, target_info
-from despina.language._aggregates import tuple
+from despina.language._aggregates import aggregate_replace, tuple, tuple_type
 from despina.language._blocks import (
     advance,
     load_tensor_descriptor,
@@ -34,14 +34,17 @@ from despina.language._memory import (
     atomic_add,
     atomic_and,
     atomic_cas,
+    atomic_load,
     atomic_max,
     atomic_min,
     atomic_or,
+    atomic_store,
     atomic_xchg,
     atomic_xor,
     load,
     store,
 )
+from despina.language._polling import atomic_poll
 from despina.language._program import (
     assume,
     debug_barrier,
@@ -162,6 +165,7 @@ __all__ = [
     "abs",
     "add",
     "advance",
+    "aggregate_replace",
     "arange",
     "argmax",
     "argmin",
@@ -170,9 +174,12 @@ __all__ = [
     "atomic_add",
     "atomic_and",
     "atomic_cas",
+    "atomic_load",
     "atomic_max",
     "atomic_min",
     "atomic_or",
+    "atomic_poll",
+    "atomic_store",
     "atomic_xchg",
     "atomic_xor",
     "bfloat16",
@@ -292,6 +299,7 @@ __all__ = [
     "topk",
     "trans",
     "tuple",
+    "tuple_type",
     "uint8",
     "uint16",
     "uint32",

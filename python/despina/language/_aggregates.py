@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from despina._source import SourceFunction
@@ -24,8 +24,40 @@ class tuple(metaclass=_AnyTuple):
         return builtins.tuple(args)
 
 
+class tuple_type:
+    """The type of a tuple: its members' `types`, and their names as `fields` if they have any."""
+
+    def __init__(self, types: Iterable[Any], fields: Iterable[str] | None = None) -> None:
+        self.types = list(types)
+        self.fields = None if fields is None else list(fields)
+
+    @property
+    def name(self) -> str:
+        """The members' types, in brackets."""
+        labels = [f"{field}:" for field in self.fields] if self.fields else [""] * len(self.types)
+        return f"[{','.join(f'{a}{b}' for a, b in zip(labels, self.types, strict=True))}]"
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.types)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.types[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple_type) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
 class Aggregate:
     """An immutable record. The frontend takes it apart to carry its tensors."""
+
+    #: `tensor * aggregate` is left to the aggregate's `__rmul__`.
+    _outranks_tensors = True
 
     def _parts(self) -> builtins.tuple[Any, ...]:
         fields = vars(self)
@@ -85,6 +117,17 @@ def aggregate(cls: type) -> type:
         _own_init=own_init,
     )
     return type(cls.__name__, (cls,) if issubclass(cls, Aggregate) else (cls, Aggregate), members)
+
+
+@primitive
+def aggregate_replace(instance: Any, **changes: Any) -> Any:
+    """A copy of an aggregate, with the fields that `changes` names set to other values."""
+    if not isinstance(instance, Aggregate):
+        raise TypeError(f"tl.aggregate_replace needs an aggregate, got {instance!r}")
+    copy = instance._with_parts(instance._parts())
+    for name, value in changes.items():
+        setattr(copy, name, value)
+    return copy
 
 
 def _run_initializer(init: Any, instance: Any, args: Any, kwargs: dict[str, Any]) -> None:

@@ -140,9 +140,7 @@ def _descriptor_atomic(kind: str) -> Any:
     @primitive
     def update(self: tensor_descriptor, offsets: Sequence[Operand], value: tensor) -> None:
         """Atomically combines `value` with the part of the block at `offsets` that is in bounds."""
-        starts = _offsets(offsets, len(self.shape))
-        indices = [start + positions(self.block_shape, axis) for axis, start in enumerate(starts)]
-        pointers, in_bounds = self._address(indices)
+        pointers, in_bounds = self._address(self._indices(offsets))
         _semantics.atomic(kind, pointers, value, in_bounds, "relaxed", "gpu")
 
     return update
@@ -164,9 +162,14 @@ class tensor_descriptor(Aggregate):
     ) -> None:
         self.base = handle
         self.shape = _per_axis(shape, "shape", len(block_type.shape), _types.int32)
+        self._extents = _per_axis(shape, "shape", len(block_type.shape), _types.int64)
         self.strides = _per_axis(strides, "strides", len(block_type.shape), _types.int64)
         self._block_type = block_type
-        self.padding = "nan" if pads_with_nan else "zero"
+        # As a tensor, it can differ between the arms of a branch or the trips of a loop.
+        self._pads_with_nan = to_tensor(pads_with_nan)
+        self._rounds_to_tf32 = False
+        if pads_with_nan and not block_type.element_ty.is_floating():
+            raise ValueError(f"padding with NaN needs floats, got {block_type.element_ty}")
 
     @property
     def block_type(self) -> _types.block_type:
@@ -186,7 +189,11 @@ class tensor_descriptor(Aggregate):
     @primitive
     def load(self, offsets: Sequence[Operand]) -> tensor:
         """The block at `offsets`. The last offset is a multiple of 16 bytes."""
-        return self._box(offsets).read(self.padding == "nan")
+        pads_with_nan = _semantics.known_value(self._pads_with_nan)
+        block = self._box(offsets).read(bool(pads_with_nan))
+        if pads_with_nan is None:
+            block = self._padded(block, self._in_bounds(self._indices(offsets)))
+        return self._rounded(block)
 
     @primitive
     def store(self, offsets: Sequence[Operand], value: tensor) -> None:
@@ -197,8 +204,8 @@ class tensor_descriptor(Aggregate):
     def gather(self, *args: Any) -> tensor:
         """`gather(rows, column)` loads a block of one row for each of `rows`, from `column` on."""
         pointers, in_bounds = self._address_rows(*args)
-        padding = float("nan") if self.padding == "nan" else None
-        return _semantics.load(pointers, in_bounds, padding, "", "", False)
+        rows = _semantics.load(pointers, in_bounds, None, "", "", False)
+        return self._rounded(self._padded(rows, in_bounds))
 
     @primitive
     def scatter(self, value: tensor, *args: Any) -> None:
@@ -217,16 +224,37 @@ class tensor_descriptor(Aggregate):
         rank = len(self.shape)
         starts = _offsets(offsets, rank)
         return _semantics.Box(
-            self.base, self.shape, self.strides, starts, self.block_shape, [True] * rank, True
+            self.base, self._extents, self.strides, starts, self.block_shape, [True] * rank, True
         )
 
+    def _indices(self, offsets: Sequence[Operand]) -> list[tensor]:
+        """Those of the block at `offsets`, one tile per axis."""
+        starts = _offsets(offsets, len(self.shape))
+        return [start + positions(self.block_shape, axis) for axis, start in enumerate(starts)]
+
+    def _in_bounds(self, indices: Sequence[tensor]) -> tensor:
+        pairs = zip(indices, self._extents, strict=True)
+        return functools.reduce(operator.and_, [(at >= 0) & (at < extent) for at, extent in pairs])
+
     def _address(self, indices: Sequence[tensor]) -> tuple[tensor, tensor]:
-        """The pointers to the elements at `indices`, one tile per axis, and which are in bounds."""
-        pointers, inside = self.base, []
-        for index, extent, stride in zip(indices, self.shape, self.strides, strict=True):
+        """The pointers to the elements at `indices`, and which are in bounds."""
+        pointers = self.base
+        for index, stride in zip(indices, self.strides, strict=True):
             pointers += index * stride
-            inside += [index >= 0, index < extent]
-        return pointers, functools.reduce(operator.and_, inside)
+        return pointers, self._in_bounds(indices)
+
+    def _padded(self, block: tensor, in_bounds: tensor) -> tensor:
+        """`block` has zeros where it is out of bounds."""
+        if not self.dtype.is_floating() or _semantics.known_value(self._pads_with_nan) == 0:
+            return block
+        return _semantics.where(self._pads_with_nan & ~in_bounds, float("nan"), block)
+
+    def _rounded(self, block: tensor) -> tensor:
+        if not self._rounds_to_tf32:
+            return block
+        bits = block.to(_types.uint32, bitcast=True)
+        nearest_even = (bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000
+        return _semantics.where(block != block, block, nearest_even.to(block.dtype, bitcast=True))
 
     def _address_rows(self, rows: tensor, column: Operand) -> tuple[tensor, tensor]:
         if len(self.shape) != 2 or self.block_shape[0] != 1 or len(to_tensor(rows).shape) != 1:
@@ -260,6 +288,21 @@ def make_tensor_descriptor(
     descriptor = tensor_descriptor(base, shape, strides, block, _pads_with_nan(padding_option))
     if _semantics.known_value(descriptor.strides[-1]) != 1:
         raise ValueError(f"a descriptor's last stride must be the constant 1, got {strides[-1]}")
+    return descriptor
+
+
+def host_descriptor(
+    base: tensor,
+    shape: Sequence[Operand],
+    strides: Sequence[Operand],
+    block_shape: Integers,
+    pads_with_nan: bool,
+    rounds_to_tf32: bool,
+) -> tensor_descriptor:
+    """What a kernel sees of a `TensorDescriptor`."""
+    padding = "nan" if pads_with_nan else "zero"
+    descriptor = make_tensor_descriptor(base, shape, strides, block_shape, padding)
+    descriptor._rounds_to_tf32 = rounds_to_tf32 and descriptor.dtype is _types.float32
     return descriptor
 
 

@@ -26,7 +26,7 @@ def dot(
     input_precision: str | None = None,
     allow_tf32: bool | None = None,
     max_num_imprecise_acc: int | None = None,
-    out_dtype: _types.dtype = _types.float32,
+    out_dtype: _types.dtype | None = None,
 ) -> tensor:
     """`input @ other + acc`, over any leading batch axes.
 
@@ -43,8 +43,9 @@ def dot(
         input_precision = setting or ("tf32" if allow_tf32 is None or allow_tf32 else "ieee")
     if max_num_imprecise_acc is not None:
         max_num_imprecise_acc = static_int(max_num_imprecise_acc, "max_num_imprecise_acc")
+    wanted = _types.float32 if out_dtype is None else out_dtype
     precision = str(input_precision).lower()
-    return _semantics.dot(input, other, acc, precision, max_num_imprecise_acc, out_dtype)
+    return _semantics.dot(input, other, acc, precision, max_num_imprecise_acc, wanted)
 
 
 @primitive

@@ -13,8 +13,9 @@ from despina.language import _semantics, _types
 from despina.language._constexpr import as_tuple, static_int
 from despina.language._functions import primitive
 from despina.language._overflow import sanitized
+from despina.language._rules import rules
 from despina.language._shapes import join, reshape, split
-from despina.language._tensor import Operand, method, tensor, to_tensor
+from despina.language._tensor import Operand, method, tensor, to_tensor, with_typed_literals
 
 
 class PropagateNan(enum.Enum):
@@ -25,9 +26,9 @@ class PropagateNan(enum.Enum):
 
 
 def widen_bfloat16(x: Operand) -> tensor:
-    """`x` as a tensor, and in `float32` if it was `bfloat16`."""
+    """`x` as a tensor, and in `float32` if it was `bfloat16` and the release widens that."""
     x = to_tensor(x)
-    return x.to(_types.float32) if x.dtype is _types.bfloat16 else x
+    return x.to(_types.float32) if x.dtype is _types.bfloat16 and not rules().keeps_bfloat16 else x
 
 
 def _propagates(choice: PropagateNan) -> bool:
@@ -83,14 +84,16 @@ def where(condition: Operand, x: Operand, y: Operand) -> tensor:
 
 @primitive
 def minimum(x: Operand, y: Operand, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
-    """The lesser of `x` and `y`. `bfloat16` gives `float32`."""
-    return _semantics.minimum(widen_bfloat16(x), widen_bfloat16(y), _propagates(propagate_nan))
+    """The lesser of `x` and `y`. Before Triton 3.9, `bfloat16` gives `float32`."""
+    x, y = map(widen_bfloat16, with_typed_literals(x, y))
+    return _semantics.minimum(x, y, _propagates(propagate_nan))
 
 
 @primitive
 def maximum(x: Operand, y: Operand, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
-    """The greater of `x` and `y`. `bfloat16` gives `float32`."""
-    return _semantics.maximum(widen_bfloat16(x), widen_bfloat16(y), _propagates(propagate_nan))
+    """The greater of `x` and `y`. Before Triton 3.9, `bfloat16` gives `float32`."""
+    x, y = map(widen_bfloat16, with_typed_literals(x, y))
+    return _semantics.maximum(x, y, _propagates(propagate_nan))
 
 
 @primitive
@@ -98,6 +101,7 @@ def clamp(
     x: Operand, min: Operand, max: Operand, propagate_nan: PropagateNan = PropagateNan.NONE
 ) -> tensor:
     """`x` brought into the interval from `min` to `max`."""
+    x, min, max = with_typed_literals(x, min, max)
     return minimum(maximum(x, min, propagate_nan), max, propagate_nan)
 
 

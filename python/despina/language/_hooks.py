@@ -18,8 +18,8 @@ from despina import _diagnostics
 from despina._source import SourceFunction
 from despina.compiler.errors import CompilationError, UnsupportedLanguageConstruct
 from despina.language import _semantics
-from despina.language._aggregates import Aggregate
-from despina.language._blocks import make_tensor_descriptor
+from despina.language._aggregates import Aggregate, tuple_type
+from despina.language._blocks import host_descriptor
 from despina.language._constexpr import constexpr, constexpr_type
 from despina.language._elementwise import builtin_max, builtin_min
 from despina.language._lambdas import Home, Lambda
@@ -38,7 +38,7 @@ from despina.language._types import dtype
 
 __all__ = [
     "AST", "Aggregate", "Enum", "Home", "Lambda", "SourceFunction", "Store", "check_overflow",
-    "constexpr", "dtype", "format_value", "in_fixed_order", "join_text", "make_tensor_descriptor",
+    "constexpr", "dtype", "format_value", "host_descriptor", "in_fixed_order", "join_text",
     "measure_iterable", "observe_statement", "observes_statements", "range", "static_assert",
     "tensor",
 ]  # fmt: skip
@@ -78,11 +78,11 @@ def is_own_module(module: ModuleType) -> bool:
 
 
 def check_global(name: str, value: object) -> None:
-    """Refuses a global that could change without being rebound, and leave the kernel stale."""
+    """Refuses a global that is no constant. Most are tensors that were meant to be arguments."""
     if not (isinstance(value, _IMMUTABLE) or callable(value) or _wrapped_function(value)):
         raise TypeError(
             f"a kernel cannot read the global '{name}', which is a {type(value).__name__}\n"
-            "help: pass it as an argument, or wrap it in tl.constexpr(...) if it never changes"
+            "help: pass it as an argument, or wrap it in tl.constexpr(...)"
         )
 
 
@@ -108,7 +108,7 @@ def missing_attribute(owner: Any, name: str) -> Any:
         if name == "value" or (name == "values" and isinstance(owner, tuple)):
             return owner
         if name == "type":
-            return constexpr_type(owner)
+            return _type_of(owner)
         if name in ("logical_and", "logical_or"):
             return getattr(constexpr(owner), name)
     # An integer argument that equals 1 is specialised, and should still have `.to`.
@@ -116,6 +116,12 @@ def missing_attribute(owner: Any, name: str) -> Any:
         return getattr(to_tensor(owner), name)
     what = f"module '{owner.__name__}'" if isinstance(owner, ModuleType) else repr(owner)
     raise AttributeError(f"{what} has no attribute '{name}'{_suggestion(name, dir(owner))}")
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple_type(map(_type_of, value), getattr(value, "_fields", None))
+    return value.type if isinstance(value, tensor) else constexpr_type(value)
 
 
 def _suggestion(name: str, known: Iterable[str]) -> str:
@@ -182,7 +188,9 @@ def _call_builtin(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
     kwargs = {name: wrap(value) for name, value in kwargs.items()}
     if "_semantic" in inspect.signature(callee).parameters:
-        builder = SimpleNamespace(options=_semantics.options())
+        builder = SimpleNamespace(
+            options=_semantics.options(), create_assert=_semantics.always_assert
+        )
         kwargs["_semantic"] = SimpleNamespace(builder=builder, to_tensor=to_tensor)
     return callee(*map(wrap, args), **kwargs)
 

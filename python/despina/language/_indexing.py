@@ -6,7 +6,6 @@ from typing import Any
 
 from despina.language import _semantics
 from despina.language._constexpr import as_tuple, static_int, unwrap
-from despina.language._observers import is_interpreting
 from despina.language._tensor import tensor
 
 _WHOLE = slice(None)
@@ -35,7 +34,7 @@ def subscript(tile: tensor, index: Any) -> tensor:
         steps = [span.step if len(span) > 1 else 1 for span in spans]
         tile = _semantics.slice(tile, starts, steps, counts)
     for axis, position in late:
-        tile = _semantics.take(tile, position, axis, is_interpreting())
+        tile = _semantics.take(tile, position, axis)
     return _semantics.reshape(tile, shape)
 
 

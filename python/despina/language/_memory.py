@@ -32,8 +32,8 @@ def load(
 
     Where `mask` is false nothing is read, and the result is `other`, or zero. A block pointer has
     no mask: along the axes in `boundary_check`, what is out of bounds reads as `padding_option`,
-    `"zero"` or `"nan"`. `cache_modifier` is `".ca"`, `".cg"` or `".cv"`, and `eviction_policy` is
-    `"evict_first"` or `"evict_last"`, as in PTX.
+    `"zero"` or `"nan"`. `cache_modifier` is `".ca"`, `".cg"`, `".cs"` or `".cv"`, and
+    `eviction_policy` is `"evict_first"` or `"evict_last"`, as in PTX.
     """
     if isinstance(pointer, block_pointer):
         if mask is not None or other is not None:
@@ -82,6 +82,36 @@ def _atomic(
     scope: str | None,
 ) -> tensor:
     return _semantics.atomic(kind, pointer, val, mask, _word(sem, "sem"), _word(scope, "scope"))
+
+
+def _one_way(sem: str | None, default: str, operation: str) -> str:
+    if sem not in (None, "", default, "relaxed"):
+        raise ValueError(f"sem of tl.{operation} must be '{default}' or 'relaxed', got {sem!r}")
+    return sem or default
+
+
+@method
+def atomic_load(
+    pointer: tensor, mask: Operand | None = None, sem: str | None = None, scope: str | None = None
+) -> tensor:
+    """Reads each element atomically, and afresh. Where `mask` is false the result is zero.
+
+    `sem` is `"acquire"` (the default) or `"relaxed"`, and `scope` is as for `atomic_add`.
+    """
+    order = _one_way(sem, "acquire", "atomic_load")
+    return _semantics.atomic_load(pointer, mask, order, _word(scope, "scope"))
+
+
+@method
+def atomic_store(
+    pointer: tensor, val: Operand, mask: Operand | None = None,
+    sem: str | None = None, scope: str | None = None,
+) -> None:  # fmt: skip
+    """Writes each element atomically, where `mask` is true.
+
+    `sem` is `"release"` (the default) or `"relaxed"`, and `scope` is as for `atomic_add`.
+    """
+    _atomic("store", pointer, val, mask, _one_way(sem, "release", "atomic_store"), scope)
 
 
 @method

@@ -10,9 +10,10 @@ from despina.language import _semantics, _types
 from despina.language._constexpr import as_tuple, static_int
 from despina.language._elementwise import maximum, minimum, where, widen_bfloat16
 from despina.language._functions import primitive
+from despina.language._rules import rules
 from despina.language._shapes import broadcast_to, checked_axis, positions, ravel, reshape
 from despina.language._tensor import Operand, method, tensor, to_tensor
-from despina.language.math import exp, fdiv
+from despina.language.math import div_rn, exp
 
 _Comparison = Callable[[tensor, tensor], tensor]
 
@@ -91,12 +92,16 @@ def _extreme_with_index(
 ) -> tuple[tensor, tensor]:
     def combine(a: tensor, a_index: tensor, b: tensor, b_index: tensor) -> tuple[tensor, tensor]:
         first_wins = beats(a, b) | ((a == b) & (a_index < b_index))
+        if b.dtype.is_floating():
+            first_wins |= b != b
         return where(first_wins, a, b), where(first_wins, a_index, b_index)
 
     input = widen_bfloat16(input)
     values, along = (ravel(input), 0) if axis is None else (input, checked_axis(axis, input))
     indices = broadcast_to(positions(values.shape, along), values.shape)
     best, index = _semantics.reduce((values, indices), along, primitive(combine))
+    if best.dtype.is_floating():  # among NaNs alone, the order of combining would choose
+        index = where(best != best, 0, index)
     shape = _kept_shape(input, axis) if keep_dims else best.shape
     return reshape(best, shape), reshape(index, shape)
 
@@ -134,7 +139,7 @@ min = _extremum("min", "least", minimum, operator.lt)
 def argmax(
     input: Operand, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
 ) -> tensor:
-    """The first index of the greatest element along `axis`, as `int32`."""
+    """The first index of the greatest element along `axis`, ignoring NaN, as `int32`."""
     return _extreme_with_index(input, axis, operator.gt, keep_dims)[1]
 
 
@@ -142,7 +147,7 @@ def argmax(
 def argmin(
     input: Operand, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
 ) -> tensor:
-    """The first index of the least element along `axis`, as `int32`."""
+    """The first index of the least element along `axis`, ignoring NaN, as `int32`."""
     return _extreme_with_index(input, axis, operator.lt, keep_dims)[1]
 
 
@@ -150,16 +155,27 @@ def argmin(
 def cumsum(
     input: tensor, axis: int = 0, reverse: bool = False, dtype: _types.dtype | None = None
 ) -> tensor:
-    """The running sum along `axis`. It widens as `tl.sum` does, and `bfloat16` to `float32`."""
+    """The running sum along `axis`, in `dtype`.
+
+    By default it widens as `tl.sum` does, and before Triton 3.9 `bfloat16` to `float32`.
+    """
     terms = _for_summing(widen_bfloat16(input), dtype)
     result: tensor = associative_scan(terms, axis, operator.add, reverse)
     return result
 
 
 @method
-def cumprod(input: tensor, axis: int = 0, reverse: bool = False) -> tensor:
-    """The running product along `axis`. `bfloat16` gives `float32`."""
-    result: tensor = associative_scan(widen_bfloat16(input), axis, operator.mul, reverse)
+def cumprod(
+    input: tensor, axis: int = 0, reverse: bool = False, dtype: _types.dtype | None = None
+) -> tensor:
+    """The running product along `axis`, in `dtype`.
+
+    By default it widens as `tl.cumsum` does, but for integers before Triton 3.9.
+    """
+    factors = widen_bfloat16(input)
+    if dtype is not None or rules().widens_products:
+        factors = _for_summing(factors, dtype)
+    result: tensor = associative_scan(factors, axis, operator.mul, reverse)
     return result
 
 
@@ -182,4 +198,5 @@ def softmax(
     """`exp(x)`, scaled to sum to 1 along `dim`, by default the first axis. It keeps x's shape."""
     dim = 0 if dim is None else dim
     weights = exp(x - max(x, dim, keep_dims=True))
-    return fdiv(weights, sum(weights, dim, keep_dims=True), ieee_rounding)
+    total = sum(weights, dim, keep_dims=True)
+    return div_rn(weights, total) if ieee_rounding else weights / total

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from despina.language import _semantics, _types
 from despina.language._functions import primitive
+from despina.language._rules import rules
 
 Operand: TypeAlias = "tensor | float"
 _Binary: TypeAlias = "Callable[[tensor, Operand], tensor]"
@@ -16,7 +18,37 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def _operator(rule: Callable[[Operand, Operand], tensor]) -> tuple[_Binary, _Binary]:
     """The methods for `tensor op other` and for `other op tensor`."""
-    return primitive(lambda a, b: rule(a, b)), primitive(lambda b, a: rule(a, b))
+
+    def forward(a: tensor, b: Operand) -> Any:
+        return NotImplemented if hasattr(type(b), "_outranks_tensors") else rule(a, b)
+
+    return primitive(forward), primitive(lambda b, a: rule(a, b))
+
+
+def _comparison(rule: Callable[[Operand, Operand], tensor]) -> _Binary:
+    return _operator(lambda a, b: rule(*with_typed_literals(a, b)))[0]
+
+
+def _division(rule: Callable[[Operand, Operand], tensor]) -> tuple[_Binary, _Binary]:
+    def widened(x: Operand) -> Operand:
+        is_float8 = isinstance(x, tensor) and x.dtype.is_fp8()
+        return _semantics.cast(x, _types.float32, False) if is_float8 else x
+
+    return _operator(
+        lambda a, b: rule(widened(a), widened(b)) if rules().divides_in_float32 else rule(a, b)
+    )
+
+
+def with_typed_literals(*operands: Operand) -> list[tensor]:
+    """The operands as tensors, for an operation whose literals not every release types alike."""
+    tensors = [each for each in operands if isinstance(each, tensor)]
+    if len(tensors) in (0, len(operands)) or not rules().literals_adopt_types:
+        return [to_tensor(each) for each in operands]
+    model = functools.reduce(lambda a, b: _semantics.promote(a, b)[0], tensors)
+    return [
+        each if isinstance(each, tensor) else _semantics.promote(model, each)[1]
+        for each in operands
+    ]
 
 
 class tensor:
@@ -93,9 +125,9 @@ class tensor:
     __add__, __radd__ = _operator(_semantics.add)
     __sub__, __rsub__ = _operator(_semantics.subtract)
     __mul__, __rmul__ = _operator(_semantics.multiply)
-    __truediv__, __rtruediv__ = _operator(_semantics.divide)
+    __truediv__, __rtruediv__ = _division(_semantics.divide)
     __floordiv__, __rfloordiv__ = _operator(_semantics.truncating_divide)
-    __mod__, __rmod__ = _operator(_semantics.remainder)
+    __mod__, __rmod__ = _division(_semantics.remainder)
     __pow__, __rpow__ = _operator(_semantics.power)
     __and__, __rand__ = _operator(_semantics.bitwise_and)
     __or__, __ror__ = _operator(_semantics.bitwise_or)
@@ -103,23 +135,18 @@ class tensor:
     __lshift__, __rlshift__ = _operator(_semantics.shift_left)
     __rshift__, __rrshift__ = _operator(_semantics.shift_right)
 
-    def __lt__(self, other: Operand) -> tensor:
-        return _semantics.less(self, other)
-
-    def __le__(self, other: Operand) -> tensor:
-        return _semantics.less_equal(self, other)
-
-    def __gt__(self, other: Operand) -> tensor:
-        return _semantics.greater(self, other)
-
-    def __ge__(self, other: Operand) -> tensor:
-        return _semantics.greater_equal(self, other)
+    __lt__ = _comparison(_semantics.less)
+    __le__ = _comparison(_semantics.less_equal)
+    __gt__ = _comparison(_semantics.greater)
+    __ge__ = _comparison(_semantics.greater_equal)
+    _equals = _comparison(_semantics.equal)
+    _differs = _comparison(_semantics.not_equal)
 
     def __eq__(self, other: Operand) -> tensor:  # type: ignore[override]
-        return NotImplemented if other is None else _semantics.equal(self, other)
+        return NotImplemented if other is None else self._equals(other)
 
     def __ne__(self, other: Operand) -> tensor:  # type: ignore[override]
-        return NotImplemented if other is None else _semantics.not_equal(self, other)
+        return NotImplemented if other is None else self._differs(other)
 
     __hash__ = object.__hash__
 

@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from despina.language import _semantics, _types
 from despina.language._functions import primitive
-from despina.language._tensor import Operand, method, tensor, to_tensor
+from despina.language._rules import rules
+from despina.language._tensor import Operand, method, tensor, with_typed_literals
 
 __all__ = [
     "abs", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "log", "log2",
@@ -96,13 +97,13 @@ def ceil(x: Operand) -> tensor:
 @primitive
 def fma(x: Operand, y: Operand, z: Operand) -> tensor:
     """`x * y + z`, rounded once."""
-    return _semantics.math_function("fma", (x, y, z))
+    return _semantics.math_function("fma", with_typed_literals(x, y, z))
 
 
 @primitive
 def umulhi(x: Operand, y: Operand) -> tensor:
     """The upper half of the product of `x` and `y`, both taken as unsigned."""
-    product = _semantics.multiply_high(to_tensor(x), to_tensor(y))
+    product = _semantics.multiply_high(*with_typed_literals(x, y))
     if product.dtype.primitive_bitwidth < 32:
         raise TypeError(f"tl.umulhi needs integers of 32 or 64 bits, got {x} and {y}")
     return product
@@ -121,13 +122,26 @@ def div_rn(x: Operand, y: Operand) -> tensor:
 
 
 @primitive
-def fdiv(x: Operand, y: Operand, ieee_rounding: bool = False) -> tensor:
-    """`x / y` for floats; correctly rounded if `ieee_rounding`."""
-    return div_rn(x, y) if ieee_rounding else _semantics.divide(x, y)
+def fdiv(x: Operand, y: Operand, ieee_rounding: bool = False, approx: bool = False) -> tensor:
+    """`x / y` for floats; correctly rounded if `ieee_rounding`.
+
+    `approx` is quicker still, for `float32` only. It may give zero where `abs(y)` passes 2**126.
+    """
+    if ieee_rounding and approx:
+        raise ValueError("tl.fdiv takes ieee_rounding or approx, not both")
+    x, y = with_typed_literals(x, y)
+    if approx:
+        if _types.float64 in (x.dtype, y.dtype):
+            raise TypeError(f"tl.fdiv with approx needs float32, got {x} and {y}")
+        operands = [x.to(_types.float32), y.to(_types.float32)]
+        return _semantics.library_call("__nv_fast_fdividef", operands, _types.float32)
+    quotient = div_rn(x, y) if ieee_rounding else x / y
+    keeps_type = x.dtype is y.dtype and x.dtype.is_floating() and not rules().divides_in_float32
+    return quotient.to(x.dtype) if keeps_type else quotient
 
 
 def _correctly_rounded(name: str, *arguments: Operand) -> tensor:
-    operands = [to_tensor(argument) for argument in arguments]
+    operands = with_typed_literals(*arguments)
     if not any(operand.dtype.is_floating() for operand in operands):
         raise TypeError(f"tl.{name} needs floats, got {' and '.join(map(repr, operands))}")
     is_double = any(operand.dtype is _types.float64 for operand in operands)

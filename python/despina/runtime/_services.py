@@ -7,9 +7,11 @@ import numbers
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from despina._diagnostics import render
 from despina._source import SourceFunction
+from despina.compiler._dependencies import parts_of_constant
 from despina.compiler.errors import CompilationError
 from despina.language import constexpr, dtype
 from despina.language._observers import deliver
@@ -58,6 +60,8 @@ __all__ = [
     "is_private",
     "is_reachable_anywhere",
     "note_write",
+    "partial",
+    "parts_of_constant",
     "quote",
     "require_memory",
     "storage_range",

@@ -9,13 +9,14 @@ import json
 import os
 
 from despina import _C, knobs
+from despina.language._rules import rules
 
 __all__ = ["CacheManager", "FileCacheManager", "get_cache_manager", "knobs", "triton_key"]
 
 
 def triton_key() -> str:
-    """Text that changes with every build of Despina, and is never the same as Triton's."""
-    return "despina-" + _C.digest("")
+    """Text that changes with Despina's build and typing rules, and is never Triton's."""
+    return "despina-" + _C.digest(rules().version)
 
 
 class CacheManager:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, Generic, TypeVar, overload
 
 from despina import _C, knobs
@@ -16,10 +16,9 @@ from despina._torch.detached import reduce_detached
 from despina._unavailable import unavailable
 from despina._utils import find_paths_if, get_iterable_path
 from despina.compiler import _options, _specialization
-from despina.compiler._fingerprint import names_in
+from despina.compiler._dependencies import Dependencies
 from despina.compiler._specialization import serialize_specialization_data
 from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling, compile
-from despina.language import constexpr, dtype
 from despina.language._functions import ConstexprFunction, constexpr_function
 from despina.runtime._async_compile import current_mode
 from despina.runtime._binding import (
@@ -82,6 +81,8 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
 
     #: PyTorch saves and restores this. Here each compiled kernel records the globals that it read.
     used_global_vals = None
+    #: `cache_key`, and what it was made from.
+    _keyed: tuple[_C.Reads, str] | None = None
 
     def __init__(
         self,
@@ -154,8 +155,11 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
 
     @property
     def cache_key(self) -> str:
-        """A digest of the function's source, and of the functions and constants that it names."""
-        return _C.digest("\0".join(_dependencies(self, set())))
+        """A digest of the function's source, and of all that it depends on."""
+        if not self._keyed or not self._keyed[0].are_current():
+            dependencies = Dependencies(self)
+            self._keyed = dependencies.reads, dependencies.digest(lambda function: function.src)
+        return self._keyed[1]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(
@@ -237,27 +241,6 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
     compile = staticmethod(compile)
     ASTSource = ASTSource
     _do_compile = unavailable("JITFunction._do_compile", "use knobs.runtime.jit_cache_hook")
-
-
-def _dependencies(function: SourceFunction, seen: set[int], library: bool = True) -> Iterator[str]:
-    """The texts that define `function`. Without `library`, Despina's own are left out."""
-    is_library = str(function.__module__).startswith("despina.language")
-    if id(function) in seen or (is_library and not library):
-        return
-    seen.add(id(function))
-    yield function.src
-    names = sorted(set(names_in(function._code)))
-    values = [function.__globals__[name] for name in names if name in function.__globals__]
-    values += [cell.cell_contents for cell in function._cells.values()]
-    for module in [value for value in values if isinstance(value, ModuleType)]:
-        values += [vars(module)[name] for name in names if name in vars(module)]
-    for value in values:
-        while isinstance(value, KernelInterface) and not isinstance(value, SourceFunction):
-            value = getattr(value, "fn", None)
-        if isinstance(value, SourceFunction):
-            yield from _dependencies(value, seen, library)
-        elif isinstance(value, (constexpr, dtype, int, float, str, tuple)):
-            yield repr(value)
 
 
 def mangle_type(arg: Any, specialize: bool = False) -> Any:

@@ -17,7 +17,8 @@ class TensorDescriptor:
     """Describes `base` to a kernel, which loads and stores blocks of `block_shape` by coordinates.
 
     `strides` are in elements. Elements out of bounds read as `padding`, "zero" or "nan", and are
-    not written. The fields may be set between launches, as a config's `pre_hook` often does.
+    not written. With `round_f32_to_tf32`, loads round `float32` to the nearest TF32. The fields may
+    be set between launches, as a config's `pre_hook` often does.
     """
 
     base: Any
@@ -25,6 +26,7 @@ class TensorDescriptor:
     strides: Sequence[int]
     block_shape: Sequence[int]
     padding: str = "zero"
+    round_f32_to_tf32: bool = False
 
     def __post_init__(self) -> None:
         self.base = as_tensor(self.base)
@@ -46,14 +48,21 @@ class TensorDescriptor:
             raise self._invalid(f'a padding of "zero" or "nan", not {self.padding!r}')
         if self.padding == "nan" and "float" not in str(self.base.dtype):
             raise self._invalid('floats to pad with "nan"')
+        if self.round_f32_to_tf32 and not str(self.base.dtype).endswith(("float32", "fp32")):
+            raise self._invalid("float32 to round to TF32")
 
     @staticmethod
     def from_tensor(
-        tensor: Any, block_shape: Sequence[int], padding: str = "zero"
+        tensor: Any,
+        block_shape: Sequence[int],
+        padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> TensorDescriptor:
         """Describes the whole of `tensor`."""
         tensor = as_tensor(tensor)
-        return TensorDescriptor(tensor, tensor.shape, tensor.stride(), block_shape, padding)
+        return TensorDescriptor(
+            tensor, tensor.shape, tensor.stride(), block_shape, padding, round_f32_to_tf32
+        )
 
     def __repr__(self) -> str:
         return (

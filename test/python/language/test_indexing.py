@@ -5,6 +5,7 @@ import random
 import pytest
 import torch
 
+import despina
 from kernels import expect, kernel_of, whole
 from test_extents import seeds
 
@@ -92,19 +93,33 @@ def test_indices_known_at_run_time(device, row, column):
 PICK = "tl.store(out, tl.load(x + tl.arange(0, 5))[i])"
 
 
-@pytest.mark.parametrize("index", [5, -6, 2**32])
-def test_an_index_out_of_range_stays_within_the_tile(device, index):
-    x, out = torch.arange(5.0, device=device), torch.zeros(1, device=device)
-    kernel_of("x, out, i", PICK)[(1,)](x, out, index)
-    assert out.item() == 4
-
-
-@pytest.mark.backends("reference", "sim:sm_90")
-def test_debug_mode_checks_an_index(device):
-    kernel, x = kernel_of("x, out, i", PICK), torch.arange(5.0)
-    kernel[(1,)](x, torch.zeros(1), -5, debug=True)
+@pytest.mark.backends("reference", "native", "sim:sm_90")
+@pytest.mark.parametrize("index", [5, -6, 2**32, 2**63 - 1, 2**64 - 1])
+def test_an_index_out_of_range_is_an_error(device, index):
     with pytest.raises(Exception, match=r"index is out of range for axis 0 of float32\[5\]"):
-        kernel[(1,)](x, torch.zeros(1), 5, debug=True)
+        kernel_of("x, out, i", PICK)[(1,)](torch.arange(5.0), torch.zeros(1), index)
+
+
+@pytest.mark.parametrize("index", [8, -1, 2**32 + 1])
+@pytest.mark.parametrize("debug", [False, True])
+def test_a_gather_out_of_range_gives_no_other_element(device, backend, index, debug):
+    if debug and backend == "cuda":
+        pytest.skip("a failed assertion ends a GPU's context")
+    body = "i = tl.arange(0, 8)\ntl.store(x + i, tl.load(x + i).gather(tl.where(i < 7, i, k), 0))"
+    kernel, x = kernel_of("x, k: tl.int64", body), torch.ones(8, device=device)
+    if debug or backend.startswith(("reference", "native")):
+        with pytest.raises(Exception, match=r"index is out of range for axis 0 of float32\[8\]"):
+            kernel[(1,)](x, index, debug=debug)
+    else:
+        kernel[(1,)](x, index)
+        assert x.tolist() == [1] * 7 + [0]
+
+
+@pytest.mark.parametrize("index", ["k", "-1 - k", "n % 8", "n & 7", "tl.program_id(0) % 8"])
+def test_an_index_that_is_sure_to_be_in_range_is_not_checked(index):
+    body = f"for k in range(min(n, 8)):\n  tl.store(x + k, tl.load(x + tl.arange(0, 8))[{index}])"
+    source = despina.compiler.ASTSource(kernel_of("x, n", body), {"x": "*fp32", "n": "i32"})
+    assert "assertfail" not in despina.compile(source, "sm_90").asm["ptx"]
 
 
 def test_interpreter_mode_checks_an_index(monkeypatch):

@@ -68,12 +68,104 @@ ADDRESSES = {
     "early return": "if row * pitch < 0 * n:\n  return\ngot = tl.load(x + row * pitch + cols)",
     "block pointer": "block = tl.make_block_ptr(x, (2, 16), (row * pitch, 1), (1, 0), (1, 16), "
     "(1, 0))\ngot = tl.load(block).reshape(16)",
+    "cast": "got = tl.load(x + (row * pitch).to(tl.int64) + cols)",
+    "cast to itself": "got = tl.load(x + (row * pitch + cols).to(tl.int32))",
+    "cast down": "got = tl.load(x + (row.to(tl.int64) * pitch).to(tl.int32) + cols)",
+    "unsigned": "got = tl.load(x + (row.to(tl.uint32) * pitch * 4).to(tl.int64) // 4 + cols)",
+    "taken apart": "o = row * pitch + cols\ngot = tl.load(x + (o // 1000 * 1000 + o % 1000))",
+    "odd pitch": "o = row * (PITCH - 1) + row + cols\ngot = tl.load(x + o // 7 * 7 + o % 7)",
+    "remainder": "got = tl.load(x + row * pitch + (row * pitch + cols) % pitch)",
+    "shifts": "got = tl.load(x + ((row * (pitch >> 4) << 6 >> 2) | cols))",
+    "aligned down": "got = tl.load(x + ((row * pitch + 5) & -16) + ((cols ^ 1) ^ 1))",
+    "swizzled": "got = tl.load(x + ((row * pitch + (cols ^ 1)) ^ 1))",
+    "cdiv": "got = tl.load(x + tl.cdiv(row * pitch - 3, 16) * 16 + cols)",
+    "summed": "got = tl.load(x + tl.sum(tl.where(cols < row, pitch, 0)) + cols)",
+    "scanned": "o = tl.cumsum(tl.where(cols < row, pitch, 0))\ngot = tl.load(x + tl.max(o) + cols)",
+    "unsigned constant": "s = 3 * PITCH\ngot = tl.load(x + (row * s).to(tl.int64) // 3 + cols)",
+    "through an integer": "a = x.to(tl.int64) + (row * pitch + cols)\n"
+    "got = tl.load(a.to(tl.pointer_type(tl.int8)))",
+    "trip count": "p = x + cols\nfor _ in range(tl.cdiv(3 * pitch, pitch)):\n"
+    "  got = tl.load(x + row * pitch + cols)",
+    "block offset": "block = tl.make_block_ptr(x, (n,), (1,), (row * pitch,), (16,), (0,))\n"
+    "got = tl.load(block, boundary_check=(0,))",
+    "advanced block": "block = tl.make_block_ptr(x, (1, n), (0, 1), (0, 0), (1, 16), (1, 0))\n"
+    "for _ in range(row):\n  block = block.advance((0, pitch))\n"
+    "got = tl.load(block, boundary_check=(1,)).reshape(16)",
+    "block's row": "block = tl.make_block_ptr(x, (4, 16), (pitch, 1), (row * pitch // pitch, 0), "
+    "(1, 16), (1, 0))\ngot = tl.load(block, boundary_check=(0,)).reshape(16)",
+    "descriptor": "got = tl.make_tensor_descriptor(x, [n], [1], [16]).load([row * pitch])",
+    "computed extent": "d = tl.make_tensor_descriptor(x, [1, 4 * pitch], [16, 1], [1, 16])\n"
+    "got = d.load([0, row * pitch]).reshape(16)",
 }
 
 
 @pytest.mark.parametrize("form", ADDRESSES)
 def test_addresses_do_not_wrap(large, heads, form):
     assert torch.equal(run(ADDRESSES[form], large), heads.long())
+
+
+BOUNDS = {
+    "spelled again": "row * pitch + cols < n - 5",
+    "moved across": "cols < n - 5 - pitch * row",
+    "computed size": "row * pitch + cols < 3 * pitch + 11",
+    "constant size": "row * pitch + cols < 3 * PITCH + 11",
+    "in bytes": "(row * pitch + cols) * 4 < 4 * n - 20",
+    "another product": "row * (pitch // 2) * 2 + cols < n - 5",
+    "a quotient": "((row * pitch + cols) // pitch < 3) | (cols < 11)",
+}
+
+
+@pytest.mark.parametrize("bound", BOUNDS)
+def test_masks_bound_the_whole_offset(large, heads, bound):
+    heads[-1, -5:] = 0
+    got = run(f"got = tl.load(x + row * pitch + cols, {BOUNDS[bound]})", large)
+    assert torch.equal(got, heads.long())
+
+
+HASHES = {
+    "of a lane": (
+        "cols * 1103515245 + 12345 > 0",
+        lambda o, c: wrapped(c * 1103515245 + 12345) > 0,
+    ),
+    "of the offset": ("o * 747796405 < 0", lambda o, c: wrapped(o * 747796405) < 0),
+    "by an argument": ("o * pitch > 0", lambda o, c: wrapped(o * PITCH) > 0),
+    "by a small factor": ("o * 31 > 0", lambda o, c: wrapped(o * 31) > 0),
+    "under a wide limit": (
+        "o * 747796405 < n - 3 * PITCH",
+        lambda o, c: wrapped(o * 747796405) < WIDTH,
+    ),
+    "unsigned": (
+        "o.to(tl.uint32) * 2654435761 < 3000000000",
+        lambda o, c: o * 2654435761 % 2**32 < 3000000000,
+    ),
+    "shifted": ("(o ^ (o << 13)) > 0", lambda o, c: wrapped(o ^ (o << 13)) > 0),
+}
+
+
+@pytest.mark.parametrize("hash", HASHES)
+def test_a_hash_in_a_mask_wraps(large, heads, hash):
+    mask, model = HASHES[hash]
+    kept = [[model(row * PITCH + c, c) for c in range(WIDTH)] for row in range(ROWS)]
+    got = run(f"o = row * pitch + cols\ngot = tl.load(x + o, {mask})", large)
+    assert torch.equal(got, heads * torch.tensor(kept).long())
+
+
+INDICES = {
+    "a group's": ("o // 2**28", lambda o: o // 2**28),
+    "a column's": ("o % 13", lambda o: o % 13),
+    "hashed": ("o * pitch % 7 + 6", lambda o: remainder(wrapped(o * PITCH), 7) + 6),
+    "wrapped": ("o * 2**28 // 2**28 + 8", lambda o: wrapped(o * 2**28) // 2**28 + 8),
+}
+
+
+@pytest.mark.parametrize("index", INDICES)
+def test_an_index_into_a_small_tensor(large, index):
+    expression, model = INDICES[index]
+    body = "row = tl.program_id(0)\no = row * pitch + 3\ntl.store(x + o, 0)\n"
+    body += f"tl.store(out + row, tl.load(table + ({expression})))"
+    out, table = torch.zeros(ROWS, device=large.device), torch.arange(16, device=large.device)
+    kernel_of("x, table, out, pitch", body)[(ROWS,)](large, table, out, PITCH)
+    assert out.tolist() == [model(row * PITCH + 3) for row in range(ROWS)]
 
 
 def test_a_mask_is_widened_for_all_its_users(large, heads):
@@ -98,13 +190,17 @@ WRAPPING = {
     "compared": ("(o < 0).to(tl.int32)", lambda o: wrapped(o) < 0),
 }
 STOPPING = {
-    "remainder": ("o % 7 + 6", lambda o: remainder(wrapped(o), 7) + 6),
-    "quotient": ("o // 2**29 + 4", lambda o: int(wrapped(o) / 2**29) + 4),
-    "shift": ("(o >> 29) + 4", lambda o: (wrapped(o) >> 29) + 4),
-    "cast": ("(o * 0 + row * 2**30 * 4).to(tl.int64) + 3", lambda o: 3),
-    "same type": ("(row * 2**30 * 4).to(tl.int32) + 3", lambda o: 3),
-    "unsigned": ("(row.to(tl.uint32) * 2**31 * 2 + 3).to(tl.int32)", lambda o: 3),
-    "hash in a condition": ("tl.where(row * 1103515245 < 0, 1, 2)", None),
+    "remainder": ("h % 7 + 6", lambda h: remainder(h, 7) + 6),
+    "shift": ("(h >> 29) + 4", lambda h: (h >> 29) + 4),
+    "bits": ("(h ^ (h >> 16)) & 15", lambda h: (h ^ (h >> 16)) & 15),
+    "magnitude": ("tl.abs(h) % 13", lambda h: abs(h) % 13),
+    "unsigned": ("(h * pitch).to(tl.uint32) % 13", lambda h: h * PITCH % 2**32 % 13),
+    "truncated": (
+        "(row.to(tl.int64) * 1103515245).to(tl.int32) % 7 + 6",
+        lambda h: remainder(h, 7) + 6,
+    ),
+    "a field": ("((row.to(tl.int64) << 40) | 3).to(tl.int32)", lambda h: 3),
+    "hash in a condition": ("tl.where(h < 0, 1, 2)", lambda h: 1 if h < 0 else 2),
 }
 
 
@@ -117,11 +213,11 @@ def test_other_users_keep_the_32_bit_value(large, heads, use):
 
 
 @pytest.mark.parametrize("operation", STOPPING)
-def test_widening_stops(large, heads, operation):
+def test_a_hash_in_an_offset_wraps(large, heads, operation):
     expression, model = STOPPING[operation]
-    model = model or (lambda o: 1 if wrapped(o // PITCH * 1103515245) < 0 else 2)
-    got = run(f"o = row * pitch\ngot += tl.load(x + (o + ({expression})))", large)
-    assert got[:, 0].tolist() == [heads[row, model(row * PITCH)].item() for row in range(ROWS)]
+    body = f"h = row * 1103515245\ngot += tl.load(x + (row * pitch + ({expression})))"
+    want = [heads[row, model(wrapped(row * 1103515245))].item() for row in range(ROWS)]
+    assert run(body, large)[:, 0].tolist() == want
 
 
 def test_an_unsigned_mask_wraps(large, heads):
@@ -142,7 +238,9 @@ def test_only_a_large_tensor_gets_the_wide_variant(large, heads):
     assert torch.equal(out.cpu(), heads)
     assert "i64" not in narrow.asm["tile"]
     assert wide.hash != narrow.hash
-    # A view counts for what it spans, not for the storage that it lies in.
+    # A view counts for what follows it in its storage, and not for what comes before.
+    assert copy_rows[(ROWS,)](large[0], out.zero_(), PITCH, 16) is wide
+    assert torch.equal(out.cpu(), heads)
     assert copy_rows[(2,)](large[2:], out, PITCH, 16) is narrow
     assert torch.equal(out[:2].cpu(), heads[2:])
 
@@ -188,6 +286,6 @@ def test_a_key_still_matches_a_hash_that_wraps(large):
 def test_a_compiled_kernel_widens_too(large, heads):
     body = "row = tl.program_id(0)\ntl.store(out + row, tl.load(x + row * pitch))"
     out = torch.zeros(ROWS, dtype=torch.int8, device=large.device)
-    compiled = kernel_of("x, out, pitch", body)[(1,)](large[0], out, PITCH)
+    compiled = kernel_of("x, out, pitch", body)[(1,)](large[3], out, PITCH)
     compiled[(ROWS,)](large, out, PITCH)
     assert out.tolist() == heads[:, 0].tolist()

@@ -114,6 +114,14 @@ def test_descriptors_from_the_host_and_the_kernel_mix(device):
     assert out[:, 8:].equal(x[:, 8:] + 1)
 
 
+def test_a_descriptor_rounds_to_tf32(device):
+    step = 2.0**-10
+    x = torch.tensor([1 + step / 2, 1 + 1.5 * step, -1 - 0.75 * step, float("inf")], device=device)
+    source = TensorDescriptor.from_tensor(x, [4], round_f32_to_tf32=True)
+    kernel_of("x", "x.store([0], x.load([0]))")[(1,)](source)
+    assert x.tolist() == [1, 1 + 2 * step, -1 - step, float("inf")]
+
+
 def test_a_descriptor_gathers_and_scatters_rows(device):
     body = """
     table = tl.make_tensor_descriptor(x, [6, 12], [12, 1], [1, 8])

@@ -128,7 +128,7 @@ MISTAKES = {
     # Memory
     "tl.load(i)": "tl.load needs pointers, got int32[8]",
     "tl.load(p + i, mask=i)": "a mask must be boolean, got int32[8]",
-    "tl.load(p, cache_modifier='.wb')": "cache_modifier must be one of '', '.ca', '.cg', '.cv'",
+    "tl.load(p, cache_modifier='.wb')": "cache_modifier must be one of '', '.ca', '.cg', '.cs'",
     "tl.load(p, eviction_policy=1)": "eviction_policy must be a string, got 1",
     "tl.load(p, boundary_check=(0,))": "need a block pointer",
     "tl.store(p, x)": "cannot write float32[8] through pointers of shape []",
@@ -278,7 +278,7 @@ TABLE = [1, 2]
     ("code", "message"),
     [
         ("forever(n)", "calls are nested more than 128 deep"),
-        ("fickle(n)", "Inconsistent return types: (float32, int32) and int32"),
+        ("fickle(n)", "Inconsistent return types: (0.5, int32) and int32"),
         ("fickle(n, 2)", "cannot call fickle(): too many positional arguments"),
         ("plain(n)", "plain() is a plain Python function, and cannot take tensors"),
         ("TABLE[0]", "cannot read the global 'TABLE', which is a list"),

@@ -352,7 +352,7 @@ READS = """
         ("chosen(1, 2)", True),
         ("min(1, 2)", True),
         ("tl.patched(1, 2)", True),
-        ("defaulted.STEP", False),
+        ("defaulted.STEP", True),
         ("getattr(other, 'STEP')", False),
         ("Box.STEP", False),
         ("Choice.STEP.value", False),

@@ -31,7 +31,7 @@ FAULTS = {
 def start(body):
     text = f"func.func @faulty(%p: !tile.ptr<f32>) {{\n{body}\nreturn\n}}"
     options = _options.parse({"num_warps": 2}, "faulty", None)
-    program = TileProgram(text, ([0], [0], False, False), [])
+    program = TileProgram(text, ([0], [0], False, False), _C.Reads())
     return _native.start("faulty", _C.target_for(HOST), options, program)
 
 

@@ -33,12 +33,24 @@ static std::string results(Inline &ptx, const Access &access, const Words &other
                 otherwise.size());
 }
 
+static std::string qualifiersOf(Synchronization synchronization, const Access &access) {
+  // In the order of tile::Ordering and tile::Scope.
+  constexpr const char *orderings[] = {".relaxed", ".acquire", ".release", ".acq_rel"};
+  constexpr const char *scopes[] = {".cta", ".gpu", ".sys"};
+  return std::string(orderings[static_cast<size_t>(synchronization.ordering)]) +
+         scopes[static_cast<size_t>(synchronization.scope)] + spaceOf(access);
+}
+
 namespace {
 
 /// The text that cache hints add to a load or store (PTX ISA 9.7.9.1 and 9.7.9.2).
 struct Qualifiers {
   Qualifiers(IRBuilder<> &ir, const Access &access, const CacheHints &hints,
              ArrayRef<CacheMode> legal) {
+    if (hints.synchronization) {
+      text = qualifiersOf(*hints.synchronization, access);
+      return;
+    }
     if (hints.isVolatile) {
       text = ".volatile" + spaceOf(access);
       return;
@@ -89,14 +101,6 @@ void store(IRBuilder<> &ir, const Access &access, const Words &words, const Cach
 // `pmevent` only ticks a profiler's counter. Arithmetic moves freely across barriers and volatile
 // accesses, but not across this.
 void schedulingFence(IRBuilder<> &ir) { Inline(ir).emit("pmevent 0;"); }
-
-static std::string qualifiersOf(Synchronization synchronization, const Access &access) {
-  // In the order of tile::Ordering and tile::Scope.
-  constexpr const char *orderings[] = {".relaxed", ".acquire", ".release", ".acq_rel"};
-  constexpr const char *scopes[] = {".cta", ".gpu", ".sys"};
-  return std::string(orderings[static_cast<size_t>(synchronization.ordering)]) +
-         scopes[static_cast<size_t>(synchronization.scope)] + spaceOf(access);
-}
 
 static std::string operationOf(AtomicKind kind, Type *element, const Words &operands) {
   std::string bits = std::to_string(operands[0]->getType()->getScalarSizeInBits());

@@ -20,10 +20,17 @@ struct Access {
   llvm::Value *enabled;
 };
 
+struct Synchronization {
+  tile::Ordering ordering;
+  tile::Scope scope;
+};
+
 struct CacheHints {
   tile::CacheMode cache = tile::CacheMode::Normal;
   tile::Eviction eviction = tile::Eviction::Normal;
   bool isVolatile = false;
+  /// Makes the access atomic, and overrides the rest.
+  std::optional<Synchronization> synchronization;
 };
 
 /// A load that is not enabled gives `otherwise`, which also sets the number and type of words.
@@ -34,11 +41,6 @@ void store(llvm::IRBuilder<> &ir, const Access &access, const Words &words,
 
 /// Stops ptxas from moving instructions across this point.
 void schedulingFence(llvm::IRBuilder<> &ir);
-
-struct Synchronization {
-  tile::Ordering ordering;
-  tile::Scope scope;
-};
 
 /// Updates one or more elements of type `element`. If `otherwise` is not empty, returns the old
 /// values, or `otherwise` where not enabled.

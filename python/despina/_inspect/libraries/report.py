@@ -92,7 +92,7 @@ def _lacking_in_triton(names: list[str]) -> set[str]:
     if not names:
         return set()
     # Run by its path, the script would have its own folder's modules hide others.
-    path = os.pathsep.join(entry for entry in sys.path if entry != _alias._PATH)
+    path = os.pathsep.join(_alias._without_alias(sys.path))
     script = f"import runpy; runpy.run_path({lookup.__file__!r}, run_name='__main__')"
     asked = subprocess.run(
         [sys.executable, "-c", script],

@@ -9,13 +9,41 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from despina import _C
+from despina._source import SourceFunction
+from despina.compiler._mentions import mentions
+from despina.language import constexpr, dtype
 from despina.runtime._tensors import HOST
 
 _FORMAT = 2
 _KEY_BYTES = 20
+
+
+def source_of(function: SourceFunction, seen: set[int]) -> Iterator[str]:
+    """How a key spells a kernel: its text, and the functions and constants that it names.
+
+    This is part of the format, and need not be all that the kernel depends on: any choice is right.
+    """
+    if id(function) in seen:
+        return
+    seen.add(id(function))
+    yield function.src
+    names = sorted(mentions(function._code).names)
+    values = [function.__globals__[name] for name in names if name in function.__globals__]
+    values += [cell.cell_contents for cell in function._cells.values()]
+    for module in [value for value in values if isinstance(value, ModuleType)]:
+        values += [vars(module)[name] for name in names if name in vars(module)]
+    for value in values:
+        while isinstance(value, _C.Launchable) and not isinstance(value, SourceFunction):
+            value = getattr(value, "fn", None)
+        if isinstance(value, SourceFunction):
+            yield from source_of(value, seen)
+        elif isinstance(value, (constexpr, dtype, int, float, str, tuple)):
+            yield repr(value)
 
 
 def key_for(work: tuple[Any, ...], device: int) -> str:

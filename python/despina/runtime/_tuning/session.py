@@ -26,7 +26,6 @@ from despina.runtime._tuning.timer import Run, Timer
 from despina.runtime._tuning.trials import Candidate, Trials
 from despina.runtime.autotuner import _STOCK_BENCH, Autotuner, Config, _innermost
 from despina.runtime.errors import OutOfResources, PTXASError
-from despina.runtime.jit import _dependencies
 
 #: A config that raises one of these is skipped. Any other error is the user's to see.
 _UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
@@ -336,7 +335,7 @@ class _Session:
         constants = [self.named.get(p.name) for p in function.params if p.is_constexpr]
         spans = map(_tensors.span, _tensors.tensors_in(self.named.values()))
         magnitudes = [(end - begin).bit_length() for begin, end in spans]
-        source = list(_dependencies(function, set(), library=False))
+        source = list(choices.source_of(function, set()))
         return choices.key_for((source, key, constants, magnitudes, self.configs), self.device)
 
     def recall(self, key: tuple[Any, ...]) -> Config | None:

@@ -4,11 +4,12 @@ from typing import Any
 
 import despina as _despina
 from despina._alias import _redirect_submodules, _rename_language
+from despina.language._rules import rules as _rules
 
 from . import _C as _C
 
 #: The level of Triton's API that Despina offers. Its own version is `despina.__version__`.
-__version__ = "3.7.1"
+__version__ = _rules().version
 __all__ = list(_despina.__all__)
 _is_despina = True
 

@@ -1,0 +1,96 @@
+// WideningPlan: which integers of a kernel are offsets into a large tensor, and which bound them.
+//
+// An offset is followed back from the address through arithmetic, casts, selects, shape ops, sums,
+// loops and conditionals. What it passes, and might wrap, needs a 64-bit *twin*.
+//
+// A hash is meant to wrap, even on its way to an address. It is known by a product with a large odd
+// constant, or by an exclusive or of two wide values. The search stops where one is cut down to
+// size: at a remainder, a shift, a bit operation or a cast. Unsigned division stops it too. But
+// what is both divided and reduced, as in `flat // cols` and `flat % cols`, is an index.
+//
+// A comparison in a mask or a condition takes twins if it is about an offset:
+//
+//   offset + 3 < n      It has a part of an offset, however that was spelled, and no other product
+//   k * 64 + i < n      It guards a large access or a branch, and `n` may need 64 bits
+//
+// So does the bound of a loop. An index into another tensor takes the low bits of its twin if it
+// comes from dividing an offset, as the `offset // 128` of a group's scale does.
+#pragma once
+
+#include "tile/analysis/ExactRanges.h"
+
+#include <map>
+#include <span>
+
+namespace despina::tile {
+
+bool isMark(mlir::Operation *op, llvm::StringRef mark);
+bool isDivision(mlir::Operation *op);
+
+/// The operands that widening may go on to from the op's results.
+llvm::MutableArrayRef<mlir::OpOperand> operandsPassed(mlir::Operation *op);
+
+class WideningPlan {
+public:
+  WideningPlan(mlir::func::FuncOp kernel, std::span<const unsigned> largeParameters);
+
+  bool needsTwin(mlir::Value value) const { return paths.contains(value) && high.contains(value); }
+  /// Whether `use` is to take the twin of its value.
+  bool takesTwin(mlir::OpOperand &use) const { return roots.contains(&use); }
+  /// Whether `use` is to take the twin's low 32 bits.
+  bool takesLowBits(mlir::OpOperand &use) const { return lowRoots.contains(&use); }
+  /// Whether `op` takes its operands as they are, though they may have twins.
+  bool stops(mlir::Operation *op) const;
+  /// Whether `op` reads or writes a box of a large tensor.
+  bool isLargeBox(mlir::Operation *op) const { return largeBoxes.contains(op); }
+
+  const ExactRanges ranges;
+
+private:
+  using Values = llvm::SetVector<mlir::Value>;
+
+  // What holds whichever tensors are large.
+  void number(mlir::Value value);
+  bool isTakenApart(mlir::Operation *op) const;
+  llvm::SmallVector<mlir::Value> sourcesOf(mlir::Value value) const;
+  void link();
+  void findDifferences();
+  /// The integers for which `isSeed` holds, and all that are computed from them.
+  Values computedFrom(llvm::function_ref<bool(mlir::Value)> isSeed) const;
+
+  // What concerns the large ones.
+  void survey(mlir::Operation *op, llvm::function_ref<bool(mlir::Value)> isLarge);
+  void addRoot(mlir::OpOperand &use);
+  void addLowRoot(mlir::OpOperand &use);
+  void followPaths();
+  void classify();
+  bool isOffset(mlir::Value value) const;
+  bool isSize(mlir::Value value) const;
+  void followConditions(Values &booleans, bool guardsAccesses);
+  void followOtherUsers();
+
+  /// Every integer of 32 bits or more, in program order.
+  llvm::SmallVector<mlir::Value> integers;
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value, 2>> users;
+  /// Equal for integers that are computed alike, whatever their shapes and widths.
+  llvm::DenseMap<mlir::Value, intptr_t> numbers;
+  std::map<std::vector<intptr_t>, intptr_t> expressions;
+  /// Those that depend only on the parameters.
+  llvm::DenseSet<mlir::Value> uniform;
+  Values scrambled;
+  /// Those that may differ from their twins, and those whose low 32 bits may.
+  Values high, low;
+
+  llvm::DenseSet<mlir::OpOperand *> roots, lowRoots;
+  llvm::DenseSet<mlir::Operation *> largeBoxes;
+  /// The integers that lead to a root.
+  Values paths;
+  size_t nextPath = 0;
+  /// Those that have a part of an offset, a product that no offset has, or a hash that none has.
+  Values withOffset, withOtherProduct, withOtherHash;
+  /// The booleans that guard large accesses or branches, and those of other masks and selects.
+  Values guarding, choosing;
+  llvm::SmallVector<mlir::OpOperand *> otherIndices, loopBounds;
+};
+
+} // namespace despina::tile

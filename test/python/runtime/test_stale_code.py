@@ -1,0 +1,260 @@
+"""Whatever compilation read is noticed when it changes, in memory and on the disk."""
+
+import dataclasses
+import functools
+import gc
+import weakref
+
+import pytest
+
+import despina
+import despina.language as tl
+from despina import _C
+from host_array import HostArray
+
+MODULE = """
+    import collections, dataclasses, enum, functools, os, types
+    import numpy as np
+    import despina
+    import despina.language as tl
+
+    N = 1
+    WRAPPED = tl.constexpr(1)
+    TABLE = tl.constexpr({{"n": [1]}})
+    SET = tl.constexpr({{1}})
+    ARRAY = np.ones(1)
+    settings = types.ModuleType("settings")
+    settings.N = settings.N_0 = 1
+
+    class Base:
+        N = 1
+
+    class Derived(Base):
+        class Inner:
+            N = 1
+
+        @classmethod
+        def get(cls):
+            return cls.N
+
+        @property
+        def twice(self):
+            return N
+
+        def __getitem__(self, index):
+            return self.N
+
+    @dataclasses.dataclass(slots=True)
+    class Slotted:
+        n: int = 1
+
+    OBJECT = tl.constexpr(Derived())
+    SLOTTED = tl.constexpr(Slotted())
+    SPACE = tl.constexpr(types.SimpleNamespace(n=1))
+
+    def plain():
+        return N
+
+    def defaulted(n=1):
+        return n
+
+    def closure():
+        n = 1
+        return lambda: n
+
+    held, partial, by_lambda = closure(), functools.partial(plain), lambda: plain()
+
+    @despina.constexpr_function
+    def computed():
+        return plain()
+
+    @despina.constexpr_function
+    def from_environment():
+        return int(os.environ.get("STALE_TEST", "1"))
+
+    @despina.constexpr_function
+    def from_array():
+        return int(ARRAY[0])
+
+    @despina.constexpr_function
+    def by_name(number):
+        return getattr(settings, f"N_{{number}}")
+
+    @despina.jit
+    def helper():
+        return N
+
+    @despina.jit
+    def shadowing():
+        N = N + 0
+        return N
+
+    @despina.aggregate
+    class Holder:
+        unused: tl.constexpr
+
+        @despina.jit
+        def get(self):
+            return N
+
+    @despina.jit
+    def kernel(out, ARGUMENT: tl.constexpr):
+        tl.store(out, {})
+"""
+
+#: What the kernel stores, and a statement that changes that from 1 to 2.
+CHANGES = [
+    ("N", "N = 2"),
+    ("helper()", "N = 2"),
+    ("helper()", "helper = computed; plain = lambda: 2"),
+    ("shadowing()", "N = 2"),
+    ("computed()", "N = 2"),
+    ("by_lambda()", "N = 2"),
+    ("partial()", "N = 2"),
+    ("Holder(0).get()", "N = 2"),
+    ("held()", "held.__closure__[0].cell_contents = 2"),
+    ("defaulted()", "defaulted.__defaults__ = (2,)"),
+    ("plain()", "plain.__code__ = (lambda: 2).__code__"),
+    ("abs(1)", "abs = lambda n: 2"),
+    ("WRAPPED", "WRAPPED.value = 2"),
+    ("TABLE['n'][0]", "TABLE.value['n'][0] = 2"),
+    ("TABLE['n'][-1]", "TABLE.value['n'].append(2)"),
+    ("TABLE.get('m', 1)", "TABLE.value['m'] = 2"),
+    ("len(SET)", "SET.value.add(5)"),
+    ("from_array()", "ARRAY[0] = 2"),
+    ("from_environment()", "os.environ['STALE_TEST'] = '2'"),
+    ("settings.N", "settings.N = 2"),
+    ("getattr(settings, 'M', 1)", "settings.M = 2"),
+    ("by_name(0)", "settings.N_0 = 2"),
+    ("Derived.N", "Base.N = 2"),
+    ("Derived.N", "Derived.N = 2"),
+    ("Derived.Inner.N", "Derived.Inner.N = 2"),
+    ("Derived.get()", "Base.N = 2"),
+    ("OBJECT.N", "OBJECT.value.N = 2"),
+    ("OBJECT[0]", "Base.N = 2"),
+    ("OBJECT.twice", "N = 2"),
+    ("SLOTTED.n", "SLOTTED.value.n = 2"),
+    ("SPACE.n", "SPACE.value.n = 2"),
+    ("ARGUMENT.N", "OBJECT.value.N = 2"),
+    ("ARGUMENT.get()", "Base.N = 2"),
+]
+
+
+@pytest.fixture
+def lowerings(cache, monkeypatch):
+    functions, lower = [], _C.lower
+    monkeypatch.setattr(_C, "lower", lambda *given: functions.append(given[0]) or lower(*given))
+    return functions
+
+
+@pytest.mark.parametrize(("expression", "change"), CHANGES)
+def test_a_change_is_noticed(lowerings, load, monkeypatch, expression, change):
+    def stored(module):
+        out = HostArray(1)
+        for _ in range(3):  # the third takes a shortcut
+            module.kernel[(1,)](out, module.OBJECT)
+        return out[0]
+
+    monkeypatch.setenv("STALE_TEST", "1")
+    module = load(MODULE.format(expression))
+    assert (stored(module), len(lowerings)) == (1, 1)
+    exec(change, vars(module))
+    assert (stored(module), len(lowerings)) == (2, 2)
+
+
+@pytest.mark.parametrize(("expression", "change"), CHANGES)
+def test_the_disk_cache_does_not_hide_a_change(cache, load, monkeypatch, expression, change):
+    monkeypatch.setenv("STALE_TEST", "1")
+    out, keys = HostArray(1), []
+    for statement, wanted in [("", 1), (change, 2)]:
+        module = load(MODULE.format(expression))
+        exec(statement, vars(module))
+        keys.append(module.kernel.cache_key)
+        module.kernel[(1,)](out, module.OBJECT if "ARGUMENT" in expression else None)
+        assert out[0] == wanted
+    assert keys[0] != keys[1] or expression.startswith(("ARGUMENT", "shadowing"))
+
+
+def test_other_changes_compile_nothing(lowerings, load):
+    module, out = load(MODULE.format("computed() + Derived.N + OBJECT.N")), HostArray(1)
+    for step in range(3):
+        module.out = module.store = module.Base.step = module.OBJECT.value.step = step
+        module.N = int("1000")  # an equal number
+        module.kernel[(1,)](out, None)
+    assert (out[0], len(lowerings)) == (1002, 1)
+
+
+def test_python_that_fills_a_cache_runs_once(lowerings):
+    memo = {}
+
+    @despina.constexpr_function
+    def remembered(n):
+        return memo.setdefault(n, n + 1)
+
+    @despina.jit
+    def kernel(out):
+        tl.store(out, remembered(1))
+
+    for _ in range(3):
+        kernel[(1,)](HostArray(1))
+    assert len(lowerings) == 1
+
+
+@despina.jit
+def apply(out, FUNCTION: tl.constexpr):
+    tl.store(out, FUNCTION(tl.full((), 10, tl.int32)))
+
+
+@dataclasses.dataclass
+class Adder:
+    step: int = dataclasses.field(repr=False)
+
+    def __call__(self, value):
+        return value + self.step
+
+
+MAKERS = {
+    "closure": lambda step: lambda value: value + step,
+    "default": lambda step: lambda value, step=step: value + step,
+    "list in a closure": lambda step: (lambda steps: lambda value: value + steps[0])([step]),
+    "nested": lambda step: (lambda inner: lambda value: inner(value))(lambda value: value + step),
+    "partial": lambda step: functools.partial(lambda value, by: value + by, by=step),
+    "unhashable": Adder,
+}
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+def test_a_function_made_at_the_launch_is_compiled_once_for_each_value(lowerings, maker):
+    out, kernel = HostArray(1), despina.jit(apply.fn)
+    for step in [1, 2, 1, 2, 2, 1]:
+        kernel[(1,)](out, MAKERS[maker](step))
+        assert out[0] == 10 + step
+    assert len(lowerings) == 2
+
+
+def test_a_lambda_follows_the_variable_of_a_loop(lowerings):
+    out, kernel = HostArray(1), despina.jit(apply.fn)
+
+    def steps():
+        for step in (1, 2):
+            kernel[(1,)](out, lambda value: value + step)  # noqa: B023
+            yield out[0]
+
+    assert [*steps(), *steps()] == [11, 12, 11, 12]
+    assert len(lowerings) == 2
+
+
+def test_a_lambda_may_hold_itself(cache):
+    out = HostArray(1)
+    power = lambda value, n=2: value * power(value, n - 1) if n else 1  # noqa: E731
+    apply[(1,)](out, power)
+    assert out[0] == 100
+
+
+def test_a_kernel_is_collected_with_what_it_read(cache, load):
+    module = load(MODULE.format("helper() + computed()"))
+    module.kernel[(1,)](HostArray(1), None)
+    kernel = weakref.ref(module.kernel)
+    vars(module).clear()
+    gc.collect()
+    assert kernel() is None
