@@ -1,5 +1,6 @@
 #include "python/HostBindings.h"
 
+#include "python/Paths.h"
 #include "runtime/host/OpenMp.h"
 #include "runtime/host/Team.h"
 
@@ -31,7 +32,7 @@ py::dict describe(const cpu::Manifest &manifest) {
   for (const auto &[message, shape, stack, failure] : manifest.assertions) {
     py::list positions;
     for (const auto &[file, line, column] : stack)
-      positions.append(py::make_tuple(file, line, column));
+      positions.append(py::make_tuple(pathObject(file), line, column));
     assertions.append(py::dict("message"_a = message, "shape"_a = shape, "stack"_a = positions,
                                "failure"_a = failure));
   }
@@ -43,8 +44,8 @@ py::dict describe(const cpu::Manifest &manifest) {
 py::dict describe(const HostBinary &binary) {
   py::list remarks;
   for (const auto &[position, fastPath, message] : binary.remarks)
-    remarks.append(
-        py::make_tuple(position.file, position.line, position.column, fastPath, message));
+    remarks.append(py::make_tuple(pathObject(position.file), position.line, position.column,
+                                  fastPath, message));
   py::dict recipe = describe(binary.manifest);
   recipe["disjoint"] = binary.disjoint;
   return py::dict("object"_a = py::bytes(binary.object), "recipe"_a = recipe, "remarks"_a = remarks,

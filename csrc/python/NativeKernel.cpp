@@ -2,6 +2,7 @@
 
 #include "frontend/Frontend.h"
 #include "python/HostBindings.h"
+#include "python/Paths.h"
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
 
@@ -114,8 +115,8 @@ py::dict describe(const LaunchRecipe &recipe) {
 py::dict describe(const Binary &binary) {
   py::list remarks;
   for (const auto &[position, fastPath, message] : binary.kernel.remarks)
-    remarks.append(
-        py::make_tuple(position.file, position.line, position.column, fastPath, message));
+    remarks.append(py::make_tuple(pathObject(position.file), position.line, position.column,
+                                  fastPath, message));
   return py::dict("ptx"_a = binary.kernel.ptx, "target"_a = binary.kernel.target,
                   "recipe"_a = describe(binary.kernel.recipe), "remarks"_a = remarks,
                   "listings"_a = binary.kernel.listings,

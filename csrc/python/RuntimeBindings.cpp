@@ -1,6 +1,7 @@
 #include "python/RuntimeBindings.h"
 
 #include "python/HostBindings.h"
+#include "python/Paths.h"
 #include "python/ToolchainBindings.h"
 #include "runtime/Errors.h"
 #include "runtime/cache/Digest.h"
@@ -36,7 +37,7 @@ py::object messageOf(const std::exception &error) {
 py::list stackOf(const KernelError &error) {
   py::list stack;
   for (const SourcePosition &position : error.stack)
-    stack.append(py::make_tuple(position.file, position.line, position.column));
+    stack.append(py::make_tuple(pathObject(position.file), position.line, position.column));
   return stack;
 }
 
@@ -101,7 +102,8 @@ void bindSettings(py::module_ &module) {
       .def_readonly("debug", &Settings::debug)
       .def_readonly("fuse_multiply_add", &Settings::fuseMultiplyAdd)
       .def_readonly("dot_precision", &Settings::dotPrecision)
-      .def_readonly("cache_directory", &Settings::cacheDirectory)
+      .def_property_readonly("cache_directory",
+                             [](const Settings &self) { return pathObject(self.cacheDirectory); })
       .def_readonly("cache_bytes", &Settings::cacheBytes)
       .def_readonly("cache_autotuning", &Settings::cacheAutotuning)
       .def_readonly("print_autotuning", &Settings::printAutotuning);

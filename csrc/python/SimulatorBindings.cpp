@@ -1,5 +1,6 @@
 #include "python/SimulatorBindings.h"
 
+#include "python/Paths.h"
 #include "sim/Simulator.h"
 
 #include <pybind11/stl.h>
@@ -22,7 +23,7 @@ auto reportingFaults(py::handle faultType, Body body) {
     error.attr("thread") = fault.thread;
     py::list stack;
     for (const SourcePosition &position : fault.stack)
-      stack.append(py::make_tuple(position.file, position.line));
+      stack.append(py::make_tuple(python::pathObject(position.file), position.line));
     error.attr("stack") = stack;
     py::set_error(faultType, error);
     throw py::error_already_set();

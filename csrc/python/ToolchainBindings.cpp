@@ -1,6 +1,7 @@
 #include "python/ToolchainBindings.h"
 
 #include "gpu/Chips.h"
+#include "python/Paths.h"
 #include "runtime/Errors.h"
 
 #include <pybind11/stl.h>
@@ -12,10 +13,6 @@ namespace despina::python {
 using namespace runtime;
 
 namespace {
-
-py::object pathObject(const std::string &path) {
-  return own(PyUnicode_DecodeFSDefault(path.c_str()));
-}
 
 std::vector<std::string> packageRoots() {
   std::vector<std::string> roots;

@@ -126,6 +126,8 @@ void readCompilationSettings(Reader &reader, Settings &settings) {
   settings.verify = reader.own("VERIFY").flag(false);
   settings.debug = reader.shared("DEBUG").flag(false);
   settings.fuseMultiplyAdd = reader.shared("DEFAULT_FP_FUSION").flag(true);
+  // Python applies it. It is read here so that changing it compiles the kernels again.
+  reader.shared("FORCE_DISABLE_FP_FUSION").flag(false);
   settings.dotPrecision =
       reader.shared("F32_DEFAULT")
           .choice<const char *>({{"ieee", "ieee"}, {"tf32", "tf32"}, {"tf32x3", "tf32x3"}}, "");

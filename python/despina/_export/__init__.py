@@ -58,7 +58,8 @@ def export(
     try:
         for word in (name, namespace, *extra):
             if not re.fullmatch(r"(?!_$)[A-Za-z_]\w*", word, re.ASCII):
-                raise ValueError(f"a name must be an identifier of C, got {word!r}")
+                advice = ". Pass another as `name`" if word == name else ""
+                raise ValueError(f"a name must be an identifier of C, got {word!r}{advice}")
         targets = binaries.parse_targets(target)
         resolved = _resolve(kernel, variants, grid, extra)
         parameters = interface.parameters_of(resolved, extra)

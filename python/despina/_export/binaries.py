@@ -85,7 +85,8 @@ def parse_targets(targets: str | Sequence[str] | None) -> list[Target]:
 
 
 def _parse_target(name: str) -> Target:
-    if not isinstance(name, str) or not re.fullmatch(r"cpu|native|sm_\d+a?|x86-64\S*", name):
+    is_chip = isinstance(name, str) and name.startswith("sm_") and _C.parse_arch(name)
+    if not is_chip and not re.fullmatch(r"cpu|native|x86-64\S*", str(name)):
         raise ValueError(f'a target is such as "sm_90", "cpu" or "x86-64-v3", got {name!r}')
     return Target(name, _resolve("native" if name == "cpu" else name))
 

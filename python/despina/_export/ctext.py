@@ -23,7 +23,7 @@ def part(name: str) -> str:
 
 
 def string(value: str | bytes) -> str:
-    data = value.encode() if isinstance(value, str) else value
+    data = value.encode(errors="surrogateescape") if isinstance(value, str) else value
     return '"' + "".join(_ESCAPES[code] for code in data) + '"'
 
 

@@ -132,6 +132,7 @@ class CompiledKernel:
         if chip:  # a producer's warps count too
             recipe = self.recipe
             fields.update(shared=recipe["shared_bytes"], num_warps=recipe["threads"] // 32)
+            fields.update(name=recipe["entry"])  # what the cubin calls it
         return SimpleNamespace(**fields)
 
     @property

@@ -9,6 +9,7 @@ import torch
 
 import despina
 import despina.language as tl
+from despina.runtime.errors import ExecutionError
 
 SOURCE = """\
 import despina
@@ -54,6 +55,20 @@ def test_any_folder_will_do(device, backend, tmp_path, folder):
     if "cubin" in compiled.asm:
         assert compiled.asm["cubin"]
         assert "tl.sigmoid(x)" in compiled.explain()
+
+
+@pytest.mark.backends("reference", "sim:sm_90")
+def test_a_path_that_is_not_utf_8_reaches_errors_exports_and_settings(
+    device, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "\udcff").mkdir()
+    monkeypatch.setenv("DESPINA_CACHE_DIR", str(folder))
+    assert despina.knobs.cache.dir == str(folder)
+    kernel = load_kernel(folder, "kernel")
+    with pytest.raises(ExecutionError, match=r"x = tl\.load"):
+        kernel[(1,)](torch.zeros(8))
+    exported = despina.export(kernel, folder, {"x_ptr": "*fp32"}, grid=1, target=["cpu", "sm_90"])
+    assert all(file.exists() for file in exported.files)
 
 
 @pytest.mark.backends("sim:sm_90")
