@@ -2,17 +2,6 @@
 
 namespace despina::python {
 
-static bool sameName(PyObject *first, PyObject *second) {
-  return first == second ||
-         (!(PyUnicode_CHECK_INTERNED(first) && PyUnicode_CHECK_INTERNED(second)) &&
-          PyUnicode_Compare(first, second) == 0);
-}
-
-static void requireString(PyObject *name) {
-  if (!PyUnicode_Check(name)) [[unlikely]]
-    raiseAtCaller(PyExc_TypeError, "an argument's name must be a string, got " + quote(name));
-}
-
 std::optional<size_t> Signature::find(PyObject *name) const {
   // Keywords mostly name the last parameters.
   for (size_t index = parameters.size(); index-- > 0;)

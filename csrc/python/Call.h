@@ -10,6 +10,18 @@ namespace despina::python {
 template <typename T>
 using LaunchList = InlineVector<T, 48>;
 
+/// Both are strings.
+inline bool sameName(PyObject *first, PyObject *second) {
+  return first == second ||
+         (!(PyUnicode_CHECK_INTERNED(first) && PyUnicode_CHECK_INTERNED(second)) &&
+          PyUnicode_Compare(first, second) == 0);
+}
+
+inline void requireString(PyObject *name) {
+  if (!PyUnicode_Check(name)) [[unlikely]]
+    raiseAtCaller(PyExc_TypeError, "an argument's name must be a string, got " + quote(name));
+}
+
 /// One parameter of a `@jit` function.
 struct Parameter {
   /// Interned.

@@ -1,6 +1,7 @@
 #include "python/Launcher.h"
 
 #include "python/Launchable.h"
+#include "python/Relayed.h"
 #include "python/TorchTensors.h"
 #include "python/TuningKey.h"
 
@@ -126,55 +127,29 @@ void callHooksAndComplete(py::handle function, Call &call) {
   call.complete();
 }
 
-void applyHeuristics(py::handle heuristics, Call &call) {
-  const py::dict named = call.everythingByName();
-  call.views.clear();
-  for (const auto &[name, rule] : py::dict(attribute<"values">(heuristics))) {
-    const py::object value = own(PyObject_CallOneArg(rule.ptr(), named.ptr()));
-    call.assign(name.ptr(), value.ptr());
-    named[name] = value;
-  }
+py::dict keywordsOf(const Passed &passed, py::dict named = {}) {
+  const size_t first = passed.positional().size();
+  for (size_t index = 0; index < passed.keywords.size(); ++index)
+    check(PyDict_SetItem(named.ptr(), passed.keywords[index], passed.values[first + index]));
+  return named;
 }
 
-/// None if the autotuner has yet to choose for these arguments.
-py::object chosenConfig(py::handle autotuner, Call &call, Route &route) {
-  const py::object configs = attribute<"configs">(autotuner);
-  if (py::len(configs) == 1)
-    return configs[py::int_(0)];
-  const py::object cache = attribute<"cache">(autotuner);
-  route.isRepeatable &= PyDict_CheckExact(cache.ptr());
-  route.passItems(cache);
-  const py::tuple key = tuningKey(attribute<"keys">(autotuner), call).key;
-  return own(PyObject_CallMethodOneArg(cache.ptr(), interned<"get">(), key.ptr()));
+/// What a decorator's rules and hooks are given.
+py::dict argumentsByName(py::handle decorator, const Passed &passed) {
+  py::dict named;
+  if (!passed.positional().empty()) {
+    const py::object list =
+        own(PySequence_Fast(attribute<"arg_names">(decorator).ptr(), "arg_names must be a list"));
+    const std::span<PyObject *const> names = itemsOf(list.ptr());
+    for (size_t index = 0; index < std::min(names.size(), passed.positional().size()); ++index)
+      check(PyDict_SetItem(named.ptr(), names[index], passed.values[index]));
+  }
+  return keywordsOf(passed, std::move(named));
 }
 
-/// Does what Config.all_kwargs does, without making a dictionary.
-template <Literal... names>
-void addFields(py::handle config, Call &call, Route &route) {
-  const py::object given = attribute<"kwargs">(config);
-  route.passItems(given);
-  const py::dict kwargs = given;
-  call.addAll(kwargs);
-  const auto isShadowed = [&](PyObject *name) {
-    return check(PyDict_Contains(kwargs.ptr(), name));
-  };
-  for (PyObject *name : {interned<names>()...})
-    if (const py::object value = own(PyObject_GetAttr(config.ptr(), name)); !value.is_none())
-      isShadowed(name) ? call.assign(name, value.ptr()) : call.add(name, value.ptr());
-}
-
-void applyConfig(py::handle config, Call &call, Route &route) {
-  route.pass(config, serviceType<"Config">());
-  if (Py_TYPE(config.ptr()) == serviceType<"Config">()) [[likely]] {
-    addFields<"num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override">(config, call, route);
-  } else {
-    call.addAll(config.attr("all_kwargs")());
-  }
-  if (const py::object hook = attribute<"pre_hook">(config); !hook.is_none()) {
-    route.isRepeatable = false;
-    call.views.clear();
-    hook(call.everythingByName());
-  }
+void addKeywords(const Passed &passed, Call &call) {
+  for (size_t index = 0; index < passed.keywords.size(); ++index)
+    call.add(passed.keywords[index], passed.values[call.positional.size() + index]);
 }
 
 Layer layerOf(py::handle kernel) {
@@ -187,55 +162,19 @@ Layer layerOf(py::handle kernel) {
   return Layer(std::ranges::find_if(stockRun, isIt) - stockRun.begin());
 }
 
-py::object runInPython(py::handle kernel, py::handle grid, const py::tuple &positional,
-                       const py::dict &keywords) {
-  return attribute<"run">(kernel)(*positional, "grid"_a = grid, "warmup"_a = false, **keywords);
+py::object runInPython(py::handle kernel, py::handle grid, const Passed &passed) {
+  Relayed relayed(passed);
+  if (relayed.assign(interned<"grid">(), grid) || relayed.assign(interned<"warmup">(), Py_False))
+    raiseAtCaller(PyExc_TypeError, "a launch cannot take the keywords 'grid' and 'warmup'");
+  const auto [values, keywords] = relayed.passed();
+  return own(PyObject_Vectorcall(attribute<"run">(kernel).ptr(), values.data(),
+                                 passed.positional().size(), tupleOf(keywords).ptr()));
 }
 
-/// Goes through the kernel's decorators, and leaves a shortcut if it can.
-[[gnu::noinline]] py::object launchInGeneral(py::handle kernel, py::handle grid,
-                                             const Passed &passed) {
-  const std::span<PyObject *const> positional = passed.positional();
-  const auto forEachKeyword = [&](auto visit) {
-    for (size_t index = 0; index < passed.keywords.size(); ++index)
-      visit(passed.keywords[index], passed.values[positional.size() + index]);
-  };
-  Route route;
-  InlineVector<std::pair<py::object, Layer>, 4> wrappers;
-  py::object &function = route.function = py::reinterpret_borrow<py::object>(kernel);
-  for (;;) {
-    const bool mayBeTuner = wrappers.empty() && !isInstance<"JITFunction">(kernel.ptr());
-    route.pass(function, mayBeTuner ? serviceType<"Autotuner">() : serviceType<"JITFunction">());
-    const Layer layer = layerOf(function);
-    if (layer == Layer::Function)
-      break;
-    if (layer == Layer::Replaced) {
-      py::dict keywords;
-      forEachKeyword([&](py::handle name, py::handle value) { keywords[name] = value; });
-      return runInPython(kernel, grid, tupleOf(positional), keywords);
-    }
-    wrappers.push_back({function, layer});
-    function = attribute<"fn">(function);
-  }
-
-  const py::object signature = attribute<"_binder">(function);
-  Call call(unwrap<Signature>(signature), positional);
-  forEachKeyword([&](PyObject *name, PyObject *value) { call.add(name, value); });
-  for (const auto &[wrapper, layer] : wrappers) {
-    if (layer == Layer::Heuristics) {
-      route.isRepeatable = false;
-      applyHeuristics(wrapper, call);
-      continue;
-    }
-    route.tuner = wrapper;
-    route.config = chosenConfig(wrapper, call, route);
-    if (route.config.is_none())
-      return runInPython(wrapper, grid, tupleOf(positional), call.keywordsByName());
-    check(PyObject_SetAttr(wrapper.ptr(), interned<"best_config">(), route.config.ptr()));
-    applyConfig(route.config, call, route);
-  }
-
-  callHooksAndComplete(function, call);
+/// The end of a general launch, which leaves a shortcut for `kernel` if it can.
+py::object launchFunction(py::handle kernel, py::handle grid, const Passed &passed, Route &route,
+                          Call &call) {
+  callHooksAndComplete(route.function, call);
   Specializer arguments(call);
   Selection selection;
   py::object compiled = findOrCompile(route, call, arguments, /*warmup=*/false, selection);
@@ -243,6 +182,139 @@ py::object runInPython(py::handle kernel, py::handle grid, const py::tuple &posi
     return compiled;
   Shortcut::remember(kernel, passed, route, call, arguments, selection);
   return launchSelected(selection, call, arguments, grid);
+}
+
+/// A rule may depend on anything, so each runs every time. What lies beneath has its own shortcut.
+py::object launchThroughHeuristics(py::handle heuristics, py::handle grid, const Passed &passed) {
+  const py::dict named = argumentsByName(heuristics, passed);
+  Relayed relayed(passed);
+  for (const auto &[borrowedName, borrowedRule] : py::dict(attribute<"values">(heuristics))) {
+    const auto name = py::reinterpret_borrow<py::object>(borrowedName);
+    const auto rule = py::reinterpret_borrow<py::object>(borrowedRule);
+    const py::object value = own(PyObject_CallOneArg(rule.ptr(), named.ptr()));
+    relayed.assign(name, value);
+    named[name] = value;
+  }
+  return launch(attribute<"fn">(heuristics), grid, relayed.passed());
+}
+
+py::object chosenConfig(py::handle tuner, py::handle grid, Call &call, Route &route) {
+  const py::object cache = attribute<"cache">(tuner);
+  route.isRepeatable &= PyDict_CheckExact(cache.ptr());
+  route.passItems(cache);
+  const py::tuple key = tuningKey(attribute<"keys">(tuner), call).key;
+  py::object config = own(PyObject_CallMethodOneArg(cache.ptr(), interned<"get">(), key.ptr()));
+  if (!config.is_none()) [[likely]]
+    return config;
+  route.isRepeatable = false;
+  call.views.clear();
+  return service("choose_config")(tuner, grid, false, tupleOf(call.positional),
+                                  call.keywordsByName());
+}
+
+/// Does what Config.all_kwargs does, without making a dictionary. `visit` is also told whether the
+/// name has come before.
+void forEachField(py::handle config, Route &route, auto visit) {
+  const bool isStock = Py_TYPE(config.ptr()) == serviceType<"Config">();
+  const py::object given = isStock ? attribute<"kwargs">(config) : config.attr("all_kwargs")();
+  route.passItems(given);
+  const py::dict kwargs = given;
+  for (const auto &[name, value] : kwargs)
+    visit(name.ptr(), value.ptr(), false);
+  if (!isStock)
+    return;
+  for (PyObject *name : {interned<"num_warps">(), interned<"num_ctas">(), interned<"num_stages">(),
+                         interned<"maxnreg">(), interned<"ir_override">()})
+    if (const py::object value = own(PyObject_GetAttr(config.ptr(), name)); !value.is_none())
+      visit(name, value.ptr(), check(PyDict_Contains(kwargs.ptr(), name)) != 0);
+}
+
+/// Hands the call to what lies beneath the autotuner, which has its own shortcut.
+py::object relayWithConfig(py::handle tuner, py::handle config, py::handle grid,
+                           const Passed &passed) {
+  Relayed relayed(passed);
+  Route unrecorded{.isRepeatable = false};
+  bool conflicts = false;
+  forEachField(config, unrecorded, [&](PyObject *name, PyObject *value, bool) {
+    conflicts |= relayed.assign(name, value);
+  });
+  if (conflicts) [[unlikely]]
+    tuner.attr("_keywords")(config, keywordsOf(passed)); // which explains
+  if (const py::object hook = attribute<"pre_hook">(config); !hook.is_none())
+    own(PyObject_CallOneArg(hook.ptr(), argumentsByName(tuner, relayed.passed()).ptr()));
+  return launch(attribute<"fn">(tuner), grid, relayed.passed());
+}
+
+/// `route` has passed the autotuner. One shortcut serves it and its function, unless the user's
+/// code comes between them.
+py::object launchThroughTuner(py::handle tuner, py::handle grid, const Passed &passed, Route &route,
+                              bool isOverridden) {
+  py::object &function = route.function = attribute<"fn">(tuner);
+  route.pass(function, serviceType<"JITFunction">());
+  const bool isAdjacent = !isOverridden && layerOf(function) == Layer::Function;
+  const auto choose = [&](py::object config) {
+    route.config = std::move(config);
+    check(PyObject_SetAttr(tuner.ptr(), interned<"best_config">(), route.config.ptr()));
+  };
+  const py::object configs = attribute<"configs">(tuner);
+  if (py::len(configs) <= 1) {
+    choose(configs[py::int_(0)]);
+    if (!isAdjacent)
+      return relayWithConfig(tuner, route.config, grid, passed);
+  }
+
+  while (!isInstance<"JITFunction">(function.ptr()))
+    function = attribute<"fn">(function);
+  const py::object signature = attribute<"_binder">(function);
+  Call call(unwrap<Signature>(signature), passed.positional());
+  addKeywords(passed, call);
+  if (!route.config)
+    choose(chosenConfig(tuner, grid, call, route));
+  route.pass(route.config, serviceType<"Config">());
+  if (!isAdjacent || !attribute<"pre_hook">(route.config).is_none())
+    return relayWithConfig(tuner, route.config, grid, passed);
+
+  route.tuner = py::reinterpret_borrow<py::object>(tuner);
+  forEachField(route.config, route, [&](PyObject *name, PyObject *value, bool isRepeated) {
+    isRepeated ? call.assign(name, value) : call.add(name, value);
+  });
+  return launchFunction(tuner, grid, passed, route, call);
+}
+
+/// Goes through the kernel's outermost layer, reading all of it afresh.
+[[gnu::noinline]] py::object launchInGeneral(py::handle kernel, py::handle grid,
+                                             const Passed &passed) {
+  Route route;
+  const bool isFunction = isInstance<"JITFunction">(kernel.ptr());
+  route.pass(kernel, isFunction ? serviceType<"JITFunction">() : serviceType<"Autotuner">());
+  switch (layerOf(kernel)) {
+  case Layer::Replaced:
+    return runInPython(kernel, grid, passed);
+  case Layer::Heuristics:
+    return launchThroughHeuristics(kernel, grid, passed);
+  case Layer::Autotuner:
+    return launchThroughTuner(kernel, grid, passed, route, /*isOverridden=*/false);
+  case Layer::Function:
+    break;
+  }
+  route.function = py::reinterpret_borrow<py::object>(kernel);
+  const py::object signature = attribute<"_binder">(kernel);
+  Call call(unwrap<Signature>(signature), passed.positional());
+  addKeywords(passed, call);
+  return launchFunction(kernel, grid, passed, route, call);
+}
+
+/// `Autotuner.run`, as a subclass calls it from its own.
+py::object runTuned(py::handle tuner, py::handle grid, const py::tuple &positional,
+                    const py::dict &keywords) {
+  LaunchList<PyObject *> values, names;
+  values.append(itemsOf(positional.ptr()));
+  for (const auto &[name, value] : keywords) {
+    names.push_back(name.ptr());
+    values.push_back(value.ptr());
+  }
+  Route route{.isRepeatable = false};
+  return launchThroughTuner(tuner, grid, {values, names}, route, /*isOverridden=*/true);
 }
 
 py::object run(const py::object &function, py::handle grid, bool warmup,
@@ -354,6 +426,7 @@ void bindLauncher(py::module_ &module) {
 
   module.attr("Launchable") = makeLaunchable();
   module.def("run", run);
+  module.def("run_tuned", runTuned);
   module.def("run_compiled", runCompiled);
   module.def("set_stock_runs", [](py::handle function, py::handle heuristics, py::handle tuner) {
     stockRun = {function.inc_ref(), heuristics.inc_ref(), tuner.inc_ref()};

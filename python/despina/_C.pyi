@@ -21,6 +21,7 @@ class DescriptorArgument:
         block_shape: Sequence[int],
         divisibility: Sequence[int],
         pad_with_nan: bool = False,
+        rounds_to_tf32: bool = False,
     ) -> None: ...
 
 class FrontendOptions:
@@ -31,12 +32,14 @@ class FrontendOptions:
         capability: int = 0,
         default_dot_precision: str = "",
         checks_overflow: bool = False,
-        widens_addresses: bool = False,
+        large_parameters: Sequence[int] = (),
+        triton_minor: int = 7,
     ) -> None: ...
 
 class Lowered:
     def text(self, locations: bool = False) -> str: ...
-    def globals_are_current(self) -> bool: ...
+    #: Each that was looked up, with the function that did.
+    globals: set[tuple[SourceFunction, str]]
 
 def lower(
     function: SourceFunction, arguments: Sequence[object], options: FrontendOptions
@@ -115,7 +118,7 @@ class Kernel:
         compilation: Compilation,
         text: str,
         effects: Sequence[Any],
-        reads: Sequence[tuple[Any, str, Any]],
+        reads: Reads,
         cooperative: bool,
         /,
     ) -> None: ...
@@ -130,8 +133,14 @@ class Kernel:
     def load(self, general: bool, device: int, stream: int, /) -> tuple[int, ...]:
         """The module, the function, its registers, its local bytes and its most threads."""
 
-def summarize(lowered: Lowered, /) -> tuple[str, Sequence[Any], list[tuple[Any, str, Any]]]:
-    """The IR's text, its effects, and the variables that were read."""
+def summarize(lowered: Lowered, /) -> tuple[str, Sequence[Any]]:
+    """The IR's text and its effects."""
+
+class Reads:
+    def add_item(self, holder: type | dict[str, Any], name: str, /) -> None: ...
+    def add_contents(self, container: object, /) -> None: ...
+    def add_probe(self, probe: Callable[[], object], /) -> None: ...
+    def are_current(self) -> bool: ...
 
 # Chips and assemblers
 
@@ -188,6 +197,9 @@ class Launchable:
 def run(
     function: object, grid: object, warmup: bool, args: tuple[Any, ...], kwargs: dict[str, Any], /
 ) -> CompiledKernel: ...
+def run_tuned(
+    tuner: object, grid: object, args: tuple[Any, ...], kwargs: dict[str, Any], /
+) -> Any: ...
 def run_compiled(
     compiled: CompiledKernel,
     signature: Signature,

@@ -29,7 +29,7 @@ from despina.runtime._tensors import (
     require_memory,
     storage_range,
 )
-from despina.runtime.autotuner import Autotuner, Config
+from despina.runtime.autotuner import Autotuner, Config, choose_config
 from despina.runtime.errors import (
     CompilerBug,
     DriverError,
@@ -51,6 +51,7 @@ __all__ = [
     "TensorDescriptor",
     "TensorWrapper",
     "at_caller",
+    "choose_config",
     "constexpr",
     "current_stream",
     "default_device",

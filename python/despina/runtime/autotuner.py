@@ -135,19 +135,10 @@ class Autotuner(KernelInterface[Any]):
 
     def run(self, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
         """Launches the best config for these arguments, first finding it if need be."""
-        config = self.configs[0]
-        if len(self.configs) > 1:
-            key, device = _innermost(self)._binder.tuning_key(self.keys, args, kwargs)
-            config = self.cache.get(key) or _session().tune(
-                self, key, device, grid, warmup, args, kwargs
-            )
-        self.best_config = config
-        if warmup:
-            return _session().compile_one(self, config, grid, args, kwargs)
-        keywords = self._keywords(config, kwargs)
-        if config.pre_hook is not None:
-            config.pre_hook(self._named(config, args, kwargs))
-        return self.fn.run(*args, grid=grid, warmup=False, **keywords)
+        if not warmup:
+            return _C.run_tuned(self, grid, args, kwargs)
+        self.best_config = choose_config(self, grid, warmup, args, kwargs)
+        return _session().compile_one(self, self.best_config, grid, args, kwargs)
 
     def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> list[Any]:
         """Compiles every config that survives pruning, on all cores, and launches nothing."""
@@ -224,6 +215,16 @@ class Heuristics(KernelInterface[Any]):
 
 
 _STOCK_BENCH = Autotuner._bench
+
+
+def choose_config(
+    tuner: Autotuner, grid: Any, warmup: bool, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Config:
+    """The config for these arguments, which may take a search."""
+    if len(tuner.configs) == 1:
+        return tuner.configs[0]
+    key, device = _innermost(tuner)._binder.tuning_key(tuner.keys, args, kwargs)
+    return tuner.cache.get(key) or _session().tune(tuner, key, device, grid, warmup, args, kwargs)
 
 
 def _session() -> Any:

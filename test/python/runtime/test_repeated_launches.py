@@ -226,3 +226,53 @@ def test_any_sequence_of_calls_selects_what_run_selects(calls):
         compiled = kernel[(1,)](*args, **named)
         assert out.item() == n + keywords.get("ADDED", 1000)
         assert compiled is kernel.run(*args, grid=(1,), warmup=True, **named)
+
+
+class Subclass(Autotuner):
+    def run(self, out, n, **keywords):
+        return super().run(out, n=n + self.shift(), **keywords)
+
+
+def layered(form, shift):
+    """A kernel that adds 100 and `shift()` to n, by way of the user's code at each launch."""
+    rule = despina.heuristics({"n": lambda named: named["n"] + shift()})
+    configs = [despina.Config({"ADDED": added}) for added in (100, 200)]
+    tune, function = despina.autotune(configs, key=["n"]), despina.jit(add_to)
+    if form == "subclass":
+        kernel = Subclass(function, function.arg_names, configs, ["n"], None, None)
+        kernel.shift = shift
+        return kernel
+    return rule(tune(function)) if form == "above" else tune(rule(function))
+
+
+@pytest.mark.parametrize("form", ["above", "beneath", "subclass"])
+def test_the_users_code_runs_once_at_each_launch_and_may_depend_on_anything(form):
+    shifts = []
+    kernel, out = layered(form, lambda: shifts[-1]), torch.zeros(1, dtype=torch.int64)
+    for shift in [0, 0, 0, -1, -1, 14, 14, 2**33, 0] * 2:
+        shifts.append(shift)
+        kernel[(1,)](out, n=2)
+        assert out.item() == 102 + shift
+    kernel = layered(form, lambda: shifts.append(0) or 0)
+    kernel[(1,)](out, n=2)
+    shifts.clear()
+    for _ in range(4):
+        kernel[(1,)](out, n=2)
+    assert len(shifts) == 4
+
+
+def test_edits_to_heuristics_show_at_the_next_launch():
+    kernel = despina.heuristics({"ADDED": lambda _: 5})(despina.jit(add_to))
+    assert settled(kernel) == settled(kernel, ADDED=9) == 7
+    kernel.values["ADDED"] = lambda _: 6
+    assert settled(kernel) == 8
+    kernel.fn = despina.jit(subtract_from)
+    assert settled(kernel) == -4
+
+
+@pytest.mark.parametrize("form", ["beneath", "subclass"])
+def test_setting_what_a_config_sets_is_an_error_after_tuning_too(form):
+    kernel, out = layered(form, lambda: 0), torch.zeros(1)
+    kernel[(1,)](out, n=2)
+    with pytest.raises(ValueError, match="is given ADDED, which its autotuner sets"):
+        kernel[(1,)](out, n=2, ADDED=1)
