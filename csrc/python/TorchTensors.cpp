@@ -29,6 +29,9 @@ struct Shim {
   int (*graphTask)() = nullptr;
   bool (*isInferenceMode)() = nullptr;
   PyObject *isForwardGradEnabled = nullptr;
+  bool (*isExcluded)(uint16_t dispatchKey) = nullptr;
+  /// The dispatch key under which PyTorch's own operators raise versions.
+  uint16_t versionKey = 0;
 } shim;
 
 /// The object's `at::Tensor`, which is one pointer, follows its header.
@@ -52,7 +55,10 @@ void **handleOf(PyObject *tensor) { return reinterpret_cast<void **>(tensor + 1)
     find(shim.isNegated, "_ZN2at6native6is_negERKNS_6TensorE");
     shim.isForwardGradEnabled =
         py::object(torch.attr("_C").attr("_is_fwd_grad_enabled")).release().ptr();
+    shim.versionKey =
+        py::int_(torch.attr("_C").attr("DispatchKey").attr("ADInplaceOrView")).cast<uint16_t>();
     shim.reachesAutograd =
+        find(shim.isExcluded, "_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE") &&
         find(shim.isInference, "_ZN2at6native12is_inferenceERKNS_6TensorE") &&
         find(shim.implementationRequiresGrad, "_ZNK3c1010TensorImpl13requires_gradEv") &&
         find(shim.bumpVersion, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE") &&
@@ -104,7 +110,8 @@ void WriteNotices::add(PyObject *argument) {
   }
   if (shim.reachesAutograd) [[likely]] {
     void **handle = handleOf(argument);
-    if (shim.isInference(handle)) // It has no version.
+    // An inference tensor has no version.
+    if (shim.isInference(handle) || shim.isExcluded(shim.versionKey))
       return;
     if (!isInFunction)
       isInFunction = runsInAutogradFunction();

@@ -126,3 +126,19 @@ def test_a_function_may_not_overwrite_what_another_node_saved():
     y = Double.apply(torch.ones(16, requires_grad=True).exp(), torch.zeros(16))
     with pytest.raises(RuntimeError, match=MODIFIED):
         y.sum().backward()
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*Overriding a previously registered kernel")
+def test_an_operators_implementation_answers_only_to_its_schema():
+    """PyTorch's own batch norm saves the running mean that it updates, and declares no write."""
+
+    def normalize(x, weight, bias, mean, variance, *_):
+        scale[(1,)](mean, mean, 2.0)
+        return x.clone(), mean.clone(), variance.clone()
+
+    x, mean = torch.ones(2, 16, requires_grad=True), torch.ones(16)
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("native_batch_norm", normalize, "CPU")
+        y = torch.nn.functional.batch_norm(x, mean, torch.ones(16), training=True)
+    y.sum().backward()
+    assert (mean.tolist(), mean._version) == ([2] * 16, 0)
