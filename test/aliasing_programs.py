@@ -147,11 +147,45 @@ def written_through_a_difference(x, table):
 THROUGH_POINTERS = [written_through_a_table, read_through_a_table, written_through_a_difference]
 
 
+def beside_the_input(row, following):
+    before = following * 2
+    bump[(2,)](row, torch.zeros(32, device=row.device), 16, 8)
+    return before + following
+
+
+def old_value_of_the_input(part, _):
+    old = part.flip(0)
+    bump[(len(part),)](part, torch.zeros(64, device=part.device), part.stride(0), 8)
+    return old + part
+
+
+def both_inputs(left, right):
+    bump[(len(left),)](left, right, left.stride(0), 8)
+    return left + right
+
+
+#: Each is given these parts of a tensor.
+ON_PARTS = {
+    beside_the_input: lambda x: (x[1], x[2]),
+    old_value_of_the_input: lambda x: (x[1:, 4:12], None),
+    both_inputs: lambda x: (x[1:, :8], x[1:, 8:]),
+}
+
+
+@despina.jit
+def store_afar(a, distance):
+    tl.store(a + distance, 5.0)
+
+
+def written_by_distance(x, distance):
+    store_afar[(1,)](x, distance)
+
+
 def check(program, compiled, device, rows=4):
     """Compares the results, and what is left in the input."""
     outcomes = []
     for function in (program, compiled):
         x = torch.arange(rows * 16.0, device=device).view(rows, 16).clone()
         table = [torch.tensor([x.data_ptr()], device=device)] * (program in THROUGH_POINTERS)
-        outcomes.append((function(x, *table), x))
+        outcomes.append((function(*ON_PARTS.get(program, lambda x: [x])(x), *table), x))
     torch.testing.assert_close(*outcomes, rtol=0, atol=0)

@@ -226,3 +226,17 @@ def test_a_kernel_that_may_touch_anything_runs_between_graphs(device, compiler, 
     torch.compiler.reset()
     with pytest.raises(RuntimeError, match="a graph cannot know which tensors it touches"):
         programs.check(program, torch.compile(program, backend=compiler, fullgraph=True), device)
+
+
+def test_an_integer_may_not_lead_to_another_tensor(device):
+    x, other = torch.zeros(4, device=device), torch.zeros(4, device=device)
+    compiled = torch.compile(programs.written_by_distance, backend="aot_eager")
+    with pytest.raises(RuntimeError, match=r"a graph cannot follow|out-of-bounds store"):
+        compiled(x, (other.data_ptr() - x.data_ptr()) // 4)
+
+
+@pytest.mark.slow
+def test_an_input_that_inductor_would_copy_wrongly_is_refused(device):
+    program = programs.old_value_of_the_input
+    with pytest.raises(RuntimeError, match="Pass the whole tensor"):
+        programs.check(program, torch.compile(program, fullgraph=True), device)

@@ -1,4 +1,4 @@
-"""A PyTorch that is too old for torch.compile is named as such. Here the version is only said to be."""
+"""A PyTorch that is too old for torch.compile is named as such."""
 
 import subprocess
 import sys

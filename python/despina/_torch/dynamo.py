@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from despina._torch.effects import OPAQUE, Effects
+from despina._torch.inputs import writes_partial_input
 from despina.errors import TritonError
 
 
@@ -44,7 +45,8 @@ def break_at_opaque_launches(functions: Any) -> None:
     @functools.wraps(add_node)
     def call_hop(self: Any, variable: Any, *rest: Any) -> Any:
         result = add_node(self, variable, *rest)
-        node = next(iter(reversed(rest[-1].output.graph.nodes))).kwargs
+        output = rest[-1].output
+        node = next(iter(reversed(output.graph.nodes))).kwargs
         examples = {
             name: value.meta["example_value"] if hasattr(value, "meta") else value
             for name, value in node["kwargs"].items()
@@ -54,6 +56,10 @@ def break_at_opaque_launches(functions: Any) -> None:
         effects = effects_of_node(node, examples)
         if effects and effects.is_opaque:
             self.raise_unsupported(explain_opaque(variable.kernel))
+        if effects and not output.root_tx.one_graph:
+            written = [examples[variable.kernel.arg_names[path[0]]] for path in effects.written]
+            if writes_partial_input(output.root_tracer.graph, written):
+                self.raise_unsupported("it writes an input that is a part of a larger tensor")
         return result
 
     tracer.call_HOP = call_hop

@@ -20,7 +20,10 @@ import torch
 from despina import _C
 from despina._torch.bases import offset_in, remember_bases, shared_bases
 from despina._torch.effects import Effects, effects_of
+from despina._torch.imports import after_import
+from despina._torch.inputs import refuse_wrong_copies
 from despina._torch.staleness import guard_dependencies
+from despina._torch.strays import require_within_storage
 from despina.compiler import _options
 from despina.compiler._kernel import CompiledKernel
 from despina.compiler._options import Options
@@ -230,9 +233,12 @@ def _launch_on_bases(
     ]
     values = [(key, _fill(form, tensors, integers)) for key, form in plan.given]
 
+    launched: list[Any] = []
+
     def grid(arguments: dict[str, Any]) -> Sequence[int]:
         for index, choice in enumerate(plan.choices):
             if choice.items() <= arguments.items():
+                launched[:] = arguments.values()
                 return grids[3 * index : 3 * index + 3]
         raise RuntimeError(
             f"inside torch.compile, the autotuner of '{_innermost(plan.kernel).__name__}' must "
@@ -243,6 +249,8 @@ def _launch_on_bases(
     compiled = plan.kernel[grid](*args, **dict(values[plan.positional :]))
     if isinstance(compiled, CompiledKernel) and (name, compiled.hash) not in _confirmed:
         _confirm_writes(compiled, dict(values), [*written, *found.values()])
+        named = dict(zip(compiled.src.fn.arg_names, launched, strict=True))
+        require_within_storage(compiled, tuple(grid(named)), launched)
         _confirmed.add((name, compiled.hash))
 
 
@@ -280,3 +288,4 @@ _library.impl("launch_on_bases", _launch_on_bases, "CompositeExplicitAutograd")
 _library.impl("launch_on_bases", torch.library.fallthrough_kernel, "Autograd")
 torch.library.register_fake("despina::launch_on_bases", lambda *arguments: None, lib=_library)
 remember_bases(torch._subclasses.functional_tensor)
+after_import("torch._inductor.fx_passes.post_grad", refuse_wrong_copies)

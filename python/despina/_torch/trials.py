@@ -13,14 +13,13 @@ import warnings
 from types import FunctionType
 from typing import Any
 
+from despina._torch.strays import LEADING
 from despina.runtime import _tensors
 from despina.runtime._tuning.copies import Copies, Use, uses_by
 from despina.runtime._tuning.regions import Unsafe, card_of
 from despina.runtime._tuning.timer import Run, Timer
 from despina.runtime.errors import OutOfResources
 
-#: How many arguments of `CompiledKernel.run` precede the kernel's own.
-_LEADING = 9
 #: What every config gets where none is timed, so that the first is the least.
 _UNTIMED = 1.0
 
@@ -54,7 +53,7 @@ def _time(tuner: Any, launcher: Any, args: Any, kwargs: Any) -> float:
     scope = launcher.__globals__ | {"runner": lambda *given: calls.append(given)}
     calls: list[tuple[Any, ...]] = []
     FunctionType(launcher.__code__, scope)(*args, **kwargs, stream=None)
-    leading, values = calls[0][:_LEADING], calls[0][_LEADING:]
+    leading, values = calls[0][:LEADING], calls[0][LEADING:]
 
     places = [tuner.fn.arg_names.index(name) for name in tuner.reset_to_zero_arg_names]
     zeroed = list(_tensors.tensors_in(values[place] for place in places))

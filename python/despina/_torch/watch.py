@@ -32,6 +32,8 @@ _ADAPTERS = [
     ("torch._inductor.codegen.wrapper", "scalars.type_as_launched"),
     ("torch._inductor.codegen.wrapper", "large_tensors.mark_large_tensors"),
     ("torch._inductor.runtime.triton_heuristics", "trials.time_on_copies"),
+    ("torch._inductor.runtime.triton_heuristics", "strays.check_first_launches"),
+    ("torch._inductor.fx_passes.post_grad", "inputs.refuse_wrong_copies"),
     ("torch._inductor.compile_worker.subproc_pool", "workers.stop_before_exit"),
 ]
 

@@ -135,3 +135,22 @@ def test_a_lazy_sign_is_refused(device):
         torch.compiler.reset()
         with pytest.raises(ValueError, match="lazily negated"):
             torch.compile(program)(given)
+
+
+def test_an_integer_may_not_lead_to_another_tensor(device):
+    x, other = torch.zeros(4, device=device), torch.zeros(4, device=device)
+    compiled = torch.compile(programs.written_by_distance)
+    with pytest.raises(RuntimeError, match="which a graph cannot follow"):
+        compiled(x, (other.data_ptr() - x.data_ptr()) // 4)
+    assert not other.any()
+
+
+def test_an_input_that_inductor_would_copy_wrongly_is_refused(device):
+    program = programs.old_value_of_the_input
+    with pytest.raises(RuntimeError, match="Pass the whole tensor"):
+        programs.check(program, torch.compile(program, fullgraph=True), device)
+
+
+@pytest.mark.parametrize("program", programs.ON_PARTS)
+def test_an_input_that_is_part_of_a_tensor(device, program):
+    programs.check(program, torch.compile(program), device)

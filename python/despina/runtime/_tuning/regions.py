@@ -27,7 +27,7 @@ def card_of(tensor: Any) -> int | None:
     if isinstance(tensor, ArrayTensor):
         return (tensor.card or 0) if tensor.is_on_card else None
     device = getattr(tensor, "device", None)
-    return int(device.index or 0) if device is not None and device.type == "cuda" else None
+    return int(device.index or 0) if device and getattr(device, "type", None) == "cuda" else None
 
 
 def is_pinned(tensor: Any) -> bool:
