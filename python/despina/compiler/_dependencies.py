@@ -2,8 +2,8 @@
 
 From the kernel and its constants, the search goes into every function, module, class, instance and
 container. A function leads to its globals, its closure and its defaults. Anything with attributes
-leads to those that some function on the way mentions. Python's own library, NumPy and PyTorch are
-taken to compute from their arguments, so their code is not searched.
+leads to those that some function on the way mentions. Python's own library, and installed packages
+that have no part in the kernel, are taken to compute from their arguments, and are not searched.
 
 One search serves every cache. Its `reads` tell a launch, or Dynamo, that a compiled kernel is
 stale, and its text is a key for the disk.
@@ -28,6 +28,7 @@ from despina import _C
 from despina._source import SourceFunction
 from despina.compiler._mentions import mentions, with_nested
 from despina.language import constexpr, dtype
+from despina.language._functions import ConstexprFunction
 
 _PLAIN = (type(None), bool, int, float, str)
 _OWN = {"despina", "triton"}
@@ -37,6 +38,10 @@ _WRAPPERS = (
     types.MethodType, types.BuiltinMethodType, types.MappingProxyType, functools.partial, property,
     staticmethod, classmethod,
 )  # fmt: skip
+#: Of plain functions, classes and instances, nearest first. A logger or a registry can lead to a
+#: whole program, which no kernel reads. `@jit` functions, constants and containers do not count.
+_MOST_OBJECTS = 2000
+_MOST_WORDS = 200
 _IMMUTABLE_TYPE = 1 << 8
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _UNUSED_METHODS = ("__repr__", "__setattr__", "__delattr__", "__getstate__", "__setstate__")
@@ -71,16 +76,21 @@ class Dependencies:
         #: By id, and by whether a launch's key has it. They keep the objects alive.
         self._seen: dict[tuple[int, bool], tuple[int, Any]] = {}
         self._items: set[tuple[int, str]] = set()
+        self._classes: set[tuple[type, bool]] = set()
         self._holders: list[_Holder] = []
         self._names: set[str] = set()
+        #: The strings in the code, and those that may name attributes.
+        self._literals: set[str] = set()
         self._words: set[str] = set()
+        self._packages: set[str] = set()
+        self._objects = 0
         self._search()
 
     def digest(self, describe: Callable[[SourceFunction], str]) -> str:
         """Unless `is_opaque`, compilation cannot tell apart two that have the same."""
         parts = [part if isinstance(part, str) else describe(part) for part in self._text]
         if (id(os.environ), False) in self._seen:
-            parts += [f"{word}={os.environ.get(word)}" for word in sorted(self._words)]
+            parts += [f"{word}={os.environ.get(word)}" for word in sorted(self._literals)]
         return _C.digest(ascii(parts))
 
     def add_globals(self, found: Iterable[tuple[SourceFunction, str]]) -> None:
@@ -117,7 +127,7 @@ class Dependencies:
         kind = type(value)
         if kind in _PLAIN:
             self._text.append(struct.pack("d", value).hex() if kind is float else repr(value))
-            if kind is str and value.isidentifier():
+            if kind is str and value.isidentifier() and len(self._words) < _MOST_WORDS:
                 self._words.add(value)
         elif isinstance(value, dtype) and _root(kind.__module__) in _OWN:
             self._text.append(f"{value!r} {value.is_const()}")
@@ -141,7 +151,10 @@ class Dependencies:
             self._read(vars(value), "value")
         elif kind in (tuple, list, dict):
             self._visit_members(value, is_keyed)
+        elif self._objects == _MOST_OBJECTS:
+            self.is_opaque = True
         else:
+            self._objects += 1
             self.is_opaque |= _root(kind.__module__) not in _OWN or not _is_inert(value)
             if kind is types.FunctionType:
                 self._visit_function(value, is_keyed)
@@ -161,6 +174,7 @@ class Dependencies:
 
     def _visit_kernel(self, function: SourceFunction) -> None:
         self._text.append(function)
+        self._packages.add(_root(function.__globals__.get("__name__")))
         self._read(vars(function), "_code", follows=False)
         self._visit_code(function._code, function.__globals__)
         self._visit_cells(function._cells.values(), False)
@@ -173,7 +187,7 @@ class Dependencies:
         is_keyed = is_keyed and not vars(function)
         if function is os.getenv:
             self._add("getenv", [os.environ])
-        if _root(function.__globals__.get("__name__")) in _PLATFORM:
+        if self._is_foreign(function.__globals__):
             self._add("wrapper", [vars(function).get("__wrapped__")])
             return
         self._visit_cells(function.__closure__ or (), is_keyed)
@@ -190,7 +204,9 @@ class Dependencies:
     def _visit_code(self, code: types.CodeType, scope: dict[str, Any]) -> None:
         mentioned = mentions(code)
         self._names |= mentioned.names
-        self._words |= mentioned.words
+        self._literals |= mentioned.words
+        if not mentioned.names.isdisjoint(_BY_STRING):
+            self._words |= mentioned.words
         for name in mentioned.globals:  # a builtin too, since a global may come to hide it
             self._read(scope, name)
         if "globals" in mentioned.globals:
@@ -200,6 +216,12 @@ class Dependencies:
             relative = f"{scope.get('__package__')}.{name}".rstrip(".")
             for module in (name, _root(name), relative):
                 self._read(sys.modules, module)
+
+    def _is_foreign(self, module: dict[str, Any]) -> bool:
+        package = _root(module.get("__name__"))
+        is_installed = f"-packages{os.sep}" in str(module.get("__file__"))
+        is_other = is_installed and package not in _OWN and package not in self._packages
+        return package in _PLATFORM or is_other
 
     def _visit_cells(self, cells: Iterable[types.CellType], is_keyed: bool) -> None:
         for cell in cells:
@@ -221,6 +243,9 @@ class Dependencies:
     def _visit_class(self, kind: type, is_called: bool) -> None:
         """Python calls special methods though no code names them."""
         self._text.append(f"class {kind.__qualname__}")
+        if (kind, is_called) in self._classes:
+            return
+        self._classes.add((kind, is_called))
         classes = _classes_of(kind)
         self._holders.append(_Holder(kind, [*classes, *_classes_of(type(kind))]))
         for each in classes:
@@ -233,6 +258,8 @@ class Dependencies:
     def _visit_instance(self, value: Any) -> None:
         kind = type(value)
         self._visit_class(kind, is_called=False)
+        if isinstance(value, ConstexprFunction):
+            self._packages.add(_root(value.__module__))
         attributes = _attributes_of(value)
         own = [] if attributes is None else [attributes]
         self._holders.append(_Holder(value, [*own, *_classes_of(kind)]))
@@ -264,7 +291,9 @@ class Dependencies:
         present = set().union(*holder.tables)
         wanted = self._names & present
         if not self._names.isdisjoint(_BY_STRING):
-            wanted |= self._words
+            # An attribute that is absent may come to be, but hardly on a function.
+            is_function = isinstance(holder.value, SourceFunction | types.FunctionType)
+            wanted |= self._words & present if is_function else self._words
             if not holder.is_platform and not _is_own_module(holder.value):
                 wanted |= self._guessed(present, isinstance(holder.value, types.ModuleType | None))
         if _computes_attributes(holder.value):

@@ -31,7 +31,7 @@ def mentions(code: CodeType) -> Mentions:
     literals = [constant for part in parts for constant in part.co_consts]
     literals += [each for group in literals if type(group) in (tuple, frozenset) for each in group]
     return Mentions(
-        sorted(loaded),
+        sorted(filter(str.isidentifier, loaded)),  # pytest adds others, to rewrite an `assert`
         sorted({name for part in parts for name in _operands(part, "IMPORT_NAME")}),
         frozenset(name for part in parts for name in part.co_names),
         frozenset(each for each in literals if isinstance(each, str) and each.isidentifier()),

@@ -200,6 +200,32 @@ def test_python_that_fills_a_cache_runs_once(lowerings):
     assert len(lowerings) == 1
 
 
+def test_a_whole_program_within_reach_is_not_searched(lowerings):
+    class Link:
+        def __init__(self):
+            self.n = 1
+
+        def __getattr__(self, name):
+            return getattr(pytest, name)
+
+    chain = [Link() for _ in range(20000)]
+
+    @despina.constexpr_function
+    def first():
+        assert chain
+        return chain[0].n
+
+    @despina.jit
+    def kernel(out):
+        tl.store(out, first())
+
+    out = HostArray(1)
+    for chain[0].n in (1, 1, 2):
+        kernel[(1,)](out)
+        assert out[0] == chain[0].n
+    assert len(lowerings) == 2
+
+
 @despina.jit
 def apply(out, FUNCTION: tl.constexpr):
     tl.store(out, FUNCTION(tl.full((), 10, tl.int32)))
