@@ -62,6 +62,25 @@ private:
   uint64_t members = 0;
 };
 
+/// Counts the levels and members of a walk through tuples and aggregates. An aggregate is made by
+/// Python, so nothing has checked it before.
+class Descent {
+public:
+  explicit Descent(size_t parts) {
+    members = (depth == 0 ? 0 : members) + parts;
+    if (depth == MaxTupleDepth || members > MaxTupleMembers)
+      throw Mistake("the value is past the limit on tuples and aggregates: at most ",
+                    MaxTupleMembers, " members, nested at most ", MaxTupleDepth, " deep");
+    ++depth;
+  }
+  Descent(const Descent &) = delete;
+  ~Descent() { --depth; }
+
+private:
+  static inline thread_local unsigned depth = 0;
+  static inline thread_local uint64_t members = 0;
+};
+
 py::object itself(py::handle object) { return py::reinterpret_borrow<py::object>(object); }
 
 py::object withoutWrapper(py::handle object) {
@@ -142,6 +161,7 @@ py::object mapLeaves(py::handle object, const std::function<py::object(py::handl
   std::optional<py::tuple> parts = partsOf(object);
   if (!parts)
     return replace(object);
+  Descent inside(parts->size());
   py::list replaced;
   for (py::handle part : *parts)
     replaced.append(mapLeaves(part, replace));
@@ -163,6 +183,7 @@ py::object zipLeaves(py::handle first, py::handle second,
   if (!left || !right || Py_TYPE(first.ptr()) != Py_TYPE(second.ptr()) ||
       left->size() != right->size())
     return {};
+  Descent inside(left->size());
   py::list combined;
   for (size_t index = 0; index < left->size(); ++index) {
     py::object part = zipLeaves((*left)[index], (*right)[index], combine);

@@ -10,6 +10,10 @@ import despina
 from kernels import define, kernel_of
 
 HELPERS = define("""
+@despina.aggregate
+class Box:
+    inner: tl.constexpr
+
 @despina.jit
 def forever(n):
     return forever(n)
@@ -57,6 +61,7 @@ PAST = {
     "fibonacci(n, 50)": "limit on inlining",
     "for _ in tl.static_range(999): n = (n,)": "limit on tuples",
     "for _ in tl.static_range(99): n = (n,) * 64": "limit on tuples",
+    "for _ in tl.static_range(60000): n = Box(n)\nfor _ in range(2): n = n": "limit on tuples",
     exits(1100): "limit on nesting",
 }
 
