@@ -171,6 +171,9 @@ AffineForm AffineForms::derive(Value value) {
       .Case([&](arith::AddIOp) { return binary(std::plus()); })
       .Case([&](arith::SubIOp) { return binary(std::minus()); })
       .Case([&](arith::MulIOp) { return binary(std::multiplies()); })
+      .Case([&](arith::TruncIOp cut) {
+        return isTile(value) ? wrapping(cut.getIn()) : opaque(value);
+      })
       .Case([&](arith::ExtSIOp extend) { return exact(extend.getIn()); })
       .Case([&](OffsetOp offset) {
         AffineForm base = wrapping(offset.getBase());
