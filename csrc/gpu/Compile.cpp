@@ -32,15 +32,16 @@ constexpr Names Prepare{"attach-hints",
                         "simplify",
                         "choose-stages"};
 // Then come these, `planProducer` and the rest, again if the kernel turns out not to fit.
-constexpr Names Legalize{"legalize-dots", "pad-tiles"};
-constexpr Names Annotate{"expand-boxes", "simplify", "predicate-loads", "inline-single-trips",
-                         "annotate-accesses"};
+constexpr Names Legalize{"split-dots", "legalize-dots", "pad-tiles"};
+constexpr Names Annotate{"expand-boxes",        "simplify",
+                         "decide-comparisons",  "predicate-loads",
+                         "inline-single-trips", "annotate-accesses"};
 constexpr Names Lower{"mark-exact-offsets", "persist-programs", "specialize-warps",
                       "pipeline-loops",     "lower-dots",       "assign-layouts"};
 constexpr Names Schedule{"prefetch-loads", "issue-loads-early", "sink-to-uses",  "pin-loads",
                          "hoist-products", "insert-fences",     "schedule-waits"};
-constexpr Names Finish{"trim-stages", "allocate-shared", "insert-barriers", "alternate-warpgroups",
-                       "budget-registers"};
+constexpr Names Finish{"choose-shuffles", "trim-stages",          "allocate-shared",
+                       "insert-barriers", "alternate-warpgroups", "budget-registers"};
 
 class Pipeline {
 public:
@@ -106,13 +107,16 @@ private:
            !module.kernel().walk(asks).wasInterrupted();
   }
 
-  /// Gives up a stage or, once two are left, persistence. Returns false if nothing is left to give.
+  /// Gives up a stage or, once two are left, persistence. With no stage left it starts again
+  /// without split dots. Returns false if nothing is left to give.
   bool tighten(Frugality &frugality) {
     unsigned stages = 1;
     module.kernel().walk(
         [&](AllocOp ring) { stages = std::max(stages, ring.getType().getStages()); });
     if (stages <= 2 && context.recipe.residentPrograms)
-      frugality = {.mayPersist = false};
+      frugality = {.mayPersist = false, .maySplitDots = frugality.maySplitDots};
+    else if (stages == 1 && frugality.maySplitDots)
+      frugality = {.maySplitDots = false};
     else
       frugality.stageLimit = stages - 1;
     return frugality.stageLimit > 0;

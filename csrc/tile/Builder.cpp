@@ -1,6 +1,7 @@
 // The builder's types, constants, and ops without regions.
 #include "tile/BuilderState.h"
 #include "tile/ir/AtomicLoads.h"
+#include "tile/ir/DotAttributes.h"
 
 #include <mlir/IR/Matchers.h>
 
@@ -220,11 +221,13 @@ Builder::Values Builder::inlineAsm(std::string_view text, std::string_view const
   return wrapAll(op.getResults());
 }
 
-Builder::Value Builder::dot(Value a, Value b, Value acc, bool allowTF32,
+Builder::Value Builder::dot(Value a, Value b, Value acc, std::string_view precision,
                             std::optional<unsigned> maxImpreciseAcc) {
   auto op = state->create<DotOp>(unwrap(acc).getType(), unwrap(a), unwrap(b), unwrap(acc),
-                                 allowTF32 ? Precision::TF32 : Precision::IEEE, nullptr);
+                                 precision == "tf32" ? Precision::TF32 : Precision::IEEE, nullptr);
   op.setMaxImpreciseAcc(maxImpreciseAcc);
+  if (precision != "ieee" && precision != "tf32")
+    op->setAttr(SplitAttr, mlir::StringAttr::get(op.getContext(), llvm::StringRef(precision)));
   return wrap(op);
 }
 

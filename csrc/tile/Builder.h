@@ -64,7 +64,9 @@ public:
   Value libraryCall(std::string_view symbol, const Values &arguments, Type result);
   Values inlineAsm(std::string_view text, std::string_view constraints, const Values &arguments,
                    std::span<const Type> results, unsigned pack, bool isPure);
-  Value dot(Value a, Value b, Value acc, bool allowTF32, std::optional<unsigned> maxImpreciseAcc);
+  /// `precision` is "ieee", "tf32" or the name of a split: see DotAttributes.h.
+  Value dot(Value a, Value b, Value acc, std::string_view precision,
+            std::optional<unsigned> maxImpreciseAcc);
 
   Value permute(Value source, std::span<const int32_t> order, Type result);
   Value slice(Value source, std::span<const int64_t> starts, std::span<const int64_t> steps,

@@ -129,8 +129,9 @@ TEST(Exchange, GivesEveryElementOfAPieceItsOwnPlace) {
     Layout from = pick(), to = pick();
     Exchange exchange = planExchange(from, to, bytes, true);
     EXPECT_EQ(exchange.offsets.rank(), exchange.piece.bits());
-    EXPECT_EQ((exchange.offsets.outputMask() + 1) * bytes, exchange.bytes);
-    EXPECT_EQ(exchange.piece.joined(exchange.pieces).rank(), bits);
+    EXPECT_EQ((exchange.offsets.outputMask() + 1) * bytes << exchange.areas.rank(), exchange.bytes);
+    EXPECT_EQ(exchange.piece.joined(exchange.sent).rank(), bits);
+    EXPECT_LE(exchange.bytes, 32 * 1024U);
   }
 }
 
@@ -141,8 +142,8 @@ TEST(Exchange, AnAccumulatorLeavesThroughItsOwnWarp) {
   EXPECT_FALSE(rows.suits(accumulator));
   Layout coalesced = rows.layoutNear(accumulator);
   EXPECT_TRUE(rows.suits(coalesced));
-  EXPECT_TRUE(staysWithinWarps(accumulator, coalesced));
   Exchange exchange = planExchange(accumulator, coalesced, 2, true);
+  EXPECT_TRUE(exchange.withinWarps);
   EXPECT_EQ(exchange.bytes, 16 * 1024U);
   for (const Layout &side : {exchange.from, exchange.to})
     EXPECT_EQ(planTransfer(side, exchange.offsets, 2, true).cost, side.numRegisters() / 8 * 5);

@@ -137,13 +137,12 @@ Value dot(const Value &a, const Value &b, const std::optional<Value> &acc,
   if (acc && (acc->dtype != dtype || acc->shape != shape))
     throw Mistake("tl.dot of ", a, " and ", b, " needs an accumulator of ", dtype, shape, ", got ",
                   *acc);
-  // The split precisions promise about float32's accuracy, which plain float32 gives.
-  bool allowTF32 = choose("input_precision", precision,
-                          {{"tf32", "tf32"},
-                           {"ieee", "ieee"},
-                           {"tf32x3", "ieee"},
-                           {"bf16x3", "ieee"},
-                           {"bf16x6", "ieee"}}) == "tf32";
+  std::string_view asked = choose("input_precision", precision,
+                                  {{"tf32", "tf32"},
+                                   {"ieee", "ieee"},
+                                   {"tf32x3", "tf32x3"},
+                                   {"bf16x3", "bf16x3"},
+                                   {"bf16x6", "bf16x6"}});
   std::optional<unsigned> imprecise;
   if (maxImpreciseAcc && a.dtype.isFloat8()) {
     if (*maxImpreciseAcc < 0 || *maxImpreciseAcc > a.shape.back())
@@ -155,7 +154,7 @@ Value dot(const Value &a, const Value &b, const std::optional<Value> &acc,
   Value left = withOneBatchAxis(a), right = withOneBatchAxis(b);
   Value sum = withOneBatchAxis(acc ? *acc : broadcastTo(integerConstant(0, dtype), shape));
   sum.handle = builder().dot(left.handle, right.handle, sum.handle,
-                             allowTF32 && a.dtype == Scalar::Float32, imprecise);
+                             a.dtype == Scalar::Float32 ? asked : "ieee", imprecise);
   return reshape(sum, shape);
 }
 

@@ -1,8 +1,13 @@
 #include "gpu/emit/Combiner.h"
 
+#include "gpu/ir/Combiners.h"
+
 using namespace llvm;
 
 namespace despina::gpu {
+
+Combiner::Combiner(Emitter &emitter, mlir::Region &region)
+    : emitter(emitter), body(region.front()), harmless(isHarmless(body)) {}
 
 Tuple Combiner::operator()(const Tuple &left, const Tuple &right) const {
   for (auto [argument, value] : zip_equal(body.getArguments(), concat<Value *const>(left, right)))
@@ -25,14 +30,40 @@ Tuple Combiner::fold(ArrayRef<Tuple> tuples) const {
   return total;
 }
 
+Tuple Combiner::where(Value *condition, Computation compute, const Tuple &otherwise) const {
+  if (auto *known = dyn_cast<ConstantInt>(condition))
+    return known->isOne() ? compute() : otherwise;
+  if (harmless)
+    return select(condition, compute(), otherwise);
+  IRBuilder<> &ir = emitter.ir;
+  BasicBlock *skipped = ir.GetInsertBlock(), *computed = nullptr;
+  Tuple result;
+  emitter.emitIf(condition, [&] {
+    result = compute();
+    computed = ir.GetInsertBlock();
+  });
+  for (auto [value, other] : zip_equal(result, otherwise)) {
+    PHINode *merged = ir.CreatePHI(value->getType(), 2);
+    merged->addIncoming(value, computed);
+    merged->addIncoming(other, skipped);
+    value = merged;
+  }
+  return result;
+}
+
+Tuple Combiner::ifUsed(Value *isUsed, Computation compute, const Tuple &placeholder) const {
+  return harmless ? compute() : where(isUsed, compute, placeholder);
+}
+
 bool Combiner::commutes() const {
   mlir::ValueRange results = body.getTerminator()->getOperands();
-  return all_of(enumerate(results), [&](auto result) {
-    mlir::Operation *op = result.value().getDefiningOp();
-    return op && op->hasTrait<mlir::OpTrait::IsCommutative>() && op->getNumOperands() == 2 &&
-           is_contained(op->getOperands(), body.getArgument(result.index())) &&
-           is_contained(op->getOperands(), body.getArgument(result.index() + results.size()));
-  });
+  return harmless && all_of(enumerate(results), [&](auto result) {
+           mlir::Operation *op = result.value().getDefiningOp();
+           return op && op->hasTrait<mlir::OpTrait::IsCommutative>() && op->getNumOperands() == 2 &&
+                  is_contained(op->getOperands(), body.getArgument(result.index())) &&
+                  is_contained(op->getOperands(),
+                               body.getArgument(result.index() + results.size()));
+         });
 }
 
 mlir::Operation *Combiner::soleOp() const {

@@ -1,67 +1,79 @@
-// tile.gather: the source goes to shared memory, where any thread can read any element.
-#include "gpu/emit/Accesses.h"
-#include "gpu/emit/DenseScratch.h"
+// tile.gather: by shuffles, or through shared memory, where any thread can read any element.
 #include "gpu/emit/Padding.h"
-#include "gpu/emit/ScratchArrays.h"
+#include "gpu/emit/Picking.h"
 #include "gpu/emit/TileOps.h"
+#include "gpu/ir/Origins.h"
+#include "gpu/ir/SharedUse.h"
 
 using namespace llvm;
 
 namespace despina::gpu {
 
-/// From an element of the result to the start of its row in the source.
-static LinearMap rowStarts(const Axes &result, const Axes &source, unsigned gathered) {
-  LinearMap map;
-  for (unsigned axis = result.rank(); axis--;)
-    for (unsigned bit = 0; bit < result.bits(axis); ++bit)
-      map.append(axis == gathered ? 0 : source.at(axis, 1U << bit));
-  return map;
+/// The index is brought into range as `indexWithin` does it, so that it stays within the scratch.
+static Coordinates originOf(Emitter &emitter, tile::GatherOp op, unsigned position) {
+  IRBuilder<> &ir = emitter.ir;
+  Axes source = axesOf(op.getSource());
+  uint32_t last = source.length(op.getAxis()) - 1;
+  Value *index = emitter.get(op.getIndices())[position];
+  index = source.isPadded(op.getAxis())
+              ? ir.CreateBinaryIntrinsic(Intrinsic::umin, index, ir.getInt32(last))
+              : ir.CreateAnd(index, last);
+  Coordinates at = coordinatesOf(emitter, op, position);
+  at[op.getAxis()] = {index, 0, last};
+  return at;
 }
 
-static void gatherFromPadded(Emitter &emitter, tile::GatherOp op) {
-  IRBuilder<> &ir = emitter.ir;
-  DenseScratch scratch(emitter, op);
-  scratch.store(op.getSource());
-  emitter.barrier();
-
-  Axes source = axesOf(op.getSource());
-  Value *last = ir.getInt32(source.length(op.getAxis()) - 1);
-  Registers result(layoutOf(op).numRegisters());
-  for (unsigned position : busyRegisters(op)) {
-    Registers at = scratch.coordinatesOf(op, position);
-    at[op.getAxis()] =
-        ir.CreateBinaryIntrinsic(Intrinsic::umin, emitter.get(op.getIndices())[position], last);
-    result[position] = scratch.load(source, at, 1, holdsReal(emitter, op, position)).front();
+/// The registers of `group` in the order of their origins, if in every thread those fill one
+/// aligned vector, in that same order.
+static std::optional<RegisterGroup> asOneVector(tile::GatherOp op, const Origins &origins,
+                                                const RegisterGroup &group) {
+  uint32_t within = group.size() - 1;
+  if (origins.unknown() && within)
+    return std::nullopt;
+  DenseMap<uint32_t, uint32_t> starts;
+  SmallVector<std::optional<unsigned>> ordered(group.size());
+  bool fits = op.getSource().getType().getShape().back() % group.size() == 0;
+  for (unsigned index : group) {
+    origins.forEachThread(index, [&](uint32_t thread, uint32_t origin) {
+      std::optional<unsigned> &slot = ordered[origin & within];
+      slot = slot.value_or(index);
+      fits &= slot == index &&
+              starts.try_emplace(thread, origin & ~within).first->second == (origin & ~within);
+    });
   }
-  emitter.set(op, std::move(result));
+  if (!fits || is_contained(ordered, std::nullopt))
+    return std::nullopt;
+  return map_to_vector<8>(ordered, [](std::optional<unsigned> index) { return index.value_or(0); });
+}
+
+static DenseScratch::Read readOf(Emitter &emitter, tile::GatherOp op, const Origins &origins,
+                                 const RegisterGroup &group) {
+  Axes source = axesOf(op.getSource());
+  Coordinates at = originOf(emitter, op, group[0]);
+  if (Coordinate &along = at[op.getAxis()]; !origins.unknown()) {
+    std::swap(along.least, along.most);
+    origins.forEachThread(group[0], [&](uint32_t, uint32_t origin) {
+      along.least = std::min<int64_t>(along.least, source.coordinate(origin, op.getAxis()));
+      along.most = std::max<int64_t>(along.most, source.coordinate(origin, op.getAxis()));
+    });
+  }
+  return {{source, at, holdsReal(emitter, op, group[0])}, group};
 }
 
 void emit(Emitter &emitter, tile::GatherOp op) {
-  if (hasPadding(op.getSource()))
-    return gatherFromPadded(emitter, op);
-  IRBuilder<> &ir = emitter.ir;
-  ScratchArrays scratch(emitter, op);
-  scratch.store(getTuples(emitter, op.getSource()), Slots::of(layoutOf(op.getSource())),
-                emitter.isOwner(op.getSource()));
-  emitter.barrier();
-
-  Axes source = axesOf(op.getSource());
-  LinearMap rows = rowStarts(axesOf(op), source, op.getAxis());
-  const Layout &layout = layoutOf(op);
-  Value *firstRow = emitter.apply(layout.threads().then(rows), emitter.thread());
-  Type *type = emitter.typeOf(op.getType());
-  unsigned bytes = tile::elementBytes(op.getType());
-  ptx::Words zero = toWords(emitter, Constant::getNullValue(type));
-  Registers result;
-  for (auto [position, index] : enumerate(emitter.get(op.getIndices()))) {
-    // An index out of range wraps, so that it stays within the scratch.
-    Value *column = ir.CreateAnd(index, source.extent(op.getAxis()) - 1);
-    Value *slot = ir.CreateOr(firstRow, ir.CreateShl(column, source.shift(op.getAxis())));
-    int64_t offset = int64_t{rows(layout.registers()(position))} * bytes;
-    ptx::Words words = ptx::load(ir, {scratch.addressOf(slot), offset, bytes, nullptr}, zero);
-    result.append(fromWords(emitter, words, type, 1));
+  if (isShuffled(op))
+    return emitPicks(emitter, op, [&](unsigned index) { return originOf(emitter, op, index); });
+  Origins origins(op);
+  std::vector<DenseScratch::Read> reads;
+  for (const RegisterGroup &group : rowVectors(op)) {
+    if (std::optional<RegisterGroup> vector = asOneVector(op, origins, group))
+      reads.push_back(readOf(emitter, op, origins, *vector));
+    else
+      for (unsigned index : group)
+        reads.push_back(readOf(emitter, op, origins, {index}));
   }
-  emitter.set(op, std::move(result));
+  DenseScratch scratch(emitter, op, op.getSource());
+  emitter.set(op, scratch.pass(scratch.writesOf(op.getSource()), reads));
 }
 
 } // namespace despina::gpu

@@ -1,4 +1,5 @@
 // Sends each op of the gpu dialect to the code that emits it.
+#include "gpu/emit/ConvertLayout.h"
 #include "gpu/emit/Dots.h"
 #include "gpu/emit/Padding.h"
 #include "gpu/emit/Pipelines.h"

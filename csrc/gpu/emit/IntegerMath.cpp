@@ -253,6 +253,17 @@ static CmpInst::Predicate predicateOf(arith::CmpIOp op) {
   return predicates[static_cast<size_t>(op.getPredicate())];
 }
 
+/// A constant bound often settles a mask for one register in every thread, as `iota(16) < 4` does.
+static Value *compareIntegers(IRBuilder<> &ir, CmpInst::Predicate predicate, Value *a, Value *b) {
+  if (auto *bound = dyn_cast<ConstantInt>(b)) {
+    KnownBits known = computeKnownBits(a, ir.GetInsertBlock()->getDataLayout());
+    if (std::optional<bool> outcome =
+            ICmpInst::compare(known, KnownBits::makeConstant(bound->getValue()), predicate))
+      return ir.getInt1(*outcome);
+  }
+  return ir.CreateICmp(predicate, a, b);
+}
+
 Registers emitIntegerMath(Emitter &emitter, mlir::Operation *op) {
   IRBuilder<> &ir = emitter.ir;
   auto each = [&](auto compute) { return mapRegisters(emitter, op, compute); };
@@ -261,7 +272,7 @@ Registers emitIntegerMath(Emitter &emitter, mlir::Operation *op) {
   if (Intrinsic::ID intrinsic = intrinsicOf(op))
     return each([&](Operands x) { return ir.CreateBinaryIntrinsic(intrinsic, x[0], x[1]); });
   if (auto compare = dyn_cast<arith::CmpIOp>(op))
-    return each([&](Operands x) { return ir.CreateICmp(predicateOf(compare), x[0], x[1]); });
+    return each([&](Operands x) { return compareIntegers(ir, predicateOf(compare), x[0], x[1]); });
   if (auto offset = dyn_cast<tile::OffsetOp>(op))
     return emitOffset(emitter, offset);
   if (isa<tile::MultiplyHighOp>(op))

@@ -1,6 +1,7 @@
 // tile.reduce: within each thread, then across lanes, then across warps through shared memory.
 #include "gpu/emit/Combiner.h"
 #include "gpu/emit/TileOps.h"
+#include "gpu/ir/Scratch.h"
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -72,7 +73,14 @@ public:
     Tuples totals = withinThread();
     uint32_t warps = inputsWithin(source.warps(), axisMask);
     acrossLanes(totals, inputsWithin(source.lanes(), axisMask), /*forAllLanes=*/!warps);
-    setTuples(emitter, op.getResults(), warps ? acrossWarps(totals, warps) : totals);
+    size_t perPiece = totals.size() / reductionPieces(op);
+    for (size_t first = 0; warps && first < totals.size(); first += perPiece) {
+      if (first)
+        emitter.barrier();
+      Tuples piece(ArrayRef(totals).slice(first, perPiece));
+      copy(acrossWarps(piece, warps), totals.begin() + first);
+    }
+    setTuples(emitter, op.getResults(), totals);
   }
 
 private:
@@ -94,10 +102,15 @@ private:
     // Fusing would round one lane's product but not its partner's, and copies would then differ.
     bool commutes = combine.commutes();
     SaveAndRestore unfused(emitter.mayFuse, emitter.mayFuse && !commutes);
-    for (uint32_t bit = 1; bit < WarpSize; bit *= 2)
-      if (lanes & bit)
-        for (Tuple &total : totals)
-          total = combine(total, combine.shuffleXor(total, bit));
+    for (uint32_t bit = 1; bit < WarpSize; bit *= 2) {
+      if (!(lanes & bit))
+        continue;
+      Value *reachesFirstLane = emitter.threadLacks(lanes & (2 * bit - 1));
+      for (Tuple &total : totals) {
+        Tuple partner = combine.shuffleXor(total, bit);
+        total = combine.ifUsed(reachesFirstLane, [&] { return combine(total, partner); }, total);
+      }
+    }
     if (commutes || !forAllLanes || !lanes)
       return;
     // Only the first lane has always had its own value on the left, so it decides.
@@ -125,7 +138,7 @@ private:
     auto takeBit = [&] { return 1U << used++; };
     LinearMap registers, partial;
     LinearMap::Basis threads(result.threads().bits());
-    while (used < VectorBits && registers.bits() < result.registers().bits())
+    while (used < VectorBits && registers.size() < partials.size())
       registers.append(takeBit());
     while (used < VectorBits && partial.bits() < ownBits)
       partial.append(takeBit());
@@ -134,7 +147,7 @@ private:
       threads[bit] = kept[bit] ? takeBit() : 0;
     while (partial.bits() < partialBits)
       partial.append(takeBit());
-    while (registers.bits() < result.registers().bits())
+    while (registers.size() < partials.size())
       registers.append(takeBit());
 
     ScratchArrays scratch(emitter, op);

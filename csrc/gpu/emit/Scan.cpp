@@ -4,6 +4,9 @@
 // precedes that total, and hands it back down. Bits held by registers cost nothing but the
 // combiner, and a bit held by lanes costs one shuffle. At the first bit held by warps, the totals
 // go to shared memory, where they are scanned in a layout that keeps the axis within a warp.
+//
+// The first item has no prefix, and the last item's total is part of none. Only a combiner that may
+// speculate runs on either.
 #include "gpu/emit/Combiner.h"
 #include "gpu/emit/TileOps.h"
 #include "gpu/ir/Scratch.h"
@@ -48,11 +51,25 @@ public:
 
 private:
   Tuple extend(const Tuple &prefix, Value *exists, const Tuple &item) {
-    return exists == ir.getFalse() ? item : combine.select(exists, combine(prefix, item), item);
+    return combine.where(exists, [&] { return combine(prefix, item); }, item);
   }
 
-  Tuple prepend(const Tuple &item, const Tuple &prefix, Value *exists) {
-    return exists == ir.getFalse() ? item : combine.select(exists, combine(item, prefix), item);
+  /// Puts `item` before `prefix`, where `applies`.
+  Tuple prepend(Value *applies, const Tuple &item, const Tuple &prefix, Value *exists) {
+    auto join = [&] { return combine.where(exists, [&] { return combine(item, prefix); }, item); };
+    return combine.where(applies, join, prefix);
+  }
+
+  /// Whether another item follows this one along the axis, and so needs its value.
+  Value *isFollowed(const Items &items, unsigned index) {
+    uint32_t last = op.getReverse() ? 0 : items.axis;
+    uint32_t ofThreads = items.axis & items.layout.threads().outputMask();
+    if (combine.maySpeculate() || (items.registers(index) & items.axis) != (last & ~ofThreads))
+      return ir.getTrue();
+    if (!ofThreads)
+      return ir.getFalse();
+    Value *own = ir.CreateAnd(emitter.apply(items.layout.threads(), emitter.thread()), ofThreads);
+    return ir.CreateICmpNE(own, ir.getInt32(last & ofThreads));
   }
 
   /// What leaves a value as it is when combined with it, if that is known.
@@ -75,13 +92,9 @@ private:
     return acrossWarps(items);
   }
 
-  static unsigned positionOf(const LinearMap &map, uint32_t image) {
-    return find(map.images(), image) - map.images().begin();
-  }
-
   Prefixes acrossRegisters(const Items &items, uint32_t lowest) {
     // Register images ascend, so neighbouring bits of the axis are neighbours in an item's index.
-    unsigned shift = positionOf(items.registers, lowest);
+    unsigned shift = items.registers.positionOf(lowest);
     Items joined{{}, {}, items.layout, items.axis};
     unsigned length = 1;
     for (uint32_t bit = lowest; bit & items.axis && items.registers.contains(bit); bit *= 2) {
@@ -96,9 +109,12 @@ private:
       return (run - low) * length | (op.getReverse() ? length - 1 - step : step) << shift | low;
     };
 
-    for (unsigned run = 0; run < joined.registers.size(); ++run)
-      joined.values.push_back(combine.fold(map_to_vector(
-          seq(length), [&](unsigned step) { return items.values[indexOf(run, step)]; })));
+    for (unsigned run = 0; run < joined.registers.size(); ++run) {
+      auto steps = map_to_vector(seq(length),
+                                 [&](unsigned step) { return items.values[indexOf(run, step)]; });
+      joined.values.push_back(combine.ifUsed(
+          isFollowed(joined, run), [&] { return combine.fold(steps); }, steps.front()));
+    }
     Prefixes outer = prefixesOf(joined);
 
     Prefixes prefixes{Tuples(items.values.size()), Registers(items.values.size())};
@@ -107,7 +123,8 @@ private:
         unsigned index = indexOf(run, step);
         prefixes.values[index] = prefix;
         prefixes.exist[index] = exists;
-        prefix = extend(prefix, exists, items.values[index]);
+        if (step + 1 < length)
+          prefix = extend(prefix, exists, items.values[index]);
         exists = ir.getTrue();
       }
     }
@@ -129,16 +146,18 @@ private:
     Prefixes inner = nothingBefore(items.values);
     for (uint32_t bit = lowest; bit & items.axis && lanes.contains(bit); bit *= 2) {
       joined.axis &= ~bit;
-      uint32_t lane = 1U << positionOf(lanes, bit);
+      uint32_t lane = 1U << lanes.positionOf(bit);
       Value *isClear = emitter.threadLacks(lane);
       Value *isSecond = op.getReverse() ? isClear : ir.CreateNot(isClear);
-      for (auto [total, prefix, exists] : zip_equal(joined.values, inner.values, inner.exist)) {
+      for (unsigned index = 0; index < joined.values.size(); ++index) {
+        Tuple &total = joined.values[index];
         Tuple partner = combine.shuffleXor(total, lane);
-        prefix = combine.select(isSecond, prepend(partner, prefix, exists), prefix);
-        exists = either(isSecond, exists);
+        inner.values[index] = prepend(isSecond, partner, inner.values[index], inner.exist[index]);
+        inner.exist[index] = either(isSecond, inner.exist[index]);
         Tuple first = combine.commutes() ? total : combine.select(isSecond, partner, total);
         Tuple second = combine.commutes() ? partner : combine.select(isSecond, total, partner);
-        total = combine(first, second);
+        total = combine.ifUsed(
+            isFollowed(joined, index), [&] { return combine(first, second); }, total);
       }
     }
     if (!joined.axis)
@@ -147,7 +166,7 @@ private:
     Prefixes outer = prefixesOf(joined);
     for (auto [prefix, exists, before, anyBefore] :
          zip_equal(inner.values, inner.exist, outer.values, outer.exist)) {
-      prefix = combine.select(anyBefore, prepend(before, prefix, exists), prefix);
+      prefix = prepend(anyBefore, before, prefix, exists);
       exists = either(exists, anyBefore);
     }
     return inner;
@@ -182,8 +201,14 @@ private:
     Value *takesPart =
         copies ? ir.CreateIsNull(ir.CreateAnd(emitter.warp(), copies)) : ir.getTrue();
     emitter.emitIf(takesPart, [&] {
-      Value *isOwner = emitter.threadLacks(layout.lanes().ignoredMask());
+      // Lanes that hold copies read zeros, which only a combiner that may speculate can be given.
+      uint32_t copyLanes = layout.lanes().ignoredMask();
+      Value *isOwner = emitter.threadLacks(copyLanes);
       Tuples totals = scratch.load(Slots::of(layout), isOwner);
+      if (copyLanes && !combine.maySpeculate())
+        for (Tuple &total : totals)
+          for (Value *&value : total)
+            value = emitter.shuffle(value, ir.CreateAnd(emitter.lane(), ~copyLanes));
       scratch.store(prefixesOf({totals, layout.registers(), layout, axis}).values,
                     Slots::of(layout), isOwner);
     });

@@ -41,10 +41,9 @@ void emit(Emitter &emitter, tile::SplatOp op) {
 
 void emitRearrange(Emitter &emitter, mlir::Operation *op) {
   if (renumbers(op)) {
-    DenseScratch scratch(emitter, op);
-    scratch.store(op->getOperand(0));
-    emitter.barrier();
-    return scratch.load(op->getResult(0));
+    DenseScratch scratch(emitter, op, op->getResult(0));
+    return emitter.set(op->getResult(0), scratch.pass(scratch.writesOf(op->getOperand(0)),
+                                                      scratch.readsOf(op->getResult(0))));
   }
   const Layout &from = layoutOf(op->getOperand(0));
   const Layout &to = layoutOf(op->getResult(0));

@@ -1,7 +1,5 @@
 #include "gpu/emit/SharedTile.h"
 
-#include "gpu/ir/SharedUse.h"
-#include "gpu/layout/Padding.h"
 #include "gpu/layout/Transfer.h"
 
 namespace despina::gpu {
@@ -29,6 +27,24 @@ SharedTile SharedTile::part(const LinearMap &elements, llvm::Value *first) const
   part.displacement = emitter.apply(toBytes(outside), first);
   part.displacedBits = toBytes(outside).outputMask();
   return part;
+}
+
+SharedTile SharedTile::skewed(uint32_t skew) const {
+  SharedTile skewed = *this;
+  if (skew) {
+    skewed.displacedBits = offsets(skew) * tile::elementBytes(element);
+    skewed.displacement = emitter.ir.getInt32(skewed.displacedBits);
+  }
+  return skewed;
+}
+
+SharedTile SharedTile::ofOwnWarp(const LinearMap &areas) const {
+  SharedTile own = *this;
+  own.belongsToWarp = true;
+  if (areas.outputMask())
+    own.base = emitter.ir.CreateAdd(
+        base, emitter.apply(areas, emitter.ir.CreateLShr(emitter.thread(), LaneBits)));
+  return own;
 }
 
 SharedTile::Addresses::Addresses(const SharedTile &tile, const LinearMap &threads)
@@ -63,7 +79,9 @@ static void forEachInstruction(const Layout &layout, const Transfer &transfer,
 }
 
 Registers SharedTile::load(const Layout &layout, IsIdle isIdle) {
-  Transfer transfer = planTransfer(layout, offsets, tile::elementBytes(element), true);
+  // A matrix's row is read whole, so nothing may displace the elements within it.
+  bool useMatrices = displacedBits % VectorBytes == 0;
+  Transfer transfer = planTransfer(layout, offsets, tile::elementBytes(element), useMatrices);
   unsigned bytes = transfer.elements.size() * tile::elementBytes(element);
   Addresses addresses(*this, transfer.addressed.joined(layout.warps()));
   Registers loaded(layout.numRegisters());
@@ -82,11 +100,12 @@ Registers SharedTile::load(const Layout &layout, IsIdle isIdle) {
 }
 
 void SharedTile::store(const Layout &layout, llvm::ArrayRef<llvm::Value *> values, IsIdle isIdle) {
-  bool useMatrices = emitter.options.target.hasSm90Instructions() && !layout.hasCopies();
+  uint32_t copies = (belongsToWarp ? layout.lanes() : layout.threads()).ignoredMask();
+  bool useMatrices = emitter.options.target.hasSm90Instructions() && !copies;
   Transfer transfer = planTransfer(layout, offsets, tile::elementBytes(element), useMatrices);
   unsigned bytes = transfer.elements.size() * tile::elementBytes(element);
   Addresses addresses(*this, transfer.addressed.joined(layout.warps()));
-  llvm::Value *owner = layout.hasCopies() ? emitter.isOwner(layout) : nullptr;
+  llvm::Value *owner = copies ? emitter.threadLacks(copies) : nullptr;
   forEachInstruction(
       layout, transfer, isIdle, [&](uint32_t first, llvm::ArrayRef<unsigned> registers) {
         Registers words = emitter.pack(
@@ -97,39 +116,6 @@ void SharedTile::store(const Layout &layout, llvm::ArrayRef<llvm::Value *> value
           ptx::storeMatrices(emitter.ir, addresses.of(first), words,
                              transfer.kind == Transfer::Kind::TransposedMatrix);
       });
-}
-
-void emitConvertLayout(Emitter &emitter, ConvertLayoutOp op) {
-  const Layout &from = layoutOf(op.getSource()), &to = layoutOf(op);
-  Exchange exchange = exchangeFor(op, emitter.options.target);
-  SharedTile scratch(emitter, emitter.sharedAddress(op), exchange.offsets,
-                     op.getType().getElementType());
-  bool withinWarps = staysWithinWarps(from, to);
-  auto wait = [&] { withinWarps ? ptx::syncWarp(emitter.ir) : emitter.barrier(); };
-
-  Axes axes = axesOf(op);
-  Registers source = emitter.get(op.getSource()), result(to.numRegisters());
-  for (uint32_t piece = 0; piece < exchange.pieces.size(); ++piece) {
-    auto element = [&](const Layout &layout, unsigned index) {
-      return exchange.pieces(piece) | exchange.piece(layout.registers()(index));
-    };
-    auto isIdleInPiece = [&](uint32_t at) {
-      return isIdle(axes, exchange.pieces(piece) | exchange.piece(at));
-    };
-    if (isIdleInPiece(0))
-      continue;
-    Registers outgoing;
-    for (unsigned index = 0; index < exchange.from.numRegisters(); ++index)
-      outgoing.push_back(source[from.registerOf(element(exchange.from, index))]);
-    // A warp's own reads, of the previous piece or the previous iteration, must be over.
-    if (piece > 0 || withinWarps)
-      wait();
-    scratch.store(exchange.from, outgoing, isIdleInPiece);
-    wait();
-    for (auto [index, value] : llvm::enumerate(scratch.load(exchange.to, isIdleInPiece)))
-      result[to.registerOf(element(exchange.to, index))] = value;
-  }
-  emitter.set(op, result);
 }
 
 } // namespace despina::gpu

@@ -15,11 +15,16 @@ public:
 
   /// The part of this tile whose elements are `first ^ elements(i)`; `first` is an `i32`.
   SharedTile part(const LinearMap &elements, llvm::Value *first) const;
+  /// The tile whose element `i` is this one's `i ^ skew`, for a reader whose threads take its bits.
+  SharedTile skewed(uint32_t skew) const;
+  /// The copy that this thread's warp has to itself, `areas(warp)` bytes further on.
+  SharedTile ofOwnWarp(const LinearMap &areas) const;
 
   /// Says which elements need not move. The registers that are not loaded are null.
   using IsIdle = llvm::function_ref<bool(uint32_t element)>;
   Registers load(const Layout &layout, IsIdle isIdle = nullptr);
-  /// Of the threads that hold copies, only the first writes.
+  /// Of the threads that hold copies, only the first writes: the first of each warp, if warps
+  /// have their own copies.
   void store(const Layout &layout, llvm::ArrayRef<llvm::Value *> registers,
              IsIdle isIdle = nullptr);
 
@@ -47,8 +52,7 @@ private:
   /// A run-time byte offset that is XORed into every other, and the bits that it may set.
   llvm::Value *displacement = nullptr;
   uint32_t displacedBits = 0;
+  bool belongsToWarp = false;
 };
-
-void emitConvertLayout(Emitter &emitter, ConvertLayoutOp op);
 
 } // namespace despina::gpu

@@ -1,8 +1,10 @@
-// tile.slice: by picking registers or, failing that, through scratch the size of the result.
+// tile.slice: by picking registers, by shuffles or through scratch the size of the result.
 #include "gpu/emit/Accesses.h"
 #include "gpu/emit/DenseScratch.h"
 #include "gpu/emit/Padding.h"
+#include "gpu/emit/Picking.h"
 #include "gpu/emit/TileOps.h"
+#include "gpu/ir/SharedUse.h"
 #include "gpu/ir/Slicing.h"
 #include "gpu/layout/Vectors.h"
 
@@ -34,21 +36,23 @@ public:
       : emitter(emitter), op(op), from(axesOf(op.getSource())), to(axesOf(op)),
         layout(layoutOf(op.getSource())), passed(bitsPassedBy(op)) {}
 
-  void write(DenseScratch &scratch) {
+  std::vector<DenseScratch::Write> writes() {
+    std::vector<DenseScratch::Write> writes;
     unsigned bytes = tile::elementBytes(op.getType());
     for (const RegisterGroup &group : groupRegisters(layout, from, vector(bytes))) {
       uint32_t first = layout.registers()(group[0]);
       if (!all_of(seq(from.rank()), [&](unsigned axis) { return maySelect(first, axis); }))
         continue;
-      Registers at;
+      Coordinates at;
       Value *selected = emitter.isOwner(layout);
       for (unsigned axis = 0; axis < from.rank(); ++axis) {
         auto [index, exists] = indexInResult(first, axis);
         at.push_back(index);
         selected = emitter.both(selected, exists);
       }
-      scratch.store(to, at, pick(emitter.get(op.getSource()), group), selected);
+      writes.push_back({{to, at, selected}, pick(emitter.get(op.getSource()), group)});
     }
+    return writes;
   }
 
 private:
@@ -71,7 +75,7 @@ private:
            (least - start) % std::gcd(step, varying & -varying) == 0;
   }
 
-  std::pair<Value *, Value *> indexInResult(uint32_t element, unsigned axis) {
+  std::pair<Coordinate, Value *> indexInResult(uint32_t element, unsigned axis) {
     IRBuilder<> &ir = emitter.ir;
     int64_t step = op.getSteps()[axis];
     Value *own = threadCoordinate(emitter, op.getSource(), axis);
@@ -80,7 +84,14 @@ private:
     Value *distance = step > 0 ? ir.CreateSub(own, start) : ir.CreateSub(start, own);
     Value *stride = ir.getInt32(std::abs(step)), *index = ir.CreateUDiv(distance, stride);
     Value *exists = ir.CreateICmpULT(index, ir.getInt32(to.length(axis)));
-    return {index, ir.CreateAnd(exists, ir.CreateIsNull(ir.CreateURem(distance, stride)))};
+    auto bound = [&](uint32_t at) {
+      return std::clamp<int64_t>((from.coordinate(at, axis) - op.getStarts()[axis]) / step, 0,
+                                 to.length(axis) - 1);
+    };
+    auto [least, most] =
+        std::minmax({bound(element), bound(element | layout.threads().outputMask())});
+    return {{index, least, most},
+            ir.CreateAnd(exists, ir.CreateIsNull(ir.CreateURem(distance, stride)))};
   }
 
   Emitter &emitter;
@@ -92,13 +103,22 @@ private:
 
 } // namespace
 
+static Coordinates originOf(Emitter &emitter, tile::SliceOp op, unsigned index) {
+  IRBuilder<> &ir = emitter.ir;
+  Coordinates at = coordinatesOf(emitter, op, index);
+  for (auto [each, start, step] : zip_equal(at, op.getStarts(), op.getSteps()))
+    each.value =
+        ir.CreateAdd(ir.CreateMul(each.value, ir.getInt32(uint32_t(step))), ir.getInt32(start));
+  return at;
+}
+
 void emit(Emitter &emitter, tile::SliceOp op) {
   if (staysInRegisters(op))
     return emitter.set(op, pickRegisters(emitter, op));
-  DenseScratch scratch(emitter, op);
-  SliceWriter(emitter, op).write(scratch);
-  emitter.barrier();
-  scratch.load(op);
+  if (isShuffled(op))
+    return emitPicks(emitter, op, [&](unsigned index) { return originOf(emitter, op, index); });
+  DenseScratch scratch(emitter, op, op);
+  emitter.set(op, scratch.pass(SliceWriter(emitter, op).writes(), scratch.readsOf(op)));
 }
 
 } // namespace despina::gpu

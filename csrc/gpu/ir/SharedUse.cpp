@@ -24,6 +24,8 @@ SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned numWar
   }
   if (auto signals = mlir::dyn_cast<SignalsOp>(op))
     return {signals.getType().getStages() * SignalBytes, SignalBytes};
+  if (isShuffled(op))
+    return {};
   if (auto convert = mlir::dyn_cast<ConvertLayoutOp>(op))
     return {exchangeFor(convert, target).bytes, AllBanksBytes};
   return {scratchBytes(op, numWarps), VectorBytes};

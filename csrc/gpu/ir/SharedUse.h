@@ -15,6 +15,10 @@ struct SharedUse {
 /// A ring, a set of signals, or scratch.
 SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned numWarps);
 
+/// On a conversion, gather or slice: it moves elements by shuffles, and has no scratch.
+inline constexpr llvm::StringLiteral ShuffledAttr = "gpu.shuffled";
+inline bool isShuffled(mlir::Operation *op) { return op->hasAttr(ShuffledAttr); }
+
 Exchange exchangeFor(ConvertLayoutOp convert, const Target &target);
 
 /// From the start of one stage to the next. TMA writes only at multiples of 128 bytes.

@@ -44,4 +44,30 @@ Layout MemoryPattern::layoutNear(const Layout &other) const {
   return {order.bits(), lanes, other.warps()};
 }
 
+Layout MemoryPattern::layoutAlong(uint32_t axis, unsigned numWarps, uint32_t length,
+                                  bool consecutive) const {
+  unsigned vectorBits = llvm::Log2_32(length);
+  unsigned lineBits = std::min(llvm::Log2_32(CacheLineBytes / elementBytes), vectorBits + LaneBits);
+  LinearMap lanes(order.images().slice(vectorBits, lineBits - vectorBits));
+  LinearMap::Basis others, along;
+  for (uint32_t bit : order.images().drop_front(lineBits))
+    (bit & axis ? along : others).push_back(bit);
+
+  auto take = [](LinearMap::Basis &taken, unsigned count, LinearMap::Basis &from, bool highest) {
+    while (taken.size() < count && !from.empty()) {
+      uint32_t *next = highest ? &from.back() : from.begin();
+      taken.push_back(*next);
+      from.erase(next);
+    }
+  };
+  LinearMap::Basis warps, rest;
+  take(warps, llvm::Log2_32(numWarps), others, true);
+  take(warps, llvm::Log2_32(numWarps), along, true);
+  take(rest, LaneBits - lanes.bits(), others, false);
+  take(rest, LaneBits - lanes.bits(), along, consecutive);
+  llvm::sort(warps);
+  llvm::sort(rest);
+  return {order.bits(), lanes.joined(LinearMap(rest)), LinearMap(warps)};
+}
+
 } // namespace despina::gpu

@@ -23,6 +23,12 @@ struct MemoryPattern {
   /// A good layout that is cheap to convert to or from `other`: if it can, one that leaves each
   /// element in its warp.
   Layout layoutNear(const Layout &other) const;
+
+  /// A layout whose warps still cover whole cache lines, in vectors of `length`, and whose threads
+  /// take as few bits of `axis` as that allows. Warps take them only if there are no others. They
+  /// are the highest if each thread is to hold `consecutive` elements of the axis, and else the
+  /// lowest. Requires that `bestLayout` has no copies, and vectors at least that long.
+  Layout layoutAlong(uint32_t axis, unsigned numWarps, uint32_t length, bool consecutive) const;
 };
 
 } // namespace despina::gpu

@@ -60,6 +60,8 @@ public:
   /// The input bits whose image is zero.
   uint32_t ignoredMask() const;
   bool contains(uint32_t image) const { return llvm::is_contained(basis, image); }
+  /// The first input bit that has this image.
+  unsigned positionOf(uint32_t image) const { return llvm::find(basis, image) - basis.begin(); }
 
   bool operator==(const LinearMap &) const = default;
 

@@ -7,11 +7,13 @@
 // Requires: dots lowered; accesses annotated.
 // Ensures:  what VerifyLayouts checks.
 #include "gpu/ir/Rearranging.h"
+#include "gpu/ir/Scratch.h"
 #include "gpu/ir/Slicing.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/LayoutChoice.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
+#include "tile/analysis/Divergence.h"
 
 using namespace mlir;
 
@@ -26,7 +28,7 @@ bool isStaged(Value value) {
 
 class Assignment {
 public:
-  Assignment(func::FuncOp kernel, unsigned numWarps) : choice(kernel, numWarps) {}
+  explicit Assignment(const LayoutChoice &choice) : choice(choice) {}
 
   void apply(Operation *op) {
     if (op->getNumResults() == 1 && isRecomputed(op->getResult(0)))
@@ -101,6 +103,9 @@ private:
     };
     if (isTileAccess(op) || isa<AsyncCopyOp>(op)) {
       all(choice.ofAccess(op), choice.ofAccess(op));
+    } else if (auto scan = dyn_cast<tile::ScanOp>(op)) {
+      Layout layout = layoutForScan(scan, choice.of(op->getResult(0)));
+      all(layout, layout);
     } else if (isPositionwise(op)) {
       Layout layout = choice.of(op->getResult(0));
       all(layout, layout);
@@ -153,7 +158,7 @@ private:
     return naturalLayout(op->getOperand(0));
   }
 
-  LayoutChoice choice;
+  const LayoutChoice &choice;
   DenseMap<std::pair<Value, Type>, Value> copies;
 };
 
@@ -162,7 +167,13 @@ private:
 void assignLayouts(func::FuncOp kernel, Context &context) {
   SmallVector<Operation *> ops;
   kernel.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
-  Assignment assignment(kernel, context.options.numWarps);
+  // A kernel that speaks of threads may count on which of them holds an element.
+  LayoutChoice choice(kernel, context.options.numWarps,
+                      context.allows(fastpath::CombinedAxes) && !tile::speaksOfThreads(kernel));
+  for (Operation *op : choice.servedOps())
+    context.remark(op, fastpath::CombinedAxes,
+                   "its tile is laid out to keep the axis in few threads");
+  Assignment assignment(choice);
   for (Operation *op : ops)
     assignment.apply(op);
   eraseDeadCode(kernel);

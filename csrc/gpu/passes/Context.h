@@ -35,18 +35,24 @@ inline constexpr std::string_view PredicateLoads = "predicate-loads";
 inline constexpr std::string_view Warps = "warps";
 inline constexpr std::string_view Stages = "stages";
 inline constexpr std::string_view EarlyLoads = "early-loads";
+inline constexpr std::string_view Shuffles = "shuffles";
+inline constexpr std::string_view CombinedAxes = "combined-axes";
+inline constexpr std::string_view SplitDots = "split-dots";
+inline constexpr std::string_view Comparisons = "comparisons";
 
 inline constexpr std::array All{
-    Wgmma,          Mma,    Pipeline,   Prefetch,  PinLoads, AsyncWgmma,     Tma,
-    ProducerCopies, Raise,  Persist,    Hoist,     PingPong, PartialVectors, Scout,
-    Unroll,         Guards, SingleTrip, Ownership, Repeats,  NarrowFloats,   TransposeDots,
-    PredicateLoads, Warps,  Stages,     EarlyLoads};
+    Wgmma,          Mma,    Pipeline,   Prefetch,   PinLoads, AsyncWgmma,     Tma,
+    ProducerCopies, Raise,  Persist,    Hoist,      PingPong, PartialVectors, Scout,
+    Unroll,         Guards, SingleTrip, Ownership,  Repeats,  NarrowFloats,   TransposeDots,
+    PredicateLoads, Warps,  Stages,     EarlyLoads, Shuffles, CombinedAxes,   SplitDots,
+    Comparisons};
 } // namespace fastpath
 
 /// What a kernel has had to give up to fit in shared memory.
 struct Frugality {
   unsigned stageLimit = ~0U;
   bool mayPersist = true;
+  bool maySplitDots = true;
 };
 
 inline int knob(const char *name, int usual) { // EXPERIMENT

@@ -1,5 +1,6 @@
 #include "gpu/passes/DivergentCode.h"
 
+#include "gpu/ir/SharedUse.h"
 #include "gpu/passes/Rewriting.h"
 
 using namespace mlir;
@@ -38,8 +39,8 @@ void loadInEachThread(tile::LoadOp load) {
   load.erase();
 }
 
-/// Whether it passes values between warps, through shared memory.
-bool needsAllThreads(Operation *op) { return op->hasAttr(OffsetAttr); }
+/// Whether it passes values between threads, through shared memory or by shuffles.
+bool needsAllThreads(Operation *op) { return op->hasAttr(OffsetAttr) || isShuffled(op); }
 
 void requireOwnWork(Operation *op) {
   bool sharesResult = isa<tile::AtomicOp, tile::CompareExchangeOp>(op) && !op->use_empty() &&

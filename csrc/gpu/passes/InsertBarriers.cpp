@@ -222,8 +222,7 @@ private:
     if (!op->hasAttr(OffsetAttr))
       return false;
     auto convert = dyn_cast<ConvertLayoutOp>(op);
-    bool withinWarps =
-        convert && staysWithinWarps(layoutOf(convert.getSource()), layoutOf(convert));
+    bool withinWarps = convert && exchangeFor(convert, context.target).withinWarps;
     accesses.push_back(areaOf(op, true, withinWarps ? op : nullptr));
     return !withinWarps;
   }

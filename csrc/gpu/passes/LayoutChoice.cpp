@@ -2,6 +2,7 @@
 
 #include "gpu/ir/Rearranging.h"
 #include "gpu/ir/Slicing.h"
+#include "gpu/passes/CombinedAxes.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/Rewriting.h"
 
@@ -105,7 +106,8 @@ static std::optional<Layout> layoutForSlices(Value tile, const MemoryPattern &pa
   return layout;
 }
 
-LayoutChoice::LayoutChoice(func::FuncOp kernel, unsigned numWarps) : numWarps(numWarps) {
+LayoutChoice::LayoutChoice(func::FuncOp kernel, unsigned numWarps, bool servesCombining)
+    : numWarps(numWarps), servesCombining(servesCombining) {
   std::multimap<double, Operation *, std::greater<>> anchors;
   SmallVector<Value> tiles;
   auto tie = [&](Value first, Value second) {
@@ -181,14 +183,29 @@ void LayoutChoice::anchorAccess(Operation *access) {
   } else if (const Layout *data =
                  find(isa<tile::LoadOp>(access) ? access->getResult(0) : access->getOperand(1))) {
     layout = pattern.suits(*data) ? *data : pattern.layoutNear(*data);
-  } else if (isa<tile::LoadOp>(access)) {
-    layout = layoutForSlices(access->getResult(0), pattern, numWarps).value_or(layout);
+  } else if (isa<tile::LoadOp, tile::StoreOp>(access)) {
+    layout = freeLayout(access, pattern).value_or(layout);
   }
   accesses[access] = layout;
   for (Value value : llvm::concat<Value>(SmallVector<Value>(access->getOperands()),
                                          SmallVector<Value>(access->getResults())))
     offer(value, layout);
   spread();
+}
+
+/// An access that nothing binds yet may suit what is done with its tile.
+std::optional<Layout> LayoutChoice::freeLayout(Operation *access, const MemoryPattern &pattern) {
+  bool loads = isa<tile::LoadOp>(access);
+  Value tile = loads ? access->getResult(0) : access->getOperand(1);
+  if (std::optional<Layout> sliced =
+          loads ? layoutForSlices(tile, pattern, numWarps) : std::nullopt)
+    return sliced;
+  std::optional<CombiningLayout> combining =
+      servesCombining ? layoutForCombining(tile, pattern, numWarps) : std::nullopt;
+  if (!combining)
+    return std::nullopt;
+  served.push_back(combining->served);
+  return combining->layout;
 }
 
 Layout LayoutChoice::plainLayout(Value value) const {
@@ -233,6 +250,12 @@ void LayoutChoice::spread() {
   }
 }
 
+/// A gather or slice that keeps its shape, as a flip does, moves least if it keeps its layout too.
+static bool permutesElements(Operation *op) {
+  return isa<tile::GatherOp, tile::SliceOp>(op) &&
+         tileTypeOf(op->getOperand(0)).getShape() == tileTypeOf(op->getResult(0)).getShape();
+}
+
 // Layouts spread from a tile to a smaller one, never to a larger: the smaller says too little.
 void LayoutChoice::spreadThroughOp(Operation *op, Value from, const Layout &layout) {
   bool forward = from.getDefiningOp() != op;
@@ -240,7 +263,7 @@ void LayoutChoice::spreadThroughOp(Operation *op, Value from, const Layout &layo
     for (Value value : values)
       offer(value, offered);
   };
-  if (isPositionwise(op)) {
+  if (isPositionwise(op) || permutesElements(op)) {
     offerAll(op->getOperands(), layout);
     offerAll(op->getResults(), layout);
   } else if (isRearrangement(op)) {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "gpu/ir/Gpu.h"
+#include "gpu/layout/Coalescing.h"
 
 #include <deque>
 
@@ -29,18 +30,22 @@ Layout reducedLayout(tile::ReduceOp reduce, const Layout &source);
 
 class LayoutChoice {
 public:
-  LayoutChoice(mlir::func::FuncOp kernel, unsigned numWarps);
+  /// `servesCombining` lets accesses choose as CombinedAxes.h describes.
+  LayoutChoice(mlir::func::FuncOp kernel, unsigned numWarps, bool servesCombining);
 
   bool isFlexible(mlir::Value value) const { return flexible.contains(value); }
   /// The chosen layout; for a flexible tile, a plain one.
   Layout of(mlir::Value value) const;
   /// The layout in which an access, or an asynchronous copy, touches memory.
   const Layout &ofAccess(mlir::Operation *access) const { return accesses.at(access); }
+  /// The reductions and scans that an access has chosen its layout for.
+  llvm::ArrayRef<mlir::Operation *> servedOps() const { return served; }
 
 private:
   void findFlexible(mlir::Operation *op);
   void anchorDots(mlir::func::FuncOp kernel);
   void anchorAccess(mlir::Operation *access);
+  std::optional<Layout> freeLayout(mlir::Operation *access, const MemoryPattern &pattern);
   Layout plainLayout(mlir::Value value) const;
   const Layout *find(mlir::Value value) const;
 
@@ -50,6 +55,8 @@ private:
   void spreadThroughOp(mlir::Operation *op, mlir::Value from, const Layout &layout);
 
   unsigned numWarps;
+  bool servesCombining;
+  llvm::SmallVector<mlir::Operation *> served;
   llvm::DenseSet<mlir::Value> flexible;
   llvm::DenseMap<mlir::Value, Layout> chosen;
   llvm::DenseMap<mlir::Operation *, Layout> accesses;

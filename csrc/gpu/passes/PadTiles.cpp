@@ -12,6 +12,7 @@
 //
 // Requires: dots legalised; no layouts assigned.
 // Ensures:  no padding reaches a real element.
+#include "gpu/ir/Combiners.h"
 #include "gpu/ir/Rearranging.h"
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
@@ -106,13 +107,6 @@ TypedAttr identityOf(Block &combiner) {
       .Case([&](MaxSIOp) { return whole(APInt::getSignedMinValue(bits)); })
       .Case([&](MinSIOp) { return whole(APInt::getSignedMaxValue(bits)); })
       .Default(TypedAttr());
-}
-
-/// Whether running the combiner on arbitrary values can do no harm: no fault, and no endless loop.
-bool isHarmless(Block &combiner) {
-  return llvm::all_of(combiner, [](Operation &op) {
-    return !op.getNumRegions() && isMemoryEffectFree(&op) && !isa<tile::InlineAsmOp>(op);
-  });
 }
 
 /// Gives each side of the combiner a flag that says whether it is real. One that is not loses.

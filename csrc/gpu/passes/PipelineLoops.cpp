@@ -123,7 +123,21 @@ void pipeline(scf::ForOp loop, MutableArrayRef<StagedLoad> loads, unsigned stage
 
 } // namespace
 
+/// `flatten` asks that loads keep running ahead from one pass of an inner loop to the next. A
+/// producer does that for any nest, with no need to fuse the loops.
+static void answerFlatten(scf::ForOp loop, Context &context) {
+  if (!loop->hasAttr(tile::FlattenAttr) || !hasInnerLoop(loop) ||
+      loop->getParentOfType<SpecializeOp>())
+    return;
+  context.remark(
+      loop, fastpath::Pipeline,
+      holds<SignalWaitOp>(loop.getRegion())
+          ? "flatten: the producer's loads run ahead from one inner loop into the next"
+          : "flatten has no effect without a producer: each inner loop starts its loads afresh");
+}
+
 void pipelineLoops(func::FuncOp kernel, Context &context) {
+  kernel.walk([&](scf::ForOp loop) { answerFlatten(loop, context); });
   if (!context.allows(fastpath::Pipeline))
     return;
   SmallVector<scf::ForOp> loops;

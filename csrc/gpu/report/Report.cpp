@@ -111,9 +111,9 @@ struct Report::State {
         .Case([&](tile::StoreOp store) { addVector(store.getValue(), store.getValue()); })
         .Case([&](AsyncCopyOp copy) { addVector(copy.getDestination(), copy.getPointers()); })
         .Case([&](ConvertLayoutOp convert) {
-          entry["within_warps"] =
-              staysWithinWarps(layoutOf(convert.getSource()), layoutOf(convert));
-          entry["pieces"] = exchangeFor(convert, context.target).pieces.size();
+          Exchange exchange = exchangeFor(convert, context.target);
+          entry["within_warps"] = exchange.withinWarps;
+          entry["pieces"] = exchange.sent.size();
         });
     if (op->hasAttr(OffsetAttr))
       entry["shared_bytes"] = sharedUseOf(op, context.target, context.options.numWarps).bytes;

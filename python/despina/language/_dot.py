@@ -32,8 +32,10 @@ def dot(
 
     The result is `int32` for `int8`, `float64` for `float64`, and otherwise `float32`; `float16`
     and 8-bit floats may ask for `float16`. For `float32`, `input_precision="tf32"`, the default,
-    permits dropping the operands' low 13 bits, and `"ieee"` does not. `max_num_imprecise_acc`
-    limits how many products of 8-bit floats may be summed at reduced precision.
+    permits dropping the operands' low 13 bits, and `"ieee"` does not. On a GPU, `"tf32x3"` and
+    `"bf16x6"` come close to `"ieee"` on tensor cores, and `"bf16x3"` keeps about 16 bits.
+    `max_num_imprecise_acc` limits how many products of 8-bit floats may be summed at reduced
+    precision.
     """
     if input_precision is not None and allow_tf32 is not None:
         raise ValueError("tl.dot takes input_precision or allow_tf32, not both")

@@ -37,8 +37,10 @@ class static_range(_Bounds):
 class range(_Bounds):
     """Like `range`, with wishes about how the loop is compiled. None of them changes results.
 
-    `num_stages` is how many iterations' loads may be in flight, `flatten` asks to fuse the loop
-    with the one inside it, and `warp_specialize` for warps of their own to do the loading.
+    `num_stages` is how many iterations' loads may be in flight, and `warp_specialize` asks for
+    warps of their own to do the loading. Where there are such warps, their loads run ahead from one
+    pass of an inner loop into the next, with or without `flatten`. Loops are never fused, so
+    `flatten` only asks for a remark that says whether this happens.
     `loop_unroll_factor` repeats the body within a trip, on a GPU, unless the loop has a `tl.dot` or
     `num_stages`. The other options are accepted and ignored.
     """

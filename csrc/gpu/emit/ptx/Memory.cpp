@@ -3,6 +3,8 @@
 #include "gpu/emit/ptx/Inline.h"
 #include "gpu/emit/ptx/Version.h"
 
+#include <llvm/Analysis/ValueTracking.h>
+
 using namespace llvm;
 
 namespace despina::gpu::ptx {
@@ -76,7 +78,16 @@ struct Qualifiers {
 
 } // namespace
 
+/// ptxas keeps a load whose predicate is a constant false, and all the work that feeds and follows
+/// it.
+static bool isNeverMade(IRBuilder<> &ir, const Access &access) {
+  return access.enabled &&
+         computeKnownBits(access.enabled, ir.GetInsertBlock()->getDataLayout()).isZero();
+}
+
 Words load(IRBuilder<> &ir, const Access &access, const Words &otherwise, const CacheHints &hints) {
+  if (isNeverMade(ir, access))
+    return otherwise;
   Qualifiers qualifiers(ir, access, hints,
                         {CacheMode::CA, CacheMode::CG, CacheMode::CS, CacheMode::CV});
   Inline ptx(ir);
@@ -88,6 +99,8 @@ Words load(IRBuilder<> &ir, const Access &access, const Words &otherwise, const 
 }
 
 void store(IRBuilder<> &ir, const Access &access, const Words &words, const CacheHints &hints) {
+  if (isNeverMade(ir, access))
+    return;
   Qualifiers qualifiers(ir, access, hints,
                         {CacheMode::WB, CacheMode::CG, CacheMode::CS, CacheMode::WT});
   Inline ptx(ir);

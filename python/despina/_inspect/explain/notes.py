@@ -181,6 +181,8 @@ def _convert(op: Op, report: Report) -> Iterator[Note]:
     pieces = f" in {op.details['pieces']} pieces" if op.details["pieces"] > 1 else ""
     waits = "within each warp" if op.details["within_warps"] else "with barriers between warps"
     route = f"through {byte_size(_scratch(op))} of shared memory{pieces}, {waits}"
+    if not _scratch(op):
+        route = "in registers, within each warp"
     often = ", on every trip of its loop" if is_in_inner_loop(op, report) else ""
     yield Note("layout", f"{op.results[0]} changes layout {route}{often}")
 

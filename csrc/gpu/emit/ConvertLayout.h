@@ -1,0 +1,9 @@
+#pragma once
+
+#include "gpu/emit/Emitter.h"
+
+namespace despina::gpu {
+
+void emitConvertLayout(Emitter &emitter, ConvertLayoutOp op);
+
+} // namespace despina::gpu
