@@ -180,14 +180,15 @@ Binary build(const Compilation &compilation) {
   // The assemblers are asked for their versions while the first kernel is being compiled.
   static std::atomic<bool> hasAsked = false;
   const bool isForCard = compilation.target.backend == Backend::Cuda;
-  std::future<std::vector<Ptxas>> asking;
+  std::vector<std::future<CudaRelease>> answers;
   if (isForCard && !hasAsked.exchange(true))
-    asking = std::async([&] { return compilation.toolchain.rankedFor(compilation.target.chip); });
+    for (const Ptxas &program : compilation.toolchain.programs)
+      answers.push_back(std::async(&Ptxas::release, &program));
 
   Binary binary{generatePtx(compilation)};
   dumpKernel(compilation, binary.kernel);
-  if (asking.valid())
-    asking.wait();
+  for (const auto &answer : answers)
+    answer.wait();
   if (isForCard)
     binary.assembly = assemble(compilation, binary.kernel);
   dumpAssembly(compilation, binary.assembly);

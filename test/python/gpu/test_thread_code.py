@@ -213,3 +213,46 @@ def test_a_row_is_dealt_to_the_threads_in_order(device, count, each):
     out = zeros(count, device)
     owners[(1,)](out, count)
     assert out.tolist() == [index // each for index in range(count)]
+
+
+@despina.jit
+def product_and_shape(a, b, out, shape, K):
+    i, k = tl.arange(0, 128), tl.arange(0, 64)
+    total = tl.zeros((128, 128), tl.float32)
+    for start in range(0, K, 64):
+        left = tl.load(a + i[:, None] * K + start + k[None, :])
+        total = tl.dot(left, tl.load(b + (start + k[:, None]) * 128 + i[None, :]), total)
+    program = tl.program_id(0)
+    tl.store(out + program * 128 * 128 + i[:, None] * 128 + i[None, :], total)
+    tl.store(shape + program, special("ctaid.x") * 1000 + special("ntid.x"))
+
+
+@as_ptx
+def test_a_matmul_shows_no_added_warps_or_loop_over_programs(device):
+    a, b = (torch.randint(-2, 3, (128, 128)).half() for _ in "ab")
+    out, shape = torch.zeros(5, 128, 128, device=device), zeros(5, device)
+    product_and_shape[(5,)](a.to(device), b.to(device), out, shape, 128, num_warps=8)
+    assert torch.equal(out.cpu(), (a.float() @ b.float()).expand(5, 128, 128))
+    assert shape.tolist() == [256, 1256, 2256, 3256, 4256]
+
+
+@despina.jit
+def count_beside_a_product(a, out, count, K):
+    i = tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 64):
+        tile = tl.load(a + (start + i[:, None]) * 64 + i[None, :])
+        total = tl.dot(tile, tile, total)
+    if tl.inline_asm_elementwise("mov.u32 $0, $1;", "=r,r", [K], tl.int32, True, 1) > 0:
+        for _ in range(8):
+            tl.store(count, tl.load(count) + 1)
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+@as_ptx
+def test_a_producers_warps_take_no_part_in_a_vote(device):
+    a, out = torch.randint(-2, 3, (4, 64, 64)).half(), torch.zeros(64, 64, device=device)
+    count = zeros(1, device)
+    compiled = count_beside_a_product[(1,)](a.to(device), out, count, 256, num_warps=8)
+    assert compiled.recipe["threads"] > 256 and "bar.red" in compiled.asm["ptx"]
+    assert torch.equal(out.cpu(), (a.float() @ a.float()).sum(0)) and count.item() == 8

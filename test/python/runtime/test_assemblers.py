@@ -122,6 +122,16 @@ def compiled(kernel=double, target="sm_90", element="fp32", **constants):
     return despina.compile(ASTSource(kernel, signature, constants, aligned), target)
 
 
+def compiled_matmul():
+    signature = {name: str(MATMUL[name]).removesuffix(":16") for name in matmul.arg_names}
+    constants = {"bias": None, "TILE": 128}
+    aligned = [(index,) for index, name in enumerate(signature) if ":16" in str(MATMUL[name])]
+    attributes = dict.fromkeys(aligned, (("tt.divisibility", 16),))
+    signature |= dict.fromkeys(constants, "constexpr")
+    source = ASTSource(matmul, signature, constants, attributes)
+    return despina.compile(source, "sm_90", {"num_warps": 8})
+
+
 def header(kernel):
     return re.search(r"\.version (\S+)\s+\.target (\S+)", kernel.asm["ptx"]).groups()
 
@@ -238,13 +248,7 @@ def test_the_oldest_assembler_keeps_a_matmuls_tma(machine, oldest):
     machine.install(CUDA_12, oldest)
     exported = despina.export(matmul, machine.folder / "out", MATMUL, grid=tiles, target="sm_90")
     assert "cp.async.bulk.tensor" in exported.sources[0].read_text()
-    signature = {name: str(MATMUL[name]).removesuffix(":16") for name in matmul.arg_names}
-    constants = {"bias": None, "TILE": 128}
-    aligned = [(index,) for index, name in enumerate(signature) if ":16" in str(MATMUL[name])]
-    attributes = dict.fromkeys(aligned, (("tt.divisibility", 16),))
-    signature |= dict.fromkeys(constants, "constexpr")
-    source = ASTSource(matmul, signature, constants, attributes)
-    kernel = despina.compile(source, "sm_90", {"num_warps": 8})
+    kernel = compiled_matmul()
     assert kernel.recipe["tensor_maps"] and kernel._binary["assembler"] == "ptxas"
     assert "C75" not in kernel.assembler_log
 
@@ -293,10 +297,11 @@ def test_the_driver_gets_the_fast_variant_and_says_why(machine, version, driver,
 
 
 def test_the_general_variant_stands_in_for_one_that_does_not_assemble(machine, newer):
-    (marker := machine.folder / "marker").touch()
-    machine.pretend(TORCH, "13.0.88", f'/bin/rm {marker} && exit 1\nexec {newer} "$@"')
-    with pytest.warns(RuntimeWarning, match="'double' runs its slower, general variant"):
-        kernel = compiled()
+    copy = machine.folder / "copy.ptx"
+    refuse_tma = f'/bin/cat "$3" > {copy}; /bin/grep -q cp.async.bulk {copy} && exit 1'
+    machine.pretend(TORCH, "13.0.88", f'{refuse_tma}\nexec {newer} "$1" {copy} -o "$5"')
+    with pytest.warns(RuntimeWarning, match="'matmul' runs its slower, general variant"):
+        kernel = compiled_matmul()
     assert kernel.asm["ptx"] == kernel.general.asm["ptx"]
     assert kernel.asm["cubin"].startswith(ELF)
 

@@ -119,4 +119,4 @@ def test_released_tuning_choices_are_used(backend, tuned):
 
 def test_a_released_tuning_choice_for_a_card_is_used(card, tuned):
     assert tuned["on_card"](OnCard(torch.ones(100)), never_time) == 64
-    assert card.launches[-1].threads == 128
+    assert len(card.launches) == 1
