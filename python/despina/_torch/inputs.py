@@ -1,7 +1,7 @@
 """Deals with a written input of a graph that is only a part of its storage.
 
-The graph does not have its base. So it cannot know what a kernel does beside the view, and if the
-view has a storage offset, Inductor's copy of it holds the wrong elements.
+The graph does not have its base. So it cannot know what a kernel does beside the view, which a copy
+of the view lacks. If the view has a storage offset, Inductor even copies the wrong elements.
 """
 
 from __future__ import annotations
@@ -13,38 +13,35 @@ from typing import Any
 
 def writes_partial_input(graph: Any, written: Iterable[Any]) -> bool:
     """`graph` is Dynamo's, and `written` are fake tensors."""
-    from torch.fx.experimental.symbolic_shapes import statically_known_true
-
     storages = {tensor.untyped_storage()._cdata for tensor in written}
-    for node in graph.find_nodes(op="placeholder"):
-        value = node.meta.get("example_value")
-        if _is_dense_tensor(value) and (storage := value.untyped_storage())._cdata in storages:
-            size = value.numel() * value.element_size()
-            if not statically_known_true(size >= storage.nbytes()):
-                return True
-    return False
+    inputs = (node.meta.get("example_value") for node in graph.find_nodes(op="placeholder"))
+    return any(
+        value.untyped_storage()._cdata in storages and _is_partial(value)
+        for value in inputs
+        if str(getattr(value, "layout", "")) == "torch.strided"
+    )
 
 
-def _is_dense_tensor(value: Any) -> bool:
-    return str(getattr(value, "layout", "")) == "torch.strided"
+def _is_partial(tensor: Any) -> bool:
+    """Judged on the call that is traced. The size of a storage has a symbol of its own, or none."""
+    sizes = tensor.numel() * tensor.element_size(), tensor.untyped_storage().nbytes()
+    own, whole = (size if isinstance(size, int) else size.node.hint for size in sizes)
+    return own is not None and whole is not None and bool(own < whole)
 
 
 @functools.cache
 def refuse_wrong_copies(post_grad: Any) -> None:
     """`post_grad` is Inductor's module of that name."""
-    from torch.fx.experimental.symbolic_shapes import statically_known_true
-
     update_in_place = post_grad.reinplace_inplaceable_ops
 
     @functools.wraps(update_in_place)
     def update_and_check(updater: Any, graph: Any, **options: Any) -> None:
         update_in_place(updater, graph, **options)
         for copied in _copied_for_kernels(graph):
-            offset = copied.meta["val"].storage_offset()
-            if copied.op == "placeholder" and not statically_known_true(offset == 0):
+            if copied.op == "placeholder" and _is_partial(copied.meta["val"]):
                 raise NotImplementedError(
-                    "a kernel writes an input of the compiled function that starts inside a larger "
-                    "tensor, and Inductor would copy it wrongly. Pass the whole tensor, and slice "
+                    "a kernel writes an input of the compiled function that is a part of a larger "
+                    "tensor, which Inductor cannot copy rightly. Pass the whole tensor, and slice "
                     "it inside the function"
                 )
 

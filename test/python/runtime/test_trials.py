@@ -204,16 +204,30 @@ def test_there_is_no_trial_without_room_for_it(backend, monkeypatch):
 
 
 @pytest.mark.backends("native")
-@pytest.mark.parametrize("is_indexed", [False, True])
-def test_one_row_of_a_huge_file_is_tuned_alone(backend, tmp_path, is_indexed):
-    table = numpy.memmap(tmp_path / "table", "float32", "w+", shape=(1 << 16, 1 << 12))
-    kernel = tuned(count if is_indexed else add_one)
-    arguments = (table[9], numpy.arange(16)) if is_indexed else (table[9], table[9], 1, 16)
+@pytest.mark.parametrize("way", ["row", "indexed row", "indexed file", "indexed row of no file"])
+def test_one_row_of_a_huge_file_is_tuned_alone(backend, tmp_path, way):
+    table = numpy.memmap(tmp_path / "a table", "float32", "w+", 100, (1 << 16, 1 << 12))
+    if way.endswith("no file"):
+        (tmp_path / "a table").unlink()
+    kernel, arguments = tuned(count), (table[9], numpy.arange(16))
+    if way == "row":
+        kernel, arguments = tuned(add_one), (table[9], table[9], 1, 16)
+    elif way == "indexed file":
+        arguments = torch.from_numpy(table), numpy.arange(16) + (9 << 12)
     kernel.warmup(*arguments, grid=(1,))
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     kernel[(1,)](*arguments)
     assert (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) << 10 < table.nbytes // 8
     assert table[9, :17].tolist() == [1] * 16 + [0] and len(kernel.configs_timings) == 2
+
+
+@pytest.mark.backends("native")
+def test_each_trial_reads_what_a_file_holds(backend, tmp_path):
+    table, seen = numpy.memmap(tmp_path / "table", "float32", "w+", 100, (1 << 22,)), []
+    table[-16:] = 5
+    kernel = tuned(count, post_hook=lambda named, exception: seen.append(named["totals"][-1]))
+    kernel[(1,)](table[-16:], numpy.arange(16))
+    assert (seen, table[-1]) == ([6] * 4, 6)
 
 
 @pytest.mark.backends("native")

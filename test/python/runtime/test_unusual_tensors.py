@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 
 import despina
 import despina.language as tl
@@ -40,6 +41,7 @@ def freed(start):
 EMPTY_SHELLS = {
     "wrapper": (lambda: Wrapper(torch.zeros(4)), "plain tensor that this Wrapper wraps"),
     "wrapped view": (lambda: Wrapper(torch.zeros(8)[4:]), "plain tensor that this Wrapper wraps"),
+    "collective": (lambda: AsyncCollectiveTensor(torch.zeros(4)), "AsyncCollectiveTensor wraps"),
     "functional": (lambda: torch._to_functional_tensor(torch.zeros(4)), ""),
     "freed": (lambda: freed(0), "freed"),
     "freed view": (lambda: freed(1 << 15), "freed"),

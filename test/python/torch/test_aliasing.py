@@ -7,6 +7,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from torch._dynamo.testing import CompileCounter
 from torch._inductor.utils import run_and_get_code
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -154,3 +155,11 @@ def test_an_input_that_inductor_would_copy_wrongly_is_refused(device):
 @pytest.mark.parametrize("program", programs.ON_PARTS)
 def test_an_input_that_is_part_of_a_tensor(device, program):
     programs.check(program, torch.compile(program), device)
+
+
+def test_a_whole_input_of_any_size_stays_in_one_graph(device):
+    counter = CompileCounter()
+    compiled = torch.compile(programs.views_of_an_input, backend=counter, dynamic=True)
+    for rows in (4, 6):
+        programs.check(programs.views_of_an_input, compiled, device, rows)
+    assert counter.frame_count == 1

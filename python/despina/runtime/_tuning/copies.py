@@ -16,7 +16,14 @@ from typing import Any, NamedTuple
 from despina._arrays import as_tensor
 from despina.runtime import _tensors
 from despina.runtime._tensors import HOST, Range, TensorWrapper
-from despina.runtime._tuning.regions import Region, Unsafe, card_of, host_room, is_pinned
+from despina.runtime._tuning.regions import (
+    FileRegion,
+    Region,
+    Unsafe,
+    card_of,
+    host_room,
+    is_pinned,
+)
 from despina.tools.tensor_descriptor import TensorDescriptor
 
 _NOTHING = (0, 0)
@@ -25,7 +32,7 @@ _BOUNDLESS = 2**62
 #: A copy also holds this much that a kernel may reach outside a small storage.
 _OVERHANG_BYTES = 64 << 20
 #: On the host, a storage is not copied for a loaded index if it is larger than the first of these,
-#: and than the second times the view. It may be a file that is larger than memory.
+#: and than the second times the view. Each trial would take too long to prepare.
 _SMALL_BYTES, _SMALL_VIEWS = 8 << 20, 8
 
 
@@ -117,18 +124,19 @@ class Copies:
         self._device = device
         private = _needing_copies([use for use in uses if _tensors.has_memory(use.tensor)])
         #: Whether a kernel that reads past a view would find zeros there.
-        self.is_partial = any(_is_in_large_storage(use) and _size(use.read) for use in private)
-        extents = [_extent(use) for use in private]
-        private = [_within_view(use) if _is_in_large_storage(use) else use for use in private]
-        _require_room(private)
-
+        self.is_partial = False
         self._regions: dict[int, Region] = {}
         self._inputs: list[tuple[Region, Range, Any]] = []
         self._is_pinned = any(is_pinned(use.tensor) for use in private)
         self._wait()
-        for extent in _merged(extents):
+        for extent in _merged(map(_extent, private)):
             members = [use for use in private if _holds(extent, use.tensor.data_ptr())]
-            self._populate(Region(extent, members[0].tensor), members)
+            region = FileRegion.over(extent) if any(map(_reads_few_of_many, members)) else None
+            if region is None:
+                self.is_partial |= any(_is_in_large_storage(u) and _size(u.read) for u in members)
+                members = [_within_view(u) if _is_in_large_storage(u) else u for u in members]
+                _require_room(members)
+            self._populate(region or Region(extent, members[0].tensor), members)
 
     def __enter__(self) -> Copies:
         return self
@@ -184,6 +192,12 @@ def _extent(use: Use) -> Range:
         raise Unsafe(f"a {type(use.tensor).__name__} cannot be copied")
     first = use.tensor.data_ptr()
     return _hull((first, first + 1), span, use.read, use.written, use.bound or storage)
+
+
+def _reads_few_of_many(use: Use) -> bool:
+    """Whether an index that is loaded chooses among too many of the host's bytes to copy."""
+    is_pageable = card_of(use.tensor) is None and not is_pinned(use.tensor)
+    return is_pageable and use.bound is None and _size(use.read) > _SMALL_BYTES
 
 
 def _is_in_large_storage(use: Use) -> bool:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import importlib
 import mmap
+import os
 import sys
 from types import SimpleNamespace
 from typing import Any
@@ -47,7 +49,6 @@ class Region:
 
     def __init__(self, extent: Range, model: Any) -> None:
         """`model` is a tensor in `extent`, and says what kind of memory that is."""
-        self.extent = extent
         self.is_pinned = is_pinned(model)
         self._card = card_of(model)
         size = extent[1] - extent[0] + _PAGE
@@ -61,7 +62,7 @@ class Region:
     def _allocate(self, size: int) -> tuple[Any, int]:
         if self._card is None and not self.is_pinned:
             pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
-            return pages, ctypes.addressof(ctypes.c_char.from_buffer(pages))
+            return pages, _address_of(pages)
         torch: Any = importlib.import_module("torch")
         device = "cpu" if self.is_pinned else f"cuda:{self._card}"
         memory = torch.empty(size, dtype=torch.uint8, device=device, pin_memory=self.is_pinned)
@@ -112,3 +113,37 @@ class Region:
             return torch.as_tensor(memory, device=self._memory.device)
         storage = tensor.untyped_storage()
         return self._memory.new_empty(0).set_(storage, begin - storage.data_ptr(), (end - begin,))
+
+
+class FileRegion(Region):
+    """A private mapping of a file that the user has mapped. A page is copied as it is written."""
+
+    def __init__(self, extent: Range, pages: mmap.mmap) -> None:
+        self._card, self.is_pinned = None, False
+        self._memory, self._start = pages, _address_of(pages)
+        self._shift = extent[0] % mmap.PAGESIZE - extent[0]
+
+    @classmethod
+    def over(cls, extent: Range) -> FileRegion | None:
+        """None unless `extent` lies in one shared mapping of a file that can still be opened."""
+        begin = extent[0] - extent[0] % mmap.PAGESIZE
+        with open("/proc/self/maps", errors="surrogateescape") as lines:
+            for line in lines:
+                span, rights, offset, _, inode, *path = line.rstrip("\n").split(maxsplit=5)
+                first, last = (int(address, 16) for address in span.split("-"))
+                if not (path and rights.endswith("s") and first <= begin and extent[1] <= last):
+                    continue
+                with contextlib.suppress(OSError, ValueError), open(path[0], "rb") as file:
+                    if os.fstat(file.fileno()).st_ino == int(inode):
+                        size, start = extent[1] - begin, int(offset, 16) + begin - first
+                        flags = mmap.MAP_PRIVATE | _MAP_NORESERVE
+                        return cls(extent, mmap.mmap(file.fileno(), size, flags, offset=start))
+        return None
+
+    def fill(self, part: Range, tensor: Any) -> None:
+        """Drops the pages that trials have written, so that the file shows again."""
+        self._memory.madvise(mmap.MADV_DONTNEED)
+
+
+def _address_of(pages: mmap.mmap) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(pages))
