@@ -78,6 +78,8 @@ std::vector<Footprint> Footprints::of(const Launch &launch) {
 bool Footprints::areApartInOneStorage(Pairs pairs, const Launch &launch) {
   const std::unique_lock lock = evaluateFor(launch);
   return std::ranges::none_of(pairs, [&](const auto &pair) {
+    if (!mayShareStorage(launch, pair.first, pair.second))
+      return false;
     const Footprint a = footprint(launch, pair.first, launch.storage[pair.first]);
     const Footprint b = footprint(launch, pair.second, launch.storage[pair.second]);
     return overlap(a.written, b.written) || overlap(a.written, b.read) ||

@@ -33,12 +33,23 @@ public:
   /// Whether, in each pair of parameters, neither is written where the other is read or written.
   bool areApart(Pairs pairs, const Launch &launch) {
     for (const auto &[first, second] : pairs)
-      if (overlap(launch.storage[first], launch.storage[second])) [[unlikely]]
+      if (mayShareStorage(launch, first, second)) [[unlikely]]
         return areApartInOneStorage(pairs, launch);
     return true;
   }
 
 private:
+  /// A tensor whose storage is not known is in another's only if it starts there.
+  static bool mayShareStorage(const Launch &launch, size_t first, size_t second) {
+    const auto admits = [&](size_t known, size_t other) {
+      const auto [begin, end] = launch.storage[known];
+      const uint64_t address = launch.parameters[other];
+      return launch.storage[other].end != anyMemory.end || (begin <= address && address <= end);
+    };
+    return overlap(launch.storage[first], launch.storage[second]) && admits(first, second) &&
+           admits(second, first);
+  }
+
   bool areApartInOneStorage(Pairs pairs, const Launch &launch);
   /// Runs the reach's program for this launch. Its results last as long as the lock that it gives.
   std::unique_lock<std::mutex> evaluateFor(const Launch &launch);

@@ -216,9 +216,21 @@ def _storage(holder: Any) -> Range:
     if isinstance(owner, ArrayTensor):
         return span(owner)
     if not hasattr(owner, "untyped_storage"):
-        return _ANY_MEMORY
+        return _wrapped_storage(owner, owner.data_ptr(), depth=2) or _ANY_MEMORY
     storage = owner.untyped_storage()
     return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+
+
+def _wrapped_storage(wrapper: Any, address: int, depth: int) -> Range | None:
+    """Libraries wrap PyTorch's tensors in types of their own. One of those may hold `address`."""
+    for part in getattr(wrapper, "__dict__", {}).values():
+        if _is_torchs(part):
+            begin, end = (0, 0) if _lack_of_memory(part) else _storage(part)
+            if begin <= address < end:
+                return begin, end
+        elif depth > 1 and (found := _wrapped_storage(part, address, depth - 1)):
+            return found
+    return None
 
 
 def _owner(view: ArrayTensor) -> Any:

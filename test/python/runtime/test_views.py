@@ -1,6 +1,7 @@
 """Overlap is judged on what a kernel reaches, and not on the elements of the views it is given."""
 
 import mmap
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -88,6 +89,32 @@ def test_views_that_the_kernel_keeps_apart_keep_the_fast_code(device, order):
         before = launch().general_launches
         assert launch().general_launches == before
         assert torch.equal(out.view(-1)[: len(expected)], expected)
+
+
+@despina.jit
+def gather_rows(source, target, rows):
+    tile = tl.arange(0, 4)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    tl.store(target + tile, tl.load(source + tl.load(rows) * 64 + tile))
+
+
+def wrapped(tensor, shows_it):
+    """As libraries wrap tensors: it has no shape, and may hold the tensor in an attribute's."""
+    facts = {name: getattr(tensor, name) for name in ("data_ptr", "dtype", "device")}
+    return SimpleNamespace(**facts, storage=SimpleNamespace(data=tensor if shows_it else None))
+
+
+@pytest.mark.backends("native")
+@pytest.mark.parametrize("kinds", [("hidden", "plain"), ("plain", "hidden"), ("shown", "shown")])
+def test_wrapped_tensors_overlap_only_within_one_storage(backend, kinds):
+    def launch(*tensors):
+        pairs = zip(tensors, kinds, strict=True)
+        given = [x if kind == "plain" else wrapped(x, kind == "shown") for x, kind in pairs]
+        return kernel[(1,)](*given, torch.zeros(1, dtype=torch.int64)).general_launches
+
+    kernel, x = despina.jit(gather_rows.fn), torch.arange(5.0)[:, None].repeat(1, 64)
+    assert launch(x, torch.zeros(4, 64)) == 0
+    assert launch(x[0], x[1]) == 1
+    assert x[:, 0].tolist() == [0, 0, 1, 2, 3]
 
 
 @despina.jit
