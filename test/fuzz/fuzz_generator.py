@@ -117,7 +117,7 @@ class Generator(Scope):
             helpers=arithmetic.HELPERS + combining.HELPERS,
             stand_ins=self.stand_ins,
             loose_zeros=self.loose_zeros,
-            widens=self.extension(0.12),
+            widens=self.extension(0.12) and not self.wraps_offset,
             portable=self.portable,
         )
 

@@ -128,11 +128,12 @@ def transformed(scope, x, shape):
         (f"{x}.to(tl.uint8).to(tl.int32)", 0, 255),
         (f"({x}.to(tl.uint32) % {divisor}).to(tl.int32)", 0, divisor - 1),
         (f"({x}.to(tl.uint32) >> {26 + shift}).to(tl.int32)", 0, 63 >> shift),
-        # These overflow on the way.
-        (f"({x} + {scope.number(2**31 - 16)}) % {c}", 1 - divisor, divisor - 1),
+        # These overflow on the way. Into a large tensor only the second, a hash, would.
+        (overflowing := f"({x} + {scope.number(2**31 - 16)}) % {c}", 1 - divisor, divisor - 1),
         (f"{x} * 1103515245 >> 24", -128, 127),
     ]
     text, low, high = scope.pick(*forms)
+    scope.wraps_offset |= text == overflowing
     return Index(f"({text})", low, high)
 
 

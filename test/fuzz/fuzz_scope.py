@@ -64,6 +64,7 @@ class Scope:
         self.portable = self.chance(0.3)
         self.tidy = False  # whether to leave out what `odd` would add
         self.loose_zeros = False
+        self.wraps_offset = False
         self.length = 0
         self._numbers = itertools.count()
 
