@@ -21,8 +21,6 @@ enum class Layer : uint8_t { Function, Heuristics, Autotuner, Replaced };
 std::array<py::handle, 3> stockRun;
 /// Whether a launch hook is set.
 bool launchesAreObserved = false;
-/// Rises when a function's source is edited, which any kernel may have inlined.
-uint32_t sourceEdition = 0;
 
 /// `object.cast<T &>()`, without pybind11's search for T's class.
 template <typename T>
@@ -80,8 +78,7 @@ py::object launchSelected(const Selection &selection, const Call &call,
 
 /// Sums up what compilation depends on, beyond the call.
 uint64_t contextFor(DeviceIndex device) {
-  const uint64_t settings = currentSettings()->compilationId * 2 + (device == hostDevice);
-  return uint64_t{sourceEdition} << 32 | settings;
+  return uint64_t{currentSettings()->compilationId} * 2 + (device == hostDevice);
 }
 
 /// The CompiledKernel for these arguments, which `selection` then describes. None if a hook
@@ -432,7 +429,6 @@ void bindLauncher(py::module_ &module) {
     stockRun = {function.inc_ref(), heuristics.inc_ref(), tuner.inc_ref()};
   });
   module.def("observe_launches", [](bool observed) { launchesAreObserved = observed; });
-  module.def("note_source_edit", [] { ++sourceEdition; });
 }
 
 } // namespace despina::python

@@ -85,7 +85,7 @@ class SourceFunction:
         return ast.parse(self.src)
 
     def _unsafe_update_src(self, new_src: str) -> None:
-        """Replaces the function's text. Kernels that are already compiled do not notice."""
+        """Replaces the function's text. The kernels that depend on it are compiled again."""
         self._define(new_src, self._definition.lineno)
 
     def _define(self, src: str, line: int) -> None:

@@ -176,11 +176,6 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
         """Like a plain function, it is pickled by name and a copy of it is itself."""
         return reduce_detached(self) if self.fn is None else self.__qualname__
 
-    def _unsafe_update_src(self, new_src: str) -> None:
-        """Replaces the function's text. Every kernel that may have inlined it is recompiled."""
-        super()._unsafe_update_src(new_src)
-        _C.note_source_edit()
-
     @cached_property
     def _binder(self) -> _C.Signature:
         for parameter in self.signature.parameters.values():

@@ -107,6 +107,7 @@ CHANGES = [
     ("N", "N = 2"),
     ("helper()", "N = 2"),
     ("helper()", "helper = computed; plain = lambda: 2"),
+    ("helper()", "helper._unsafe_update_src(helper.src.replace('N', '2'))"),
     ("shadowing()", "N = 2"),
     ("computed()", "N = 2"),
     ("by_lambda()", "N = 2"),
