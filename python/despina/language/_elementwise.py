@@ -47,7 +47,7 @@ def cast(
     """`input` converted to `dtype`, or with `bitcast` its bits reinterpreted.
 
     Floats narrow to nearest-even, or toward zero with `"rtz"`; 8-bit floats saturate. A float
-    becomes an integer by truncation, and saturates at 32 and 64 bits.
+    becomes an integer by truncation, and saturates.
     """
     return to_tensor(input).to(dtype, fp_downcast_rounding, bitcast)
 

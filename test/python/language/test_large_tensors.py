@@ -3,8 +3,12 @@
 The large tensor is allocated and almost never touched, so on the host it takes no memory.
 """
 
+import itertools
+
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import despina
 import despina.language as tl
@@ -102,6 +106,51 @@ ADDRESSES = {
 @pytest.mark.parametrize("form", ADDRESSES)
 def test_addresses_do_not_wrap(large, heads, form):
     assert torch.equal(run(ADDRESSES[form], large), heads.long())
+
+
+def _quotient(a, b):
+    return abs(a) // b * (1 if a >= 0 else -1)
+
+
+#: Each as the kernel spells it, and as exact arithmetic. `b` is another offset.
+STEPS = [
+    ("{a} + {b}", lambda a, b: a + b),
+    ("{a} - {b}", lambda a, b: a - b),
+    ("{a} * 12", lambda a, b: a * 12),
+    ("{a} << 3", lambda a, b: a << 3),
+    ("{a} >> 2", lambda a, b: a >> 2),
+    ("{a} // 1000", lambda a, b: _quotient(a, 1000)),
+    ("{a} % pitch", lambda a, b: a - _quotient(a, PITCH) * PITCH),
+    ("tl.cdiv({a}, 48)", lambda a, b: _quotient(a + 47, 48)),
+    ("{a} & -64", lambda a, b: a & -64),
+    ("{a} & 1023", lambda a, b: a & 1023),
+    ("{a} | 5", lambda a, b: a | 5),
+    ("{a} ^ 3", lambda a, b: a ^ 3),
+    ("-{a}", lambda a, b: -a),
+    ("tl.abs({a})", lambda a, b: abs(a)),
+    ("tl.minimum({a}, {b})", min),
+    ("tl.where({a} > {b}, {a}, {b})", max),
+    ("{a}.to(tl.int64)", lambda a, b: a),
+]
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 9)), min_size=1, max_size=6))
+def test_any_arithmetic_on_an_offset_is_exact(steps):
+    """The kernel subtracts the exact result from its own, and so should move nowhere."""
+    lines = ["v0 = row * pitch + cols", "v1 = cols * 7 - row"]
+    places = list(itertools.product(range(ROWS), range(WIDTH)))
+    values = [[row * PITCH + c for row, c in places], [c * 7 - row for row, c in places]]
+    for (text, model), other in steps:
+        a, b = len(values) - 1 if len(values) > 2 else 0, other % len(values)
+        lines.append(f"v{len(values)} = " + text.format(a=f"v{a}", b=f"v{b}"))
+        values.append(list(map(model, values[a], values[b])))
+    lines.append(f"p = x + (v{len(values) - 1} - tl.load(exact + row * 16 + cols))")
+    lines.append("tl.store(exact + row * 16 + cols, p.to(tl.int64) - x.to(tl.int64))")
+    body = "\n".join(["row, cols = tl.program_id(0), tl.arange(0, 16)", *lines])
+    exact = torch.tensor(values[-1])
+    kernel_of("x, exact, pitch", body)[(ROWS,)](torch.empty(2**31, dtype=torch.int8), exact, PITCH)
+    assert not exact.any()
 
 
 BOUNDS = {
@@ -273,6 +322,45 @@ def test_a_pipelined_product(device, backend):
     compiled = matmul[(1,)](a.copy_(left), right.half().to(device), out, pitch, 128)
     assert torch.equal(out.cpu(), left @ right)
     assert "ptx" not in compiled.asm or "cp.async" in compiled.asm["ptx"]
+
+
+@despina.jit
+def described_matmul(a, b, out, batches, rows, pitch, K):
+    left = tl.make_tensor_descriptor(a, [batches * rows, K], [pitch, 1], [128, 64])
+    right = tl.make_tensor_descriptor(b, [K, 128], [128, 1], [64, 128])
+    i, total = tl.arange(0, 128), tl.zeros((128, 128), tl.float32)
+    for k in range(tl.cdiv(K, 64)):
+        total += tl.dot(left.load([tl.program_id(0) * 128, k * 64]), right.load([k * 64, 0]))
+    tl.store(out + i[:, None] * 128 + i[None, :], total)
+
+
+@despina.jit
+def grouped_matmul(a, b, out, M, N, K):
+    columns, in_group = tl.cdiv(N, 128), 8 * tl.cdiv(N, 128)
+    first = tl.program_id(0) // in_group * 8
+    height = min(tl.cdiv(M, 128) - first, 8)
+    i = (first + tl.program_id(0) % in_group % height) * 128 + tl.arange(0, 128)
+    j = tl.program_id(0) % in_group // height % columns * 128 + tl.arange(0, 128)
+    ks, total = tl.arange(0, 64), tl.zeros((128, 128), tl.float32)
+    left, right = a + (i % M)[:, None] * K + ks[None, :], b + ks[:, None] * N + (j % N)[None, :]
+    for k in range(tl.cdiv(K, 64)):
+        rest = K - k * 64
+        total += tl.dot(tl.load(left, ks[None, :] < rest), tl.load(right, ks[:, None] < rest))
+        left, right = left + 64, right + 64 * N
+    tl.store(out + i[:, None] * N + j[None, :], total, (i < M)[:, None] & (j < N)[None, :])
+
+
+@pytest.mark.parametrize("kernel", [grouped_matmul], ids=lambda k: k.__name__)
+def test_a_matmul_keeps_its_tensor_maps(kernel):
+    signature = dict.fromkeys(kernel.arg_names, "i32") | {
+        "a": "*fp16",
+        "b": "*fp16",
+        "out": "*fp32",
+    }
+    promises = [["tt.divisibility", 16], ["despina.large", True]]
+    attrs = {(index,): promises for index in range(len(signature))}
+    source = despina.compiler.ASTSource(kernel, signature, attrs=attrs)
+    assert len(despina.compile(source, "sm_90", {"num_warps": 8}).recipe["tensor_maps"]) == 2
 
 
 def test_a_key_still_matches_a_hash_that_wraps(large):
