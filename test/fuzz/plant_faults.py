@@ -1,6 +1,6 @@
-"""Plants ten faults in a scratch copy of the compiler, and reports which ones the fuzzer finds.
+"""Plants faults in a scratch copy of the compiler, and reports which ones the fuzzers find.
 
-All ten go into one build, where the variable PLANTED_FAULT names the one that acts.
+All of them go into one build, where the variable PLANTED_FAULT names the one that acts.
 """
 
 import argparse
@@ -29,6 +29,7 @@ class Fault(NamedTuple):
     file: str
     right: str
     wrong: str
+    fuzzer: str = "fuzz.py"
 
 
 FAULTS = {
@@ -80,6 +81,31 @@ FAULTS = {
         "arith::DivUIOp::create(builder, loc, program, grid[0])",
         "arith::DivUIOp::create(builder, loc, program, grid[PLANTED ? 1 : 0])",
     ),
+    "views-are-taken-to-be-apart": Fault(
+        "runtime/launch/Footprints.cpp",
+        "if (!mayShareStorage(launch, pair.first, pair.second))",
+        "if (!mayShareStorage(launch, pair.first, pair.second) ||"
+        " (PLANTED && launch.parameters[pair.first] != launch.parameters[pair.second]))",
+        "fuzz_calls.py",
+    ),
+    "stores-are-not-checked": Fault(
+        "cpu/lower/Bounds.cpp",
+        "if (isa<tile::LoadOp>(op))",
+        "if (isa<tile::LoadOp>(op) || PLANTED)",
+        "fuzz_calls.py",
+    ),
+    "large-tensors-are-not-widened": Fault(
+        "python/Specializer.cpp",
+        "return bytes / bytesOf(type) >= largeElements;",
+        "return bytes / bytesOf(type) >= largeElements && !PLANTED;",
+        "fuzz_calls.py",
+    ),
+    "changed-contents-go-unnoticed": Fault(
+        "python/Reads.cpp",
+        "return allMembers(holder.ptr(), isNext) && rest.empty();",
+        "return PLANTED || (allMembers(holder.ptr(), isNext) && rest.empty());",
+        "fuzz_calls.py",
+    ),
 }
 
 
@@ -103,16 +129,17 @@ def build(scratch, jobs):
     subprocess.run(["ninja", "-C", "build", f"-j{jobs}", "_C"], cwd=scratch, check=True)
 
 
-def first_failure(scratch, fault, arguments):
-    """The fuzzer's line on the first kernel that fails, if one does."""
+def first_failure(scratch, fuzzer, fault, arguments):
+    """The fuzzer's line on the first case that fails, if one does."""
     environment = {**os.environ, "PYTHONPATH": str(scratch / "python"), "PLANTED_FAULT": fault}
-    command = [sys.executable, ROOT / "test/fuzz/fuzz.py", "--failures=1", "--shrink=0"]
+    command = [sys.executable, ROOT / "test/fuzz" / fuzzer, "--failures=1"]
+    command += ["--shrink=0"] * (fuzzer == "fuzz.py")
     output = subprocess.run([*command, *arguments], env=environment, capture_output=True, text=True)
     return next((line for line in output.stdout.splitlines() if line.startswith("seed ")), None)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to fuzz.py.")
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to the fuzzer.")
     parser.add_argument("--scratch", type=Path, default=ROOT / "build-planted")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--built", action="store_true", help="use the scratch copy as it is")
@@ -126,10 +153,11 @@ def main():
 
     faults, found = args.fault or list(FAULTS), 0
     for fault in faults:
-        failure = first_failure(scratch, fault, [f"--jobs={args.jobs}", *fuzzing])
+        fuzzer = FAULTS[fault].fuzzer
+        failure = first_failure(scratch, fuzzer, fault, [f"--jobs={args.jobs}", *fuzzing])
         if failure:  # it counts only if the same kernel passes without the fault
             alone = [*fuzzing, f"--seed={failure.split()[1].rstrip(':')}", "--count=1"]
-            failure = None if first_failure(scratch, "", alone) else failure
+            failure = None if first_failure(scratch, fuzzer, "", alone) else failure
         print(f"{fault}: {failure or 'NOT FOUND'}", flush=True)
         found += bool(failure)
     print(f"found {found} of {len(faults)}")

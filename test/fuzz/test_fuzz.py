@@ -21,8 +21,8 @@ from fuzz_workers import Worker, announce
 from plant_faults import FAULTS, ROOT
 
 
-def fuzz(*arguments):
-    command = [sys.executable, Path(__file__).with_name("fuzz.py"), *map(str, arguments)]
+def fuzz(*arguments, program="fuzz.py"):
+    command = [sys.executable, Path(__file__).with_name(program), *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
@@ -36,6 +36,12 @@ def test_native_and_simulator_agree_with_reference(seed):
 @pytest.mark.gpu
 def test_card_agrees_with_reference():
     assert "100 kernels from seed 600 in" in fuzz("--seed", 600, "--count", 100, "--device", "cuda")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_launches_do_what_numpy_works_out(device):
+    output = fuzz("--count", 150, "--device", device, program="fuzz_calls.py")
+    assert "150 calls from seed 0 in" in output
 
 
 @pytest.mark.slow
