@@ -63,7 +63,7 @@ def test_tuning(name, tmp_path, monkeypatch):
     function, shapes, reference = CASES[name]
     inputs = [normal(*shape, dtype=torch.float16) for shape in shapes]
     kernel = helion.kernel(
-        function, autotune_effort="quick", autotune_max_generations=1, autotune_random_seed=0
+        function, autotune_effort="quick", autotune_budget_seconds=30, autotune_random_seed=0
     )
     kernel.autotune(inputs, force=True)
     expect_close(kernel(*inputs), reference(*inputs), 4e-3)

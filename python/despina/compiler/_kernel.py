@@ -78,6 +78,11 @@ class _Listings(Mapping[str, Any]):
 class CompiledKernel:
     """What a launch, `warmup` and `compile` return. `compiled[grid](*arguments)` launches it."""
 
+    # A program is always one thread block. Without these, Unsloth patches the constructor to read
+    # `metadata`, which would wait for each compilation in turn.
+    num_ctas = 1
+    cluster_dims = (1, 1, 1)
+
     def __init__(
         self,
         src: ASTSource,
