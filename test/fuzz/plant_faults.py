@@ -57,9 +57,9 @@ FAULTS = {
         "bool roundsDown = PLANTED || !isSigned ||",
     ),
     "pipeline-forgets-other": Fault(
-        "gpu/passes/PipelineLoops.cpp",
-        "if (load.getMask() && load.getOther())",
-        "if (load.getMask() && load.getOther() && !PLANTED)",
+        "gpu/passes/Staging.cpp",
+        "if (!load || !load.getMask() || !load.getOther())",
+        "if (!load || !load.getMask() || !load.getOther() || PLANTED)",
     ),
     "prefetch-passes-the-end": Fault(
         "gpu/passes/Lookahead.cpp",
@@ -78,8 +78,8 @@ FAULTS = {
     ),
     "persistence-swaps-grid-axes": Fault(
         "gpu/passes/PersistPrograms.cpp",
-        "arith::DivUIOp::create(builder, loc, program, grid[0])",
-        "arith::DivUIOp::create(builder, loc, program, grid[PLANTED ? 1 : 0])",
+        "arith::DivUIOp::create(arm, loc, program, grid[0])",
+        "arith::DivUIOp::create(arm, loc, program, grid[PLANTED ? 1 : 0])",
     ),
     "views-are-taken-to-be-apart": Fault(
         "runtime/launch/Footprints.cpp",
