@@ -59,7 +59,7 @@ Polynomial Ownerships::inTripCounts(const Polynomial &polynomial) {
 Ownerships::Ownership Ownerships::derive(Value pointers) {
   RankedTensorType type = tileTypeOf(pointers);
   const Layout &layout = layoutOf(pointers);
-  need(llvm::isPowerOf2_64(type.getNumElements()) && !layout.hasCopies(), "it is shared");
+  need(llvm::isPowerOf2_64(type.getNumElements()), "it is padded");
   tile::AffineForm form = forms.wrapping(pointers);
   Polynomial offset = modulo(inTripCounts(form.value), type.getNumElements());
   need(form.clamps.empty() && isDense(offset, type.getShape()), "it is not dense");
@@ -71,6 +71,9 @@ std::optional<Ownerships::Id> Ownerships::of(Operation *op) try {
   auto store = dyn_cast<tile::StoreOp>(op);
   Value pointers = store ? store.getPointers() : load ? load.getPointers() : Value();
   if (!pointers || !isTile(pointers) || (load && load.getIsVolatile()))
+    return std::nullopt;
+  // Every thread that holds a copy loads it, but only the first stores it.
+  if (load && layoutOf(pointers).hasCopies())
     return std::nullopt;
   Ownership ownership = derive(pointers);
   Id id = llvm::find(known, ownership) - known.begin();

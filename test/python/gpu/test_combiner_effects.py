@@ -81,3 +81,21 @@ def test_reduction_skips_the_lanes_whose_result_it_discards(device, count, warps
     x, out = torch.arange(5, 5 + count, device=device), torch.zeros(1, device=device)
     first_of[(1,)](x, out, count, num_warps=warps)
     assert out.item() == 5
+
+
+@despina.jit
+def noisy_join(first, last, next_first, next_last):
+    tl.device_print("gap", next_first - last)
+    return first, next_last
+
+
+@despina.jit
+def noisy_scan(x):
+    at = x + tl.arange(0, 1024)
+    tl.store(at, tl.associative_scan((tl.load(at), tl.load(at)), 0, noisy_join)[0])
+
+
+@pytest.mark.backends("sim:sm_90")
+def test_scan_prints_only_combinations_that_it_uses(device, capfd):
+    noisy_scan[(1,)](torch.arange(1024, dtype=torch.int32))
+    assert {line.split()[-1] for line in capfd.readouterr().out.splitlines()} == {"1"}

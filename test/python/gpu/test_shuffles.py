@@ -130,3 +130,17 @@ def best_two(x):
 def test_topk_does_not_sort(device):
     kernel = run(device, best_two, lambda x: x.topk(2).values, (1, 1024))
     assert count(kernel, ";") < 250
+
+
+@despina.jit
+def sums_in_turn(x, out):
+    for part in tl.static_range(3):
+        sums = tl.sum(tl.load(x + part * 1024 + grid(4, 256)).reshape(16, 64), 1)
+        tl.store(out + part * 16 + tl.arange(0, 16), sums)
+
+
+def test_stores_of_copies_need_no_barrier_between_them(device):
+    x, out = torch.randint(0, 100, (48, 64)).float(), torch.zeros(48, device=device)
+    kernel = sums_in_turn[(1,)](x.to(device), out)
+    assert torch.equal(out.cpu(), x.sum(1))
+    assert count(kernel, r"bar\.sync") == 0
