@@ -230,3 +230,15 @@ def test_an_export_judges_views_within_their_wholes(tmp_path):
     assert whole[:, -1].tolist() == [0, 0, 1, 2, 3, 1, 2, 3, 8]
     with pytest.raises(RuntimeError, match=r"test_views.py:\d+: out-of-bounds store.*'target'"):
         fast_only(whole[:4], whole[8], 64)
+
+
+@pytest.mark.slow
+@pytest.mark.backends("native", "cuda")
+def test_an_exported_operator_judges_views_within_their_storage(device, tmp_path):
+    variant = {"source": "*fp32", "target": "*fp32", "pitch": "i32", "ROWS": 4}
+    options = {"grid": 1, "name": f"slide_{device}", "target": "cpu" if device == "cpu" else None}
+    operator = despina.export(slide, tmp_path, variant, **options).load()
+    whole = torch.arange(5.0, device=device)[:, None].repeat(1, 64)
+    operator(whole[0], whole[1], 64)
+    operator(whole[4], whole[3], -64)
+    assert whole[:, -1].tolist() == [0, 1, 2, 3, 3]
