@@ -32,7 +32,7 @@ constexpr Names Prepare{"attach-hints",
                         "simplify",
                         "choose-stages"};
 // Then come these, `planProducer` and the rest, again if the kernel turns out not to fit.
-constexpr Names Legalize{"split-dots", "legalize-dots", "pad-tiles"};
+constexpr Names Legalize{"assume-small-extents", "split-dots", "legalize-dots", "pad-tiles"};
 constexpr Names Annotate{"expand-boxes",        "simplify",
                          "decide-comparisons",  "predicate-loads",
                          "inline-single-trips", "annotate-accesses"};

@@ -2,6 +2,7 @@
 #include "gpu/passes/Passes.h"
 
 #include "tile/analysis/Accesses.h"
+#include "tile/passes/AssumeSmallExtents.h"
 #include "tile/passes/Passes.h"
 
 using namespace mlir;
@@ -19,6 +20,10 @@ static void annotateAccesses(func::FuncOp kernel, Context &context) {
     if (tile::AccessShape shape = tile::accessShapeOf(op, 0); shape.piece != shape.vector)
       context.remark(op, fastpath::PartialVectors, "uses whole vectors up to its mask's end");
   });
+}
+
+static void assumeSmallExtents(func::FuncOp kernel, Context &context) {
+  tile::assumeSmallExtents(kernel, context.guards);
 }
 
 static void markExactOffsets(func::FuncOp kernel, Context &context) {
@@ -47,6 +52,7 @@ static constexpr NamedPass Table[] = {
     {"transpose-dots", transposeDots},
     {"choose-stages", chooseStages},
     {"split-dots", splitDots},
+    {"assume-small-extents", assumeSmallExtents},
     {"legalize-dots", legalizeDots},
     {"pad-tiles", padTiles},
     {"raise-accesses", raiseAccesses},

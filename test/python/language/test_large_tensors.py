@@ -350,7 +350,7 @@ def grouped_matmul(a, b, out, M, N, K):
     tl.store(out + i[:, None] * N + j[None, :], total, (i < M)[:, None] & (j < N)[None, :])
 
 
-@pytest.mark.parametrize("kernel", [grouped_matmul], ids=lambda k: k.__name__)
+@pytest.mark.parametrize("kernel", [described_matmul, grouped_matmul], ids=lambda k: k.__name__)
 def test_a_matmul_keeps_its_tensor_maps(kernel):
     signature = dict.fromkeys(kernel.arg_names, "i32") | {
         "a": "*fp16",
