@@ -14,12 +14,14 @@ from __future__ import annotations
 import array
 import collections
 import contextlib
+import contextvars
 import enum
 import functools
 import gc
 import os
 import struct
 import sys
+import threading
 import types
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -42,14 +44,20 @@ _WRAPPERS = (
 #: whole program, which no kernel reads. `@jit` functions, constants and containers do not count.
 _MOST_OBJECTS = 2000
 _MOST_WORDS = 200
+#: PyTorch's settings, which it keeps in C++.
+_SETTINGS = {
+    "get_default_dtype", "get_float32_matmul_precision", "are_deterministic_algorithms_enabled",
+    "is_autocast_enabled", "is_grad_enabled",
+}  # fmt: skip
 _IMMUTABLE_TYPE = 1 << 8
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _UNUSED_METHODS = ("__repr__", "__setattr__", "__delattr__", "__getstate__", "__setstate__")
 #: With these, code finds an attribute by a string; or goes through all of them.
-_BY_STRING = {"getattr", "hasattr", "attrgetter", "globals", "vars", "__dict__", "AttributeError"}
+_BY_STRING = {"getattr", "hasattr", "attrgetter", "globals", "eval", "vars", "__dict__"}
+_BY_STRING.add("AttributeError")
 _THROUGH_ALL = {"vars", "__dict__", "dir", "asdict", "astuple"}
 #: With these, a kernel may read or do what the text does not tell.
-_UNTOLD = {*_BY_STRING, *_THROUGH_ALL, "__import__", "eval", "exec", "open", "input", "id", "hash"}
+_UNTOLD = {*_BY_STRING, *_THROUGH_ALL, "__import__", "exec", "open", "input", "id", "hash"}
 _UNTOLD.add("static_print")
 
 
@@ -209,7 +217,7 @@ class Dependencies:
             self._words |= mentioned.words
         for name in mentioned.globals:  # a builtin too, since a global may come to hide it
             self._read(scope, name)
-        if "globals" in mentioned.globals:
+        if not mentioned.names.isdisjoint(("globals", "eval", "modules")):
             self._holders.append(_Holder(None, [scope]))
         for name in mentioned.imports:
             self.is_opaque = True
@@ -263,12 +271,14 @@ class Dependencies:
         attributes = _attributes_of(value)
         own = [] if attributes is None else [attributes]
         self._holders.append(_Holder(value, [*own, *_classes_of(kind)]))
-        # Where decorators keep their functions, and enumerations and UserDict their values.
-        for name in ("fn", "func", "__wrapped__", "_value_", "data"):
+        # Where decorators keep their functions, and enumerations and mappings their values.
+        for name in ("fn", "func", "__wrapped__", "_value_", "data", "maps"):
             if attributes and name in attributes:
                 self._read(attributes, name)
         if value is os.environ:
             self.reads.add_contents(vars(value)["_data"])
+        elif kind is contextvars.ContextVar:
+            self._watch_result(functools.partial(_value_of, value))
         elif isinstance(value, _WRAPPERS):
             held = [each for each in gc.get_referents(value) if not isinstance(each, str)]
             self._add("wrapper", [each for each in held if each is not kind])
@@ -307,6 +317,8 @@ class Dependencies:
                 self._read(scope, name, follows=not is_registry)
             if _is_computed(holder, name):
                 self._probe(holder.value, name)
+            elif name in _SETTINGS and holder.value is sys.modules.get("torch", self):
+                self._watch_result(getattr(holder.value, name))
 
     def _guessed(self, present: set[Any], is_module: bool) -> set[str]:
         """The names that code could make of the strings in its reach."""
@@ -316,12 +328,16 @@ class Dependencies:
         words = tuple(word.lower() for word in self._words)
         return {n for n in names if n.lower().startswith(words) or n.lower().endswith(words)}
 
+    def _watch_result(self, function: Callable[[], Any]) -> None:
+        result = function()
+        self.reads.add_probe(functools.partial(lambda: _is_same(function(), result)))
+        self._add("result", [result])
+
     def _probe(self, holder: Any, name: str) -> None:
         with contextlib.suppress(Exception):
             value = getattr(holder, name)
-            is_data = isinstance(value, (*_PLAIN, tuple, list, dict, types.FunctionType))
-            is_users = _root(type(value).__module__) not in _PLATFORM
-            if (is_data or is_users) and _still_has(holder, name, value):
+            is_mock = _root(type(value).__module__) == "unittest"  # it has every attribute
+            if not is_mock and _still_has(holder, name, value):
                 self.reads.add_probe(functools.partial(_still_has, holder, name, value))
                 self._add(name, [value])
 
@@ -409,6 +425,8 @@ def _classes_of(kind: type) -> list[type]:
 
 def _computes_attributes(value: Any) -> bool:
     """Whether it has a `__getattr__` that the search cannot read, as `torch.nn.Module` does."""
+    if isinstance(value, threading.local):
+        return True
     method = getattr(type(value), "__getattr__", None)
     return method is not None and not isinstance(value, type) and _is_opaque_code(method)
 
@@ -427,8 +445,16 @@ def _is_computed(holder: _Holder, name: str) -> bool:
 
 
 def _still_has(holder: Any, name: str, value: Any) -> bool:
-    now = getattr(holder, name, _still_has)
+    return _is_same(getattr(holder, name, _still_has), value)
+
+
+def _is_same(now: Any, value: Any) -> bool:
     return now is value or (type(now) is type(value) and type(now) in _PLAIN and now == value)
+
+
+def _value_of(variable: contextvars.ContextVar[Any]) -> Any:
+    with contextlib.suppress(LookupError):
+        return variable.get()
 
 
 def _is_array(value: Any) -> bool:

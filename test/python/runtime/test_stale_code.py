@@ -1,11 +1,14 @@
 """Whatever compilation read is noticed when it changes, in memory and on the disk."""
 
+import contextvars
 import dataclasses
 import functools
 import gc
+import threading
 import weakref
 
 import pytest
+import torch
 
 import despina
 import despina.language as tl
@@ -174,6 +177,41 @@ def test_the_disk_cache_does_not_hide_a_change(cache, load, monkeypatch, express
         module.kernel[(1,)](out, module.OBJECT if "ARGUMENT" in expression else None)
         assert out[0] == wanted
     assert keys[0] != keys[1] or expression.startswith(("ARGUMENT", "shadowing"))
+
+
+def test_state_that_other_code_keeps_is_noticed(lowerings, request):
+    model, local, variable = torch.nn.Module(), threading.local(), contextvars.ContextVar("n")
+    model.register_buffer("gain", torch.ones(()))
+    model.layer = torch.nn.Module()
+    model.layer.n = local.n = 1
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
+
+    @despina.jit
+    def kernel(out, READ: tl.constexpr):
+        tl.store(out, READ())
+
+    for read, change in [
+        (lambda: int(model.gain), lambda: model.gain.add_(1)),
+        (lambda: model.layer.n, lambda: setattr(model.layer, "n", 2)),
+        (lambda: local.n, lambda: setattr(local, "n", 2)),
+        (lambda: variable.get(1), lambda: variable.set(2)),
+        (
+            lambda: 1 + torch.backends.cuda.matmul.allow_tf32,
+            lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", True),
+        ),
+        (
+            lambda: torch.get_default_dtype().itemsize // 4,
+            lambda: torch.set_default_dtype(torch.float64),
+        ),
+    ]:
+        out = HostArray(1)
+        for wanted in (1, 1, 2, 2):
+            if (out[0], wanted) == (1, 2):
+                change()
+            kernel[(1,)](out, read)
+            assert out[0] == wanted
+    assert len(lowerings) == 12
 
 
 def test_other_changes_compile_nothing(lowerings, load):
