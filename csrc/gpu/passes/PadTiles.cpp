@@ -209,9 +209,33 @@ bool padCombining(CombiningOp op, bool paddingComesLast) {
   return true;
 }
 
+/// Padding at a scan's end would be given prefixes, which an assertion or a print could observe.
+/// Mirrored, the scan meets its padding first.
+void putPaddingFirst(tile::ScanOp scan) {
+  Axes axes = axesOf(scan->getResult(0));
+  if (scan.getReverse() || !axes.isPadded(scan.getAxis()) || isMemoryEffectFree(scan))
+    return;
+  Shape starts(axes.rank(), 0), steps(axes.rank(), 1);
+  starts[scan.getAxis()] = axes.length(scan.getAxis()) - 1;
+  steps[scan.getAxis()] = -1;
+  ImplicitLocOpBuilder builder(scan.getLoc(), scan);
+  auto mirror = [&](Value tile) {
+    return tile::SliceOp::create(builder, tile.getType(), tile, starts, steps);
+  };
+  for (OpOperand &source : scan->getOpOperands())
+    source.set(mirror(source.get()));
+  scan.setReverse(true);
+  builder.setInsertionPointAfter(scan);
+  for (Value result : scan.getResults()) {
+    tile::SliceOp mirrored = mirror(result);
+    result.replaceAllUsesExcept(mirrored, mirrored);
+  }
+}
+
 } // namespace
 
 void padTiles(func::FuncOp kernel, Context &context) {
+  kernel.walk(putPaddingFirst);
   bool changed = false;
   kernel.walk([&](Operation *op) {
     if (auto dot = dyn_cast<tile::DotOp>(op))

@@ -46,11 +46,11 @@ def running_total(x, N: tl.constexpr):
 
 
 @pytest.mark.backends("sim:sm_90", "cuda")
-@pytest.mark.parametrize("count", [32, 128, 1024])
+@pytest.mark.parametrize("count", [32, 96, 128, 1024])
 def test_scan_reports_no_overflow_of_a_sum_that_it_discards(device, count):
     """The second half's total overflows, though no prefix does, and none is made from it."""
     x = torch.ones(count, dtype=torch.int32)
-    x[0], x[count // 2], x[-1] = -1_500_000_000, 1_500_000_000, 1_500_000_000
+    x[0], x[count * 2 // 3], x[-1] = -1_500_000_000, 1_500_000_000, 1_500_000_000
     out = x.to(device, copy=True)
     running_total[(1,)](out, count)
     assert torch.equal(out.cpu(), x.cumsum(0).int())
