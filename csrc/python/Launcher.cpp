@@ -38,6 +38,19 @@ DeviceIndex deviceOrDefault(const Specializer &arguments) {
   return device == noDevice ? service("default_device")().cast<DeviceIndex>() : device;
 }
 
+/// The stream of the library whose tensors these are.
+void *streamFor(const Specializer &arguments, DeviceIndex device) {
+  if (!arguments.api) [[unlikely]] {
+    py::list tensors;
+    for (const Specializer::Origin &origin : arguments.origins)
+      if (origin.tensor)
+        tensors.append(origin.tensor);
+    if (const auto stream = service("cupy_stream")(tensors, device).cast<uintptr_t>())
+      return std::bit_cast<void *>(stream);
+  }
+  return currentStream(arguments.api, device);
+}
+
 void start(py::handle compiled, const NativeKernel &kernel, const Call &call,
            const Specializer &arguments, const Grid &grid, DeviceIndex device,
            std::optional<uintptr_t> chosenStream = std::nullopt) {
@@ -52,7 +65,7 @@ void start(py::handle compiled, const NativeKernel &kernel, const Call &call,
       notices.add(tensor);
   void *stream = device == hostDevice ? nullptr
                  : chosenStream       ? std::bit_cast<void *>(*chosenStream)
-                                      : currentStream(arguments.api, device);
+                                      : streamFor(arguments, device);
   if (!launchesAreObserved) [[likely]]
     return kernel.launch(arguments, grid, device, stream);
 

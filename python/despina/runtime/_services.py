@@ -19,6 +19,7 @@ from despina.runtime._autograd import note_write
 from despina.runtime._messages import at_caller, quote
 from despina.runtime._tensors import (
     TensorWrapper,
+    cupy_stream,
     current_stream,
     default_device,
     describe_tensor,
@@ -53,6 +54,7 @@ __all__ = [
     "at_caller",
     "choose_config",
     "constexpr",
+    "cupy_stream",
     "current_stream",
     "default_device",
     "describe_tensor",

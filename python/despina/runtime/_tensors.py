@@ -272,14 +272,25 @@ def default_device() -> int:
 
 
 def current_stream(device: int) -> int:
-    """For a launch with none of PyTorch's tensors: PyTorch's chosen stream, or else CuPy's."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    stream = 0
-    if torch is not None and torch.cuda.is_initialized():
-        stream = torch._C._cuda_getCurrentRawStream(device)
-    if cupy is not None and not stream:
-        stream = cupy.cuda.get_current_stream(device).ptr
-    return int(stream)
+    """PyTorch's, for a launch whose tensors cannot say."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return 0
+    return int(torch._C._cuda_getCurrentRawStream(device))
+
+
+def cupy_stream(tensors: Iterable[Any], device: int) -> int:
+    """The stream that CuPy has been set to, if the launch is CuPy's to order. Otherwise 0."""
+    if (cupy := sys.modules.get("cupy")) is None:
+        return 0
+    are_arrays = [isinstance(tensor, ArrayTensor) for tensor in tensors_in(tensors)]
+    is_cupys = all(are_arrays) if are_arrays else not current_stream(device)
+    return int(cupy.cuda.get_current_stream(device).ptr) if is_cupys else 0
+
+
+def launch_stream(values: Iterable[Any], device: int) -> int:
+    """Where a launch on these arguments is queued."""
+    return cupy_stream(values, device) or current_stream(device)
 
 
 def _lack_of_memory(tensor: Any) -> str | None:

@@ -9,7 +9,9 @@ import torch
 
 import despina
 import despina.language as tl
+from despina.runtime import _services
 from despina.tools.tensor_descriptor import TensorDescriptor
+from mock_driver import OnCard
 
 ON_THE_HOST = pytest.mark.backends("reference", "native", "sim:sm_90")
 
@@ -155,6 +157,11 @@ def test_an_array_on_a_card_goes_to_that_card_and_cupys_stream(card, monkeypatch
     (launch,) = card.launches
     assert (launch.device, launch.stream) == (1, 0x1231)
     assert launch.parameters == [array.tensor.data_ptr(), 4, 2.0]
+    # Each library's tensors follow its own stream, whatever the other's is.
+    for tensor, torchs, expected in (array, 8, 0x1231), (OnCard(torch.zeros(4)), 0, 0):
+        monkeypatch.setattr(_services, "current_stream", lambda device, torchs=torchs: torchs)
+        add[(1,)](tensor, 1, 4, 2.0)
+        assert card.launches[-1].stream == expected
     with pytest.raises(ValueError, match=r"'amount' .* is on cpu, but 'x' is on cuda:1"):
         add[(1,)](array, 1, 4, numpy.zeros(1))
 

@@ -106,12 +106,12 @@ def await_pending_copies(values: Iterable[Any], device: int) -> None:
 
 
 @contextlib.contextmanager
-def on_launch_stream(device: int) -> Iterator[None]:
+def on_launch_stream(values: Iterable[Any], device: int) -> Iterator[None]:
     """Has PyTorch, which copies and times, use the stream of a launch on CuPy's arrays."""
     with contextlib.ExitStack() as stack:
         if device != HOST:
             cuda: Any = importlib.import_module("torch").cuda
-            stream = _tensors.current_stream(device)
+            stream = _tensors.launch_stream(values, device)
             if stream != cuda.current_stream(device).cuda_stream:
                 stack.enter_context(cuda.stream(cuda.ExternalStream(stream, device)))
         yield

@@ -62,7 +62,7 @@ def tune(
         for name, value in session.named.items():
             for tensor in () if warmup else _tensors.tensors_in([value]):
                 _tensors.require_memory(tensor, name, session.name)
-        if len(session.configs) > 1 and (warmup or _is_capturing(device)):
+        if len(session.configs) > 1 and (warmup or _is_capturing(session.named, device)):
             return session.recall(key) or session.stand_in(None if warmup else _CAPTURING)
         config = tuner.cache[key] = session.choose(key)
         if not warmup:
@@ -120,8 +120,10 @@ def _as_timing(taken: Any) -> list[float]:
     return list(map(float, taken if isinstance(taken, Sequence) else [taken] * len(_QUANTILES)))
 
 
-def _is_capturing(device: int) -> bool:
-    return device != _tensors.HOST and _C.is_capturing(device, _tensors.current_stream(device))
+def _is_capturing(named: dict[str, Any], device: int) -> bool:
+    if device == _tensors.HOST:
+        return False
+    return _C.is_capturing(device, _tensors.launch_stream(named.values(), device))
 
 
 def _differ_only_on_gpu(first: Config, second: Config) -> bool:
@@ -314,7 +316,7 @@ class _Session:
         return sorted(timings, key=lambda timing: timing[1])
 
     def time_alone(self, config: Config) -> Any:
-        if _is_capturing(self.device):
+        if _is_capturing(self.named, self.device):
             raise Unsafe("a CUDA graph is being captured")
         candidate = self.trials.compile(config)
         with self.skipping_unfit(config), self.trials.copies_for([candidate], False) as copies:

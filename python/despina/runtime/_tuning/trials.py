@@ -72,7 +72,8 @@ class Trials:
         vars(self).pop("_scratch", None)
         self._require_parameters(self._tuner.restore_value, "restore_value")
         uses = [use for candidate in candidates for use in self._uses(candidate, has_hooks)]
-        with on_launch_stream(self._device), Copies(uses, self._device) as copies:
+        tensors = [use.tensor for use in uses]
+        with on_launch_stream(tensors, self._device), Copies(uses, self._device) as copies:
             try:
                 yield copies
             except ExecutionError as error:
