@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from despina import _C
-from despina.backends.compiler import DIVISIBLE
+from despina.backends.compiler import DIVISIBLE, GPUTarget
 from despina.compiler.compiler import make_backend
 from despina.runtime.driver import driver
 
@@ -21,21 +21,30 @@ _ADDED_OPTIONS = ("debug", "fpsan_homomorphic_casts", "instrumentation_mode")
 
 
 class _CurrentTarget:
-    """The active driver's GPUTarget. Asking for it starts CUDA, which no CPU launch may do."""
+    """The active driver's GPUTarget. Asking for it starts CUDA, so a launch never does."""
+
+    _known: GPUTarget | None = None
+
+    def settle(self) -> GPUTarget:
+        self._known = driver.active.get_current_target()
+        return self._known
+
+    def _get(self) -> GPUTarget:
+        return self._known or self.settle()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(driver.active.get_current_target(), name)
+        return getattr(self._get(), name)
 
     def __eq__(self, other: object) -> bool:
-        return other == driver.active.get_current_target()
+        return other == self._get()
 
     def __hash__(self) -> int:
-        return hash(driver.active.get_current_target())
+        return hash(self._get())
 
     def __repr__(self) -> str:
-        return repr(driver.active.get_current_target())
+        return repr(self._get())
 
 
 class Specialization(list[Any]):
@@ -53,6 +62,7 @@ def new_device_cache(function: Any) -> tuple[Any, ...]:
     """Its compiled kernels by key, a store for `compute_cache_key`, target, back end and binder."""
 
     def bind(*args: Any, **kwargs: Any) -> tuple[dict[str, Any], Specialization, dict[str, Any]]:
+        target.settle()  # Helion goes on to compile in a forked child, which cannot ask CUDA
         options = {name: value for name, value in kwargs.items() if name not in function.arg_names}
         is_debugged = bool(function.debug) or _C.settings().debug
         for name in options.keys() & _ADDED_OPTIONS:
