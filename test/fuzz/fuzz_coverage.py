@@ -30,6 +30,11 @@ REMARKS = {
     "unroll": "unrolled",
     "single-trip": "when one trip covers",
     "ownership": "needs no barrier",
+    "repeats": "reads each address once",
+    "predicate-loads": "its condition has become a mask",
+    "early-loads": "issued before",
+    "warps": "runs on",
+    "stages": "has",
     "fusion": "fused",
     "full-vectors": "contiguous vectors",
     "direct-operands": "the dot reads full tiles",
@@ -37,7 +42,7 @@ REMARKS = {
     "page-locks": "updates whole rows",
 }
 #: Every switch of DESPINA_DISABLE.
-FAST_PATHS = (*REMARKS, "async-wgmma", "raise", "guards")
+FAST_PATHS = (*REMARKS, "async-wgmma", "raise", "guards", "narrow-floats", "transpose-dots")
 HOST_PATHS = ("fusion", "full-vectors", "direct-operands", "streams", "page-locks")
 OP_NAMES = [f"{dialect}.{name}" for dialect, names in OPS.items() for name in names.split()]
 OP = re.compile(rf"\b(?:{'|'.join(OPS)})\.\w+")

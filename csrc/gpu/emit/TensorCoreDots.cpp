@@ -170,7 +170,8 @@ void emitWgmma(Emitter &emitter, WgmmaOp op) {
   }
   bool fromZero = mlir::matchPattern(op.getAcc(), mlir::m_PosZeroFloat()) ||
                   mlir::matchPattern(op.getAcc(), mlir::m_Zero());
-  ptx::wgmma(emitter.ir, {matrixTypeOf(op.getA()), matrixTypeOf(op.getB())}, products, !fromZero);
+  ptx::wgmma(emitter.ir, {matrixTypeOf(op.getA()), matrixTypeOf(op.getB())}, products, !fromZero,
+             op.getStepwise());
   for (auto [block, product] : llvm::zip(blocks, products))
     scatter(acc, block, product.acc);
   emitter.set(op, acc);

@@ -137,10 +137,11 @@ def Gpu_WgmmaOp : Gpu_DotOp<"wgmma", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Starts a warpgroup product, as one group";
   let description = [{
     Until a `gpu.wgmma_wait` retires it, the result may only be the accumulator of another
-    `gpu.wgmma`, and the operands' registers and shared tiles must stay as they are.
+    `gpu.wgmma`, and the operands' registers and shared tiles must stay as they are. If it is
+    `stepwise`, its first steps along K may start while the rest of `a` is still being computed.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Tile, Gpu_SharedType]>:$a, Gpu_SharedType:$b,
-                       Tile_Tile:$acc);
+                       Tile_Tile:$acc, UnitAttr:$stepwise);
 }
 
 def Gpu_WgmmaWaitOp : Gpu_Op<"wgmma_wait", [AttrSizedOperandSegments]> {
@@ -195,9 +196,8 @@ def Gpu_SignalsOp : Gpu_Op<"signals"> {
 
 def Gpu_SignalWaitOp : Gpu_Op<"signal_wait"> {
   let summary = "Waits until the phase of that parity has ended, and hands over `tiles`";
-  let description = [{ Tiles that were `copied` by threads also need a `gpu.proxy_fence`. }];
   let arguments = (ins Gpu_SignalsType:$signals, I32:$index, I32:$parity,
-                       Variadic<Gpu_SharedType>:$tiles, UnitAttr:$copied);
+                       Variadic<Gpu_SharedType>:$tiles);
   let results = (outs Variadic<Gpu_SharedType>:$results);
 }
 

@@ -19,7 +19,10 @@ bool MemoryPattern::suits(const Layout &layout) const {
     ++bit;
   while (covered() < run && layout.lanes().contains(order[bit]))
     ++bit;
-  return covered() == run || covered() * elementBytes >= SectorBytes;
+  if (covered() == run || covered() * elementBytes > SectorBytes)
+    return true;
+  // Single sectors will do only if the same warp goes on to the next.
+  return covered() * elementBytes == SectorBytes && !layout.warps().contains(order[bit]);
 }
 
 Layout MemoryPattern::layoutNear(const Layout &other) const {

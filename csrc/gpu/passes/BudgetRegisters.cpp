@@ -32,11 +32,30 @@ static unsigned fewestAtStart(func::FuncOp kernel) {
   return registersForWgmma(widest);
 }
 
+/// ptxas does not know how much shared memory a block has, and spends registers on parallelism
+/// within a warp that would have let a second or third program in.
+static void limitForOccupancy(func::FuncOp kernel, Context &context) {
+  // Below this, or with `mma.sync`, the estimate is too rough: most production kernels spilled.
+  constexpr unsigned LowestLimit = 128;
+  if (context.maxRegisters || !context.allows(fastpath::Warps) || !holds<WgmmaOp>(kernel.getBody()))
+    return;
+  const Chip &chip = context.target.chip();
+  unsigned programs =
+      std::min({programsByRegisters(kernel, context), chip.programs,
+                chip.sharedBytes / (context.recipe.sharedBytes + Chip::ReservedSharedBytes)});
+  // Each quarter of an SM has its own registers and warps.
+  unsigned warps = llvm::divideCeil(programs * context.options.numWarps, 4);
+  unsigned limit =
+      warps ? llvm::alignDown(Chip::Registers / 4 / WarpSize / warps, RegisterStep) : ~0U;
+  if (limit < MostRegisters && limit >= std::max(fewestAtStart(kernel), LowestLimit))
+    context.maxRegisters = limit;
+}
+
 void budgetRegisters(func::FuncOp kernel, Context &context) {
   context.recipe.threads = context.options.numWarps * WarpSize;
   auto specializations = kernel.getOps<SpecializeOp>();
   if (specializations.empty())
-    return;
+    return limitForOccupancy(kernel, context);
   SpecializeOp specialize = *specializations.begin();
   context.recipe.threads += WarpsPerGroup * WarpSize;
 

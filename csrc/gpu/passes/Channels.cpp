@@ -176,7 +176,7 @@ private:
     for (auto [read, ring] : llvm::zip(delivery, channel.rings))
       tiles.push_back(StageOp::create(builder, loc, read->type, ring, stage));
     auto wait = SignalWaitOp::create(builder, loc, ValueRange(tiles).getTypes(), channel.full,
-                                     stage, parity, tiles, false);
+                                     stage, parity, tiles);
     for (auto [read, tile] : llvm::zip(delivery, wait.getResults()))
       replaceRead(read->op, tile);
 
@@ -184,7 +184,7 @@ private:
     // On the first lap, the phase before the first counts as having ended.
     if (channel.empty)
       producerOps.push_back(SignalWaitOp::create(builder, loc, TypeRange(), channel.empty, stage,
-                                                 flipped, ValueRange(), false));
+                                                 flipped, ValueRange()));
     for (auto [read, tile] : llvm::zip(delivery, tiles))
       producerOps.push_back(fill(builder, read->op, tile, stage));
     if (!llvm::all_of(delivery, isBox))

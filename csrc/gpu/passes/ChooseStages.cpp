@@ -1,11 +1,13 @@
-// ChooseStages: give a loop more stages than `num_stages` asks for, where they are free.
+// ChooseStages: give a loop the stages that suit the SM, taking `num_stages` as a hint.
 //
 // Memory is only kept busy by some tens of kilobytes in flight on each SM. Three stages of a
 // decoding matmul's packed weights are a tenth of that, so each iteration waits for DRAM. Stages
-// are free while as many programs fit in shared memory as their registers allow anyway.
+// are free while as many programs fit in shared memory as their registers allow anyway. A
+// loop of `mma.sync` may also lose one stage, if that makes room for another program.
 //
 // Always legal, since whether a load may run ahead is decided load by load. A loop with a
 // `num_stages` of its own keeps it, and so does a kernel that may wait for other programs.
+#include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Registers.h"
 #include "gpu/passes/Rewriting.h"
@@ -25,25 +27,49 @@ static uint64_t mostTrips(scf::ForOp loop) {
   return trips ? trips->getLimitedValue() : UINT32_MAX;
 }
 
+static bool runsWgmma(scf::ForOp loop, const Context &context) {
+  auto find = [&](tile::DotOp dot) {
+    return WalkResult(
+        failure(chooseInstruction(dot, context).instruction == DotInstruction::Wgmma));
+  };
+  return loop.walk(find).wasInterrupted();
+}
+
+static uint64_t bestStages(scf::ForOp loop, uint64_t bytes, uint64_t programs,
+                           const Context &context) {
+  uint64_t wish = context.stagesFor(loop),
+           taken = bytesBesideStages(loop, context.options.numWarps);
+  auto fitting = [&](uint64_t stages) {
+    return std::min(context.target.sharedBytes() / (stages * bytes + taken), programs);
+  };
+  // Triton holds one of these stages in registers, and kernels are tuned to what then fits.
+  if (wish > 2 && fitting(wish - 1) > fitting(wish) && !runsWgmma(loop, context))
+    return wish - 1;
+  uint64_t useful = std::clamp(1 + llvm::divideCeil(BytesInFlight, bytes), uint64_t{3}, MostStages);
+  uint64_t stages = wish;
+  while (stages < std::min(useful, mostTrips(loop)) && fitting(stages + 1) == programs)
+    ++stages;
+  return stages;
+}
+
 void chooseStages(func::FuncOp kernel, Context &context) {
   if (!context.allows(fastpath::Stages) || !holds<tile::DotOp>(kernel.getBody()) ||
       holds<scf::WhileOp>(kernel.getBody()))
     return;
-  uint64_t share = context.target.sharedBytes() / programsByRegisters(kernel, context);
+  unsigned programs = programsByRegisters(kernel, context);
   kernel.walk([&](scf::ForOp loop) {
     uint64_t bytes =
         hasInnerLoop(loop) || loop->hasAttr(tile::NumStagesAttr) ? 0 : stageBytes(loop);
-    if (!bytes)
-      return;
-    uint64_t taken = bytesBesideStages(loop, context.options.numWarps);
-    uint64_t useful = std::max<uint64_t>(1 + llvm::divideCeil(BytesInFlight, bytes), 3);
-    uint64_t stages =
-        std::min({useful, (share - std::min(share, taken)) / bytes, MostStages, mostTrips(loop)});
-    if (stages <= context.stagesFor(loop))
+    uint64_t wish = context.stagesFor(loop);
+    uint64_t stages = bytes ? bestStages(loop, bytes, programs, context) : wish;
+    if (stages == wish)
       return;
     loop->setAttr(StagesAttr, Builder(loop).getI32IntegerAttr(int32_t(stages)));
     context.remark(loop, fastpath::Stages,
-                   "has " + Twine(stages) + " stages: more than num_stages fit at no cost");
+                   "has " + Twine(stages) + " stages, since " +
+                       (stages > wish
+                            ? "more than num_stages fit at no cost"
+                            : "one fewer than num_stages lets another program share the SM"));
   });
 }
 

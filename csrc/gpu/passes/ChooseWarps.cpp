@@ -1,7 +1,7 @@
 // ChooseWarps: give a program the warps that its tiles need, where `num_warps` is far from that.
 //
 // Tiles that do not fit their threads' registers are spilled to memory, so such a program gets more
-// warps. One that handles a few hundred elements gets fewer, which spares it barriers and lets
+// warps. One that reduces a few hundred elements gets fewer, which spares it barriers and lets
 // more programs share an SM.
 //
 // Legal unless the kernel can see its threads, through inline PTX, or may wait for other programs,
@@ -55,13 +55,15 @@ void chooseWarps(func::FuncOp kernel, Context &context) {
   if (!context.allows(fastpath::Warps) || context.options.maxRegisters ||
       holds<tile::InlineAsmOp, scf::WhileOp>(kernel.getBody()))
     return;
-  unsigned warps = isSmallProgram(kernel) ? warpsToFill(kernel, wish) : warpsToFit(kernel, context);
+  unsigned warps = isSmallProgram(kernel) && holds<tile::ReduceOp, tile::ScanOp>(kernel.getBody())
+                       ? warpsToFill(kernel, wish)
+                       : warpsToFit(kernel, context);
   if (warps == wish)
     return;
   context.options.numWarps = warps;
   context.remark(kernel, fastpath::Warps,
                  "runs on " + Twine(warps) + (warps == 1 ? " warp" : " warps") +
-                     ": its tiles are too " + (warps < wish ? "small" : "large") +
+                     ", since its tiles are too " + (warps < wish ? "small" : "large") +
                      " for num_warps=" + Twine(wish));
 }
 

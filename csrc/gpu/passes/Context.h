@@ -55,11 +55,6 @@ struct Frugality {
   bool maySplitDots = true;
 };
 
-inline int knob(const char *name, int usual) { // EXPERIMENT
-  const char *value = getenv((std::string("K_") + name).c_str());
-  return value ? atoi(value) : usual;
-}
-
 /// On a loop: the stages that `chooseStages` has given it.
 inline constexpr llvm::StringLiteral StagesAttr = "gpu.stages";
 

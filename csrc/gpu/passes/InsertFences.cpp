@@ -39,9 +39,8 @@ void insertFences(func::FuncOp kernel, Context &) {
     return isAccessedBy<AsyncCopyOp>(tile) && isAccessedBy<WgmmaOp>(tile);
   };
   kernel.walk([&](SignalWaitOp wait) {
-    if (wait->getParentOfType<SpecializeOp>()
-            ? refillsWhatThreadsRead(wait) && knob("FENCE", 1) > 0
-            : llvm::any_of(wait.getTiles(), isCopiedForWgmma) && knob("FENCE", 1) > -1)
+    if (wait->getParentOfType<SpecializeOp>() ? refillsWhatThreadsRead(wait)
+                                              : llvm::any_of(wait.getTiles(), isCopiedForWgmma))
       fenceAfter(wait);
   });
 }

@@ -116,8 +116,7 @@ void issueLoadsEarly(func::FuncOp kernel, Context &context) {
   unsigned available = context.options.maxRegisters ? context.options.maxRegisters
                                                     : availableRegisters(context.options.numWarps);
   unsigned spare = available - std::min(available, estimateRegisters(kernel, context));
-  Hoisting hoisting(context,
-                    std::clamp(spare / 4, LeastBudget, unsigned(knob("EARLY", GreatestBudget))));
+  Hoisting hoisting(context, std::clamp(spare / 4, LeastBudget, GreatestBudget));
   kernel.walk([&](Block *block) { hoisting.visit(*block); });
 }
 

@@ -26,6 +26,16 @@ bool holdsLoadsBack(Operation *scope) {
   });
 }
 
+/// The ops of the gpu dialect write only shared memory.
+static tile::Targets globalWrites(scf::ForOp loop) {
+  tile::Targets writes;
+  tile::TargetFinder finder;
+  for (Operation &op : loop.getOps())
+    if (!isa<GpuDialect>(op.getDialect()))
+      writes.merge(tile::effectsOf(&op, finder).writes);
+  return writes;
+}
+
 const char *whyNotAhead(tile::LoadOp load, scf::ForOp loop, tile::GuardBuilder &guards) {
   // A loop that has been pipelined had no barrier but the pipeline's own.
   if (loop.getOps<AsyncCopyOp>().empty() && holdsLoadsBack(loop))
@@ -41,9 +51,8 @@ const char *whyNotAhead(tile::LoadOp load, scf::ForOp loop, tile::GuardBuilder &
     else if (!isMemoryEffectFree(op) || isa<tile::DotOp, MmaOp, tile::ReduceOp, tile::ScanOp>(op))
       return "its address depends on the loop's results";
   }
-  return tile::mayOverlap(read, tile::effectsOf(loop).writes, guards)
-             ? "the loop may write what it reads"
-             : nullptr;
+  return tile::mayOverlap(read, globalWrites(loop), guards) ? "the loop may write what it reads"
+                                                            : nullptr;
 }
 
 Lookahead::Lookahead(scf::ForOp loop, ArrayRef<Value> wanted) : loop(loop), wanted(wanted) {

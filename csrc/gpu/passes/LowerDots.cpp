@@ -50,18 +50,34 @@ bool isInvariantAt(Operation *op, Value value) {
   return loop != nullptr;
 }
 
-/// Whether `value` is made from a dot's result, or from what a loop carries.
-bool comesFromDot(Value value) {
-  SetVector<Value> sources;
-  sources.insert(value);
-  for (size_t next = 0; next < sources.size(); ++next) {
-    Operation *definition = sources[next].getDefiningOp();
-    if (!definition || isGpuDot(definition) || isa<tile::DotOp, LoopLikeOpInterface>(definition))
-      return true;
-    if (!isa<tile::LoadOp>(definition))
-      sources.insert_range(llvm::make_filter_range(definition->getOperands(), isTile));
+/// The tiles from which arithmetic makes `value`: loads, results of dots, and what loops carry.
+SmallVector<Value> ingredientsOf(Value value) {
+  SetVector<Value> reached;
+  reached.insert(value);
+  SmallVector<Value> ingredients;
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Operation *op = reached[next].getDefiningOp();
+    if (!op || isGpuDot(op) ||
+        isa<tile::DotOp, LoopLikeOpInterface, tile::LoadOp, SharedLoadOp>(op))
+      ingredients.push_back(reached[next]);
+    else
+      reached.insert_range(llvm::make_filter_range(op->getOperands(), isTile));
   }
-  return false;
+  return ingredients;
+}
+
+bool isLoaded(Value tile) {
+  return isa_and_nonnull<tile::LoadOp, SharedLoadOp>(tile.getDefiningOp());
+}
+
+/// Unpacking weights takes as long as their product, and gains a tenth from overlapping it.
+/// Attention's probabilities lose as much, as they already overlap another warpgroup's product.
+bool isUnpacked(Value operand) {
+  auto isPacked = [](Value tile) {
+    return getElementTypeOrSelf(tile).isInteger() || tile::elementBits(tile.getType()) == 8;
+  };
+  SmallVector<Value> ingredients = ingredientsOf(operand);
+  return llvm::all_of(ingredients, isLoaded) && llvm::any_of(ingredients, isPacked);
 }
 
 class DotLowering {
@@ -76,7 +92,8 @@ public:
     switch (choice.instruction) {
     case DotInstruction::Wgmma:
       a = leftStaysInRegisters(dot) ? a : share(builder, a, 1);
-      result = WgmmaOp::create(builder, loc, a, share(builder, b, 0), dot.getAcc());
+      result = WgmmaOp::create(builder, loc, a, share(builder, b, 0), dot.getAcc(),
+                               isTile(a) && isUnpacked(a));
       context.remark(dot, fastpath::Wgmma, "uses wgmma");
       break;
     case DotInstruction::Mma:
@@ -108,7 +125,7 @@ private:
       return !isReadable(viewType(dot.getA(), origin, staged.getSource()), 1);
     // Transposing another dot's result in registers would take an exchange anyway.
     return !origin.source.getDefiningOp<tile::LoadOp>() &&
-           (origin.source == dot.getA() || !comesFromDot(origin.source));
+           (origin.source == dot.getA() || llvm::all_of(ingredientsOf(origin.source), isLoaded));
   }
 
   static SharedType viewType(Value operand, const Origin &origin, Value buffer) {

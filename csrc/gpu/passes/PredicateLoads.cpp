@@ -11,6 +11,8 @@
 #include "gpu/passes/Dots.h"
 #include "gpu/passes/Passes.h"
 #include "gpu/passes/Rewriting.h"
+#include "gpu/passes/Staging.h"
+#include "tile/analysis/Accesses.h"
 #include "tile/passes/Passes.h"
 #include "tile/passes/Rewriting.h"
 
@@ -104,6 +106,10 @@ bool canMerge(tile::LoadOp first, tile::LoadOp second) {
 void predicate(scf::IfOp branch, Context &context) {
   SmallVector<tile::LoadOp> ifTrue = freeAddresses(branch.thenBlock(), branch);
   SmallVector<tile::LoadOp> ifFalse = freeAddresses(branch.elseBlock(), branch);
+  // While one operand still has to be waited for, the others gain nothing by running ahead.
+  auto holdsUp = [](tile::LoadOp load) { return !isCopyable(load) && !isSmallRead(load); };
+  if (llvm::any_of(llvm::concat<tile::LoadOp>(ifTrue, ifFalse), holdsUp))
+    return;
   bool bothLoad = !ifTrue.empty() && !ifFalse.empty();
   auto replace = [&](tile::LoadOp first, tile::LoadOp second) {
     context.remark(first ? first : second, fastpath::PredicateLoads,
@@ -152,6 +158,9 @@ void predicateLoads(func::FuncOp kernel, Context &context) {
   if (!hasLoads)
     return;
   tile::simplify(kernel);
+  // This only asks what the later annotation will find, so its guards are not kept.
+  tile::GuardBuilder trial = context.guards;
+  tile::annotateAccesses(kernel, trial);
   for (scf::IfOp branch : findBranches(kernel, context))
     predicate(branch, context);
   tile::simplify(kernel);

@@ -84,6 +84,16 @@ private:
     });
   }
 
+  bool isStaged(Operation *op) {
+    if (!isWorthStaging(op))
+      return false;
+    auto loop = op->getParentOfType<scf::ForOp>();
+    auto [fits, isNew] = stagesFit.try_emplace(loop);
+    if (isNew)
+      fits->second = 2 * stageBytes(loop) <= context.target.sharedBytes();
+    return fits->second;
+  }
+
   /// It is recomputed, lies in shared memory, or is another tile's registers.
   bool takesNoRegisters(Value value) {
     Operation *op = value.getDefiningOp();
@@ -91,8 +101,7 @@ private:
     if (isRepeatable(op) && llvm::none_of(op->getOperands(), isFixed))
       return recomputed.insert(value), true;
     return !isTile(value) || isRearrangement(op) || isa<SharedLoadOp, TmaReadOp>(op) ||
-           (op->getParentOfType<scf::ForOp>() && isWorthStaging(op)) ||
-           (!isComputed(value) && isOnlyReadByWgmma(value));
+           isStaged(op) || (!isComputed(value) && isOnlyReadByWgmma(value));
   }
 
   size_t firstPosition(Operation *op) const {
@@ -130,6 +139,7 @@ private:
   /// At each position, the registers that become live less those that die.
   std::vector<int> changes;
   DenseSet<Value> recomputed;
+  DenseMap<Operation *, bool> stagesFit;
 };
 
 /// The accumulators of the busiest block, which may all be in flight together.
@@ -158,17 +168,25 @@ unsigned estimateRegisters(func::FuncOp kernel, const Context &context) {
   return tiles + tiles / 4 + ScalarRegisters;
 }
 
-unsigned programsByRegisters(func::FuncOp kernel, const Context &context) {
+unsigned fewestRegisters(func::FuncOp kernel, const Context &context) {
   constexpr unsigned PointerRegisters = 16;
-  unsigned threads = context.options.numWarps * WarpSize;
-  return std::max(RegistersPerProcessor /
-                      (threads * (estimateRegisters(kernel, context) + PointerRegisters)),
+  unsigned warps = context.options.numWarps;
+  return std::max(liveRegisters(kernel, context, warps),
+                  concurrentAccumulators(kernel, warps) * 5 / 4) +
+         ScalarRegisters + PointerRegisters;
+}
+
+unsigned programsByRegisters(func::FuncOp kernel, const Context &context) {
+  unsigned warps = context.options.numWarps;
+  return std::max(RegistersPerProcessor / (warps * WarpSize * fewestRegisters(kernel, context)),
                   1U);
 }
 
 unsigned registersForCopies(unsigned vectors) {
   // A pointer for each vector, and for some a mask and the index behind it.
-  return llvm::alignTo(ScalarRegisters + 4 * vectors, 8);
+  // Past the limit ptxas recomputes those, which costs less than taking the consumers' registers.
+  constexpr unsigned Most = 104;
+  return std::min<unsigned>(llvm::alignTo(ScalarRegisters + 4 * vectors, 8), Most);
 }
 
 } // namespace despina::gpu

@@ -24,6 +24,9 @@ inline unsigned availableRegisters(unsigned numWarps) {
   return std::min(RegistersPerProcessor / (numWarps * WarpSize), 255U);
 }
 
+/// The registers with which a thread that issues its own loads can just do without spilling.
+unsigned fewestRegisters(mlir::func::FuncOp kernel, const Context &context);
+
 /// How many programs without a producer an SM has the registers for; at least one.
 unsigned programsByRegisters(mlir::func::FuncOp kernel, const Context &context);
 

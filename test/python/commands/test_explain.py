@@ -61,7 +61,7 @@ def test_another_chip_needs_no_card():
     [
         ({"unaligned": ["stride"]}, "left =", "not multiples of 16: `stride`", "pad the rows"),
         ({"num_warps": 2}, "tl.dot", "num_warps is less than 4", "num_warps=4"),
-        ({"num_stages": 1}, "right =", "not pipelined", "num_stages=2"),
+        ({"num_stages": 1, "shape": (128, 64, 256)}, "right =", "not pipelined", "num_stages=2"),
         ({"element": "fp32", "shape": (16, 16, 16)}, "tl.dot", "scalar multiply-adds", '"tf32"'),
         ({"arch": "sm_89", "num_stages": 9}, "def product", "fewer stages", "smaller blocks"),
     ],

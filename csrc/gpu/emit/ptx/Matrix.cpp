@@ -68,8 +68,8 @@ static std::string wgmmaOptions(MatrixType type, const WgmmaOperand &a, const Wg
   return scales + (a.start ? flag(a.transposed) : "") + flag(b.transposed);
 }
 
-void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> blocks,
-           bool accumulates) {
+void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> blocks, bool accumulates,
+           bool stepwise) {
   Inline ptx(ir, Inline::Kind::Collective);
   for (WgmmaBlock &block : blocks)
     for (auto &[a, b] : block.steps)
@@ -85,6 +85,8 @@ void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> block
 
   std::string text = "{\n.reg .b32 low;\n.reg .b64 left, right;\nwgmma.fence.sync.aligned;\n";
   for (size_t step = 0; step < blocks.front().steps.size(); ++step) {
+    if (stepwise && step > 0)
+      text += "wgmma.fence.sync.aligned;\n";
     for (auto [block, accumulator] : zip(blocks, accumulators)) {
       const auto &[a, b] = block.steps[step];
       std::string left = prepare(ptx, a, "left", text), right = prepare(ptx, b, "right", text);

@@ -33,9 +33,10 @@ struct WgmmaBlock {
 
 /// Fences, starts every block and commits them as one group; then updates each `acc`. Unless it
 /// `accumulates`, only their number and type matter. It is one statement, so that LLVM cannot
-/// define an operand after the fence.
+/// define an operand after the fence. If `stepwise`, each step has a fence of its own, which lets
+/// ptxas start it before the later steps' operands are ready.
 void wgmma(llvm::IRBuilder<> &ir, MatrixTypes types, llvm::MutableArrayRef<WgmmaBlock> blocks,
-           bool accumulates);
+           bool accumulates, bool stepwise);
 
 /// Passes `registers` through, because nothing else would keep their uses below the wait.
 Words wgmmaWait(llvm::IRBuilder<> &ir, llvm::ArrayRef<llvm::Value *> registers, unsigned pending);

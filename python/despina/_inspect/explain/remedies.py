@@ -28,7 +28,6 @@ REMEDIES = {
     "one warpgroup per processor": (
         "launch with num_warps=8 or smaller blocks, or insist with tl.range(warp_specialize=True)"
     ),
-    "the registers of a second program": "launch with num_warps=8",
     "too few registers for a producer": "use a smaller block for the result",
     "synchronises with other threads": (
         'remove its barriers and volatile loads, and give its atomics sem="relaxed"'
@@ -39,7 +38,6 @@ REMEDIES = {
     ),
     "is not a 'for' loop": "write it as a `for` over a range",
     "depends on the loop's results": "compute the address from the loop's index alone",
-    "fills only with zeros": "align the rows, and leave out any `other` that is not zero",
     "4 aligned bytes at a time": ALIGN,
     # Boxes and tensor maps
     "multiple of 16 bytes": ALIGN,

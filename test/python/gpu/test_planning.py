@@ -1,0 +1,145 @@
+"""Warps, stages, blocks and the places of loads that the compiler chooses for itself."""
+
+import pytest
+import torch
+
+import despina
+import despina.language as tl
+
+pytestmark = pytest.mark.backends("sim:sm_80", "sim:sm_90", "cuda")
+
+
+def whole(*shape):
+    return torch.randint(-3, 4, shape).half()
+
+
+def remarks(kernel, path):
+    return "\n".join(each.message for each in kernel.remarks if each.fast_path == path)
+
+
+@despina.jit
+def less_the_greatest(x, out, N: tl.constexpr, SEES_THREADS: tl.constexpr):
+    i = tl.program_id(0) * N + tl.arange(0, N)
+    row = tl.load(x + i)
+    if SEES_THREADS:
+        row += tl.inline_asm_elementwise("mov.u32 $0, %ntid.x;", "=r", [], tl.int32, True, 1)
+    tl.store(out + i, row - tl.max(row) + tl.min(row))
+
+
+@pytest.mark.parametrize(
+    ("n", "asked", "sees_threads", "warps"),
+    [(64, 4, False, 1), (64, 4, True, 4), (4096, 4, False, 4), (16384, 1, False, 4)],
+)
+def test_warps_suit_the_tiles(device, n, asked, sees_threads, warps):
+    x = torch.randint(-99, 99, (2, n), dtype=torch.int32)
+    out = torch.zeros_like(x, device=device)
+    kernel = less_the_greatest[(2,)](x.to(device), out, n, sees_threads, num_warps=asked)
+    want = x - x.amax(1, True) + x.amin(1, True) + sees_threads * 32 * asked
+    assert torch.equal(out.cpu(), want)
+    assert kernel.metadata.num_warps == warps
+
+
+@despina.jit
+def coordinates(out):
+    x, y, z = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    number = (z * tl.num_programs(1) + y) * tl.num_programs(0) + x
+    tl.atomic_add(out + number, x + 100_000 * y + 10_000_000 * z + 1, sem="relaxed")
+
+
+@pytest.mark.parametrize("grid", [(1, 1, 1), (20_011, 1, 1), (67, 19, 15), (1, 1, 9)])
+def test_small_programs_that_share_a_block_each_run_once(device, grid):
+    out = torch.zeros(grid[::-1], dtype=torch.int32, device=device)
+    kernel = coordinates[grid](out)
+    z, y, x = torch.meshgrid(*map(torch.arange, grid[::-1]), indexing="ij")
+    assert torch.equal(out.cpu(), (x + 100_000 * y + 10_000_000 * z + 1).int())
+    assert kernel.recipe["resident_programs"]
+    assert not kernel.general.recipe["resident_programs"]
+
+
+@despina.jit
+def chosen_blocks(a, b, picks, c, count, K, BOTH_ARMS: tl.constexpr):
+    i = tl.arange(0, 32)
+    acc = tl.zeros((32, 32), tl.float32)
+    left = tl.load(a + i[:, None] * 32 + i[None, :])
+    for step in range(count):
+        start = tl.load(picks + step)
+        pointers = b + (start + i)[:, None] * 32 + i[None, :]
+        if BOTH_ARMS:
+            if start + 32 > K:
+                right = tl.load(pointers, (start + i < K)[:, None], other=1.0)
+            else:
+                right = tl.load(pointers)
+            acc = tl.dot(left, right, acc)
+        elif start >= 0:
+            acc = tl.dot(left, tl.load(pointers), acc)
+    tl.store(c + i[:, None] * 32 + i[None, :], acc)
+
+
+@pytest.mark.parametrize("stages", [1, 3])
+@pytest.mark.parametrize("both_arms", [False, True])
+def test_conditional_loads_run_ahead_and_read_nothing_more(device, both_arms, stages):
+    """The simulator reports any read outside `b`."""
+    picks = [0, 90, 32, 99, 7] if both_arms else [64, -(2**20), 3, -1, 0, 68]
+    a, b = whole(32, 32), whole(100, 32)
+    c = torch.zeros(32, 32, device=device)
+    inputs = a, b, torch.tensor(picks, dtype=torch.int32)
+    kernel = chosen_blocks[(1,)](
+        *(each.to(device) for each in inputs), c, len(picks), 100, both_arms, num_stages=stages
+    )
+    padded = torch.cat([b, torch.ones(32, 32)])
+    assert torch.equal(c.cpu(), sum(a.float() @ padded[at : at + 32] for at in picks if at >= 0))
+    assert remarks(kernel, "predicate-loads")
+    assert "copied by cp.async" in remarks(kernel, "pipeline")
+
+
+@despina.jit
+def product_and_bias(a, b, bias, c, K, STAGES: tl.constexpr, CLEARS: tl.constexpr):
+    i = tl.arange(0, 32)
+    acc = tl.zeros((32, 32), tl.float32)
+    for k in tl.range(0, K, 32, num_stages=STAGES):
+        left = tl.load(a + i[:, None] * K + (k + i)[None, :])
+        acc = tl.dot(left, tl.load(b + (k + i)[:, None] * 32 + i[None, :]), acc)
+        if CLEARS:
+            tl.store(bias + k // 32, 0.0)
+    tl.store(c + i[:, None] * 32 + i[None, :], acc + tl.load(bias + i)[None, :])
+
+
+def launch_with_bias(device, k, stages=None, clears=False):
+    a, b, bias = whole(32, k), whole(k, 32), whole(32).float()
+    c = torch.zeros(32, 32, device=device)
+    inputs = (each.to(device, copy=True) for each in (a, b, bias))
+    kernel = product_and_bias[(1,)](*inputs, c, k, stages, clears)
+    bias[: clears * k // 32] = 0
+    assert torch.equal(c.cpu(), a.float() @ b.float() + bias)
+    return kernel
+
+
+@pytest.mark.parametrize("k", [32, 96, 512])
+@pytest.mark.parametrize("stages", [None, 2])
+def test_small_stages_are_multiplied_unless_the_loop_has_its_own_number(device, k, stages):
+    kernel = launch_with_bias(device, k, stages)
+    assert ("more than num_stages" in remarks(kernel, "stages")) == (stages is None)
+
+
+@pytest.mark.parametrize("clears", [False, True])
+def test_a_load_passes_a_loop_unless_that_writes_it(device, clears):
+    kernel = launch_with_bias(device, 128, clears=clears)
+    assert bool(remarks(kernel, "early-loads")) != clears
+
+
+@despina.jit
+def repeated(x, out, start, size, TIMES: tl.constexpr):
+    i = start + tl.arange(0, 512)
+    tl.store(out + tl.arange(0, 512), tl.load(x + 64 + i // TIMES, i < size, other=-1))
+
+
+@pytest.mark.parametrize("times", [2, 16, 48])
+@pytest.mark.parametrize(("start", "size"), [(0, 512), (32, 400), (-32, 400), (3, 397)])
+def test_repeated_addresses(device, start, size, times):
+    """Division rounds toward zero, so the runs of negative indices start elsewhere."""
+    x = torch.randperm(400, dtype=torch.int32)
+    out = torch.zeros(512, dtype=torch.int32, device=device)
+    repeated[(1,)](x.to(device), out, start, size, times)
+    i = start + torch.arange(512)
+    want = torch.where(i < size, x[64 + i.div(times, rounding_mode="trunc")], -1)
+    assert torch.equal(out.cpu(), want)
