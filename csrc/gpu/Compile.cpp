@@ -38,8 +38,8 @@ constexpr Names Annotate{"expand-boxes",        "simplify",
                          "inline-single-trips", "annotate-accesses"};
 constexpr Names Lower{"mark-exact-offsets", "persist-programs", "specialize-warps",
                       "pipeline-loops",     "lower-dots",       "assign-layouts"};
-constexpr Names Schedule{"prefetch-loads", "issue-loads-early", "sink-to-uses",  "pin-loads",
-                         "hoist-products", "insert-fences",     "schedule-waits"};
+constexpr Names Schedule{"prefetch-loads", "prefetch-rows",  "issue-loads-early", "sink-to-uses",
+                         "pin-loads",      "hoist-products", "insert-fences",     "schedule-waits"};
 constexpr Names Finish{"choose-shuffles", "trim-stages",          "allocate-shared",
                        "insert-barriers", "alternate-warpgroups", "budget-registers"};
 

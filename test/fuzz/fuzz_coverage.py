@@ -42,7 +42,18 @@ REMARKS = {
     "page-locks": "updates whole rows",
 }
 #: Every switch of DESPINA_DISABLE.
-FAST_PATHS = (*REMARKS, "async-wgmma", "raise", "guards", "narrow-floats", "transpose-dots")
+FAST_PATHS = (
+    *REMARKS,
+    "async-wgmma",
+    "raise",
+    "guards",
+    "narrow-floats",
+    "transpose-dots",
+    "comparisons",
+    "shuffles",
+    "combined-axes",
+    "split-dots",
+)
 HOST_PATHS = ("fusion", "full-vectors", "direct-operands", "streams", "page-locks")
 OP_NAMES = [f"{dialect}.{name}" for dialect, names in OPS.items() for name in names.split()]
 OP = re.compile(rf"\b(?:{'|'.join(OPS)})\.\w+")

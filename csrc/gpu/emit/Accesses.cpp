@@ -206,6 +206,19 @@ void emit(Emitter &emitter, tile::LoadOp op) {
   emitter.set(op, std::move(result));
 }
 
+void emitPrefetch(Emitter &emitter, PrefetchOp op) {
+  const Layout &layout = layoutOf(op.getPointers());
+  Axes axes = axesOf(op.getPointers());
+  VectorShape vector = longestVector(layout, axes, tile::accessShapeOf(op, axes.rank()).vector, 1);
+  for (const RegisterGroup &group : groupRegisters(layout, axes, vector)) {
+    if (isPadding(axes, layout.registers()(group[0])))
+      continue;
+    Value *mask = op.getMask() ? emitter.get(op.getMask())[group[0]] : nullptr;
+    ptx::prefetch(emitter.ir, accessAt(emitter.get(op.getPointers())[group[0]], 0,
+                                       emitter.both(emitter.scalar(op.getEnabled()), mask)));
+  }
+}
+
 void emit(Emitter &emitter, tile::StoreOp op) {
   MaskedAccess access(emitter, op, op.getValue(), emitter.isOwner(op.getValue()));
   auto store = [&](const ptx::Access &place, ArrayRef<unsigned> registers) {

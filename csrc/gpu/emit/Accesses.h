@@ -29,4 +29,6 @@ Registers fromWords(Emitter &emitter, const ptx::Words &words, llvm::Type *type,
 /// Sets the op's result from what its owners have `seen` in memory, and gives that to all copies.
 void shareResult(Emitter &emitter, mlir::Operation *op, Registers seen);
 
+void emitPrefetch(Emitter &emitter, PrefetchOp op);
+
 } // namespace despina::gpu

@@ -1,4 +1,5 @@
 // Sends each op of the gpu dialect to the code that emits it.
+#include "gpu/emit/Accesses.h"
 #include "gpu/emit/ConvertLayout.h"
 #include "gpu/emit/Dots.h"
 #include "gpu/emit/Padding.h"
@@ -37,6 +38,7 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       .Case([&](ConvertLayoutOp op) { emitConvertLayout(emitter, op); })
       .Case([&](PadOp op) { emitPad(emitter, op); })
       .Case([&](ProxyFenceOp) { ptx::fenceAsyncProxy(emitter.ir); })
+      .Case([&](PrefetchOp op) { emitPrefetch(emitter, op); })
       .Case([&](AsyncCopyOp op) { emitAsyncCopy(emitter, op); })
       .Case([&](AsyncCommitOp) { ptx::commitCopies(emitter.ir); })
       .Case([&](AsyncWaitOp op) { ptx::waitForCopies(emitter.ir, op.getPending()); })

@@ -109,6 +109,11 @@ def Gpu_ProxyFenceOp : Gpu_Op<"proxy_fence"> {
   let summary = "Orders this thread's shared accesses before later ones by `wgmma` or TMA";
 }
 
+def Gpu_PrefetchOp : Gpu_Op<"prefetch"> {
+  let summary = "Asks L2 for what a `tile.load` would read, if `enabled`; it has no other effect";
+  let arguments = (ins Tile_Tile:$pointers, I1:$enabled, Optional<Tile_Tile>:$mask);
+}
+
 // cp.async.
 
 def Gpu_AsyncCopyOp : Gpu_Op<"async_copy", [MemoryEffects<[MemRead, MemWrite]>]> {

@@ -26,6 +26,23 @@ bool isStaged(Value value) {
   return op && (isa<SharedLoadOp>(op) || (isRearrangement(op) && isStaged(op->getOperand(0))));
 }
 
+/// The nearest layout in which a thread's registers come in packs of adjacent elements. Code that
+/// unpacks shuffled weights moves bits between the elements of a pack, and so counts on that.
+Layout withWholePacks(const Layout &layout, uint32_t pack) {
+  if (!llvm::isPowerOf2_32(pack))
+    return layout;
+  auto spare = llvm::filter_to_vector(llvm::reverse(layout.registers().images()),
+                                      [&](uint32_t bit) { return bit >= pack; });
+  auto moveOn = [&](const LinearMap &threads) {
+    LinearMap moved;
+    for (uint32_t bit : threads.images())
+      moved.append(!bit || bit >= pack ? bit : spare.empty() ? 0 : spare.pop_back_val());
+    return moved;
+  };
+  LinearMap lanes = moveOn(layout.lanes());
+  return {layout.bits(), lanes, moveOn(layout.warps())};
+}
+
 class Assignment {
 public:
   explicit Assignment(const LayoutChoice &choice) : choice(choice) {}
@@ -105,6 +122,10 @@ private:
       all(choice.ofAccess(op), choice.ofAccess(op));
     } else if (auto scan = dyn_cast<tile::ScanOp>(op)) {
       Layout layout = layoutForScan(scan, choice.of(op->getResult(0)));
+      all(layout, layout);
+    } else if (auto assembly = dyn_cast<tile::InlineAsmOp>(op);
+               assembly && assembly.getPure() && op->getNumResults()) {
+      Layout layout = withWholePacks(choice.of(op->getResult(0)), assembly.getPack());
       all(layout, layout);
     } else if (isPositionwise(op)) {
       Layout layout = choice.of(op->getResult(0));

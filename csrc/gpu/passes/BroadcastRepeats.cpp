@@ -107,20 +107,36 @@ bool compact(tile::LoadOp load, ArrayRef<int64_t> runs) {
   return true;
 }
 
+/// An index from which something is subtracted, such as a convolution's padding, is often negative
+/// and masked. A guard that it is not would fail at every launch.
+bool onlyAdds(Value index, unsigned depth = 0) {
+  constexpr unsigned Deepest = 8;
+  Operation *op = index.getDefiningOp();
+  if (APInt constant; matchPattern(index, m_ConstantInt(&constant)))
+    return constant.isNonNegative();
+  if (!isa_and_nonnull<arith::AddIOp, arith::MulIOp, arith::ExtSIOp, tile::SplatOp,
+                       tile::BroadcastOp, tile::ReshapeOp>(op))
+    return !isa_and_nonnull<arith::SubIOp>(op);
+  return depth < Deepest &&
+         llvm::all_of(op->getOperands(), [&](Value term) { return onlyAdds(term, depth + 1); });
+}
+
 void compactLoads(func::FuncOp kernel, Context &context) {
   SmallVector<tile::LoadOp> loads;
   kernel.walk([&](tile::LoadOp load) {
     if (isTile(load) && !load.getIsVolatile() && !hasPadding(load))
       loads.push_back(load);
   });
-  tile::Findings all =
-      tile::findWithGuards(kernel, context.guards, [&](const tile::FactAnalysis &facts) {
+  tile::Findings all = tile::findWithGuards(
+      kernel, context.guards,
+      [&](const tile::FactAnalysis &facts) {
         tile::Findings runs;
         for (tile::LoadOp load : loads)
           for (unsigned axis : llvm::seq(axesOf(load).rank()))
             runs.push_back(runAlong(axis, load, facts));
         return runs;
-      });
+      },
+      [](Value index) { return onlyAdds(index); });
   ArrayRef<int64_t> rest = all;
   for (tile::LoadOp load : loads) {
     ArrayRef<int64_t> runs = rest.take_front(axesOf(load).rank());

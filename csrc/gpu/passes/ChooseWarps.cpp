@@ -20,19 +20,23 @@ static constexpr unsigned MostWarps = 32;
 static constexpr int64_t ElementsPerThread = 4;
 
 static unsigned warpsToFit(func::FuncOp kernel, const Context &context) {
-  // Beside a dot, the next operands are fetched and made while the accumulators are all in use.
-  bool hasDot = holds<tile::DotOp>(kernel.getBody());
-  auto needed = [&](unsigned warps) {
-    unsigned live = liveRegisters(kernel, context, warps);
-    if (hasDot)
-      return live + live / 4 + ScalarRegisters;
-    return warps == context.options.numWarps ? live : live + ScalarRegisters;
-  };
   // Warps that share a small dot would meet at barriers for it.
   unsigned wish = context.options.numWarps, most = MostWarps;
+  bool hasDot = false, hasRowsToSpare = true;
   kernel.walk([&](tile::DotOp dot) {
-    most = std::min<int64_t>(most, dot.getType().getNumElements() / (FragmentRows * FragmentRows));
+    RankedTensorType result = dot.getType();
+    most = std::min<int64_t>(most, result.getNumElements() / FragmentRows / FragmentRows);
+    hasDot = true;
+    hasRowsToSpare &= result.getDimSize(result.getRank() - 2) > int64_t{wish} * FragmentRows;
   });
+  // Splitting rows is free, so it is done to leave room for the next operands too. Splitting
+  // columns halves the programs on an SM and gains nothing else, so it takes a certain spill.
+  auto needed = [&](unsigned warps) {
+    unsigned live = liveRegisters(kernel, context, warps);
+    if (!hasDot)
+      return warps == wish ? live : live + ScalarRegisters;
+    return live + ScalarRegisters + (hasRowsToSpare || warps > wish ? live / 4 : 0);
+  };
   for (unsigned warps = wish; warps <= most; warps *= 2)
     if (needed(warps) <= availableRegisters(warps))
       return warps;

@@ -7,8 +7,7 @@
 // memory's latency each time. Each load that moves holds its registers for longer, so only as many
 // move as a budget allows.
 //
-// Legal when what the load passes neither synchronises nor asserts, and writes nothing that it
-// reads.
+// Legal when what the load passes neither synchronises nor asserts, and writes no memory.
 //
 // Requires: layouts assigned; waits not yet scheduled.
 #include "gpu/passes/Dots.h"
@@ -25,6 +24,9 @@ namespace {
 
 /// In registers. A few scalars are always worth their place; more than the most costs occupancy.
 constexpr unsigned LeastBudget = 4, GreatestBudget = 32;
+
+/// In ops. It keeps the search short in a kernel that has been unrolled.
+constexpr size_t FarthestMove = 400;
 
 /// Whether ptxas would leave a load behind `op`.
 bool holdsBack(Operation *op) {
@@ -47,51 +49,53 @@ private:
   /// Walks up from the load, gathering the arithmetic that has to go with it.
   void hoist(tile::LoadOp load) {
     unsigned registers = registersOf(load);
-    tile::Targets read = tile::targetsOf(load.getPointers());
     SetVector<Operation *> moving;
     moving.insert(load);
     DenseSet<Value> needed(llvm::from_range, load->getOperands());
     SmallVector<Operation *> passed;
-    Operation *place = nullptr;
-    size_t movingCount = 0, passedCount = 0;
-    for (Operation *op = load->getPrevNode(); op; op = op->getPrevNode()) {
+    size_t movingCount = 0, distance = 0;
+    for (Operation *op = load->getPrevNode(); op && ++distance < FarthestMove;
+         op = op->getPrevNode()) {
       if (llvm::any_of(op->getResults(), [&](Value result) { return needed.contains(result); })) {
         if (!isMemoryEffectFree(op) || op->getNumRegions() || isa<GpuDialect>(op->getDialect()))
           break;
         moving.insert(op);
         needed.insert_range(op->getOperands());
-      } else if (!mayPass(op, read)) {
+      } else if (!mayPass(op)) {
         break;
       } else if (holdsBack(op)) {
         if (held.lookup(op) + registers > budget)
           break;
         passed.push_back(op);
-        std::tie(place, movingCount, passedCount) = std::tuple(op, moving.size(), passed.size());
+        movingCount = moving.size();
       }
     }
-    if (!place)
+    if (passed.empty())
       return;
     for (Operation *op : llvm::reverse(moving.getArrayRef().take_front(movingCount)))
-      op->moveBefore(place);
+      op->moveBefore(passed.back());
     for (Operation *op : passed)
       held[op] += registers;
     context.remark(load, fastpath::EarlyLoads, "issued before the work that comes ahead of it");
   }
 
   /// An earlier load is not worth a guard, whose failure would cost the kernel all its fast paths.
-  static bool mayPass(Operation *op, const tile::Targets &read) {
-    tile::GuardBuilder none(false);
-    return !op->walk([&](Operation *inner) {
-                if (inner->getNumRegions() || isa<GpuDialect>(inner->getDialect()))
-                  return WalkResult(failure(isa<scf::WhileOp, SpecializeOp>(inner)));
-                // The only barriers beside copies are their pipeline's own.
-                if (isa<tile::BarrierOp>(inner) && inner != op &&
-                    !inner->getBlock()->getOps<AsyncCopyOp>().empty())
-                  return WalkResult::advance();
-                tile::Effects effects = tile::effectsOf(inner);
-                return WalkResult(failure(isa<tile::AssertOp>(inner) || effects.synchronizes ||
-                                          tile::mayOverlap(read, effects.writes, none)));
-              }).wasInterrupted();
+  /// Without one, any write may be to what it reads.
+  bool mayPass(Operation *op) {
+    auto stops = [&](Operation *inner) {
+      if (inner->getNumRegions() || isa<GpuDialect>(inner->getDialect()))
+        return isa<scf::WhileOp, SpecializeOp>(inner);
+      if (isa<tile::BarrierOp>(inner) && inner != op && isPipelined(inner->getParentOp()))
+        return false;
+      tile::Effects effects = tile::effectsOf(inner, targets);
+      return isa<tile::AssertOp>(inner) || effects.synchronizes || !effects.writes.empty();
+    };
+    auto [known, isNew] = passable.try_emplace(op);
+    if (isNew)
+      known->second = !op->walk([&](Operation *inner) {
+                           return WalkResult(failure(stops(inner)));
+                         }).wasInterrupted();
+    return known->second;
   }
 
   static unsigned registersOf(tile::LoadOp load) {
@@ -106,6 +110,8 @@ private:
   unsigned budget;
   /// The registers of the loads that have moved above each op.
   DenseMap<Operation *, unsigned> held;
+  DenseMap<Operation *, bool> passable;
+  tile::TargetFinder targets;
 };
 
 } // namespace

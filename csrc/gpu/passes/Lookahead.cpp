@@ -37,8 +37,7 @@ static tile::Targets globalWrites(scf::ForOp loop) {
 }
 
 const char *whyNotAhead(tile::LoadOp load, scf::ForOp loop, tile::GuardBuilder &guards) {
-  // A loop that has been pipelined had no barrier but the pipeline's own.
-  if (loop.getOps<AsyncCopyOp>().empty() && holdsLoadsBack(loop))
+  if (!isPipelined(loop) && holdsLoadsBack(loop))
     return "the loop synchronises with other threads or programs";
   if (holds<tile::AssertOp>(loop.getRegion()))
     return "an assertion in the loop may guard it";

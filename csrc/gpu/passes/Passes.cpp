@@ -69,6 +69,7 @@ static constexpr NamedPass Table[] = {
     {"lower-dots", lowerDots},
     {"assign-layouts", assignLayouts},
     {"prefetch-loads", prefetchLoads},
+    {"prefetch-rows", prefetchRows},
     {"issue-loads-early", issueLoadsEarly},
     {"sink-to-uses", sinkToUses},
     {"pin-loads", pinLoads},

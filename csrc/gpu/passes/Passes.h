@@ -29,6 +29,7 @@ Pass pipelineLoops;
 Pass lowerDots;
 Pass assignLayouts;
 Pass prefetchLoads;
+Pass prefetchRows;
 Pass issueLoadsEarly;
 Pass sinkToUses;
 Pass pinLoads;

@@ -64,6 +64,11 @@ bool hasInnerLoop(scf::ForOp loop) {
   return loop.getRegion().walk(stop).wasInterrupted();
 }
 
+bool isPipelined(Operation *op) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  return loop && !loop.getOps<AsyncCopyOp>().empty() && !hasInnerLoop(loop);
+}
+
 scf::ForOp carryAlso(scf::ForOp loop, ValueRange initial) {
   IRRewriter rewriter(loop);
   DictionaryAttr attributes = loop->getDiscardableAttrDictionary();

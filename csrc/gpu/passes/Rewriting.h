@@ -39,6 +39,9 @@ bool holds(mlir::Region &region) {
 }
 
 bool hasInnerLoop(mlir::scf::ForOp loop);
+/// Whether `op` is a loop that copies its own tiles ahead. Its only barriers are then the
+/// pipeline's. An outer loop may hold copies too, those of an inner loop's prologue.
+bool isPipelined(mlir::Operation *op);
 
 /// Adds loop-carried values, which at first go round unchanged. Returns the new loop, whose body
 /// is the old one.

@@ -15,15 +15,27 @@ bool isSmallRead(Operation *op) {
   return type.getNumElements() * tile::elementBytes(type) <= SmallReadBytes;
 }
 
+/// Each read takes a ring of its own, so an unrolled run of them would crowd out the operands.
+static bool hasRoomForSmallReads(scf::ForOp loop) {
+  constexpr unsigned MostReads = 16;
+  unsigned reads = 0;
+  auto count = [&](tile::LoadOp load) {
+    return WalkResult(failure(isTile(load) && ++reads > MostReads));
+  };
+  return !loop.walk(count).wasInterrupted() && !hasInnerLoop(loop) &&
+         holds<tile::DotOp>(loop.getRegion());
+}
+
 bool isWorthStaging(Operation *op) {
   if (!isa<tile::LoadOp, tile::ReadOp>(op) || !isTile(op->getResult(0)))
     return false;
   auto loop = op->getParentOfType<scf::ForOp>();
   Value tile = op->getResult(0);
-  if (!loop || feedsLoad(tile))
+  if (!loop)
     return false;
-  return loop->hasAttr(tile::NumStagesAttr) || feedsDot(tile) ||
-         (isSmallRead(op) && !hasInnerLoop(loop) && holds<tile::DotOp>(loop.getRegion()));
+  return (loop->hasAttr(tile::NumStagesAttr) || (isSmallRead(op) && hasRoomForSmallReads(loop)) ||
+          feedsDot(tile)) &&
+         !feedsLoad(tile);
 }
 
 /// For conversions and reductions, and what the driver keeps for each block.

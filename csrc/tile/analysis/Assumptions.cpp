@@ -24,8 +24,11 @@ static SmallVector<Value> fewestThatSuffice(ArrayRef<Value> all,
 }
 
 Findings findWithGuards(func::FuncOp kernel, GuardBuilder &guards,
-                        function_ref<Findings(const FactAnalysis &)> find) {
-  FactAnalysis hopeful(kernel, [&](Value value) { return guards.bound(value).has_value(); });
+                        function_ref<Findings(const FactAnalysis &)> find,
+                        FactAnalysis::MayAssume isLikely) {
+  FactAnalysis hopeful(kernel, [&](Value value) {
+    return (!isLikely || isLikely(value)) && guards.bound(value).has_value();
+  });
   Findings best = find(hopeful);
   auto suffices = [&](ArrayRef<Value> kept) {
     auto isKept = [&](Value value) { return llvm::is_contained(kept, value); };

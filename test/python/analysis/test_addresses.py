@@ -67,7 +67,9 @@ def test_wrapped_rows_are_dropped_only_if_nothing_stores_them(device, backend, e
     past = product[: 2 * BLOCK - m] if edge == "tiled" else torch.zeros_like(c[m:])
     assert torch.equal(c, torch.cat([product, past]))
     if backend == "sim:sm_90":
-        assert uses_tma(kernel) == (edge != "tiled")
+        # The right operand's rows do not wrap, so it has a tensor map either way.
+        assert uses_tma(kernel)
+        assert len(kernel.recipe["tensor_maps"]) == (1 if edge == "tiled" else 2)
 
 
 @despina.jit

@@ -114,6 +114,7 @@ def launch_with_bias(device, k, stages=None, clears=False):
     return kernel
 
 
+@pytest.mark.backends("sim:sm_90")
 @pytest.mark.parametrize("k", [32, 96, 512])
 @pytest.mark.parametrize("stages", [None, 2])
 def test_small_stages_are_multiplied_unless_the_loop_has_its_own_number(device, k, stages):
@@ -143,3 +144,70 @@ def test_repeated_addresses(device, start, size, times):
     i = start + torch.arange(512)
     want = torch.where(i < size, x[64 + i.div(times, rounding_mode="trunc")], -1)
     assert torch.equal(out.cpu(), want)
+
+
+@despina.jit
+def upsampled(x, out, size, padding):
+    i = (tl.program_id(0) * 256 + tl.arange(0, 256) - padding) // 2
+    row = tl.load(x + i, (i >= 0) & (i < size), other=0)
+    tl.store(out + tl.program_id(0) * 256 + tl.arange(0, 256), row)
+
+
+def test_an_index_that_the_kernel_lets_be_negative_fails_no_guard(device):
+    x, out = torch.arange(1, 201, dtype=torch.int32), torch.ones(512, dtype=torch.int32)
+    out = out.to(device)
+    kernel = upsampled[(2,)](x.to(device), out, 200, 32)
+    i = (torch.arange(512) - 32).div(2, rounding_mode="trunc")
+    assert torch.equal(out.cpu(), torch.where((i >= 0) & (i < 200), x[i.clamp(0, 199)], 0))
+    assert not kernel.general_launches
+
+
+@despina.jit
+def centre_rows(x, rows, size, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    for _ in range(rows):
+        row = tl.load(x + i, i < size)
+        tl.store(x + i, row - tl.sum(row), i < size)
+        x += size
+
+
+@pytest.mark.parametrize("rows", [0, 2, 3])
+@pytest.mark.parametrize("block", [1024, 1536])
+def test_rows_that_are_updated_in_place_are_prefetched(device, rows, block):
+    x = whole(3, 1008).float()
+    got = x.to(device, copy=True)
+    kernel = centre_rows[(1,)](got, rows, 1008, block)
+    x[:rows] -= x[:rows].sum(1, True)
+    assert torch.equal(got.cpu(), x)
+    assert "prefetch.global.L2" in kernel.asm["ptx"] and not kernel.general_launches
+
+
+@despina.jit
+def queued_products(ready, choices, a, b, c, jobs, steps):
+    """The second program publishes the second job's choice only once the first job is done."""
+    i = tl.arange(0, 64)
+    if tl.program_id(0) == 1:
+        while tl.atomic_add(ready + 2, 0, sem="acquire") == 0:
+            pass
+        tl.store(choices + 1, 1)
+        tl.atomic_xchg(ready + 1, 1, sem="release")
+        return
+    for job in range(jobs):
+        while tl.atomic_add(ready + job, 0, sem="acquire") == 0:
+            pass
+        chosen = b + tl.load(choices + job) * 128 * 64
+        acc = tl.zeros((64, 64), tl.float32)
+        for step in range(steps):
+            k = step * 64 + i
+            left = tl.load(a + i[:, None] * 128 + k[None, :])
+            acc += tl.dot(left, tl.load(chosen + k[:, None] * 64 + i[None, :]))
+        tl.store(c + (job * 64 + i[:, None]) * 64 + i[None, :], acc)
+        tl.atomic_xchg(ready + 2, 1, sem="release")
+
+
+def test_no_load_passes_an_acquire_in_an_outer_loop(device):
+    a, b = whole(64, 128), whole(2, 128, 64)
+    ready, choices = torch.tensor([1, 0, 0]).int(), torch.zeros(2).int()
+    c = torch.zeros(2, 64, 64, device=device)
+    queued_products[(2,)](*(each.to(device) for each in (ready, choices, a, b)), c, 2, 2)
+    assert torch.equal(c.cpu(), a.float() @ b.float())

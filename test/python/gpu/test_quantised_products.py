@@ -151,3 +151,25 @@ def test_products_rescaled_in_every_iteration(device, gather, k):
     want = left @ (b * b_scales.repeat_interleave(64, 1).repeat_interleave(32, 0)).T
     want[192:] = 0
     assert torch.equal(out.cpu(), want)
+
+
+@despina.jit
+def shuffled_weights(x, w, out, steps, M: tl.constexpr):
+    m, i = tl.arange(0, M), tl.arange(0, 64)
+    acc = tl.zeros((M, 64), tl.float32)
+    for step in range(steps):
+        k = (step * 64 + i)[None, :]
+        stored = tl.load(w + i[:, None] * 128 + k)
+        weights = tl.inline_asm_elementwise(
+            "prmt.b32 $0, $1, 0, 0x0123;", "=r,r", [stored], tl.int8, is_pure=True, pack=4
+        )
+        acc += tl.dot(tl.load(x + m[:, None] * 128 + k), weights.to(tl.float16).T)
+    tl.store(out + m[:, None] * 64 + i[None, :], acc)
+
+
+@pytest.mark.parametrize("m", [16, 64])
+def test_inline_ptx_gets_packs_of_adjacent_elements(device, m):
+    x, w = torch.randint(-3, 4, (m, 128)).half(), torch.randint(-3, 4, (64, 128), dtype=torch.int8)
+    out = torch.zeros(m, 64, device=device)
+    shuffled_weights[(1,)](x.to(device), w.to(device), out, 2, m)
+    assert torch.equal(out.cpu(), x.float() @ w.view(64, 32, 4).flip(2).flatten(1).float().T)

@@ -160,4 +160,10 @@ Value *compareExchange(IRBuilder<> &ir, const Access &access, Value *expected, V
                   ".cas" + shapeOf(access, {value}) + " " + text + ";")[0];
 }
 
+void prefetch(IRBuilder<> &ir, const Access &access) {
+  Inline ptx(ir);
+  std::string guard = ptx.guard(access.enabled);
+  ptx.emit(guard + "prefetch.global.L2 " + ptx.address(access.address, access.offset) + ";");
+}
+
 } // namespace despina::gpu::ptx

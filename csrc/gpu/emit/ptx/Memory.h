@@ -52,4 +52,7 @@ Words atomic(llvm::IRBuilder<> &ir, const Access &access, tile::AtomicKind kind,
 llvm::Value *compareExchange(llvm::IRBuilder<> &ir, const Access &access, llvm::Value *expected,
                              llvm::Value *value, Synchronization synchronization);
 
+/// Brings the line at an address into L2. Any address will do.
+void prefetch(llvm::IRBuilder<> &ir, const Access &access);
+
 } // namespace despina::gpu::ptx
