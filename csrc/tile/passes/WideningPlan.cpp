@@ -12,6 +12,12 @@ namespace despina::tile {
 
 /// Strides this large are nearly all even, and the multipliers of hashes are odd.
 static constexpr int64_t LeastHashMultiplier = 1 << 15;
+/// Up to this, an odd factor may still be a stride, such as the size of a vocabulary.
+static constexpr int64_t GreatestOddStride = 1 << 24;
+/// A shift by less than this only changes an offset's unit, as from nibbles to bytes.
+static constexpr int64_t LeastCuttingShift = 8;
+/// A signed hash is shifted only for its top few bits, and an offset for the number of its page.
+static constexpr int64_t LeastHashShift = 24;
 /// An offset times a power of two up to this is still one, in smaller units.
 static constexpr int64_t GreatestUnit = 16;
 
@@ -85,11 +91,13 @@ static bool multipliesBy(Value value, function_ref<bool(int64_t)> accepts) {
          });
 }
 
-static bool scrambles(Value value) {
-  return multipliesBy(value, [](int64_t factor) {
-    return factor % 2 != 0 && (factor > LeastHashMultiplier || factor < -LeastHashMultiplier);
+static bool multipliesByOdd(Value value, int64_t beyond) {
+  return multipliesBy(value, [&](int64_t factor) {
+    return factor % 2 != 0 && (factor > beyond || factor < -beyond);
   });
 }
+
+static bool scrambles(Value value) { return multipliesByOdd(value, LeastHashMultiplier); }
 
 WideningPlan::WideningPlan(func::FuncOp kernel, std::span<const unsigned> largeParameters)
     : ranges(kernel) {
@@ -101,9 +109,13 @@ WideningPlan::WideningPlan(func::FuncOp kernel, std::span<const unsigned> largeP
   });
   // Where the search stops depends on where hashes go, so it first goes everywhere.
   link();
-  scrambled = computedFrom(scrambles);
+  findOrigins();
+  // A scalar that only counts is the number of a row, whatever multiplies it.
+  scrambled = computedFrom([&](Value value) {
+    return multipliesByOdd(value, GreatestOddStride) &&
+           (data.contains(value) || carried.contains(value) || lanes.contains(value));
+  });
   link();
-  findDifferences();
 
   TargetFinder finder;
   auto isLarge = [&](Value pointers) {
@@ -113,6 +125,11 @@ WideningPlan::WideningPlan(func::FuncOp kernel, std::span<const unsigned> largeP
            });
   };
   kernel.walk([&](Operation *op) { survey(op, isLarge); });
+  findMixed();
+  link();
+  findDifferences();
+  for (OpOperand *offset : boxOffsets)
+    addLowRoot(*offset);
   followPaths();
   classify();
   followConditions(guarding, /*guardsAccesses=*/true);
@@ -172,21 +189,109 @@ bool WideningPlan::isTakenApart(Operation *op) const {
          (has(TypeID::get<arith::DivUIOp>()) && has(TypeID::get<arith::RemUIOp>()));
 }
 
+bool WideningPlan::onlyRescales(Operation *op) const {
+  if (isa<arith::ShRSIOp, arith::ShRUIOp>(op))
+    return ranges.of(op->getOperand(1)).getUnsignedMax().ult(LeastCuttingShift);
+  return isa<arith::AndIOp>(op) && llvm::any_of(op->getOperands(), [&](Value mask) {
+           return ranges.of(mask).isAllNegative();
+         });
+}
+
+bool WideningPlan::makesSmall(Operation *op) const {
+  if (!op || isTakenApart(op))
+    return false;
+  if (isa<arith::RemSIOp, arith::RemUIOp>(op)) {
+    // `n + 1` and an unsigned `n` are small too, but `rows * pitch` may be a large tensor's size.
+    Value divisor = op->getOperand(1);
+    return ranges.of(divisor).getMinSignedBits() <= (integerBits(divisor) == 32 ? 34 : 32);
+  }
+  if (isa<arith::ShRSIOp>(op))
+    return ranges.of(op->getOperand(1)).getUnsignedMin().uge(LeastHashShift);
+  if (isa<arith::ShRUIOp>(op))
+    return !onlyRescales(op);
+  return isa<arith::AndIOp>(op) && llvm::any_of(op->getOperands(), [&](Value mask) {
+           return ranges.of(mask).isAllNonNegative() && ranges.fitsInt32(mask);
+         });
+}
+
 bool WideningPlan::stops(Operation *op) const {
   if (isTakenApart(op))
     return false;
-  if (isa<arith::DivUIOp, arith::RemUIOp, arith::ShRUIOp>(op) &&
-      integerBits(op->getResult(0)) == 32)
-    return true;
   auto isWide = [&](Value operand) { return ranges.of(operand).getMinSignedBits() > 16; };
   if (isa<arith::XOrIOp>(op) && llvm::all_of(op->getOperands(), isWide))
     return true;
-  bool cutsDown =
-      isMark(op, UnsignedMark) ||
-      isa<arith::RemSIOp, arith::RemUIOp, arith::ShRSIOp, arith::ShRUIOp, arith::AndIOp,
-          arith::OrIOp, arith::XOrIOp, math::AbsIOp, arith::TruncIOp, arith::ExtUIOp>(op);
-  return cutsDown && !isMark(op->getOperand(0).getDefiningOp(), ExactMark) &&
-         llvm::any_of(op->getOperands(), [&](Value v) { return scrambled.contains(v); });
+  auto takes = [&](const Values &values) {
+    return llvm::any_of(op->getOperands(), [&](Value v) { return values.contains(v); }) &&
+           !isMark(op->getOperand(0).getDefiningOp(), ExactMark);
+  };
+  if (takes(mixed) && makesSmall(op))
+    return true;
+  // Shifts left and then right take a field out of unsigned data.
+  if (isa<arith::ShRUIOp>(op) && integerBits(op->getResult(0)) == 32)
+    return !onlyRescales(op) || takes(scrambled) || takes(shiftedData);
+  bool cutsDown = isMark(op, UnsignedMark) ||
+                  isa<arith::RemSIOp, arith::RemUIOp, arith::DivUIOp, arith::ShRSIOp,
+                      arith::ShRUIOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp, math::AbsIOp,
+                      arith::TruncIOp, arith::ExtUIOp>(op);
+  return cutsDown && takes(scrambled) && !onlyRescales(op);
+}
+
+DenseSet<intptr_t> WideningPlan::uncutParts() const {
+  Values uncut = paths;
+  for (OpOperand *offset : boxOffsets)
+    uncut.insert(offset->get());
+  DenseSet<intptr_t> parts;
+  for (size_t next = 0; next < uncut.size(); ++next) {
+    Value value = uncut[next];
+    parts.insert(numbers.lookup(value));
+    if (!makesSmall(value.getDefiningOp()))
+      uncut.insert_range(sourcesOf(value));
+  }
+  return parts;
+}
+
+void WideningPlan::findOrigins() {
+  data = computedFrom([&](Value value) {
+    Operation *op = value.getDefiningOp();
+    return op && !uniform.contains(value) && sourcesOf(value).empty() &&
+           !isa<IotaOp, ProgramIdOp>(op);
+  });
+  carried = computedFrom(
+      [](Value value) { return isa<BlockArgument>(value) && !incomingValues(value).empty(); });
+  lanes = computedFrom([](Value value) { return isa_and_nonnull<IotaOp>(value.getDefiningOp()); });
+}
+
+void WideningPlan::findMixed() {
+  // `row * pitch` is known by the `+ cols` that follows it.
+  DenseSet<intptr_t> parts = uncutParts(), rowStarts;
+  for (Value value : integers)
+    if (auto sum = value.getDefiningOp<arith::AddIOp>())
+      for (unsigned side : {0U, 1U})
+        if (lanes.contains(sum->getOperand(1 - side)) && !carried.contains(sum->getOperand(side)))
+          rowStarts.insert(numbers.lookup(sum->getOperand(side)));
+
+  auto mayWrap = [&](Value value) {
+    return integerBits(value) == 32 && mayOverflow(value.getDefiningOp()) &&
+           !ranges.fitsInt32(value);
+  };
+  auto isMixing = [&](Value value) {
+    if (parts.contains(numbers.lookup(value)))
+      return false;
+    if (scrambles(value))
+      return true;
+    if (!mayWrap(value))
+      return false;
+    // An even factor loses low bits, so no hash has one.
+    bool hasUnknownFactor = isa<arith::MulIOp>(value.getDefiningOp()) &&
+                            !multipliesBy(value, [](int64_t) { return true; });
+    return data.contains(value) || multipliesByOdd(value, 1) ||
+           (hasUnknownFactor && !rowStarts.contains(numbers.lookup(value)));
+  };
+  Values shifted = computedFrom([&](Value value) {
+    return mayWrap(value) && data.contains(value) && isa<arith::ShLIOp>(value.getDefiningOp());
+  });
+  mixed = computedFrom(isMixing);
+  shiftedData = std::move(shifted);
 }
 
 SmallVector<Value> WideningPlan::sourcesOf(Value value) const {
@@ -262,7 +367,7 @@ void WideningPlan::survey(Operation *op, function_ref<bool(Value)> isLarge) {
           for (OpOperand &use : group)
             addRoot(use);
         for (OpOperand &use : box.getOffsetsMutable())
-          addLowRoot(use);
+          boxOffsets.push_back(&use);
       })
       .Case<LoadOp, StoreOp, AtomicOp>([&](auto access) {
         if (Value mask = access.getMask())

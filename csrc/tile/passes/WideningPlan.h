@@ -3,10 +3,15 @@
 // An offset is followed back from the address through arithmetic, casts, selects, shape ops, sums,
 // loops and conditionals. What it passes, and might wrap, needs a 64-bit *twin*.
 //
-// A hash is meant to wrap, even on its way to an address. It is known by a product with a large odd
-// constant, or by an exclusive or of two wide values. The search stops where one is cut down to
-// size: at a remainder, a shift, a bit operation or a cast. Unsigned division stops it too. But
-// what is both divided and reduced, as in `flat // cols` and `flat % cols`, is an index.
+// A hash is meant to wrap, even on its way to an address, and the search stops at one:
+//
+//   key * mul % n       What is *mixed* is made small, so it needs no large tensor to be right
+//   abs(i * 747796405)  A tile or data times a huge odd constant is cut down in any way
+//   h ^ (h << 13)       Two wide values meet in an exclusive or
+//
+// Arithmetic is mixed if it may wrap, is part of no offset that reaches a large tensor whole, and
+// works on loaded data or has a factor that may be odd. What is both divided and reduced, as in
+// `flat // cols` and `flat % cols`, is an index.
 //
 // A comparison in a mask or a condition takes twins if it is about an offset:
 //
@@ -52,14 +57,22 @@ private:
   // What holds whichever tensors are large.
   void number(mlir::Value value);
   bool isTakenApart(mlir::Operation *op) const;
+  /// Whether `op` aligns its operand, or shifts it down by a few bits.
+  bool onlyRescales(mlir::Operation *op) const;
+  /// Whether the result needs no large tensor, however large the operand is.
+  bool makesSmall(mlir::Operation *op) const;
   llvm::SmallVector<mlir::Value> sourcesOf(mlir::Value value) const;
   void link();
+  void findOrigins();
   void findDifferences();
   /// The integers for which `isSeed` holds, and all that are computed from them.
   Values computedFrom(llvm::function_ref<bool(mlir::Value)> isSeed) const;
 
   // What concerns the large ones.
   void survey(mlir::Operation *op, llvm::function_ref<bool(mlir::Value)> isLarge);
+  /// The numbers of the integers that reach a large tensor without being made small.
+  llvm::DenseSet<intptr_t> uncutParts() const;
+  void findMixed();
   void addRoot(mlir::OpOperand &use);
   void addLowRoot(mlir::OpOperand &use);
   void followPaths();
@@ -77,7 +90,10 @@ private:
   std::map<std::vector<intptr_t>, intptr_t> expressions;
   /// Those that depend only on the parameters.
   llvm::DenseSet<mlir::Value> uniform;
-  Values scrambled;
+  /// Those computed from what was loaded, from what a loop carries, and from a tile's own indices.
+  Values data, carried, lanes;
+  /// Those computed from a huge odd factor, from mixed arithmetic, and from data shifted left.
+  Values scrambled, mixed, shiftedData;
   /// Those that may differ from their twins, and those whose low 32 bits may.
   Values high, low;
 
@@ -90,7 +106,7 @@ private:
   Values withOffset, withOtherProduct, withOtherHash;
   /// The booleans that guard large accesses or branches, and those of other masks and selects.
   Values guarding, choosing;
-  llvm::SmallVector<mlir::OpOperand *> otherIndices, loopBounds;
+  llvm::SmallVector<mlir::OpOperand *> boxOffsets, otherIndices, loopBounds;
 };
 
 } // namespace despina::tile

@@ -80,6 +80,7 @@ ADDRESSES = {
     "odd pitch": "o = row * (PITCH - 1) + row + cols\ngot = tl.load(x + o // 7 * 7 + o % 7)",
     "remainder": "got = tl.load(x + row * pitch + (row * pitch + cols) % pitch)",
     "shifts": "got = tl.load(x + ((row * (pitch >> 4) << 6 >> 2) | cols))",
+    "paged": "o = row * pitch\ngot = tl.load(x + (o >> 12 << 12) + (o & 4095) + cols)",
     "aligned down": "got = tl.load(x + ((row * pitch + 5) & -16) + ((cols ^ 1) ^ 1))",
     "swizzled": "got = tl.load(x + ((row * pitch + (cols ^ 1)) ^ 1))",
     "cdiv": "got = tl.load(x + tl.cdiv(row * pitch - 3, 16) * 16 + cols)",
@@ -267,6 +268,69 @@ def test_a_hash_in_an_offset_wraps(large, heads, operation):
     body = f"h = row * 1103515245\ngot += tl.load(x + (row * pitch + ({expression})))"
     want = [heads[row, model(wrapped(row * 1103515245))].item() for row in range(ROWS)]
     assert run(body, large)[:, 0].tolist() == want
+
+
+#: `key` is loaded, `mul` and `n` are arguments, and each has a model in exact arithmetic.
+BUCKETS = {
+    "by an argument": (
+        "(key * mul % n + n) % n",
+        lambda key, i: wrapped(key * 1103515245) % 101,
+    ),
+    "of a lane": (
+        "tl.abs((i + 987654) * mul % n)",
+        lambda key, i: abs(wrapped((i + 987654) * 1103515245)) % 101,
+    ),
+    "probed": (
+        "tl.abs(key * mul + i) % (n - 1)",
+        lambda key, i: abs(wrapped(key * 1103515245 + i)) % 100,
+    ),
+    "by a small factor": (
+        "tl.abs(key * 31 * 31 * 31 % n)",
+        lambda key, i: abs(wrapped(key * 31**3)) % 101,
+    ),
+    "in a loop": (
+        "tl.abs(h % n)",
+        lambda key, i: abs(wrapped((i + 987654) * 31**8 + i * (31**8 - 1) // 30)) % 101,
+    ),
+    "by shifts": (
+        "tl.abs((key << 15) - key) % n",
+        lambda key, i: abs(wrapped(key * 32767)) % 101,
+    ),
+    "top bits": ("(key * mul >> 27) + 16", lambda key, i: (wrapped(key * 1103515245) >> 27) + 16),
+    "middle bits": ("(key * 40503 >> 28) & 63", lambda key, i: wrapped(key * 40503) >> 28 & 63),
+    "unsigned": ("(key * mul).to(tl.uint32) % 101", lambda key, i: key * 1103515245 % 2**32 % 101),
+    "a field": ("key.to(tl.uint32) << 30 >> 6 >> 24", lambda key, i: key % 4),
+}
+
+
+@pytest.mark.parametrize("form", BUCKETS)
+def test_a_bucket_does_not_depend_on_the_storage(device, form):
+    expression, model = BUCKETS[form]
+    body = "i = tl.arange(0, 16)\nkey, h = tl.load(keys + i), i + 987654\n"
+    body += f"for _ in range(8):\n  h = h * 31 + i\ntl.store(keys + i, tl.load(x + ({expression})))"
+    table = torch.empty(2**31, dtype=torch.int8, device=device)[:101].copy_(torch.arange(101))
+    keys = torch.arange(16, dtype=torch.int32, device=device) + 987654
+    kernel_of("x, keys, mul, n", body)[(1,)](table, keys, 1103515245, 101)
+    assert keys.tolist() == [model(987654 + i, i) for i in range(16)]
+
+
+@pytest.mark.parametrize("size", [50256, 50257, 2**24 + 1])
+@pytest.mark.parametrize(
+    ("expression", "model"),
+    [
+        ("row * V >> 1", lambda o: o >> 1),
+        ("row * V & ~15", lambda o: o & ~15),
+        ("(row * V).to(tl.int64)", lambda o: o),
+        ("(row * V + 15) % (V * 200000)", lambda o: o + 15),
+        ("(row * V).to(tl.uint32) // 2", lambda o: o // 2),
+        ("(row * V).to(tl.uint32) >> 1", lambda o: o // 2),
+    ],
+)
+def test_an_odd_stride_is_no_hash(expression, model, size):
+    row, out = 5 * 10**9 // size, torch.zeros(1, dtype=torch.int64)
+    body = f"tl.store(out, (x + ({expression})).to(tl.int64) - x.to(tl.int64))"
+    kernel_of("x, out, row", body, V=size)[(1,)](torch.empty(2**31, dtype=torch.int8), out, row)
+    assert out.item() == model(row * size)
 
 
 def test_an_unsigned_mask_wraps(large, heads):
