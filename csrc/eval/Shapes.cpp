@@ -62,18 +62,12 @@ static Step planSlice(tile::SliceOp op, Planner &planner) {
 
 static Step planGather(tile::GatherOp op, Planner &planner) {
   AxisView from(op.getSource().getType(), op.getAxis()), to(op.getType(), op.getAxis());
-  return [=, in = planner[op->getOperands()], result = planner[op.getResult()],
-          shape = op.getType().getShape().vec(),
-          where = tile::sourceStack(op.getLoc())](Frame &frame) {
+  return [=, in = planner[op->getOperands()], result = planner[op.getResult()]](Frame &frame) {
     std::span<uint64_t> source = frame[in[0]], indices = frame[in[1]], out = frame[result];
-    for (size_t i = 0; i < out.size(); ++i) {
-      if (indices[i] >= from.along)
-        throw KernelError("tl.gather index " + std::to_string(Integer(32).asSigned(indices[i])) +
-                              atElement(i, shape) + " is outside an axis of extent " +
-                              std::to_string(from.along) + ", in program " + frame.programName(),
-                          where);
-      out[i] = source[from.at(i / (to.along * to.inner), indices[i], i % to.inner)];
-    }
+    for (size_t i = 0; i < out.size(); ++i)
+      out[i] = indices[i] < from.along
+                   ? source[from.at(i / (to.along * to.inner), indices[i], i % to.inner)]
+                   : 0;
   };
 }
 

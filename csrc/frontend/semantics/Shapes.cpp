@@ -141,7 +141,7 @@ static void assertInRange(Value isInRange, unsigned axis, const Value &tile) {
                        sentence("the index is out of range for axis ", axis, " of ", tile));
 }
 
-/// `indices` are `int32`, and in range.
+/// `indices` are `int32`. One that is out of range gives any value.
 static Value gatherUnchecked(const Value &source, const Value &indices, unsigned axis) {
   return {
       builder().gather(source.handle, indices.handle, axis, irType(source.dtype, indices.shape)),
@@ -204,12 +204,10 @@ Value gather(const Value &source, const Value &indices, int64_t axis) {
     throw Mistake("tl.gather needs indices shaped like the source on every axis but ", along,
                   ", got ", indices, " for ", source);
   Value isInRange = isBelow(indices, source.shape[along]);
-  const Options &options = Session::current().options;
-  bool asserts = options.capability == 0 || options.debug;
-  if (asserts)
+  if (Session::current().options.debug)
     assertInRange(isInRange, along, source);
   Value result = gatherUnchecked(source, cast(indices, Scalar::Int32), along);
-  return asserts ? result : where(isInRange, result, integerConstant(0, source.dtype));
+  return where(isInRange, result, integerConstant(0, source.dtype));
 }
 
 } // namespace despina::frontend

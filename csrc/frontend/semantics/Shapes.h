@@ -29,8 +29,8 @@ Value slice(const Value &value, const Shape &starts, const Shape &steps, const S
 Value take(const Value &value, const Value &index, unsigned axis);
 Value join(const Value &first, const Value &second);
 std::pair<Value, Value> split(const Value &value);
-/// An index out of range fails an assertion on the CPU and in debug mode. Otherwise it gives zero,
-/// since kernels for GPUs gather lanes that they then discard.
+/// An index out of range fails an assertion in debug mode. Otherwise it gives zero, since
+/// kernels gather lanes that they then discard.
 Value gather(const Value &source, const Value &indices, int64_t axis);
 
 } // namespace despina::frontend

@@ -62,14 +62,15 @@ def test_a_misaligned_descriptor_offset_is_an_error_as_on_a_card(device):
         read[(1,)](source, out, 6)
 
 
-def test_a_gather_past_its_axis_is_an_error(device):
+def test_a_gather_past_its_axis_gives_zero(device):
     @despina.jit
     def pick(out):
         i = tl.arange(0, 4)
         tl.store(out + i, tl.gather(i, 2 * i, 0))
 
-    with pytest.raises(Exception, match=r"index 4 at element \[2\] is outside an axis of extent 4"):
-        pick[(1,)](torch.zeros(4, dtype=torch.int32))
+    out = torch.ones(4, dtype=torch.int32)
+    pick[(1,)](out)
+    assert out.tolist() == [0, 2, 0, 0]
 
 
 @despina.jit

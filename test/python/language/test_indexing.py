@@ -107,7 +107,7 @@ def test_a_gather_out_of_range_gives_no_other_element(device, backend, index, de
         pytest.skip("a failed assertion ends a GPU's context")
     body = "i = tl.arange(0, 8)\ntl.store(x + i, tl.load(x + i).gather(tl.where(i < 7, i, k), 0))"
     kernel, x = kernel_of("x, k: tl.int64", body), torch.ones(8, device=device)
-    if debug or backend.startswith(("reference", "native")):
+    if debug:
         with pytest.raises(Exception, match=r"index is out of range for axis 0 of float32\[8\]"):
             kernel[(1,)](x, index, debug=debug)
     else:
