@@ -426,6 +426,12 @@ void bindLauncher(py::module_ &module) {
              call.complete();
              return Specializer(call, /*describes=*/true).descriptions;
            })
+      .def("key",
+           [](const Signature &signature, const py::tuple &positional) {
+             Call call(signature, itemsOf(positional.ptr()));
+             call.complete();
+             return Specializer(call, /*describes=*/false).key(0);
+           })
       .def("tuning_key", [](const Signature &signature, py::handle keys,
                             const py::tuple &positional, const py::dict &keywords) {
         Call call(signature, itemsOf(positional.ptr()));

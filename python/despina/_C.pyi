@@ -186,6 +186,9 @@ class Parameter:
 class Signature:
     def __init__(self, kernel_name: str, parameters: Sequence[Parameter], /) -> None: ...
     def describe(self, args: tuple[object, ...], /) -> list[Any]: ...
+    def key(self, args: tuple[object, ...], /) -> object:
+        """Equal for two calls that the launcher would give the same code."""
+
     def tuning_key(
         self, keys: Iterable[str], args: tuple[object, ...], kwargs: dict[str, Any], /
     ) -> tuple[tuple[Any, ...], int]:

@@ -6,17 +6,27 @@ alignment. What it never sees is checked here: the constants, and the types that
 
 from __future__ import annotations
 
+import numbers
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from despina import _C
 from despina.compiler._source import ASTSource, Path
 from despina.language import constexpr, dtype
 from despina.runtime._messages import at_caller, quote
 from despina.runtime._tensors import dtype_text, type_spelling
 
 Arguments = tuple[Any, ...]
-_COMPARABLE = (type(None), bool, int, float, str, dtype)
+_COMPARABLE = (bool, int, float, str, dtype)
+#: The integers that a scalar of each type holds exactly, and how to say so.
+_INTEGERS = {
+    "u1": (range(2), "a bool"),
+    "i32": (range(-(2**31), 2**31), "an integer of 32 bits"),
+    "i64": (range(-(2**63), 2**63), "a signed integer of 64 bits"),
+    "u64": (range(2**64), "an unsigned integer"),
+    "fp32": (range(-(2**24), 2**24 + 1), "a float"),
+}
 
 
 def picker(paths: Sequence[Path]) -> Callable[[Arguments], Arguments]:
@@ -44,19 +54,25 @@ class Relaunch:
         self._constants = {
             path: _plain(value)
             for path, value in src.constants.items()
-            if isinstance(_plain(value), _COMPARABLE)
-            # Inductor passes -1 for an argument that is None.
-            and (checks_all or (path[0] not in self._declared and value is not None))
+            if checks_all
+            # Inductor passes placeholders for constexprs, and -1 for an argument that is None.
+            or (path[0] not in self._declared and isinstance(_plain(value), _COMPARABLE))
         }
+        constant = _C.Parameter("", (), "constexpr", False, False)
+        self._key = _C.Signature(name, [constant]).key
+        # In a set, hashes are compared first, as they are in the launcher's cache.
+        self._keys = {self._key((tuple(self._constants.values()),))}
         chosen = [
             leaf
             for leaf in (src._leaves() if checks_all and was_launched else ())
             if parameters[leaf.path[0]].annotation in ("", "*k")
         ]
         self._pointers = {leaf.path: leaf.type.lstrip("*k") for leaf in chosen if "*" in leaf.type}
-        self._narrow = [leaf.path for leaf in chosen if leaf.type == "i32"]
-        self._pick = picker([*self._constants, *self._pointers, *self._narrow])
-        self._has_checks = bool(self._constants or self._pointers or self._narrow)
+        self._scalars = [
+            (each.path, *_INTEGERS[each.type]) for each in chosen if each.type in _INTEGERS
+        ]
+        paths = [*self._constants, *self._pointers, *(each[0] for each in self._scalars)]
+        self._pick, self._has_checks = picker(paths), bool(paths)
         self._known_dtypes: set[tuple[str, object]] = set()
 
     def arguments(self, args: Arguments) -> Arguments:
@@ -82,26 +98,29 @@ class Relaunch:
         return tuple(complete)
 
     def _check(self, args: Arguments) -> None:
-        values = iter(self._pick(args))
-        for (path, expected), value in zip(self._constants.items(), values, strict=False):
-            if value is not expected and not self._will_do(path, expected, _plain(value)):
-                raise self._refusal(path, f"the value {expected!r}", value)
+        picked, count = self._pick(args), len(self._constants)
+        if count and self._key((picked[:count],)) not in self._keys:
+            for (path, expected), value in zip(self._constants.items(), picked, strict=False):
+                if not self._will_do(path, expected, value):
+                    raise self._refusal(path, f"the value {quote(expected)}", value)
+        values = iter(picked[count:])
         for (path, element), value in zip(self._pointers.items(), values, strict=False):
             given = getattr(value, "dtype", element)  # an integer may stand for an address
             if (element, given) not in self._known_dtypes:
                 if type_spelling(given) != element:
                     raise self._refusal(path, f"a tensor of {dtype_text(element)}", value)
                 self._known_dtypes.add((element, given))
-        for path, value in zip(self._narrow, values, strict=True):
-            if type(value) is int and not -(2**31) <= value < 2**31:
-                raise self._refusal(path, "an integer of 32 bits", value)
+        for (path, integers, expected), value in zip(self._scalars, values, strict=True):
+            number = value if type(value) in (int, float) else _number(value)
+            if type(number) is int and not integers.start <= number < integers.stop:
+                raise self._refusal(path, expected, value)
 
     def _will_do(self, path: Path, expected: object, value: object) -> bool:
-        if value is None and path[0] in self._declared:  # a placeholder
-            return True
-        if hasattr(value, "data_ptr"):
-            return False
-        return bool(value == expected) or (value != value and expected != expected)
+        """Whether `value` gives the same code, though it may be a scalar of NumPy's."""
+        expected, value = _number(expected), _number(value)
+        if path[0] not in self._declared and isinstance(value, int | float):  # a specialised 1
+            return isinstance(expected, int | float) and value == expected
+        return self._key((value,)) in {self._key((expected,))}
 
     def _refusal(self, path: Path, expected: str, value: object) -> ValueError:
         name = self._parameters[path[0]].name + "".join(f"[{index}]" for index in path[1:])
@@ -111,6 +130,14 @@ class Relaunch:
                 f"{quote(value)}. Launch the @jit function itself, which compiles what is needed"
             )
         )
+
+
+def _number(value: object) -> object:
+    """Python's own number for another library's. Anything else stays as it is."""
+    value = _plain(value)
+    if isinstance(value, int | float) or not isinstance(value, numbers.Real):
+        return value
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
 def _plain(value: object) -> object:
