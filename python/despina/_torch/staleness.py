@@ -10,6 +10,7 @@ from typing import Any
 from torch._guards import Guard, TracingContext
 
 from despina.compiler._dependencies import Dependencies
+from despina.compiler._replays import kept_replays
 from despina.runtime.autotuner import _innermost
 
 #: The kernels that each trace has met.
@@ -25,6 +26,8 @@ def guard_dependencies(kernel: Any, constants: Iterable[Any] = ()) -> None:
     def kernel_dependencies(builder: Any, guard: Any) -> None:
         # This runs after the graph is compiled, which may itself fill a cache that a kernel reads.
         reads = Dependencies(function, constants).reads
+        for replay in kept_replays(function).values():
+            reads.add_probe(replay)
         reason = [f"what kernel '{function.__name__}' read is unchanged"]
         builder.guard_manager.root.add_lambda_guard(lambda _: reads.are_current(), reason, None)
 

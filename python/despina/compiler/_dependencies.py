@@ -3,7 +3,8 @@
 From the kernel and its constants, the search goes into every function, module, class, instance and
 container. A function leads to its globals, its closure and its defaults. Anything with attributes
 leads to those that some function on the way mentions. Python's own library, and installed packages
-that have no part in the kernel, are taken to compute from their arguments, and are not searched.
+that have no part in the kernel, are not searched. Where they may keep *hidden state*, the calls
+that reach it are made again at each launch (`_replays.py`).
 
 One search serves every cache. Its `reads` tell a launch, or Dynamo, that a compiled kernel is
 stale, and its text is a key for the disk.
@@ -49,6 +50,17 @@ _SETTINGS = {
     "get_default_dtype", "get_float32_matmul_precision", "are_deterministic_algorithms_enabled",
     "is_autocast_enabled", "is_grad_enabled",
 }  # fmt: skip
+#: What a kernel can learn from their instances never changes, or is found by the search.
+_OPEN_CLASSES = {
+    object, tuple, list, dict, set, frozenset, int, float, complex, str, bytes, bytearray, range,
+    slice, type(...), type(NotImplemented), types.SimpleNamespace, types.UnionType,
+    types.GenericAlias, collections.deque, collections.defaultdict, array.array,
+    contextvars.ContextVar, threading.local, *_WRAPPERS,
+}  # fmt: skip
+_OPEN_MODULES = {
+    "abc", "dataclasses", "decimal", "enum", "fractions", "logging", "numbers", "numpy", "os", "re",
+    "typing", "_thread",
+}  # fmt: skip
 _IMMUTABLE_TYPE = 1 << 8
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _UNUSED_METHODS = ("__repr__", "__setattr__", "__delattr__", "__getstate__", "__setstate__")
@@ -75,10 +87,17 @@ class _Holder:
 class Dependencies:
     """Those of `function`, with `constants` for its compile-time arguments."""
 
-    def __init__(self, function: SourceFunction, constants: Iterable[Any] = ()) -> None:
+    def __init__(
+        self, function: object, constants: Iterable[Any] = (), within: Dependencies | None = None
+    ) -> None:
+        """`within` is those of the kernel, if `function` is some Python that it calls."""
         self.reads = _C.Reads()
         #: Whether some of the user's Python may run, or something be read that has no text.
         self.is_opaque = False
+        #: Whether some of that Python may read what `reads` do not cover.
+        self.has_hidden_state = False
+        #: False if calling it again might use something up, or wait for a GPU.
+        self.is_repeatable = True
         self._text: list[str | SourceFunction] = []
         self._pending = collections.deque([(function, False), *((c, True) for c in constants)])
         #: By id, and by whether a launch's key has it. They keep the objects alive.
@@ -90,7 +109,7 @@ class Dependencies:
         #: The strings in the code, and those that may name attributes.
         self._literals: set[str] = set()
         self._words: set[str] = set()
-        self._packages: set[str] = set()
+        self._packages: set[str] = set(within._packages) if within else set()
         self._objects = 0
         self._search()
 
@@ -160,7 +179,7 @@ class Dependencies:
         elif kind in (tuple, list, dict):
             self._visit_members(value, is_keyed)
         elif self._objects == _MOST_OBJECTS:
-            self.is_opaque = True
+            self.is_opaque = self.has_hidden_state = True
         else:
             self._objects += 1
             self.is_opaque |= _root(kind.__module__) not in _OWN or not _is_inert(value)
@@ -196,6 +215,8 @@ class Dependencies:
         if function is os.getenv:
             self._add("getenv", [os.environ])
         if self._is_foreign(function.__globals__):
+            is_installed = _root(function.__globals__.get("__name__")) not in _PLATFORM
+            self.has_hidden_state |= is_installed or "registry" in vars(function)  # singledispatch
             self._add("wrapper", [vars(function).get("__wrapped__")])
             return
         self._visit_cells(function.__closure__ or (), is_keyed)
@@ -268,6 +289,13 @@ class Dependencies:
         self._visit_class(kind, is_called=False)
         if isinstance(value, ConstexprFunction):
             self._packages.add(_root(value.__module__))
+        self._note_hidden_state(value)
+        if (
+            _classes_of(kind)
+            and not isinstance(value, enum.Enum | tuple)
+            and not _is_platform(kind)
+        ):
+            self.reads.add_probe(functools.partial(type, value))
         attributes = _attributes_of(value)
         own = [] if attributes is None else [attributes]
         self._holders.append(_Holder(value, [*own, *_classes_of(kind)]))
@@ -291,11 +319,20 @@ class Dependencies:
         elif _is_array(value):
             self.reads.add_probe(functools.partial(_bytes_of, value))
             self._text.append(_C.digest(_bytes_of(value).hex()))
-        elif any(
-            _root(each.__module__) == "torch" and "_version" in vars(each) for each in kind.__mro__
-        ):
+        elif _is_tensor(value):
             with contextlib.suppress(RuntimeError):  # a tensor made in inference mode has none
                 self.reads.add_probe(functools.partial(getattr, value, "_version"))
+
+    def _note_hidden_state(self, value: Any) -> None:
+        kind = type(value)
+        home = kind.__module__
+        if _is_tensor(value):
+            self.has_hidden_state = True  # `.data` and NumPy write it and leave its version
+            self.is_repeatable &= value.is_cpu
+        elif hasattr(kind, "__next__") or "random" in home or home == "queue":
+            self.is_repeatable = False
+        elif not hasattr(kind, "__get__") and not _is_open(kind):
+            self.has_hidden_state = True
 
     def _read_attributes(self, holder: _Holder) -> None:
         present = set().union(*holder.tables)
@@ -380,6 +417,24 @@ def _literals_of(code: types.CodeType) -> list[Any]:
 
 def _root(module_name: object) -> str:
     return str(module_name).partition(".")[0]
+
+
+def _is_platform(kind: type) -> bool:
+    return _root(kind.__module__) in _PLATFORM
+
+
+def _is_open(kind: type) -> bool:
+    """Whether the search sees all the state that Python's or PyTorch's classes give an instance."""
+    if _root(kind.__module__) in _OPEN_MODULES or kind.__module__ == "torch":  # such as a dtype
+        return True
+    return all(
+        each in _OPEN_CLASSES or _root(each.__module__) in _OPEN_MODULES
+        for each in filter(_is_platform, kind.__mro__)
+    )
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _is_own_module(value: Any) -> bool:

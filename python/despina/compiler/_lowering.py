@@ -18,7 +18,9 @@ from despina import _C
 from despina._source import SourceFunction
 from despina.compiler._dependencies import Dependencies
 from despina.compiler._options import Options
+from despina.compiler._replays import kept_replays, replays_of
 from despina.compiler._source import ASTSource
+from despina.language._functions import recording_calls
 from despina.language._rules import followed_minor
 
 _FORMAT = 2
@@ -52,10 +54,19 @@ def lower(src: ASTSource, options: Options, target: _C.Target) -> TileProgram:
             header, _, text = entry.decode().partition("\n")
             return TileProgram(text, json.loads(header), dependencies.reads)
 
-    lowered = _C.lower(src.fn, src._frontend_arguments(), _C.FrontendOptions(**visible))
+    with recording_calls() as calls:
+        lowered = _C.lower(src.fn, src._frontend_arguments(), _C.FrontendOptions(**visible))
     text, effects = _C.summarize(lowered)
     if not dependencies.reads.are_current():  # Python that ran has filled a cache, or imported
         key, dependencies = None, Dependencies(src.fn, arguments)
+    replays = replays_of(calls, dependencies)
+    if dependencies.has_hidden_state and not dependencies.reads.are_current():
+        # A call that changes what the kernel depends on would make it stale at every launch.
+        replays, dependencies = {}, Dependencies(src.fn, arguments)
+    for replay in replays.values():
+        dependencies.reads.add_probe(replay)
+    if replays:
+        kept_replays(src.fn).update(replays)
     dependencies.add_globals(lowered.globals)
     if key and not dependencies.is_opaque:
         _C.cache_store(key, f"{json.dumps(effects)}\n{text}".encode())

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from types import MethodType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from despina._source import SourceFunction
 from despina.language import _semantics
@@ -14,6 +16,39 @@ from despina.language._constexpr import unwrap
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class PythonCall(NamedTuple):
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+class _Recording(threading.local):  # Dynamo can trace this, and not a ContextVar
+    calls: list[PythonCall] | None = None
+
+
+_recording = _Recording()
+
+
+@contextlib.contextmanager
+def recording_calls() -> Iterator[list[PythonCall]]:
+    """Lists the calls from a kernel into ordinary Python."""
+    calls: list[PythonCall] = []
+    outer, _recording.calls = _recording.calls, calls
+    try:
+        yield calls
+    finally:
+        _recording.calls = outer
+
+
+def call_python(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    calls = _recording.calls
+    if calls is None:
+        return function(*args, **kwargs)
+    calls.append(PythonCall(function, args, kwargs))
+    with recording_calls():  # what it calls in turn is part of it
+        return function(*args, **kwargs)
 
 
 def primitive(fn: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
@@ -59,7 +94,8 @@ class ConstexprFunction:
         self.fn = fn
 
     def __call__(self, *args: Any, _semantic: Any = None, **kwargs: Any) -> Any:
-        return self.fn(*map(unwrap, args), **{name: unwrap(each) for name, each in kwargs.items()})
+        plain = {name: unwrap(each) for name, each in kwargs.items()}
+        return call_python(self.fn, tuple(map(unwrap, args)), plain)
 
     @property
     def src(self) -> str:

@@ -11,7 +11,7 @@ import os
 from ast import AST, Store
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
 from despina import _diagnostics
@@ -22,6 +22,7 @@ from despina.language._aggregates import Aggregate, tuple_type
 from despina.language._blocks import host_descriptor
 from despina.language._constexpr import constexpr, constexpr_type
 from despina.language._elementwise import builtin_max, builtin_min
+from despina.language._functions import call_python
 from despina.language._lambdas import Home, Lambda
 from despina.language._loops import in_fixed_order, measure_iterable, range
 from despina.language._observers import (
@@ -172,6 +173,8 @@ def call_foreign(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
             f"{callee.__name__}() is a plain Python function, and cannot take tensors\n"
             "help: decorate it with @despina.jit"
         )
+    if isinstance(callee, FunctionType | MethodType):
+        return call_python(callee, args, kwargs)
     return callee(*args, **kwargs)
 
 

@@ -1,9 +1,12 @@
 """Whatever compilation read is noticed when it changes, in memory and on the disk."""
 
+import collections
+import configparser
 import contextvars
 import dataclasses
 import functools
 import gc
+import itertools
 import threading
 import weakref
 
@@ -212,6 +215,82 @@ def test_state_that_other_code_keeps_is_noticed(lowerings, request):
             kernel[(1,)](out, read)
             assert out[0] == wanted
     assert len(lowerings) == 12
+
+
+class One:
+    n = 1
+
+
+class Two:
+    n = 2
+
+
+def hidden_states():
+    """For each kind of state, a function that gives 1, and a change after which it gives 2."""
+    library = {"__name__": "library", "__file__": "/site-packages/library.py"}
+    exec("N = 1\ndef get(): return N", library)
+    parser, event, layers = configparser.ConfigParser(), threading.Event(), torch.nn.Sequential()
+    parser.read_dict({"a": {"n": "1"}})
+    target, turncoat, ordered = One(), One(), collections.OrderedDict(a=1, b=2)
+    weak, get, gain, box = weakref.ref(target), library["get"], torch.ones(1), [1]
+    overloaded = functools.singledispatch(lambda _: 0)
+    overloaded.register(int, lambda _: box[0])
+    return {
+        "installed": (lambda: get(), lambda: library.update(N=2)),
+        "parser": (lambda: parser.getint("a", "n"), lambda: parser.set("a", "n", "2")),
+        "event": (lambda: 1 + event.is_set(), event.set),
+        "length": (lambda: 1 + len(layers), lambda: layers.append(torch.nn.ReLU())),
+        "weak": (lambda: weak().n, lambda: setattr(target, "n", 2)),
+        "overload": (lambda: overloaded(0), lambda: box.insert(0, 2)),
+        "order": (lambda: next(iter(ordered.values())), lambda: ordered.move_to_end("a")),
+        "class": (lambda: turncoat.n, lambda: setattr(turncoat, "__class__", Two)),
+        "data": (lambda: int(gain), lambda: gain.data.add_(1)),
+        "numpy": (lambda: int(gain), lambda: gain.numpy().fill(2)),
+    }
+
+
+@pytest.mark.parametrize("wrap", [despina.constexpr_function, tl.constexpr])
+@pytest.mark.parametrize("kind", hidden_states())
+def test_hidden_state_is_noticed(lowerings, kind, wrap):
+    read, change = hidden_states()[kind]
+    read, out = wrap(read), HostArray(1)
+
+    @despina.jit
+    def kernel(out):
+        tl.store(out, read())
+
+    for wanted in (1, 2):
+        for _ in range(3):
+            kernel[(1,)](out)
+        assert (out[0], len(lowerings)) == (wanted, wanted)
+        change()
+
+
+def test_a_call_is_repeated_only_for_hidden_state(lowerings):
+    @dataclasses.dataclass(frozen=True)
+    class Layout:
+        n: int = 4
+
+    layout, pair, event = Layout(), collections.namedtuple("pair", "a b")(1, 2), threading.Event()
+    counter, runs = itertools.count(), []
+
+    @despina.constexpr_function
+    def pure(n):
+        runs.append(n)
+        return despina.next_power_of_2(layout.n + pair.b) + tl.target_info.is_hip() + n
+
+    @despina.constexpr_function
+    def counting():
+        return next(counter) + event.is_set()
+
+    @despina.jit
+    def kernel(out):
+        tl.store(out, pure(1) + counting())
+
+    out = HostArray(1)
+    for _ in range(3):
+        kernel[(1,)](out)
+    assert (out[0], runs, next(counter), len(lowerings)) == (9, [1], 1, 1)
 
 
 def test_other_changes_compile_nothing(lowerings, load):
