@@ -3,6 +3,7 @@
 #include "frontend/Frontend.h"
 #include "python/HostBindings.h"
 #include "python/Paths.h"
+#include "python/TorchTensors.h"
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
 
@@ -30,6 +31,10 @@ bool writesPrivately(const Kernel &kernel, const Specializer &arguments) {
            const py::handle tensor = arguments.origins[parameter].tensor;
            return tensor && service("is_private")(tensor).cast<bool>();
          });
+}
+
+bool isBorrowed(const Specializer::Origin &origin) {
+  return origin.isBorrowedArray || (origin.tensor && hasBorrowedStorage(origin.tensor));
 }
 
 void launchOnHost(Kernel &kernel, Launch launch, const Specializer &arguments) {
@@ -214,8 +219,15 @@ void NativeKernel::launch(const Specializer &arguments, const Grid &grid, Device
                           void *stream) const {
   if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
     return;
-  const Launch launch{grid,   arguments.parameters, arguments.storage, device, checkSignals,
-                      stream, cooperative};
+  Launch launch{grid,   arguments.parameters, arguments.storage, device, checkSignals,
+                stream, cooperative};
+  LaunchList<bool> borrowed;
+  const auto lends = [&](unsigned parameter) { return isBorrowed(arguments.origins[parameter]); };
+  if (std::ranges::any_of(kernel->effects.written, lends)) [[unlikely]] {
+    for (const Specializer::Origin &origin : arguments.origins)
+      borrowed.push_back(isBorrowed(origin));
+    launch.isBorrowed = borrowed;
+  }
   if (device == hostDevice)
     return launchOnHost(*kernel, launch, arguments);
   // The driver blocks when its queue is full.

@@ -206,6 +206,7 @@ py::object Specializer::addTuple(PyObject *tuple) {
 [[gnu::always_inline]] inline py::object Specializer::addTensor(PyObject *tensor,
                                                                 const TensorView &view) {
   pass(view.address, view.storage, tensor, view.device);
+  origins.back().isBorrowedArray = view.isBorrowedArray;
   noteTensor(view);
   const ScalarType type = parameter->type.value_or(view.type);
   const bool needsWidening = isLarge(view, type);

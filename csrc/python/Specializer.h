@@ -42,6 +42,7 @@ public:
     const Parameter *parameter;
     PyObject *tensor;
     runtime::DeviceIndex device;
+    bool isBorrowedArray = false;
   };
 
   /// One entry in each for every kernel parameter.
@@ -85,7 +86,7 @@ private:
 
   template <typename... Values>
   void write(const Values &...values) {
-    (keyBytes.append({reinterpret_cast<const char *>(&values), sizeof values}), ...);
+    (keyBytes.append({reinterpret_cast<const char *>(&values), sizeof(Values)}), ...);
   }
 
   const Signature &signature;

@@ -141,13 +141,15 @@ std::optional<TensorView> viewInPython(PyObject *object) {
   if (facts.is_none())
     return std::nullopt;
   using Range = std::pair<uint64_t, uint64_t>;
-  const auto [address, typeName, device, span, storage] =
-      facts.cast<std::tuple<uint64_t, std::string, int, Range, Range>>();
+  const auto [address, typeName, device, span, storage, isBorrowedArray] =
+      facts.cast<std::tuple<uint64_t, std::string, int, Range, Range, bool>>();
   return TensorView{address,
                     {span.first, span.second},
                     {storage.first, storage.second},
                     parseScalarType(typeName).value(),
-                    device};
+                    device,
+                    nullptr,
+                    isBorrowedArray};
 }
 
 } // namespace

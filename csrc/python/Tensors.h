@@ -25,6 +25,8 @@ struct TensorView {
   runtime::DeviceIndex device = noDevice;
   /// Null if it was read in Python.
   const ExchangeApi *api = nullptr;
+  /// It is an array whose storage somebody else allocated. PyTorch's tensors are asked apart.
+  bool isBorrowedArray = false;
 };
 
 /// Nothing if `object` is not a tensor.

@@ -19,6 +19,8 @@ struct Shim {
   Query storageBytes = nullptr;
   Query storageOffset = nullptr;
   Test isNegated = nullptr;
+  /// Takes a `c10::StorageImpl *`.
+  Test ownsItsMemory = nullptr;
 
   /// Whether all of the rest were found.
   bool reachesAutograd = false;
@@ -27,6 +29,7 @@ struct Shim {
   void (*bumpVersion)(void *tensor) = nullptr;
   /// -1 outside a backward pass.
   int (*graphTask)() = nullptr;
+  bool (*isGraphRetained)() = nullptr;
   bool (*isInferenceMode)() = nullptr;
   PyObject *isForwardGradEnabled = nullptr;
   bool (*isExcluded)(uint16_t dispatchKey) = nullptr;
@@ -35,7 +38,21 @@ struct Shim {
 } shim;
 
 /// The object's `at::Tensor`, which is one pointer, follows its header.
-void **handleOf(PyObject *tensor) { return reinterpret_cast<void **>(tensor + 1); }
+void *handleOf(PyObject *tensor) { return tensor + 1; }
+
+void *implementationOf(PyObject *tensor) { return *static_cast<void **>(handleOf(tensor)); }
+
+/// A `c10::TensorImpl` starts with its virtual table, its counts and its storage.
+void *storageOf(PyObject *tensor) { return static_cast<void **>(implementationOf(tensor))[2]; }
+
+bool isStorageInPlace(py::handle tensor) {
+  try {
+    const py::object storage = tensor.attr("untyped_storage")().attr("_cdata");
+    return PyLong_AsVoidPtr(storage.ptr()) == storageOf(tensor.ptr());
+  } catch (const py::error_already_set &) {
+    return false;
+  }
+}
 
 [[gnu::cold, gnu::noinline]] bool learnShim(PyObject *tensor) {
   const py::handle torch = PyDict_GetItem(PyImport_GetModuleDict(), interned<"torch">());
@@ -45,7 +62,7 @@ void **handleOf(PyObject *tensor) { return reinterpret_cast<void **>(tensor + 1)
   // That layout is no part of the stable interface, so it is checked against `_cdata`.
   const py::object implementation = py::getattr(tensor, "_cdata", py::int_(0));
   void *library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  if (library && PyLong_AsVoidPtr(implementation.ptr()) == *handleOf(tensor)) {
+  if (library && PyLong_AsVoidPtr(implementation.ptr()) == implementationOf(tensor)) {
     const auto find = [&]<typename Function>(Function &function, const char *name) {
       function = reinterpret_cast<Function>(dlsym(library, name));
       return function != nullptr;
@@ -53,6 +70,8 @@ void **handleOf(PyObject *tensor) { return reinterpret_cast<void **>(tensor + 1)
     find(shim.storageBytes, "aoti_torch_get_storage_size");
     find(shim.storageOffset, "aoti_torch_get_storage_offset");
     find(shim.isNegated, "_ZN2at6native6is_negERKNS_6TensorE");
+    if (isStorageInPlace(tensor))
+      find(shim.ownsItsMemory, "_ZN3c104impl3cow19has_simple_data_ptrERKNS_11StorageImplE");
     shim.isForwardGradEnabled =
         py::object(torch.attr("_C").attr("_is_fwd_grad_enabled")).release().ptr();
     shim.versionKey =
@@ -63,6 +82,7 @@ void **handleOf(PyObject *tensor) { return reinterpret_cast<void **>(tensor + 1)
         find(shim.implementationRequiresGrad, "_ZNK3c1010TensorImpl13requires_gradEv") &&
         find(shim.bumpVersion, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE") &&
         find(shim.graphTask, "_ZN5torch8autograd25get_current_graph_task_idEv") &&
+        find(shim.isGraphRetained, "_ZN5torch8autograd33get_current_graph_task_keep_graphEv") &&
         find(shim.isInferenceMode, "_ZN3c1013InferenceMode10is_enabledEv");
   }
   shim.type = reinterpret_cast<PyTypeObject *>(type.inc_ref().ptr());
@@ -102,6 +122,13 @@ bool isLazilyNegated(PyObject *tensor) {
                         : attribute<"is_neg">(tensor)().cast<bool>();
 }
 
+bool hasBorrowedStorage(PyObject *tensor) {
+  if (!isTorchTensor(tensor)) [[unlikely]]
+    return isInstance<"TensorWrapper">(tensor) &&
+           hasBorrowedStorage(attribute<"base">(tensor).ptr());
+  return !shim.ownsItsMemory || !storageOf(tensor) || !shim.ownsItsMemory(storageOf(tensor));
+}
+
 void WriteNotices::add(PyObject *argument) {
   if (!isTorchTensor(argument)) [[unlikely]] {
     if (isInstance<"TensorWrapper">(argument))
@@ -109,7 +136,7 @@ void WriteNotices::add(PyObject *argument) {
     return;
   }
   if (shim.reachesAutograd) [[likely]] {
-    void **handle = handleOf(argument);
+    void *handle = handleOf(argument);
     // An inference tensor has no version.
     if (shim.isInference(handle) || shim.isExcluded(shim.versionKey))
       return;
@@ -117,7 +144,8 @@ void WriteNotices::add(PyObject *argument) {
       isInFunction = runsInAutogradFunction();
     if (!*isInFunction)
       return shim.bumpVersion(handle);
-    if (!shim.implementationRequiresGrad(*handle))
+    const bool mayRunAgain = shim.graphTask() != -1 && shim.isGraphRetained();
+    if (!mayRunAgain && !shim.implementationRequiresGrad(implementationOf(argument)))
       return;
   }
   service("note_write")(py::handle(argument));

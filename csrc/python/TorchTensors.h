@@ -17,6 +17,10 @@ std::optional<runtime::MemoryRange> torchStorage(PyObject *tensor, uint64_t addr
 /// Whether the tensor's values are the negations of those in its memory.
 bool isLazilyNegated(PyObject *tensor);
 
+/// Whether PyTorch was handed the tensor's memory, as by `from_dlpack`, and did not allocate it.
+/// False for another library's tensor.
+bool hasBorrowedStorage(PyObject *tensor);
+
 /// Tells autograd of one launch's writes, by the rule in `despina.runtime._autograd`.
 class WriteNotices {
 public:

@@ -105,6 +105,8 @@ Value load(const Value &pointers, OptionalValue mask, const OptionalValue &other
     if (!builder().isZero(converted.handle))
       fill = toMemory(converted, element, shape);
   }
+  // `.cv` asks for a fresh read each time, which on a CPU only a volatile load gives.
+  isVolatile |= cacheModifier == ".cv" && Session::current().options.capability == 0;
   return fromMemory(builder().load(addresses, active, fill, policy, isVolatile), element, shape);
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/launch/Footprints.h"
 
+#include "runtime/host/Mappings.h"
 #include "support/Contain.h"
 
 namespace despina::runtime {
@@ -49,7 +50,7 @@ std::unique_lock<std::mutex> Footprints::evaluateFor(const Launch &launch) {
   return lock;
 }
 
-Footprint Footprints::footprint(const Launch &launch, size_t parameter, MemoryRange storage) const {
+Footprint Footprints::footprint(const Launch &launch, size_t parameter) const {
   using Wide = __int128_t;
   const Wide address = launch.parameters[parameter];
   const auto range = [&](std::optional<uint32_t> step) -> MemoryRange {
@@ -57,9 +58,9 @@ Footprint Footprints::footprint(const Launch &launch, size_t parameter, MemoryRa
       return {};
     const auto [low, high] = steps[*step];
     if (low == INT64_MIN || high == INT64_MAX)
-      return storage;
-    return {uint64_t(std::clamp<Wide>(address + low, storage.begin, storage.end)),
-            uint64_t(std::clamp<Wide>(address + high + 1, storage.begin, storage.end))};
+      return anyMemory;
+    return {uint64_t(std::clamp<Wide>(address + low, 0, anyMemory.end)),
+            uint64_t(std::clamp<Wide>(address + high + 1, 0, anyMemory.end))};
   };
   const auto &[read, written] = ready.load(std::memory_order_relaxed)->parameters[parameter];
   return {range(read), range(written)};
@@ -71,19 +72,55 @@ std::vector<Footprint> Footprints::of(const Launch &launch) {
     return all;
   const std::unique_lock lock = evaluateFor(launch);
   for (size_t parameter = 0; parameter < all.size(); ++parameter)
-    all[parameter] = footprint(launch, parameter, anyMemory);
+    all[parameter] = footprint(launch, parameter);
   return all;
+}
+
+/// A known reach counts even where it leaves its storage, which may be a part of another.
+bool Footprints::collide(const Launch &launch, size_t first, size_t second) const {
+  const auto within = [&](size_t parameter) {
+    const MemoryRange storage = launch.storage[parameter];
+    const auto bound = [&](MemoryRange range) -> MemoryRange {
+      // One this wide tells only the type of a loaded index.
+      if (range.end - range.begin < uint64_t{1} << 31)
+        return range;
+      return {std::max(range.begin, storage.begin), std::min(range.end, storage.end)};
+    };
+    const auto [read, written] = footprint(launch, parameter);
+    return Footprint{bound(read), bound(written)};
+  };
+  const Footprint a = within(first), b = within(second);
+  return overlap(a.written, b.written) || overlap(a.written, b.read) || overlap(a.read, b.written);
+}
+
+bool Footprints::areBorrowedApart(Pairs pairs, const Launch &launch) {
+  std::unique_lock<std::mutex> lock;
+  // Asking may take a system call, and one output, which mostly comes last, is in many pairs.
+  std::optional<size_t> mappedOnce;
+  const auto isMappedOnce = [&](size_t parameter) {
+    if (mappedOnce != parameter && !mayBeMappedTwice(launch.storage[parameter]))
+      mappedOnce = parameter;
+    return mappedOnce == parameter;
+  };
+  return std::ranges::none_of(pairs, [&](const auto &pair) {
+    const auto [first, second] = pair;
+    if (!launch.isBorrowed[first] || !launch.isBorrowed[second])
+      return false;
+    const MemoryRange a = launch.storage[first], b = launch.storage[second];
+    if (launch.device == hostDevice && !overlap(a, b) && !isMappedOnce(second) &&
+        !isMappedOnce(first))
+      return true;
+    if (!lock)
+      lock = evaluateFor(launch);
+    return collide(launch, first, second);
+  });
 }
 
 bool Footprints::areApartInOneStorage(Pairs pairs, const Launch &launch) {
   const std::unique_lock lock = evaluateFor(launch);
   return std::ranges::none_of(pairs, [&](const auto &pair) {
-    if (!mayShareStorage(launch, pair.first, pair.second))
-      return false;
-    const Footprint a = footprint(launch, pair.first, launch.storage[pair.first]);
-    const Footprint b = footprint(launch, pair.second, launch.storage[pair.second]);
-    return overlap(a.written, b.written) || overlap(a.written, b.read) ||
-           overlap(a.read, b.written);
+    return mayShareStorage(launch, pair.first, pair.second) &&
+           collide(launch, pair.first, pair.second);
   });
 }
 

@@ -32,6 +32,9 @@ public:
 
   /// Whether, in each pair of parameters, neither is written where the other is read or written.
   bool areApart(Pairs pairs, const Launch &launch) {
+    if (!launch.isBorrowed.empty()) [[unlikely]]
+      if (!areBorrowedApart(pairs, launch))
+        return false;
     for (const auto &[first, second] : pairs)
       if (mayShareStorage(launch, first, second)) [[unlikely]]
         return areApartInOneStorage(pairs, launch);
@@ -50,10 +53,12 @@ private:
            admits(second, first);
   }
 
+  bool areBorrowedApart(Pairs pairs, const Launch &launch);
   bool areApartInOneStorage(Pairs pairs, const Launch &launch);
   /// Runs the reach's program for this launch. Its results last as long as the lock that it gives.
   std::unique_lock<std::mutex> evaluateFor(const Launch &launch);
-  Footprint footprint(const Launch &launch, size_t parameter, MemoryRange storage) const;
+  Footprint footprint(const Launch &launch, size_t parameter) const;
+  bool collide(const Launch &launch, size_t first, size_t second) const;
 
   const Compilation &compilation;
   /// Set once `pending` is ready.

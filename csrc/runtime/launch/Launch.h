@@ -34,6 +34,10 @@ struct Launch {
   unsigned threads = 1;
   bool isPrivate = false;
 
+  /// For each parameter, whether its storage is memory that somebody else allocated, and so may be
+  /// a part of something larger. Empty if no such tensor is written.
+  std::span<const bool> isBorrowed;
+
   uint64_t programs() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
 };
 

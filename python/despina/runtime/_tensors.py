@@ -160,8 +160,11 @@ def exchange_api(kind: type) -> object:
     return vars(owner)["__dlpack_c_exchange_api__"]
 
 
-def describe_tensor(value: Any) -> tuple[int, str, int, Range, Range] | None:
-    """The address, type, device, span and storage of a tensor. None for anything else."""
+def describe_tensor(value: Any) -> tuple[int, str, int, Range, Range, bool] | None:
+    """A tensor's address, type, device, span and storage, and whether it is a borrowed array.
+
+    None for anything else.
+    """
     value = as_tensor(value)
     if not is_tensor(value):
         return None
@@ -170,16 +173,21 @@ def describe_tensor(value: Any) -> tuple[int, str, int, Range, Range] | None:
     (holder,) = tensors_in([value])
     if not isinstance(holder, ArrayTensor):
         if _lack_of_memory(holder):
-            return 0, spelling, NO_DEVICE, (0, 0), (0, 0)
+            return 0, spelling, NO_DEVICE, (0, 0), (0, 0), False
         _require_resolved(holder)
-        return value.data_ptr(), spelling, _device_of(value), span(value), _storage(holder)
+        return value.data_ptr(), spelling, _device_of(value), span(value), _storage(holder), False
     if problem := holder.problem():
         raise ValueError(at_caller(f"{quote(holder)} {problem}. Give the kernel a copy of it"))
     card = NO_DEVICE if holder.card is None else holder.card
     elements = span(holder)
-    is_view = getattr(holder.array, "base", None) is not None
-    storage = _storage(holder) if is_view else elements
-    return holder.data_ptr(), spelling, card if holder.is_on_card else HOST, elements, storage
+    storage, is_borrowed = elements, holder.is_on_card
+    if getattr(holder.array, "base", None) is not None:
+        owner = _owner(holder)
+        is_array = isinstance(owner, ArrayTensor)
+        storage = span(owner) if is_array else _storage(owner)
+        is_borrowed |= not is_array or getattr(owner.array, "base", None) is not None
+    device = card if holder.is_on_card else HOST
+    return holder.data_ptr(), spelling, device, elements, storage, is_borrowed
 
 
 def span(tensor: Any) -> Range:

@@ -120,6 +120,10 @@ def poll(flag, seen_by, tries, FORM: tl.constexpr):
     if FORM == "for":
         for _ in range(tries):
             seen = tl.maximum(seen, tl.atomic_add(flag, 0))
+    elif FORM == "uncached":
+        while (tries > 0) & (seen == 0):
+            seen = tl.load(flag, cache_modifier=".cv")
+            tries -= 1
     elif FORM == "break":
         for _ in range(tries):
             seen = tl.load(flag, volatile=True)
@@ -133,7 +137,7 @@ def poll(flag, seen_by, tries, FORM: tl.constexpr):
 
 
 @pytest.mark.backends("native", "reference")
-@pytest.mark.parametrize("form", ["for", "break", "while"])
+@pytest.mark.parametrize("form", ["for", "break", "while", "uncached"])
 def test_a_program_that_will_give_up_lets_the_others_run(backend, form):
     flag, seen_by = (torch.zeros(n, dtype=torch.int32) for n in (1, 40))
     poll[(40,)](flag, seen_by, 20_000, form)

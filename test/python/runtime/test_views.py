@@ -55,6 +55,35 @@ def test_an_arrays_storage_is_all_that_it_is_a_view_of(backend, whole, rows):
     assert whole[:, -1].tolist() == [0, *range(8)]
 
 
+@compiled_back_ends
+@pytest.mark.parametrize("whole_target", [False, True])
+def test_a_kernel_may_go_on_from_a_borrowed_storage(device, backend, whole_target):
+    """Only a GPU lets a kernel write past a storage, and the simulator checks reads too."""
+    if device == "cpu" and not whole_target:
+        pytest.skip("the store is refused")
+    x = torch.arange(9.0, device=device)[:, None].repeat(1, 64)
+    source, target = torch.from_dlpack(x[0]), torch.from_dlpack(x[1:] if whole_target else x[1])
+    assert despina.jit(slide.fn)[(1,)](source, target, 64, 8).general_launches == 1
+    assert x[:, -1].tolist() == [0, *range(8)]
+
+
+@pytest.mark.backends("native")
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
+def test_two_mappings_of_a_file_may_overlap(backend, tmp_path, wrap):
+    first, second = (np.memmap(tmp_path / "x", "f", mode, shape=(9, 64)) for mode in ("w+", "r+"))
+    first[:] = np.arange(9)[:, None]
+    slide[(1,)](wrap(first[:8]), wrap(second[1:]), 64, 8)
+    assert first[:, -1].tolist() == [0, *range(8)]
+
+
+@pytest.mark.backends("native")
+@pytest.mark.parametrize("rows", [8, 2**18])
+def test_borrowed_storages_that_are_apart_keep_the_fast_code(backend, rows):
+    source, target = (torch.from_numpy(np.full((rows, 64), n, "f")) for n in (1, 2))
+    assert despina.jit(slide.fn)[(1,)](source, target, 64, 8).general_launches == 0
+    assert target[:8].eq(1).all()
+
+
 @despina.jit
 def add_blocks(a, b, out, n):
     i = tl.program_id(0) * 256 + tl.arange(0, 256)
