@@ -266,3 +266,11 @@ def test_cupys_arrays_are_copied_too(has_stream):
         kernel.do_bench = None
         kernel[(1,)](x[0], x[0], 1, 32)
         assert (x.tolist(), kinds) == ([[1] * 16] * 2, {cupy.ndarray})
+
+
+def test_a_hook_sees_the_attributes_of_a_tensor(device):
+    out = torch.zeros(32, device=device)
+    out.start = 4.0
+    kernel = tuned(add_one, hook=lambda args: args["out"].fill_(args["out"].start))
+    kernel[(1,)](out, out, 1, 32)
+    assert out.tolist() == [5] * 32

@@ -78,6 +78,14 @@ class Region:
 
     def view_like(self, tensor: Any) -> Any:
         """What `tensor` would be if it were here, as an array if it is one."""
+        view = self._bare_view_like(tensor)
+        # Hooks and heuristics may read what the user has attached to it.
+        original = tensor.array if isinstance(tensor, ArrayTensor) else tensor
+        if hasattr(view, "__dict__"):
+            vars(view).update(getattr(original, "__dict__", {}))
+        return view
+
+    def _bare_view_like(self, tensor: Any) -> Any:
         offset = tensor.data_ptr() + self._shift
         if not isinstance(tensor, ArrayTensor):
             return self._tensor(offset, tensor, tensor.dtype)
