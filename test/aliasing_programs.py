@@ -1,4 +1,4 @@
-"""Functions whose kernels write through views and pointers, to compare with and without a graph."""
+"""Functions whose kernels go through views and pointers, to compare with and without a graph."""
 
 import torch
 
@@ -92,7 +92,43 @@ def one_tensor_twice(x):
     return old + y + seen
 
 
+@despina.jit
+def sum_rows(a, b, out, pitch):
+    at = tl.program_id(0) * pitch + tl.arange(0, 16)
+    tl.store(out + tl.program_id(0), tl.sum(tl.load(a + at) + 2 * tl.load(b + at)))
+
+
+def read_past_views_of_two_tensors(x):
+    out, updated = x.new_empty(4), x.clone()
+    updated[1:] += 100
+    sum_rows[(4,)]((x * 2)[0], updated[:, 0], out, 16)
+    return out
+
+
+def read_past_views_and_write_one(x):
+    both, out = torch.cat([x, x + 1]), x * 0
+    sum_rows[(4,)](both[1], both.view(torch.int32)[4].view(torch.float32), out[1], 16)
+    return out
+
+
+def read_past_an_updated_input(x):
+    out = x.new_empty(4)
+    x += 1
+    sum_rows[(4,)](x[0], x, out, 16)
+    return out
+
+
+def overwrites_what_autograd_saved(x):
+    y = x.exp()
+    total = y.sum()
+    bump[(1,)](y, torch.zeros_like(y), 16, 16)
+    return total
+
+
 ON_VIEWS = [
+    read_past_views_of_two_tensors,
+    read_past_views_and_write_one,
+    read_past_an_updated_input,
     past_the_first_row,
     two_halves,
     overlapping_columns,

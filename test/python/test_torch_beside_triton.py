@@ -240,3 +240,9 @@ def test_an_input_that_inductor_would_copy_wrongly_is_refused(device):
     program = programs.old_value_of_the_input
     with pytest.raises(RuntimeError, match="Pass the whole tensor"):
         programs.check(program, torch.compile(program, fullgraph=True), device)
+
+
+def test_a_graph_may_not_overwrite_what_autograd_saved(device, compiler):
+    compiled = torch.compile(programs.overwrites_what_autograd_saved, backend=compiler)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        compiled(torch.zeros(16, device=device, requires_grad=True)).backward()

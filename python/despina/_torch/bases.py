@@ -1,15 +1,18 @@
 """Finds the arguments that a graph must be given as parts of a whole tensor.
 
-A graph treats each written argument as a tensor of its own, which it may copy and later put back.
-That is wrong for a view that the kernel runs past, and for two arguments that share memory.
+A graph treats each argument as a tensor of its own. It may compute only the elements of one that is
+read, and may copy one that is written and later put it back. That is wrong for a view that the
+kernel runs past, and for two arguments that share memory if one is written.
 """
 
 from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
+
+from despina.runtime._autograd import raise_version
 
 _Key = TypeVar("_Key")
 _BASES = "_despina_bases"
@@ -37,24 +40,38 @@ def is_functional(value: object) -> bool:
 
 
 def shared_bases(
-    tensors: Mapping[_Key, Any], written: Collection[_Key]
+    tensors: Mapping[_Key, Any], read: Collection[_Key], written: Collection[_Key]
 ) -> Iterator[tuple[Any, list[_Key]]]:
     """Each base that must stand for some of `tensors`, with those."""
     sharing: dict[int, list[_Key]] = {}
     for key, tensor in tensors.items():
         if is_functional(tensor):
             sharing.setdefault(_storage_of(tensor), []).append(key)
-    for storage, keys in sharing.items():
-        first = tensors[keys[0]]
-        base = getattr(first, _BASES).get(storage, first)
-        if any(key in written for key in keys) and (len(keys) > 1 or not _is_whole(first, base)):
-            yield base, keys
+    for keys in sharing.values():
+        base = _base_of(tensors[keys[0]])
+        parts = [key for key in keys if not _is_whole(tensors[key], base)]
+        if any(key in written for key in keys):
+            if parts or len(keys) > 1:
+                yield base, keys
+        elif parts := [key for key in parts if key in read]:
+            yield base, parts
+
+
+def note_traced_writes(tensors: Iterable[Any]) -> None:
+    """A graph hides a kernel's writes from autograd, which would then use the new values."""
+    for tensor in filter(is_functional, tensors):
+        base = _base_of(tensor)
+        raise_version(tensor, base, _is_whole(tensor, base))
 
 
 def offset_in(base: Any, view: Any) -> Any:
     """In the view's elements."""
     before = base.storage_offset() * base.element_size()
     return view.storage_offset() - before // view.element_size()
+
+
+def _base_of(tensor: Any) -> Any:
+    return getattr(tensor, _BASES).get(_storage_of(tensor), tensor)
 
 
 def _storage_of(tensor: Any) -> int:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import torch
 
 from despina import _C
-from despina._torch.bases import offset_in, remember_bases, shared_bases
+from despina._torch.bases import note_traced_writes, offset_in, remember_bases, shared_bases
 from despina._torch.effects import Effects, effects_of
 from despina._torch.imports import after_import
 from despina._torch.inputs import refuse_wrong_copies
@@ -188,15 +188,24 @@ def _launch(
     is_written = _plan_named(name).is_written
     sources = iter(read), iter(written)
     tensors = {number: next(sources[each]) for number, each in enumerate(is_written)}
+    note_traced_writes(written)
     bases: list[torch.Tensor] = []
+    # Those that are only read follow the other tensors that are, and are numbered from the end.
+    read_bases: list[torch.Tensor] = []
     views: list[int] = []
-    for base, numbers in shared_bases(dict(tensors), [n for n in tensors if is_written[n]]):
+    changed = {number for number in tensors if is_written[number]}
+    for base, numbers in shared_bases(dict(tensors), set(tensors), changed):
+        if changed.isdisjoint(numbers):
+            read_bases.insert(0, base)
+            which = -len(read_bases)
+        else:
+            which = len(bases)
+            bases.append(base)
         for number in numbers:
             view = tensors.pop(number)
-            views += [number, len(bases), offset_in(base, view), view.dim()]
+            views += [number, which, offset_in(base, view), view.dim()]
             views += [*view.shape, *view.stride()]
-        bases.append(base)
-    read = [tensor for number, tensor in tensors.items() if not is_written[number]]
+    read = [tensor for number, tensor in tensors.items() if not is_written[number]] + read_bases
     written = [tensor for number, tensor in tensors.items() if is_written[number]]
     torch.ops.despina.launch_on_bases(name, read, written, bases, views, integers, grids)
 
@@ -211,8 +220,11 @@ def _views_of(
         shape, strides = (list(itertools.islice(fields, rank)) for _ in range(2))
         base, dtype = bases[which], plan.dtypes[number]
         offset += int(base.storage_offset()) * base.element_size() // dtype.itemsize
-        view = base.new_empty(0, dtype=dtype)
-        yield number, view.set_(base.untyped_storage(), offset, shape, strides)
+        if dtype == base.dtype:
+            yield number, base.as_strided(shape, strides, offset)
+        else:
+            view = base.new_empty(0, dtype=dtype)
+            yield number, view.set_(base.untyped_storage(), offset, shape, strides)
 
 
 def _launch_on_bases(
@@ -225,7 +237,7 @@ def _launch_on_bases(
     grids: Sequence[int],
 ) -> None:
     plan = _plan_named(name)
-    found = dict(_views_of(bases, views, plan)) if views else {}
+    found = dict(_views_of([*bases, *read], views, plan)) if views else {}
     sources = iter(read), iter(written)
     tensors = [
         found[number] if number in found else next(sources[is_written])
@@ -248,7 +260,7 @@ def _launch_on_bases(
     args = [value for _, value in values[: plan.positional]]
     compiled = plan.kernel[grid](*args, **dict(values[plan.positional :]))
     if isinstance(compiled, CompiledKernel) and (name, compiled.hash) not in _confirmed:
-        _confirm_writes(compiled, dict(values), [*written, *found.values()])
+        _confirm_writes(compiled, dict(values), list(itertools.compress(tensors, plan.is_written)))
         named = dict(zip(compiled.src.fn.arg_names, launched, strict=True))
         require_within_storage(compiled, tuple(grid(named)), launched)
         _confirmed.add((name, compiled.hash))

@@ -1,4 +1,4 @@
-"""Launches a kernel that writes through views on their bases, when Despina is `triton`.
+"""Launches a kernel that is given views on their bases, when Despina is `triton`.
 
 `bases.py` says why. A generated kernel finds the views again:
 
@@ -14,7 +14,7 @@ import linecache
 from typing import Any
 
 from despina import language
-from despina._torch.bases import is_functional, offset_in, shared_bases
+from despina._torch.bases import is_functional, note_traced_writes, offset_in, shared_bases
 from despina._torch.dynamo import effects_of_node, explain_opaque, kernel_nodes
 from despina.runtime import _tensors
 from despina.runtime.autotuner import Autotuner, _innermost
@@ -47,8 +47,11 @@ def _on_bases(node: dict[str, Any]) -> dict[str, Any]:
         raise RuntimeError(explain_opaque(kernel))
 
     written = {kernel.arg_names[path[0]] for path in effects.written}
+    note_traced_writes(tensors[name] for name in written & tensors.keys())
+    # A descriptor keeps its loads within its view.
+    read = {kernel.arg_names[path[0]] for path in effects.read} - {*node["tma_descriptor_metadata"]}
     wrapper = _Wrapper(kernel, node, table.get_constant_args(node["constant_args_idx"]))
-    for base, names in shared_bases(tensors, written):
+    for base, names in shared_bases(tensors, read, written):
         wrapper.rebase(names, base)
     return wrapper.node() if wrapper.bases else node
 
@@ -74,6 +77,8 @@ class _Wrapper:
         self.bases.append(parameter)
         if base.is_complex():
             base = importlib.import_module("torch").view_as_real(base)
+        elif not _tensors.type_spelling(base.dtype):  # such as packed 4-bit floats
+            base = base.view(importlib.import_module("torch").uint8)
         self._arguments[parameter] = base
         for name in names:
             view = self._arguments.pop(name)

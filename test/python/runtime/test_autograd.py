@@ -122,10 +122,41 @@ def test_a_function_may_overwrite_one_part_of_a_packed_tensor():
     assert x.grad.tolist() == [2] * 16 + [5] * 16
 
 
-def test_a_function_may_not_overwrite_what_another_node_saved():
-    y = Double.apply(torch.ones(16, requires_grad=True).exp(), torch.zeros(16))
+@pytest.mark.parametrize("size", [16, 32])
+def test_a_function_may_not_overwrite_what_another_node_saved(size):
+    y = Double.apply(torch.ones(size, requires_grad=True).exp()[:16], torch.zeros(16))
     with pytest.raises(RuntimeError, match=MODIFIED):
         y.sum().backward()
+
+
+class Square(torch.autograd.Function):
+    """Its backward pass turns what it saved into the gradient, for a result that is tripled."""
+
+    @staticmethod
+    def forward(context, x, saves_input):
+        context.save_for_backward(x if saves_input else x.repeat(2)[16:])
+        return x * x
+
+    @staticmethod
+    def backward(context, _):
+        for factor in (2.0, 3.0):
+            scale[(1,)](*context.saved_tensors * 2, factor)
+        return context.saved_tensors[0].view(-1), None
+
+
+@pytest.mark.parametrize("saves_input", [False, True])
+@pytest.mark.backends("native", "cuda")
+def test_each_pass_through_a_retained_graph_sees_what_was_saved(device, saves_input):
+    x = torch.ones(16, device=device, requires_grad=True)
+    y = 3 * Square.apply(x + 1, saves_input).sum()
+    passes = [torch.autograd.grad(y, x, retain_graph=retains) for retains in (True, True, False)]
+    assert [gradient.tolist() for (gradient,) in passes] == [[12] * 16] * 3
+
+
+def test_a_retained_pass_may_not_overwrite_what_another_node_saved():
+    y = Square.apply(torch.ones(16, requires_grad=True).exp(), True)
+    with pytest.raises(RuntimeError, match=MODIFIED):
+        y.sum().backward(retain_graph=True)
 
 
 @pytest.mark.filterwarnings("ignore:(?s).*Overriding a previously registered kernel")

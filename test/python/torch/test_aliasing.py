@@ -38,6 +38,24 @@ def test_views_are_updated_in_place(device):
     assert len(re.findall(r"= empty_strided_\w+\(", code)) == 1 and code.count(".run(") == 2
 
 
+def test_slices_that_are_read_are_not_copied(device):
+    def program(x):
+        out = x.new_empty(2)
+        programs.sum_rows[(2,)](*(x * 2).chunk(2), out, 16)
+        return out
+
+    x = torch.ones(4, 16, device=device)
+    out, (code,) = run_and_get_code(torch.compile(program, fullgraph=True), x)
+    assert out.tolist() == [96, 96]
+    assert len(re.findall(r"= empty_strided_\w+\(", code)) == 2 and code.count(".run(") == 2
+
+
+def test_a_graph_may_not_overwrite_what_autograd_saved(device):
+    compiled = torch.compile(programs.overwrites_what_autograd_saved, fullgraph=True)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        compiled(torch.zeros(16, device=device, requires_grad=True)).backward()
+
+
 def test_views_inside_an_operator_and_under_autograd(device):
     @torch.library.triton_op("despina_test::halves", mutates_args=())
     def halves(x: torch.Tensor) -> torch.Tensor:

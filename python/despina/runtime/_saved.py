@@ -1,0 +1,72 @@
+"""The tensors that a node of autograd's graph has saved, when a kernel is about to write one."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+
+def is_saved_by(node: Any, tensor: Any) -> bool:
+    """Whether `node`, which may be None, will read the storage of `tensor`."""
+    return any(_saved_aliases(node, tensor))
+
+
+def keep_for_next_pass(node: Any, tensor: Any) -> None:
+    """Has later backward passes through `node` see what the storage of `tensor` holds now.
+
+    They get a copy. The original cannot be put back, since it is often returned as a gradient.
+    """
+    copy = None
+    for saved in _saved_aliases(node, tensor):
+        if saved.unpack_hook is None:
+            saved.register_hooks(lambda _: None, _Kept(saved.data.detach()))
+        if copy is None:
+            copy = tensor.untyped_storage().clone()
+        saved.unpack_hook.keep(copy)
+
+
+class _Kept:
+    """An unpacking hook. The pass that writes the tensor goes on seeing its own writes."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+        self._copy: Any = None
+        self._written_in = -1
+
+    def intact(self) -> Any:
+        """The tensor, unless it has been copied already."""
+        return self._tensor if self._copy is None else None
+
+    def keep(self, storage: Any) -> None:
+        old = self._tensor
+        self._copy = old.new_empty(0).set_(storage, old.storage_offset(), old.shape, old.stride())
+        self._written_in = sys.modules["torch"]._C._current_graph_task_id()
+
+    def __call__(self, _: None) -> Any:
+        is_later = sys.modules["torch"]._C._current_graph_task_id() != self._written_in
+        if self._copy is not None and is_later:
+            self._tensor, self._copy = self._copy, None
+        return self._tensor
+
+
+def _saved_aliases(node: Any, tensor: Any) -> Iterator[Any]:
+    """Autograd's `SavedTensor`s. One with another's hooks, as under checkpointing, is not seen."""
+    torch: Any = sys.modules["torch"]
+    for name in _saved_names(node.__class__):
+        try:
+            found = getattr(node, name)
+        except RuntimeError:  # a backward pass has freed them
+            return
+        for saved in found if isinstance(found, tuple) else (found,):
+            hook = getattr(saved, "unpack_hook", None)
+            held = hook.intact() if isinstance(hook, _Kept) else getattr(saved, "data", None)
+            is_plain = hook is None or isinstance(hook, _Kept)
+            if is_plain and held is not None and torch._C._is_alias_of(held, tensor):
+                yield saved
+
+
+@functools.lru_cache(maxsize=1024)
+def _saved_names(kind: type) -> list[str]:
+    return [name for name in dir(kind) if name.startswith("_raw_saved_")]
