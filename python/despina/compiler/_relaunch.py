@@ -19,13 +19,13 @@ from despina.runtime._tensors import dtype_text, type_spelling
 
 Arguments = tuple[Any, ...]
 _COMPARABLE = (bool, int, float, str, dtype)
-#: The integers that a scalar of each type holds exactly, and how to say so.
+#: The range of integers that a scalar of each type holds exactly, and how to say so.
 _INTEGERS = {
-    "u1": (range(2), "a bool"),
-    "i32": (range(-(2**31), 2**31), "an integer of 32 bits"),
-    "i64": (range(-(2**63), 2**63), "a signed integer of 64 bits"),
-    "u64": (range(2**64), "an unsigned integer"),
-    "fp32": (range(-(2**24), 2**24 + 1), "a float"),
+    "u1": (0, 2, "a bool"),
+    "i32": (-(2**31), 2**31, "an integer of 32 bits"),
+    "i64": (-(2**63), 2**63, "a signed integer of 64 bits"),
+    "u64": (0, 2**64, "an unsigned integer"),
+    "fp32": (-(2**24), 2**24 + 1, "a float"),
 }
 
 
@@ -67,12 +67,16 @@ class Relaunch:
             for leaf in (src._leaves() if checks_all and was_launched else ())
             if parameters[leaf.path[0]].annotation in ("", "*k")
         ]
-        self._pointers = {leaf.path: leaf.type.lstrip("*k") for leaf in chosen if "*" in leaf.type}
-        self._scalars = [
-            (each.path, *_INTEGERS[each.type]) for each in chosen if each.type in _INTEGERS
+        self._pointers = [
+            (leaf.path[0], leaf.path, leaf.type.lstrip("*k")) for leaf in chosen if "*" in leaf.type
         ]
-        paths = [*self._constants, *self._pointers, *(each[0] for each in self._scalars)]
-        self._pick, self._has_checks = picker(paths), bool(paths)
+        self._scalars = [
+            (leaf.path[0], leaf.path, *_INTEGERS[leaf.type])
+            for leaf in chosen
+            if leaf.type in _INTEGERS
+        ]
+        self._pick_constants = picker(list(self._constants))
+        self._has_checks = bool(self._constants or self._pointers or self._scalars)
         self._known_dtypes: set[tuple[str, object]] = set()
 
     def arguments(self, args: Arguments) -> Arguments:
@@ -98,21 +102,21 @@ class Relaunch:
         return tuple(complete)
 
     def _check(self, args: Arguments) -> None:
-        picked, count = self._pick(args), len(self._constants)
-        if count and self._key((picked[:count],)) not in self._keys:
-            for (path, expected), value in zip(self._constants.items(), picked, strict=False):
-                if not self._will_do(path, expected, value):
-                    raise self._refusal(path, f"the value {quote(expected)}", value)
-        values = iter(picked[count:])
-        for (path, element), value in zip(self._pointers.items(), values, strict=False):
+        if self._constants and self._key((self._pick_constants(args),)) not in self._keys:
+            for path, constant in self._constants.items():
+                if not self._will_do(path, constant, follow(args, path)):
+                    raise self._refusal(path, f"the value {quote(constant)}", follow(args, path))
+        for number, path, element in self._pointers:
+            value = args[number] if len(path) == 1 else follow(args, path)
             given = getattr(value, "dtype", element)  # an integer may stand for an address
             if (element, given) not in self._known_dtypes:
                 if type_spelling(given) != element:
                     raise self._refusal(path, f"a tensor of {dtype_text(element)}", value)
                 self._known_dtypes.add((element, given))
-        for (path, integers, expected), value in zip(self._scalars, values, strict=True):
-            number = value if type(value) in (int, float) else _number(value)
-            if type(number) is int and not integers.start <= number < integers.stop:
+        for number, path, least, end, expected in self._scalars:
+            value = args[number] if len(path) == 1 else follow(args, path)
+            plain = value if type(value) is int or type(value) is float else _number(value)
+            if type(plain) is int and not least <= plain < end:
                 raise self._refusal(path, expected, value)
 
     def _will_do(self, path: Path, expected: object, value: object) -> bool:
