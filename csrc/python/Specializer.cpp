@@ -32,13 +32,17 @@ constexpr unsigned alignment = 16;
 /// From this many elements on, a tile that overhangs a tensor may have offsets past 2^31.
 constexpr uint64_t largeElements = (uint64_t{1} << 31) - (1 << 20);
 
-/// A kernel that is given a tensor's first row may well index all the rows.
+/// A kernel that is given a tensor's first row may well index all the rows, and one that is given
+/// the last may walk back.
 bool isLarge(const TensorView &view, ScalarType type) {
   const auto endOf = [&](runtime::MemoryRange range) {
     return range.end == runtime::anyMemory.end ? view.address : std::max(range.end, view.address);
   };
   const uint64_t begin = view.span.end == runtime::anyMemory.end ? view.address : view.span.begin;
-  const uint64_t bytes = std::max(endOf(view.span), endOf(view.storage)) - begin;
+  const uint64_t before = view.storage.end == runtime::anyMemory.end
+                              ? 0
+                              : view.address - std::min(view.storage.begin, view.address);
+  const uint64_t bytes = std::max(std::max(endOf(view.span), endOf(view.storage)) - begin, before);
   if (bytes < largeElements) [[likely]]
     return false;
   return bytes / bytesOf(type) >= largeElements;

@@ -351,11 +351,13 @@ def test_only_a_large_tensor_gets_the_wide_variant(large, heads):
     assert torch.equal(out.cpu(), heads)
     assert "i64" not in narrow.asm["tile"]
     assert wide.hash != narrow.hash
-    # A view counts for what follows it in its storage, and not for what comes before.
+    # A view counts for what follows it in its storage, or for what comes before, and not for both.
     assert copy_rows[(ROWS,)](large[0], out.zero_(), PITCH, 16) is wide
     assert torch.equal(out.cpu(), heads)
-    assert copy_rows[(2,)](large[2:], out, PITCH, 16) is narrow
-    assert torch.equal(out[:2].cpu(), heads[2:])
+    assert copy_rows[(ROWS,)](large[-1], out.zero_(), -PITCH, 16) is wide
+    assert torch.equal(out.cpu(), heads.flip(0))
+    middle = large.as_strided((WIDTH,), (1,), 3 * 2**29)
+    assert copy_rows[(1,)](middle, out, PITCH, 16) is narrow
 
 
 def test_under_autotuning(large, heads):
@@ -438,6 +440,6 @@ def test_a_key_still_matches_a_hash_that_wraps(large):
 def test_a_compiled_kernel_widens_too(large, heads):
     body = "row = tl.program_id(0)\ntl.store(out + row, tl.load(x + row * pitch))"
     out = torch.zeros(ROWS, dtype=torch.int8, device=large.device)
-    compiled = kernel_of("x, out, pitch", body)[(1,)](large[3], out, PITCH)
+    compiled = kernel_of("x, out, pitch", body)[(1,)](large[3].clone(), out, PITCH)
     compiled[(ROWS,)](large, out, PITCH)
     assert out.tolist() == heads[:, 0].tolist()
