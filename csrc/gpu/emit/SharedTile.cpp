@@ -78,11 +78,10 @@ static void forEachInstruction(const Layout &layout, const Transfer &transfer,
   }
 }
 
-Registers SharedTile::load(const Layout &layout, IsIdle isIdle, const LinearMap &adjacent) {
+Registers SharedTile::load(const Layout &layout, IsIdle isIdle) {
   // A matrix's row is read whole, so nothing may displace the elements within it.
   bool useMatrices = displacedBits % VectorBytes == 0;
-  Transfer transfer =
-      planTransfer(layout, offsets, tile::elementBytes(element), useMatrices, adjacent);
+  Transfer transfer = planTransfer(layout, offsets, tile::elementBytes(element), useMatrices);
   unsigned bytes = transfer.elements.size() * tile::elementBytes(element);
   Addresses addresses(*this, transfer.addressed.joined(layout.warps()));
   Registers loaded(layout.numRegisters());

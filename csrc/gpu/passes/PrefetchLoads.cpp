@@ -19,8 +19,6 @@ namespace despina::gpu {
 
 /// Registers spent on prefetched values, per loop. More would risk spilling an accumulator.
 static constexpr unsigned RegisterBudget = 40;
-/// A producer has no accumulator.
-static constexpr unsigned ProducerBudget = 56;
 
 /// In registers: the scales of a thread's rows, or a scalar.
 static constexpr unsigned SmallLoad = 4;
@@ -45,9 +43,8 @@ static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop, Context &context) 
 
   SmallVector<tile::LoadOp> chosen;
   unsigned registers = 0;
-  unsigned budget = loop->getParentOfType<SpecializeOp>() ? ProducerBudget : RegisterBudget;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
-    if (!urgent.contains(load.getOperation()) || registers + registersFor(load) > budget ||
+    if (!urgent.contains(load.getOperation()) || registers + registersFor(load) > RegisterBudget ||
         whyNotAhead(load, loop, context.guards))
       continue;
     registers += registersFor(load);
@@ -55,32 +52,6 @@ static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop, Context &context) 
     context.remark(load, fastpath::Prefetch, "loaded one iteration ahead of its use");
   }
   return chosen;
-}
-
-/// Moves the load of `later` up to the last copy that needs `now`, the value that it replaces.
-static void reloadAfterLastCopy(Value now, Value later, scf::ForOp loop) {
-  DenseSet<Value> derived{now};
-  Operation *anchor = nullptr;
-  for (Operation &op : loop.getOps()) {
-    if (llvm::none_of(op.getOperands(), [&](Value from) { return derived.contains(from); }))
-      continue;
-    derived.insert_range(op.getResults());
-    anchor = isa<AsyncCopyOp>(op) ? &op : anchor;
-  }
-  if (!anchor)
-    return;
-  SetVector<Operation *> moving;
-  moving.insert(later.getDefiningOp());
-  for (size_t next = 0; next < moving.size(); ++next)
-    for (Value operand : moving[next]->getOperands())
-      if (Operation *op = operand.getDefiningOp();
-          op && op->getBlock() == anchor->getBlock() && anchor->isBeforeInBlock(op))
-        moving.insert(op);
-  if (llvm::any_of(moving, [](Operation *op) { return op->getNumRegions(); }))
-    return;
-  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(loop.getOps())))
-    if (moving.contains(op))
-      op->moveAfter(std::exchange(anchor, op));
 }
 
 static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> loads) {
@@ -105,10 +76,6 @@ static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> loads) {
     result.replaceAllUsesWith(now);
     yieldFor(now, later);
   }
-  // A producer has only its other copies to do while an index is on its way.
-  if (body->getParentOp()->getParentOfType<SpecializeOp>())
-    for (auto [now, later] : llvm::zip(carried, next))
-      reloadAfterLastCopy(now, later, ahead.getLoop());
 }
 
 void prefetchLoads(func::FuncOp kernel, Context &context) {
