@@ -48,9 +48,11 @@ private:
 
   private:
     bool onWait(cpu::Waiting kind) override {
-      if (kind == cpu::Waiting::Retrying && ++retries >= RetriesAlone &&
-          std::has_single_bit(retries))
-        owner.letAllRun();
+      if (kind == cpu::Waiting::Retrying) {
+        ++retries;
+        if (retries >= RetriesAlone && std::has_single_bit(retries))
+          owner.letAllRun();
+      }
       const bool yields = ++trips % TripsPerYield == 0;
       if (yields || kind == cpu::Waiting::No)
         Runner::onWait(kind);
