@@ -83,9 +83,9 @@ FAULTS = {
     ),
     "views-are-taken-to-be-apart": Fault(
         "runtime/launch/Footprints.cpp",
-        "if (!mayShareStorage(launch, pair.first, pair.second))",
-        "if (!mayShareStorage(launch, pair.first, pair.second) ||"
-        " (PLANTED && launch.parameters[pair.first] != launch.parameters[pair.second]))",
+        "return mayShareStorage(launch, pair.first, pair.second) &&",
+        "return mayShareStorage(launch, pair.first, pair.second) &&"
+        " !(PLANTED && launch.parameters[pair.first] != launch.parameters[pair.second]) &&",
         "fuzz_calls.py",
     ),
     "stores-are-not-checked": Fault(

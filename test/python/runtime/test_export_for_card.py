@@ -68,6 +68,7 @@ def test_guards_and_tensor_maps_agree_with_the_jit(card, tmp_path):
     @settings(max_examples=300)
     @given(sizes, sizes, integers, integers, integers, st.booleans())
     @example(4096, 256, 256, 256, 0, False)
+    @example(9, 457, 1, 79, 104, True)  # they collide only past the storage's end
     def check(m, n, k, pitch, first_row, overlaps):
         out = MEMORY[0] if overlaps else C
         args = A, B, out, m, 16 * n, 16 * k, 16 * pitch, first_row

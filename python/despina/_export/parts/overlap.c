@@ -32,8 +32,13 @@ static span footprint(const call *self, const interval *steps, unsigned paramete
   if (distance.low == INT64_MIN || distance.high == INT64_MAX)
     return storage;
   const wide address = self->parameters[parameter];
-  const wide begin = greatest(address + distance.low, storage.begin);
-  const wide end = least(address + distance.high + 1, storage.end);
+  wide begin = greatest(address + distance.low, 0);
+  wide end = least(address + distance.high + 1, UINT64_MAX);
+  // A known reach counts even outside its storage. One this wide tells only a loaded index's type.
+  if (end - begin >= (wide)1 << 31) {
+    begin = greatest(begin, storage.begin);
+    end = least(end, storage.end);
+  }
   const span within = {(uint64_t)begin, (uint64_t)end};
   return begin < end ? within : nothing;
 }
