@@ -8,6 +8,7 @@ from typing import Any
 
 from despina._source import SourceFunction
 from despina.language import _semantics
+from despina.language._constexpr import constexpr_type
 from despina.language._functions import primitive
 from despina.language._tensor import tensor, to_tensor
 
@@ -44,10 +45,18 @@ class tuple_type:
         return self.types[index]
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, constexpr_type):
+            return self._as_constant() == other
         return isinstance(other, tuple_type) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        return hash(self._as_constant() or self.name)
+
+    def _as_constant(self) -> constexpr_type | None:
+        """A tuple of constants is itself a constant, so it has that type too."""
+        members = [each._as_constant() if isinstance(each, tuple_type) else each for each in self]
+        values = [each.value for each in members if isinstance(each, constexpr_type)]
+        return constexpr_type(builtins.tuple(values)) if len(values) == len(members) else None
 
     def __repr__(self) -> str:
         return self.name

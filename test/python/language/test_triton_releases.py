@@ -199,3 +199,18 @@ def test_a_tuple_has_a_type():
     assert tl.tuple_type([tl.int32, tl.float16], ["a", "b"]).name == "[a:int32,b:fp16]"
     check = kernel_of("n", "tl.static_assert((n, n * 1.0).type.name == '[int32,fp32]')")
     _C.lower(check, [_C.RuntimeArgument("i32")], _C.FrontendOptions())
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "(5, (6, 7)).type == tl.constexpr_type((5, (6, 7)))",
+        "tl.constexpr_type((5, 6)) == (5, 6).type",
+        "(5, 6).type != tl.constexpr_type((5, 7))",
+        "(5, n).type != tl.constexpr_type((5,))",
+        "(5, 6).type[1] == tl.constexpr_type(6)",
+    ],
+)
+def test_a_tuple_of_constants_has_a_constants_type(claim):
+    check = kernel_of("n", f"tl.static_assert({claim})")
+    _C.lower(check, [_C.RuntimeArgument("i32")], _C.FrontendOptions())
