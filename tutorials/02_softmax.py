@@ -1,7 +1,7 @@
 """A fused softmax: reductions and strides.
 
 Written with PyTorch operators, a softmax passes over memory several times. Here one program
-keeps a whole row on the chip, so each element is read once and written once.
+keeps a whole row on chip, so each element is read once and written once.
 """
 
 import torch

@@ -1,6 +1,6 @@
-"""An autotuned matrix product: two-dimensional tiles, loops and `tl.dot`.
+"""An autotuned matmul: two-dimensional tiles, loops and `tl.dot`.
 
-Each program owns one tile of the result and walks along the shared axis. The kernel says nothing
+Each program owns one tile of the result and loops over the K axis. The kernel says nothing
 of shared memory, tensor cores or prefetching: the compiler derives them from the loop.
 """
 
@@ -30,7 +30,7 @@ def matmul_kernel(a, b, out, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl
     accumulator = tl.zeros((BM, BN), tl.float32)
     for step in range(tl.cdiv(K, BK)):
         k = step * BK + tl.arange(0, BK)
-        # Zeros beyond the edges leave the product as it is.
+        # Zeros beyond the edges do not change the sum.
         a_tile = tl.load(a + m * K + k[None, :], mask=(m < M) & (k[None, :] < K), other=0.0)
         b_tile = tl.load(b + k[:, None] * N + n, mask=(k[:, None] < K) & (n < N), other=0.0)
         accumulator += tl.dot(a_tile, b_tile)
@@ -57,11 +57,11 @@ def contenders(side):
 
 
 if __name__ == "__main__":
-    # No extent is a multiple of a tile's, so every mask is put to work.
+    # No size is a multiple of the tile's, so every mask is put to work.
     a = torch.randn(200, 304, device=DEVICE).half()
     b = torch.randn(304, 144, device=DEVICE).half()
     torch.testing.assert_close(matmul(a, b).double(), a.double() @ b.double(), rtol=1e-3, atol=1e-3)
-    print(f"The product matches PyTorch's on {DEVICE}, with {matmul_kernel.best_config}.")
+    print(f"The matmul matches PyTorch's on {DEVICE}, with {matmul_kernel.best_config}.")
 
     # To see each config's time, set DESPINA_PRINT_AUTOTUNING=1.
     benchmark(

@@ -1,8 +1,8 @@
-"""Causal attention: two products in one loop, and a softmax that is never stored.
+"""Causal attention: two matmuls in one loop, and a softmax that is never stored.
 
 Attention is `softmax(q @ k.T / sqrt(dim)) @ v`, whose scores grow with the square of the length.
 A program here holds a block of queries and visits the keys a block at a time, as FlashAttention
-does, so the scores stay on the chip.
+does, so the scores stay on chip.
 
 A softmax needs its row's largest score, which is known only at the end. So the kernel works
 relative to the largest one so far, and shrinks its sums whenever a larger one turns up.
@@ -91,7 +91,7 @@ if __name__ == "__main__":
     torch.testing.assert_close(attention(q, k, v).double(), expected, rtol=2e-3, atol=2e-3)
     print(f"The attention matches PyTorch's on {DEVICE}.")
 
-    # Two products of 2 * length * length * DIM operations each, of which the mask spares half.
+    # Two matmuls of 2 * length * length * DIM operations each, of which the mask spares half.
     benchmark(
         "attention",
         contenders,

@@ -1,4 +1,4 @@
-"""A gathered matrix product: addresses that are loaded from memory.
+"""A gathered matmul: addresses that are loaded from memory.
 
 An expert in a mixture multiplies only the tokens that were routed to it: `tokens[chosen] @ weight`.
 PyTorch first copies those rows into a new matrix. A kernel can fetch each row from where it lies,
@@ -34,7 +34,7 @@ def gathered_kernel(
     for start in range(0, K, BK):
         k = start + tl.arange(0, BK)
         # The rows lie anywhere, but each is contiguous. The compiler follows the two axes apart,
-        # so it still loads 16 bytes at a time, and ahead of the product that needs them.
+        # so it still loads 16 bytes at a time, and ahead of the matmul that needs them.
         left = tl.load(rows + k[None, :], mask=k[None, :] < K, other=0.0)
         right = tl.load(weight + k[:, None] * N + n, mask=(k[:, None] < K) & (n < N), other=0.0)
         accumulator = tl.dot(left, right, accumulator)
@@ -74,7 +74,7 @@ if __name__ == "__main__":
         tokens[chosen].double() @ weight.double(),
     )
     torch.testing.assert_close(ours.double(), expected, rtol=1e-3, atol=1e-3)
-    print(f"The gathered product matches PyTorch's on {DEVICE}.")
+    print(f"The gathered matmul matches PyTorch's on {DEVICE}.")
 
     benchmark(
         "gathered-matmul",

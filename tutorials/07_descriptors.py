@@ -1,4 +1,4 @@
-"""Tensor descriptors and warp specialisation: how a product is fed on Hopper.
+"""Tensor descriptors and warp specialisation: how a matmul is fed on Hopper.
 
 A descriptor holds a tensor's address, shape and strides, and the shape of one block. A kernel asks
 it for the block at some coordinates, with no pointers and no masks: what lies outside the tensor
@@ -7,7 +7,7 @@ reads as zero, and is not written.
 Hopper has a unit for such copies, the tensor memory accelerator (TMA). Despina adds *producer*
 warps that keep it filling a ring of buffers, while the kernel's own warps only multiply. It does
 the same for ordinary pointers where it can prove that they form a block, as in the matmul tutorial.
-A descriptor leaves nothing to prove. On older cards and on the CPU it becomes ordinary loads.
+A descriptor leaves nothing to prove. On older GPUs and on the CPU it becomes ordinary loads.
 """
 
 import os
@@ -28,7 +28,7 @@ OPTIONS = {"num_warps": 8, "num_stages": 3}
 def linear_kernel(x, weight, out, K):
     m, n = tl.program_id(0) * BM, tl.program_id(1) * BN
     accumulator = tl.zeros((BM, BN), tl.float32)
-    # `warp_specialize` is a wish, and changes no result. Without it, the compiler decides.
+    # `warp_specialize` is a hint, and changes no result. Without it, the compiler decides.
     for k in tl.range(0, K, BK, warp_specialize=True):
         accumulator = tl.dot(x.load([m, k]), weight.load([n, k]).T, accumulator)
     out.store([m, n], accumulator.to(out.dtype))
@@ -50,7 +50,7 @@ def linear(x, weight):
 
 
 def compile_for_hopper():
-    """Compile the kernel from the types of its arguments, which needs no card."""
+    """Compile the kernel from the types of its arguments, which needs no GPU."""
     signature = {
         "x": f"tensordesc<fp16[{BM},{BK}]>",
         "weight": f"tensordesc<fp16[{BN},{BK}]>",
@@ -78,11 +78,11 @@ if __name__ == "__main__":
     )
     expected = x.double() @ weight.double().T
     torch.testing.assert_close(linear(x, weight).double(), expected, rtol=1e-3, atol=1e-3)
-    print(f"The product matches PyTorch's on {DEVICE}.\n")
+    print(f"The matmul matches PyTorch's on {DEVICE}.\n")
 
     compiled = compile_for_hopper()
     print(compiled.explain())
-    # The bulk copy, the tensor cores' product, and the producer giving its registers away.
+    # The bulk copy, the tensor cores' matmul, and the producer giving its registers away.
     for instruction in ("cp.async.bulk.tensor", "wgmma.mma_async", "setmaxnreg.dec"):
         assert instruction in compiled.asm["ptx"]
 

@@ -1,4 +1,4 @@
-"""Beyond Triton: tiles of any extent, slices, and loops that stop early.
+"""Beyond Triton: tiles of any size, slices, and loops that stop early.
 
 Despina accepts kernels that Triton refuses. Each kernel here uses some of that, and would need
 padding, masks or flags without it. The price is that these kernels no longer run under Triton.
@@ -55,7 +55,7 @@ def reach_kernel(weights, out, width, goal, BLOCK: tl.constexpr):
         column = start + tl.arange(0, BLOCK)
         # A masked load without `other` gives zeros.
         block = tl.load(weights + row * width + column, mask=column < width)
-        # A combiner may be a lambda.
+        # The combine function may be a lambda.
         sums = total + tl.associative_scan(block, 0, lambda a, b: a + b)
         # An index picks one element. It may also be a scalar that is known only at run time.
         total = sums[-1]

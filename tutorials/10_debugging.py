@@ -1,7 +1,7 @@
 """Debugging: three mistakes, and the tool that finds each of them.
 
 A wrong kernel seldom says so on a GPU: it reads a neighbour's memory, and carries on. Despina has
-slow ways to run a kernel that watch what it does, and none of them needs a card. From a shell you
+slow ways to run a kernel that watch what it does, and none of them needs a GPU. From a shell you
 would choose one with an environment variable, as in `DESPINA_BACKEND=reference python script.py`.
 This script sets the same variables for itself.
 
@@ -68,7 +68,7 @@ def milliseconds(rows, backend):
 
 if __name__ == "__main__":
     # 1. The result is wrong, but no access is. In the interpreter, `print` is Python's own and
-    # shows whole tiles. Here it shows ones in the padding. Tensors on a card work too.
+    # shows whole tiles. Here it shows ones in the padding. Tensors on a GPU work too.
     x = torch.arange(12.0, device=DEVICE).reshape(2, 6)
     print("A wrong `other`, with DESPINA_INTERPRET=1:")
     assert not torch.allclose(mean(x, "other", interpreted_kernel), x.mean(dim=1))
@@ -78,7 +78,7 @@ if __name__ == "__main__":
     show_fault(torch.randn(3, 100), "mask", "reference")
 
     # 3. Rows of 1001 elements do not start at multiples of 16. Believing the hint, the compiler
-    # loads 16 bytes at a time, which a card refuses at such an address. That fault exists only in
+    # loads 16 bytes at a time, which a GPU refuses at such an address. That fault exists only in
     # the GPU code, so it takes the simulator, which runs the real PTX.
     assert show_fault(torch.randn(3, 1001), "hint", "sim:sm_90").check == "misaligned"
 

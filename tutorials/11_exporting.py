@@ -62,7 +62,7 @@ def run_from_c(folder):
 
 
 def make_operator(folder):
-    # No target means the card at hand. A list such as ["cpu", "sm_80", "sm_90"] serves several.
+    # No target means the current device. A list such as ["cpu", "sm_80", "sm_90"] serves several.
     target = None if ON_GPU else "cpu"
     export = despina.export(normalize, folder, VARIANTS, grid="height", target=target)
     # On a machine without Despina, `import normalize_operator` from that folder does the same.

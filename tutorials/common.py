@@ -8,11 +8,11 @@ import torch
 
 from despina.testing import do_bench
 
-# Naming a CPU back end, as in DESPINA_BACKEND=sim:sm_90, keeps the tutorials off the card.
+# Naming a CPU back end, as in DESPINA_BACKEND=sim:sm_90, keeps the tutorials off the GPU.
 BACKEND = os.environ.get("DESPINA_BACKEND")
 DEVICE = "cuda" if torch.cuda.is_available() and not BACKEND else "cpu"
 ON_GPU = DEVICE == "cuda"
-# The type to time matrix products in. Most CPUs have no float16 arithmetic.
+# The type to time matmuls in. Most CPUs have no float16 arithmetic.
 FAST_FLOAT = torch.float16 if ON_GPU else torch.float32
 
 GB_PER_SECOND = ("GB/s", 1e9)
