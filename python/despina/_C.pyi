@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from despina._source import SourceFunction
-from despina.compiler._kernel import CompiledKernel
+from despina._base.source import SourceFunction
+from despina._compile.kernel import CompiledKernel
 
 semantics: Any
 sim: Any

@@ -5,8 +5,9 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from despina import compiler, knobs, language, runtime, tools
+from despina import _wiring, compiler, knobs, language, runtime, tools
 from despina._alias import install_as_triton
+from despina._base.version import __version__ as __version__
 from despina._torch.watch import watch_for_dynamo as _watch_for_dynamo
 from despina.compiler.compiler import compile
 from despina.compiler.errors import CompilationError
@@ -29,8 +30,6 @@ from despina.runtime.jit import (
 if TYPE_CHECKING:
     from despina._export import Export as Export
     from despina._export import export as export
-
-__version__ = "0.1.0"
 
 __all__ = [
     "AsyncCompileMode",
@@ -63,6 +62,7 @@ __all__ = [
     "tools",
 ]
 
+_wiring.connect()
 _watch_for_dynamo()
 
 

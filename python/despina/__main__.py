@@ -11,13 +11,13 @@ import despina
 #: Each command's module, which is imported only when it is chosen, and its summary. The module has
 #: `add_arguments(parser)` and `run(options)`. One that runs a program has `parse(parser, words)`.
 _COMMANDS = {
-    "run": ("_commands.run", "run a script, or -m MODULE, with Despina as `triton`"),
-    "demo": ("_commands.demo", "run, check and time three kernels"),
-    "doctor": ("_inspect.doctor", "check this machine, or a library, and say what is missing"),
-    "explain": ("_inspect.explain.command", "show what the compiler did on each line of a kernel"),
-    "compare": ("_inspect.compare.command", "check and time a Triton program under both compilers"),
-    "export": ("_export.command", "write a kernel as a C launcher and a PyTorch operator"),
-    "cache": ("_commands.cache", "show or clear the cache of compiled kernels"),
+    "run": ("run", "run a script, or -m MODULE, with Despina as `triton`"),
+    "demo": ("demo", "run, check and time three kernels"),
+    "doctor": ("doctor", "check this machine, or a library, and say what is missing"),
+    "explain": ("explain.command", "show what the compiler did on each line of a kernel"),
+    "compare": ("compare.command", "check and time a Triton program under both compilers"),
+    "export": ("export", "write a kernel as a C launcher and a PyTorch operator"),
+    "cache": ("cache", "show or clear the cache of compiled kernels"),
 }
 
 
@@ -32,7 +32,7 @@ def main(words: list[str] | None = None) -> int:
     name = top.parse_args(words[:1]).command
 
     home, summary = _COMMANDS[name]
-    command = importlib.import_module(f"despina.{home}")
+    command = importlib.import_module(f"despina._commands.{home}")
     description = f"{summary[0].upper()}{summary[1:]}."
     parser = argparse.ArgumentParser(prog=f"despina {name}", description=description)
     command.add_arguments(parser)

@@ -1,5 +1,7 @@
 """The root of Despina's exceptions."""
 
+from despina._base.errors import TritonError
+from despina._base.names import publish
 
-class TritonError(Exception):
-    """The base class of every error that Despina raises about a kernel or a launch."""
+__all__ = ["TritonError"]
+publish(__name__, TritonError)

@@ -18,7 +18,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from despina import _C
-from despina._unavailable import NO_TRITON_IR, NotOfferedError
+from despina._base.errors import NotOfferedError
+from despina._base.unavailable import NO_TRITON_IR
 
 __all__ = [
     "AutotuneListener", "HookChain", "NvidiaTool", "amd", "autotuning", "base_knobs", "cache",

@@ -10,11 +10,11 @@ import subprocess
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from despina._base.unavailable import unavailable
+from despina._device.driver import CudaDriver, driver
+from despina._device.tensors import default_device, element_bytes, type_spelling
+from despina._device.timer import Run, Timer
 from despina._perf_report import Benchmark, Mark, perf_report
-from despina._unavailable import unavailable
-from despina.runtime import _tensors
-from despina.runtime._tuning.timer import Run, Timer
-from despina.runtime.driver import CudaDriver, driver
 
 __all__ = [
     "Benchmark",
@@ -93,7 +93,7 @@ def do_bench(
     The gradients of `grad_to_none` are cleared before each run.
     """
     summarize = _summarizer(quantiles, return_mode)
-    timer = Timer(_tensors.default_device())
+    timer = Timer(default_device())
     leaves = list(grad_to_none or ())
     run = Run(fn, before=lambda: _clear_gradients(leaves))
     fn()
@@ -188,14 +188,14 @@ def get_max_tensorcore_tflops(dtype: Any, clock_rate: float, device: int | None 
     properties, capability = _card(device)
     # Multiply-adds of 16-bit numbers by one processor in one cycle.
     rate = {80: 1024, 90: 2048, 100: 4096, 103: 4096}.get(capability, 512)
-    rate = rate * 2 // _tensors.element_bytes(dtype)
+    rate = rate * 2 // element_bytes(dtype)
     return 2 * rate * properties["multiprocessor_count"] * clock_rate / 1e9
 
 
 def get_max_simd_tflops(dtype: Any, clock_rate: float, device: int | None = None) -> float:
     """A card's peak without its tensor cores, in TFLOP/s, at `clock_rate` in kHz."""
     properties, capability = _card(device)
-    spelling = _tensors.type_spelling(dtype)
+    spelling = type_spelling(dtype)
     if spelling not in ("fp32", "fp16", "bf16"):
         raise ValueError(f"the peak is known for float32, float16 and bfloat16, got {dtype}")
     rates = {80: {"fp32": 64, "fp16": 256}, 90: {"fp16": 256, "bf16": 256}}

@@ -19,9 +19,9 @@ def pytest_configure():
 
 
 def pytest_sessionstart():
-    from despina._inspect.explain.command import standing_in
-    from despina._inspect.explain.launches import Watcher
-    from despina._inspect.watching import Selection
+    from despina._commands.explain.command import standing_in
+    from despina._commands.explain.launches import Watcher
+    from despina._commands.watching import Selection
 
     if not torch.cuda.is_available():
         watcher = Watcher(Selection("", 0), 90, lacks_card=True)

@@ -17,7 +17,7 @@ for attempt in (lambda: later(torch.ones(1)), lambda: torch.compile(torch.nn.ReL
         attempt()
     except RuntimeError as error:
         print(error)
-from despina._inspect import doctor
+from despina._commands import doctor
 print(*next(doctor._pytorch()))
 """
 

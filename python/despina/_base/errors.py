@@ -1,22 +1,54 @@
-"""What can go wrong after a kernel's source has been accepted."""
+"""Despina's exceptions."""
 
 from __future__ import annotations
 
-from despina._unavailable import NotOfferedError
-from despina.errors import TritonError
+import ast
+from typing import Any
 
-__all__ = [
-    "AutotunerError",
-    "CompilerBug",
-    "DriverError",
-    "ExecutionError",
-    "InterpreterError",
-    "NotOfferedError",
-    "OutOfResources",
-    "PTXASError",
-    "TritonError",
-    "UnknownArgumentError",
-]
+
+class TritonError(Exception):
+    """The base class of every error that Despina raises about a kernel or a launch."""
+
+
+class NotOfferedError(TritonError, NotImplementedError):
+    """A program used a part of Triton that Despina does not have."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+
+    def __str__(self) -> str:
+        return "Despina does not offer {}: {}".format(*self.args)
+
+
+class CompilationError(TritonError):
+    """A kernel cannot be compiled.
+
+    `src` is the source of the function at fault and `node` the syntax at fault in it; either may
+    be None. `error_message` is the bare reason, and `message` the whole report.
+    """
+
+    def __init__(
+        self, src: str | None, node: ast.AST | None, error_message: str | None = None
+    ) -> None:
+        super().__init__(error_message)
+        self.src = src
+        self.node = node
+        self.error_message = error_message
+        self.message = error_message or ""
+
+    def __str__(self) -> str:
+        return self.message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.src, self.node, self.error_message), {"message": self.message}
+
+
+class CompileTimeAssertionFailure(CompilationError):
+    """A `tl.static_assert` does not hold. The autotuner skips such a configuration."""
+
+
+class UnsupportedLanguageConstruct(CompilationError):
+    """The kernel uses a part of Python that the language lacks."""
 
 
 class _ExplainedError(TritonError):

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
-from despina._arrays import as_tensor
+from despina._base.arrays import as_tensor
 
 _PACKAGE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 

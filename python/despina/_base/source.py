@@ -18,8 +18,8 @@ from functools import cached_property
 from types import CellType, CodeType
 from typing import Any
 
-from despina._diagnostics import Place
-from despina.compiler.errors import CompilationError
+from despina._base.diagnostics import Place
+from despina._base.errors import CompilationError
 
 _IMPORT_TIME = time.time()
 

@@ -8,20 +8,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from despina.errors import TritonError
+from despina._base.errors import NotOfferedError
 
 NO_TRITON_IR = "it belongs to Triton's own compiler and IR, which Despina does not have"
 NO_AMD = "it is for AMD's GPUs, and Despina compiles only for NVIDIA's and for the CPU"
-
-
-class NotOfferedError(TritonError, NotImplementedError):
-    """A program used a part of Triton that Despina does not have."""
-
-    def __init__(self, name: str, reason: str) -> None:
-        super().__init__(name, reason)
-
-    def __str__(self) -> str:
-        return "Despina does not offer {}: {}".format(*self.args)
 
 
 class Unavailable(type):

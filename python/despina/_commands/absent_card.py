@@ -18,11 +18,12 @@ from typing import Any
 import torch
 
 from despina import _C
-from despina._inspect.watching import replaced, wrapped
-from despina.backends.compiler import GPUTarget
-from despina.runtime import _tensors
-from despina.runtime._tuning import session
-from despina.runtime.driver import CpuDriver
+from despina._commands.watching import replaced, wrapped
+from despina._device import tensors
+from despina._device.driver import CpuDriver
+from despina._device.target import GPUTarget
+from despina._device.tensors import HOST
+from despina._launch.tuning import session
 
 _CARD = torch.device("cuda", 0)
 # An H100's, whatever the chip. Libraries use them only to guess which configs are worth trying.
@@ -212,9 +213,7 @@ def torch_on_cpu(arch: int) -> Iterator[None]:
         stack.enter_context(wrapped(torch.autograd.function.BackwardCFunction, "apply", in_mode))
         stack.enter_context(wrapped(torch.library.Library, "impl", register))
         # An object that wraps a tensor copies the device that the program was told of.
-        stack.enter_context(
-            wrapped(_tensors, "_device_of", lambda f, of: min(f(of), _tensors.HOST))
-        )
+        stack.enter_context(wrapped(tensors, "_device_of", lambda f, of: min(f(of), HOST)))
         stack.enter_context(mode)
         yield
 

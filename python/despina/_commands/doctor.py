@@ -21,15 +21,16 @@ from typing import Any, NamedTuple
 import despina
 import despina.language as tl
 from despina import _C
+from despina._base.errors import DriverError
+from despina._commands.libraries.report import check_package
+from despina._compile.kernel import start_compiling
+from despina._compile.options import parse_options
+from despina._compile.source import ASTSource
+from despina._device.tensors import HOST
 from despina._inspect.explain.account import target_for_arch
-from despina._inspect.libraries.report import check_package
-from despina._inspect.watching import counted, printable
+from despina._inspect.words import counted, printable
 from despina._torch.releases import shortfall
-from despina.compiler import _options
-from despina.compiler.compiler import ASTSource, _start_compiling
 from despina.language.extra import libdevice
-from despina.runtime._tensors import HOST
-from despina.runtime.errors import DriverError
 
 _OK, _ABSENT, _PROBLEM = "ok", "absent", "PROBLEM"
 _OLDEST_DRIVER = 12000
@@ -196,7 +197,7 @@ def _probe(source: tl.tensor, result: tl.tensor) -> None:
 def _libdevice() -> Iterator[Finding]:
     source = ASTSource(_probe, {"source": "*fp32", "result": "*fp32"})
     target = target_for_arch(90)
-    _start_compiling(source, target, _options.parse({}, source.name, None), None)._finish()
+    start_compiling(source, target, parse_options({}, source.name, None), None)._finish()
     done = "compiles and assembles" if target.is_card else "compiles"
     yield Finding(_OK, f"built in. A kernel that calls it {done} for sm_{target.arch}")
 

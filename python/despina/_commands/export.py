@@ -12,11 +12,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import despina
+from despina._base.errors import TritonError
+from despina._base.messages import at_caller
 from despina._export import export
-from despina.errors import TritonError
-from despina.runtime._messages import at_caller
-from despina.runtime.autotuner import _innermost
-from despina.runtime.jit import KernelInterface
+from despina._launch.function import KernelInterface, innermost
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -88,7 +87,7 @@ def _variables(place: str) -> dict[str, Any]:
 
 def _parse_variant(text: str, kernel: Any, scope: dict[str, Any]) -> dict[str, Any]:
     """A constexpr's value is Python, in the file's scope. Another is a literal, or else a type."""
-    constexprs = [each.name for each in _innermost(kernel).params if each.is_constexpr]
+    constexprs = [each.name for each in innermost(kernel).params if each.is_constexpr]
     variant = {}
     for item in _split(text):
         name, equals, value = (word.strip() for word in item.partition("="))

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+from despina._compile.kernel import CompiledKernel
 from despina._inspect.explain.account import compiled_for
 from despina._inspect.explain.resources import allocation_of
-from despina.compiler._kernel import CompiledKernel
 
 
 class Understudy(CompiledKernel):

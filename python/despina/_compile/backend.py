@@ -1,19 +1,17 @@
-"""Names a machine to compile for, and the back end that reads its options."""
+"""A back end as Triton's callers know it: what reads the options of a launch."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from despina._compile.options import OPTION_NAMES, with_accepted
+from despina._device.target import GPUTarget
 
 #: The key of an integer or an address that 16 divides.
 DIVISIBLE = "D"
-
-
-class GPUTarget(NamedTuple):
-    """`GPUTarget("cuda", 90, 32)` has compute capability 9.0. The CPU's backend is "cpu"."""
-
-    backend: str
-    arch: int | str
-    warp_size: int = 32
 
 
 class BaseBackend:
@@ -45,3 +43,37 @@ class BaseBackend:
 
     def get_module_map(self) -> dict[str, Any]:
         return {}
+
+
+def _default(option: str) -> Any:
+    return with_accepted({})[option]
+
+
+#: A field for each option of a launch. Libraries read the fields to learn which there are.
+CUDAOptions: Any = dataclasses.make_dataclass(
+    "CUDAOptions",
+    [
+        (name, Any, dataclasses.field(default_factory=functools.partial(_default, name)))
+        for name in OPTION_NAMES
+    ],
+    frozen=True,
+)
+
+
+class CUDABackend(BaseBackend):
+    """What `make_backend` gives, for the CPU too, since every target takes the same options."""
+
+    binary_ext = "cubin"
+
+    @staticmethod
+    def supports_target(target: GPUTarget) -> bool:
+        return target.backend in ("cuda", "cpu")
+
+    def parse_options(self, options: Mapping[str, Any]) -> Any:
+        """A CUDAOptions of the keywords that a launch takes as options. It ignores the others."""
+        return CUDAOptions(**with_accepted(options))
+
+
+def make_backend(target: GPUTarget) -> CUDABackend:
+    """What parses launch options for `target`, for callers that drive compilation themselves."""
+    return CUDABackend(target)

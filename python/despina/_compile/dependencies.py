@@ -28,8 +28,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from despina import _C
-from despina._source import SourceFunction
-from despina.compiler._mentions import mentions, with_nested
+from despina._base.source import SourceFunction
+from despina._compile.mentions import mentions, with_nested
 from despina.language import constexpr, dtype
 from despina.language._functions import ConstexprFunction
 

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from despina import _C, knobs
-from despina._unavailable import NotOfferedError
-from despina.backends.compiler import GPUTarget
-from despina.compiler._options import Options
-from despina.compiler._reach import Reach
-from despina.compiler._relaunch import Relaunch, follow, picker
-from despina.compiler._source import ASTSource, Leaf
-from despina.runtime import _tensors
-from despina.runtime.driver import driver
-
-if TYPE_CHECKING:
-    from despina._inspect.explain.explanation import Explanation
+from despina._base import ports
+from despina._base.errors import NotOfferedError
+from despina._base.messages import at_caller
+from despina._compile.lowering import lower
+from despina._compile.native import PortableKernel, start_native
+from despina._compile.options import Options, parse_options
+from despina._compile.reach import Reach
+from despina._compile.relaunch import Relaunch, follow, picker
+from despina._compile.source import ASTSource, Leaf
+from despina._device.driver import driver
+from despina._device.target import GPUTarget
+from despina._device.tensors import HOST, current_stream, default_device, tensors_in
 
 _IGNORED_BY_RUN = 5
 _is_deferring: ContextVar[bool] = ContextVar("despina_is_deferring", default=False)
@@ -220,15 +222,13 @@ class CompiledKernel:
     def n_max_threads(self) -> int:
         return self._handles[4]
 
-    def explain(self, arch: str | None = None) -> Explanation:
+    def explain(self, arch: str | None = None) -> Any:
         """The kernel's source, with what the compiler did on each line and what it declined.
 
         The result is a string, which also has `write_html(path)`. `arch`, such as "sm_90", explains
         the same specialisation as it is compiled for that chip, which needs no card.
         """
-        from despina._inspect.explain.explanation import explain
-
-        return explain(self, arch)
+        return ports.explain(self, arch)
 
     def launch_metadata(self, grid: Sequence[int], stream: int, *args: Any) -> LazyDict:
         """What the launch hooks get for these arguments."""
@@ -297,19 +297,17 @@ class CompiledKernel:
             # A tensor that a heuristic supplies may be a view of any other.
             is_unknown = is_unknown or any(args[path[0]] is None for path in paths)
             values = args if is_unknown else [follow(args, path) for path in paths]
-            return list(_tensors.tensors_in(values))
+            return list(tensors_in(values))
 
         return tensors(read, reads_unknown), tensors(written, writes_unknown)
 
     def _widened(self, large: tuple[int, ...]) -> CompiledKernel:
         """The variant for a launch in which those kernel parameters have large tensors."""
         if large not in self._wide_variants:
-            from despina.compiler.compiler import _start_compiling
-
             wide = self
             if not set(large) <= set(self.src._large_parameters()):
                 source = self.src._widened(large)
-                wide = _start_compiling(source, self._target, self._options, self._device)
+                wide = start_compiling(source, self._target, self._options, self._device)
                 wide._finish()
             self._wide_variants[large] = wide
         return self._wide_variants[large]
@@ -373,12 +371,54 @@ class CompiledKernel:
         handles: tuple[int, ...] = (0,) * 5
         if self._target.is_card:
             device = driver.active.get_current_device() if self._device is None else self._device
-            handles = self._native.load(self._is_general, device, _tensors.current_stream(device))
+            handles = self._native.load(self._is_general, device, current_stream(device))
         if ending := knobs.runtime.kernel_load_end_hook:
             ending(handles[0], handles[1], self.name, {}, self.hash)
         unloaded = handles[0], handles[1], self.name, dict[str, str](), self.hash
         weakref.finalize(self, _announce_unloading, *unloaded).atexit = False
         return handles
+
+
+def start_from_source(
+    src: ASTSource, target: GPUTarget | str | None, options: Mapping[str, Any] | None
+) -> CompiledKernel:
+    """Starts what `compile` does, for no launch in particular."""
+    if not isinstance(src, ASTSource):
+        raise TypeError(f"compile() takes an ASTSource, got {src!r}")
+    parsed = parse_options(options or {}, src.name, src.fn.debug)
+    return start_compiling(src, resolve_target(target), parsed, None)
+
+
+def resolve_target(target: GPUTarget | str | None) -> _C.Target:
+    if target is None:
+        return _C.target_for(default_device())
+    if isinstance(target, str):
+        if arch := _C.parse_arch(target):
+            return _C.card_target(arch)
+        if target == "native" or target.startswith("x86-64"):
+            return _C.native_target(target.removeprefix("native"))
+    elif target.backend == "cpu":
+        return _C.target_for(HOST)
+    elif target.backend == "cuda":
+        return _C.card_target(int(target.arch))
+    raise ValueError(f'a target is such as "sm_90" or GPUTarget("cuda", 90, 32), got {target!r}')
+
+
+def start_compiling(
+    src: ASTSource, target: _C.Target, options: Options, device: int | None
+) -> CompiledKernel:
+    """Runs the frontend, and leaves the rest to a worker thread."""
+    if options.num_ctas > 1 and 0 < (options.arch or target.chip) < 90:
+        raise ValueError(at_caller("num_ctas > 1 requires NVIDIA SM90+ (Hopper)"))
+    if options.arch and target.is_card:
+        target = _C.card_target(options.arch)
+    program = lower(src, options, target)
+    name = src._compiled_name()
+    if name != src.name:
+        name = re.sub(r"\W", "_", name, flags=re.ASCII)
+        program = program._replace(text=re.sub(r"@[^(]+", f'@"{name}"', program.text, count=1))
+    start = PortableKernel if device is None else start_native
+    return CompiledKernel(src, name, options, target, start(name, target, options, program), device)
 
 
 def _announce_unloading(*facts: object) -> None:

@@ -13,13 +13,12 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import despina
 from despina import _C
-from despina._source import SourceFunction
-from despina.compiler._dependencies import Dependencies
-from despina.compiler._options import Options
-from despina.compiler._replays import kept_replays, replays_of
-from despina.compiler._source import ASTSource
+from despina._base.source import SourceFunction
+from despina._compile.dependencies import Dependencies
+from despina._compile.options import Options
+from despina._compile.replays import kept_replays, replays_of
+from despina._compile.source import ASTSource
 from despina.language._functions import recording_calls
 from despina.language._rules import followed_minor
 
@@ -94,8 +93,8 @@ def _text_digest(lines: list[str]) -> str:
 @functools.cache
 def _library_version() -> str:
     """Changes when the Python half of the frontend is edited, as it is in a checkout."""
-    root = os.path.dirname(despina.__file__)
-    folders = ("", "compiler", "language", "language/extra", "language/extra/cuda")
+    root = os.path.dirname(os.path.dirname(__file__))
+    folders = ("_base", "_compile", "language", "language/extra", "language/extra/cuda")
     stamps = [
         f"{file.name} {file.stat().st_size} {file.stat().st_mtime_ns}"
         for folder in folders

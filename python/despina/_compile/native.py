@@ -10,19 +10,19 @@ import copyreg
 from typing import Any
 
 from despina import _C
-from despina.compiler._lowering import TileProgram
-from despina.compiler._options import Options
-from despina.runtime._tensors import HOST
+from despina._compile.lowering import TileProgram
+from despina._compile.options import Options
+from despina._device.tensors import HOST
 
 
-def start(name: str, target: _C.Target, options: Options, program: TileProgram) -> _C.Kernel:
+def start_native(name: str, target: _C.Target, options: Options, program: TileProgram) -> _C.Kernel:
     """Starts a compilation on a worker thread."""
     compilation = _compilation(name, target, options)
     return _C.Kernel(compilation, *program, options.launch_cooperative_grid)
 
 
 class PortableKernel(_C.Kernel):
-    """Like what `start` gives, but it can be pickled, and a launch takes longer to unwrap it."""
+    """A kernel that can be pickled. A launch takes longer to unwrap it."""
 
     def __init__(
         self, name: str, target: _C.Target, options: Options, program: TileProgram

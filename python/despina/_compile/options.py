@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from despina import _C, knobs
-from despina._unavailable import NO_TRITON_IR, NotOfferedError
-from despina.runtime._messages import at_caller, quote, suggestion
-from despina.runtime.errors import OutOfResources, UnknownArgumentError
+from despina._base.errors import NotOfferedError, OutOfResources, UnknownArgumentError
+from despina._base.messages import at_caller, quote, suggestion
+from despina._base.unavailable import NO_TRITON_IR
 
 _MAX_WARPS = 32
 _REGISTERS_PER_THREAD = 255
@@ -55,25 +55,25 @@ class Options(NamedTuple):
     sanitize_overflow: bool = True
 
 
-NAMES = (*Options._fields, *_ACCEPTED)
+OPTION_NAMES = (*Options._fields, *_ACCEPTED)
 
 
 def with_accepted(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """A value for each of NAMES."""
+    """A value for each of OPTION_NAMES."""
     accepted = {name: keywords.get(name, default) for name, default in _ACCEPTED.items()}
-    return accepted | parse(keywords, "", None)._asdict()
+    return accepted | parse_options(keywords, "", None)._asdict()
 
 
 def require_known(keywords: Mapping[str, Any], kernel: str, parameters: list[str]) -> None:
     """Raises unless each keyword is an option or one of the kernel's parameters."""
-    known = [*parameters, *NAMES, "ir_override"]
+    known = [*parameters, *OPTION_NAMES, "ir_override"]
     for name in keywords:
         if name not in known:
             problem = f"kernel '{kernel}' has no parameter or launch option '{name}'"
             raise UnknownArgumentError(at_caller(problem + suggestion(name, known)))
 
 
-def parse(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Options:
+def parse_options(keywords: Mapping[str, Any], kernel: str, debug: bool | None) -> Options:
     """Reads the options among `keywords`. One that is None takes its default."""
 
     def get(name: str, default: Any) -> Any:

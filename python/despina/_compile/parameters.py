@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from despina import _C, language
-from despina.runtime._tensors import type_spelling
+from despina._device.tensors import type_spelling
 
 _PYTHON_TYPES = {"int": "i32", "float": "fp32", "i1": "u1"}
 

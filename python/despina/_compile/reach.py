@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from despina.runtime._tensors import Range
+from despina._device.tensors import Range
 
 _UNBOUNDED = (0, 2**64 - 1)
 

@@ -12,10 +12,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from despina import _C
-from despina.compiler._source import ASTSource, Path
+from despina._base.messages import at_caller, quote
+from despina._compile.source import ASTSource, Path
+from despina._device.tensors import dtype_text, type_spelling
 from despina.language import constexpr, dtype
-from despina.runtime._messages import at_caller, quote
-from despina.runtime._tensors import dtype_text, type_spelling
 
 Arguments = tuple[Any, ...]
 _COMPARABLE = (bool, int, float, str, dtype)

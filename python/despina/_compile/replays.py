@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from despina import _C
-from despina._source import SourceFunction
-from despina.compiler._dependencies import Dependencies
+from despina._base.source import SourceFunction
+from despina._compile.dependencies import Dependencies
 from despina.language import tensor
 from despina.language._aggregates import Aggregate
 from despina.language._functions import PythonCall

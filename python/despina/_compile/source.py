@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from despina import _C
+from despina._base import ports
+from despina._compile.function import KernelFunction
 from despina.language import str_to_ty
-
-if TYPE_CHECKING:
-    from despina.runtime.jit import JITFunction
 
 #: A parameter's number, then an index for each tuple on the way to one of its values.
 Path = tuple[int, ...]
@@ -43,7 +42,7 @@ class ASTSource:
 
     def __init__(
         self,
-        fn: JITFunction[Any],
+        fn: KernelFunction,
         signature: Mapping[str, Any],
         constexprs: Mapping[Any, Any] | None = None,
         attrs: Mapping[Path, Sequence[Sequence[Any]]] | None = None,
@@ -64,14 +63,11 @@ class ASTSource:
         self, target: Any, options: object, codegen_fns: object, module_map: object, context: object
     ) -> Any:
         """For PyTorch: a summary, in the shape of Triton's IR, of what is read and written."""
-        from despina._torch.summary import Summary
-        from despina.compiler.compiler import _resolve
-
-        return Summary(self, _resolve(target))
+        return ports.summarize(self, target)
 
     @classmethod
     def _from_call(
-        cls, fn: JITFunction[Any], named: Mapping[str, Any], descriptions: Sequence[Any]
+        cls, fn: KernelFunction, named: Mapping[str, Any], descriptions: Sequence[Any]
     ) -> ASTSource:
         """The source that the launcher's descriptions of a call's arguments ask for."""
         source = cls(fn, {})

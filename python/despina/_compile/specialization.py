@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from despina.compiler._source import ASTSource
+from despina._compile.function import KernelFunction
+from despina._compile.source import ASTSource
 from despina.language import constexpr, dtype, str_to_ty
-
-if TYPE_CHECKING:
-    from despina.runtime.jit import JITFunction
 
 _FORMAT = 1
 
@@ -34,7 +32,7 @@ def serialize_specialization_data(
     return json.dumps({"format": _FORMAT, "name": short_name, "tables": tables, "options": fields})
 
 
-def loads(fn: JITFunction[Any], text: str) -> tuple[ASTSource, dict[str, Any]]:
+def loads(fn: KernelFunction, text: str) -> tuple[ASTSource, dict[str, Any]]:
     record = json.loads(text)
     if record.get("format") != _FORMAT or record["name"] != fn.__name__:
         raise ValueError(

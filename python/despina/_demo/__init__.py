@@ -9,10 +9,9 @@ from functools import partial
 import torch
 
 import despina
-
-from .attention import attention
-from .matmul import matmul
-from .softmax import softmax
+from despina._demo.attention import attention
+from despina._demo.matmul import matmul
+from despina._demo.softmax import softmax
 
 # On the norm of the error over the norm of the result: a few roundings to float16.
 TOLERANCE = 1e-3

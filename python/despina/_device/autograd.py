@@ -16,7 +16,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from despina.runtime._saved import is_saved_by, keep_for_next_pass
+from despina._device.saved import is_saved_by, keep_for_next_pass
 
 
 def note_write(tensor: Any) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from despina._arrays import as_tensor
+from despina._base.arrays import as_tensor
 
 _ALIGNMENT = 16
 _MAX_RANK = 5

@@ -12,10 +12,10 @@ import os
 from typing import Any
 
 from despina import _C
-from despina.backends.compiler import GPUTarget
-from despina.runtime.errors import DriverError
+from despina._base import ports
+from despina._base.errors import DriverError
+from despina._device.target import GPUTarget
 
-__all__ = ["CpuDriver", "CudaDriver", "driver"]
 #: More than any card's L2, and than most CPUs' last cache.
 _EVICTION_BYTES = 256 << 20
 _LIMIT_PRINTF_FIFO_SIZE = 1
@@ -30,7 +30,7 @@ class _Benchmarking:
         raise NotImplementedError
 
     def get_benchmarker(self) -> Any:
-        return importlib.import_module("despina.testing").do_bench
+        return ports.current_do_bench()
 
     def get_empty_cache_for_benchmark(self) -> Any:
         """A tensor to pass to `clear_cache`."""

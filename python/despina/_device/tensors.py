@@ -11,10 +11,10 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from despina._arrays import ArrayTensor, as_tensor
-from despina.runtime._messages import at_caller, quote
-from despina.runtime.driver import driver
-from despina.tools.tensor_descriptor import TensorDescriptor
+from despina._base.arrays import ArrayTensor, as_tensor
+from despina._base.messages import at_caller, quote
+from despina._device.descriptor import TensorDescriptor
+from despina._device.driver import driver
 
 #: Devices are CUDA's numbers, or one of these.
 HOST = -1

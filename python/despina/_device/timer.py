@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from despina import _C
-from despina.runtime._tensors import HOST
+from despina._device.tensors import HOST
 
 #: Reading this many times the L2's size leaves nothing else in it.
 _EVICTION_FACTOR = 4

@@ -12,14 +12,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import despina
+from despina._base.messages import at_caller, quote
+from despina._base.version import __version__
 from despina._export import binaries, ctext, interface, launcher, torch_operator
 from despina._export.folder import FORMAT, Export, write
 from despina._export.variant import Rule, Variant
+from despina._launch.function import KernelInterface, innermost
 from despina._torch.effects import Effects
-from despina.runtime._messages import at_caller, quote
-from despina.runtime.autotuner import _innermost
-from despina.runtime.jit import KernelInterface
 
 __all__ = ["Export", "export"]
 
@@ -51,7 +50,7 @@ def export(
     """
     if not isinstance(kernel, KernelInterface):
         raise TypeError(at_caller(f"export() takes one of Despina's kernels, got {quote(kernel)}"))
-    name = name or _innermost(kernel).__name__
+    name = name or innermost(kernel).__name__
     extra = [extra] if isinstance(extra, str) else list(extra)
     if grid is None:
         grid, extra = ", ".join(_GRID_PARAMETERS), [*extra, *_GRID_PARAMETERS]
@@ -114,7 +113,7 @@ def _compile(
         written |= Effects.of(kernels[0]._leaves, kernels[0]._native.effects).written
     return launcher.Plan(
         name=name,
-        banner=f"Kernel '{name}', exported by Despina {despina.__version__} in format {FORMAT}.",
+        banner=f"Kernel '{name}', exported by Despina {__version__} in format {FORMAT}.",
         targets=[target.name for target in targets],
         parameters=parameters,
         written={each.name for each in parameters if each.path in written},

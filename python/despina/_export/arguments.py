@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from despina import _C
+from despina._compile.parameters import KernelParam
+from despina._compile.source import Path, _parse_descriptor, _tuple_like
+from despina._device.descriptor import TensorDescriptor
+from despina._device.tensors import MockTensor, dtype_text, element_bytes, type_spelling
 from despina._export.symbolic import Integer, Unknown
-from despina.compiler._source import Path, _parse_descriptor, _tuple_like
 from despina.language import str_to_ty
 from despina.language._constexpr import unwrap
-from despina.runtime import _tensors
-from despina.runtime._parameters import KernelParam
-from despina.tools.tensor_descriptor import TensorDescriptor
 
 _TYPE = re.compile(
     r"(?P<pointer>\*k?)?(?P<element>\w+)(?::(?P<divisor>[1-9]\d*))?(?P<large>:large)?"
@@ -86,7 +86,7 @@ class Argument(NamedTuple):
             return integer(f"narrow(self, (uint64_t){self.field})" if is_wide else self.field)
         if self.kind is Kind.REAL:
             return Unknown(f"the float '{self.name}'")
-        size = _tensors.element_bytes(self.element)
+        size = element_bytes(self.element)
         what = f"more of the tensor '{self.name}' than its dtype"
         tensor = Unknown(what, dtype=self._dtype(), element_size=lambda: size)
         if not (descriptor := _parse_descriptor(self.spelling)):
@@ -109,7 +109,7 @@ class Argument(NamedTuple):
 
     def _dtype(self) -> Any:
         holder = self.example.base if isinstance(self.example, TensorDescriptor) else self.example
-        name = _tensors.dtype_text(self.element).removeprefix("torch.")
+        name = dtype_text(self.element).removeprefix("torch.")
         usual = getattr(sys.modules.get("torch"), name, None) or str_to_ty(self.element)
         return getattr(holder, "dtype", usual)
 
@@ -131,7 +131,7 @@ def parse(parameter: KernelParam, value: Any, kernel: str) -> Any:
             return _tuple_like(value, items)
         if isinstance(value, str):
             return Argument(path, name, value, _describe_type(parameter, value))
-        value = _tensors.MockTensor.wrap_dtype(value)
+        value = MockTensor.wrap_dtype(value)
         return Argument(path, name, value, signature.describe((value,))[0])
 
     return below((parameter.num,), parameter.name, value)
@@ -139,9 +139,9 @@ def parse(parameter: KernelParam, value: Any, kernel: str) -> Any:
 
 def _describe_type(parameter: KernelParam, text: str) -> tuple[Any, ...]:
     descriptor, match = _parse_descriptor(text), _TYPE.fullmatch(text)
-    if descriptor and _tensors.type_spelling(descriptor[0]) == descriptor[0]:
+    if descriptor and type_spelling(descriptor[0]) == descriptor[0]:
         return text, 1
-    element = match and _tensors.type_spelling(match["element"])
+    element = match and type_spelling(match["element"])
     if not match or not element or (match["large"] and not match["pointer"]):
         raise ValueError(
             f"'{parameter.name}' needs an example, or a type such as '*fp16:16' or 'i32'. "

@@ -8,15 +8,13 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from despina import _C
+from despina._base.errors import CompilationError, OutOfResources, PTXASError
+from despina._compile.kernel import CompiledKernel, resolve_target, start_compiling
+from despina._compile.source import ASTSource
+from despina._device.tensors import HOST, default_device
 from despina._export import ctext, symbolic
 from despina._export.arguments import Kind
 from despina._export.variant import Variant
-from despina.compiler._kernel import CompiledKernel
-from despina.compiler._source import ASTSource
-from despina.compiler.compiler import _resolve, _start_compiling
-from despina.compiler.errors import CompilationError
-from despina.runtime import _tensors
-from despina.runtime.errors import OutOfResources, PTXASError
 
 _HOPPER = 90
 #: In the order of LaunchStep::Op.
@@ -75,8 +73,8 @@ class _Renamed(ASTSource):
 def parse_targets(targets: str | Sequence[str] | None) -> list[Target]:
     """The most demanding comes first, since a device takes the first binary that it can run."""
     if targets is None:
-        device = _tensors.default_device()
-        targets = "cpu" if device == _tensors.HOST else f"sm_{_C.target_for(device).chip}"
+        device = default_device()
+        targets = "cpu" if device == HOST else f"sm_{_C.target_for(device).chip}"
     names = [targets] if isinstance(targets, str) else list(targets)
     if not names:
         raise ValueError("an export needs at least one target")
@@ -88,7 +86,7 @@ def _parse_target(name: str) -> Target:
     is_chip = isinstance(name, str) and name.startswith("sm_") and _C.parse_arch(name)
     if not is_chip and not re.fullmatch(r"cpu|native|x86-64\S*", str(name)):
         raise ValueError(f'a target is such as "sm_90", "cpu" or "x86-64-v3", got {name!r}')
-    return Target(name, _resolve("native" if name == "cpu" else name))
+    return Target(name, resolve_target("native" if name == "cpu" else name))
 
 
 def start(variant: Variant, target: Target, symbol: str, general: bool) -> list[CompiledKernel]:
@@ -96,7 +94,7 @@ def start(variant: Variant, target: Target, symbol: str, general: bool) -> list[
 
     def begin(source: ASTSource, symbol: str) -> CompiledKernel:
         source = _Renamed(source, symbol) if target.native.processor else source
-        return _start_compiling(source, target.native, variant.options, None)
+        return start_compiling(source, target.native, variant.options, None)
 
     kernels = [begin(variant.source, symbol)]
     has_tensors = any(each.kind is Kind.TENSOR for each in variant.arguments)

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from despina._device.tensors import dtype_text, element_bytes
 from despina._export.arguments import Argument, Kind
 from despina._export.symbolic import literal
-from despina.runtime import _tensors
 
 #: The bits of each float's exponent, and of its fraction.
 _FLOATS = {"fp16": (5, 10), "bf16": (8, 7), "fp32": (8, 23), "fp64": (11, 52)}
@@ -45,7 +45,7 @@ def checks(argument: Argument, divisors: list[int], value: str) -> Iterator[Chec
 
 def size_check(argument: Argument) -> Check:
     """For a tensor of a variant whose addresses may be computed in 32 bits."""
-    limit = _LARGE_ELEMENTS * _tensors.element_bytes(argument.element)
+    limit = _LARGE_ELEMENTS * element_bytes(argument.element)
     complaint = f"'{argument.name}' must span fewer than {_LARGE_ELEMENTS} elements"
     return Check(f"{argument.field}.bytes < {limit}", complaint)
 
@@ -88,9 +88,9 @@ def _divisor_checks(name: str, divisor: int, value: str) -> Iterator[Check]:
 
 
 def _tensor_checks(name: str, element: str, divisor: int, value: str) -> Iterator[Check]:
-    dtype = _tensors.dtype_text(element).removeprefix("torch.")
+    dtype = dtype_text(element).removeprefix("torch.")
     yield Check(f"{value}.dtype == DESPINA_{dtype.upper()}", f"{name} must be a tensor of {dtype}")
-    for alignment in sorted({_tensors.element_bytes(element), divisor} - {1}, reverse=True):
+    for alignment in sorted({element_bytes(element), divisor} - {1}, reverse=True):
         condition = f"(uintptr_t){value}.data % {alignment} == 0"
         yield Check(condition, f"{name} must be aligned to {alignment} bytes")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from despina._compile.source import Path
 from despina._export.arguments import Argument, Kind, field_name
 from despina._export.variant import Variant
-from despina.compiler._source import Path
 
 
 class Parameter(NamedTuple):

@@ -10,14 +10,17 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from despina._compile.options import parse_options, require_known
+from despina._compile.source import ASTSource
 from despina._export import arguments, binding, captures, symbolic
 from despina._export.arguments import Argument, Kind
 from despina._export.binding import Check
-from despina.compiler import _options
-from despina.compiler._source import ASTSource
+from despina._launch.autotuner import Autotuner
+from despina._launch.config import Config
+from despina._launch.function import innermost
+from despina._launch.heuristics import Heuristics
 from despina.language._constexpr import unwrap
 from despina.language._functions import cdiv, next_power_of_2
-from despina.runtime.autotuner import Autotuner, Config, Heuristics, _innermost
 
 #: A function of a dictionary of the arguments, a Python expression over their names, or a value.
 Rule = Any
@@ -27,7 +30,7 @@ _CONDITION = "when"
 
 class Variant:
     def __init__(self, kernel: Any, given: Mapping[str, Any], grid: Rule, extra: Sequence[str]):
-        self.function = function = _innermost(kernel)
+        self.function = function = innermost(kernel)
         self._values = dict(given)
         self._extra = [name for name in extra if name not in function.arg_names]
         #: For each parameter that a decorator sets, the C for its value if that is a number.
@@ -36,7 +39,7 @@ class Variant:
         self._rules: dict[str, Rule] = {"the grid": grid}
         is_parameter = _CONDITION in function.arg_names
         condition = None if is_parameter else self._values.pop(_CONDITION, None)
-        _options.require_known(self._values, function.__name__, function.arg_names)
+        require_known(self._values, function.__name__, function.arg_names)
 
         while kernel is not function:
             self._apply(kernel)
@@ -48,7 +51,7 @@ class Variant:
         self.source = ASTSource._from_call(function, parsed, descriptions)
         if self.source._has_large_tensor():  # the launcher then lets any of them be large
             self.source = self.source._widened()
-        self.options = _options.parse(self._values, function.__name__, function.debug)
+        self.options = parse_options(self._values, function.__name__, function.debug)
         self.arguments = [each for tree in parsed.values() for each in arguments.flatten(tree)]
         #: Those that the exported function's caller passes.
         self.inputs = [each for each in self.arguments if self._is_input(each, extra)]

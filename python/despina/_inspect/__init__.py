@@ -1,1 +1,1 @@
-"""Tools that look into a program's kernels, and into the machine: explain, compare and doctor."""
+"""What the compiler did with a kernel, for a person to read."""

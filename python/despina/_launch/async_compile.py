@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from despina.compiler._kernel import CompiledKernel, _is_deferring, compiling_in_background
-from despina.errors import TritonError
+from despina._base.errors import TritonError
+from despina._compile.kernel import CompiledKernel, _is_deferring, compiling_in_background
 
 active_mode: ContextVar[AsyncCompileMode | None] = ContextVar("despina_async_mode", default=None)
 

@@ -12,9 +12,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from despina import _C
-from despina.backends.compiler import DIVISIBLE, GPUTarget
-from despina.compiler.compiler import make_backend
-from despina.runtime.driver import driver
+from despina._compile.backend import DIVISIBLE, make_backend
+from despina._device.driver import driver
+from despina._device.target import GPUTarget
 
 #: Options that Triton's own launch adds to the user's, and that its imitators therefore add too.
 _ADDED_OPTIONS = ("debug", "fpsan_homomorphic_casts", "instrumentation_mode")

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from despina import _C
-
-if TYPE_CHECKING:
-    from despina.runtime.jit import JITFunction
+from despina._compile.function import KernelFunction
 
 
-def reduce_detached(function: JITFunction[Any]) -> tuple[Any, ...]:
+def reduce_detached(function: KernelFunction) -> tuple[Any, ...]:
     """Pickles a function whose `fn` and globals Inductor has removed.
 
     The result describes the kernel and cannot be compiled. Inductor sees that by its `fn`, and

@@ -2,60 +2,32 @@
 
 from __future__ import annotations
 
-import importlib
-import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from types import SimpleNamespace
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, TypeVar
 
 from despina import _C, knobs
-from despina._source import SourceFunction, get_def_col_number, get_def_line_number
-from despina._torch.detached import reduce_detached
-from despina._unavailable import unavailable
-from despina._utils import find_paths_if, get_iterable_path
-from despina.compiler import _options, _specialization
-from despina.compiler._dependencies import Dependencies
-from despina.compiler._specialization import serialize_specialization_data
-from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling, compile
-from despina.language._functions import ConstexprFunction, constexpr_function
-from despina.runtime._async_compile import current_mode
-from despina.runtime._binding import (
+from despina._base.messages import at_caller
+from despina._base.unavailable import unavailable
+from despina._compile import specialization as _specialization
+from despina._compile.dependencies import Dependencies
+from despina._compile.function import KernelFunction
+from despina._compile.kernel import CompiledKernel, start_compiling, start_from_source
+from despina._compile.options import Options, parse_options, require_known
+from despina._compile.source import ASTSource
+from despina._compile.specialization import serialize_specialization_data
+from despina._device.target import GPUTarget
+from despina._device.tensors import (
+    MockTensor,
+)
+from despina._launch.async_compile import current_mode
+from despina._launch.binding import (
     Specialization,
-    compute_cache_key,
-    native_specialize_impl,
     new_device_cache,
 )
-from despina.runtime._messages import at_caller
-from despina.runtime._parameters import KernelParam
-from despina.runtime._tensors import (
-    MockTensor,
-    TensorWrapper,
-    reinterpret,
-    type_canonicalisation_dict,
-)
-
-__all__ = [
-    "ConstexprFunction",
-    "JITFunction",
-    "KernelInterface",
-    "KernelParam",
-    "MockTensor",
-    "TensorWrapper",
-    "compute_cache_key",
-    "constexpr_function",
-    "find_paths_if",
-    "get_def_col_number",
-    "get_def_line_number",
-    "get_iterable_path",
-    "jit",
-    "mangle_type",
-    "native_specialize_impl",
-    "reinterpret",
-    "serialize_specialization_data",
-    "type_canonicalisation_dict",
-]
+from despina._launch.detached import reduce_detached
 
 _T = TypeVar("_T")
 
@@ -76,7 +48,15 @@ class KernelInterface(_C.Launchable, Generic[_T]):
         return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
 
 
-class JITFunction(SourceFunction, KernelInterface[_T]):
+def _compiled(
+    src: ASTSource, target: GPUTarget | str | None = None, options: Mapping[str, Any] | None = None
+) -> CompiledKernel:
+    kernel = start_from_source(src, target, options)
+    kernel._finish()
+    return kernel
+
+
+class JITFunction(KernelFunction, KernelInterface[_T]):
     """What `@jit` makes: a kernel to launch, or a function for kernels to call."""
 
     #: PyTorch saves and restores this. Here each compiled kernel records the globals that it read.
@@ -95,7 +75,7 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
         repr: Callable[[Any], str] | None = None,
         launch_metadata: Callable[..., dict[str, Any]] | None = None,
     ) -> None:
-        SourceFunction.__init__(self, fn)
+        KernelFunction.__init__(self, fn)
         self.version = version
         self.do_not_specialize = list(do_not_specialize or ())
         self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
@@ -126,32 +106,7 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
     def preload(self, specialization_data: str) -> CompiledKernel:
         """Compiles, into the disk cache, the specialisation that a compile hook was told of."""
         source, options = _specialization.loads(self, specialization_data)
-        return compile(source, options=options)
-
-    def repr(self, specialization: object = None) -> str:
-        """The name of the kernel that is compiled for `specialization`."""
-        return self._repr(specialization) if self._repr else self.__name__
-
-    @cached_property
-    def params(self) -> list[KernelParam]:
-        def among(names: Sequence[int | str], index: int, parameter: inspect.Parameter) -> bool:
-            return index in names or parameter.name in names
-
-        return [
-            KernelParam(
-                index,
-                parameter,
-                among(self.do_not_specialize, index, parameter),
-                among(self.do_not_specialize_on_alignment, index, parameter),
-                self.__globals__,
-            )
-            for index, parameter in enumerate(self.signature.parameters.values())
-        ]
-
-    @property
-    def constexprs(self) -> list[int]:
-        """The positions of the `tl.constexpr` parameters."""
-        return [parameter.num for parameter in self.params if parameter.is_constexpr]
+        return _compiled(source, options=options)
 
     @property
     def cache_key(self) -> str:
@@ -193,7 +148,7 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
         options: object,
     ) -> tuple[Any, ...]:
         """The options, signature, constants and attributes for what the binder returned."""
-        _options.require_known(kwargs, self.__name__, self.arg_names)
+        require_known(kwargs, self.__name__, self.arg_names)
         source = ASTSource._from_call(self, bound_args, specialization.descriptions)
         return backend.parse_options(kwargs), source.signature, source.constants, source.attrs
 
@@ -201,9 +156,9 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
         self, key: object, named: dict[str, Any], descriptions: list[Any], device: int, warmup: bool
     ) -> CompiledKernel | None:
         """Called by the launcher for arguments that no compiled kernel serves."""
-        _options.require_known(named, self.__name__, self.arg_names)
+        require_known(named, self.__name__, self.arg_names)
         source = ASTSource._from_call(self, named, descriptions)
-        options = _options.parse(named, self.__name__, self.debug)
+        options = parse_options(named, self.__name__, self.debug)
 
         def notify(hook: Callable[..., Any] | None) -> Any:
             if hook is None:
@@ -229,74 +184,17 @@ class JITFunction(SourceFunction, KernelInterface[_T]):
         notify(knobs.runtime.jit_post_compile_hook)
         return kernel
 
-    def _start(self, source: ASTSource, options: _options.Options, device: int) -> CompiledKernel:
-        return _start_compiling(source, _C.target_for(device), options, device)
+    def _start(self, source: ASTSource, options: Options, device: int) -> CompiledKernel:
+        return start_compiling(source, _C.target_for(device), options, device)
 
     # Helion compiles through these.
-    compile = staticmethod(compile)
+    compile = staticmethod(_compiled)
     ASTSource = ASTSource
     _do_compile = unavailable("JITFunction._do_compile", "use knobs.runtime.jit_cache_hook")
 
 
-def mangle_type(arg: Any, specialize: bool = False) -> Any:
-    """The type of `arg` as a signature spells it, such as "*fp32"."""
-    if isinstance(arg, tuple):
-        return tuple(mangle_type(item, specialize) for item in arg)
-    parameter = _C.Parameter("arg", (), "", specialize, specialize)
-    return _C.Signature("mangle_type", [parameter]).describe((arg,))[0][0]
-
-
-@overload
-def jit(fn: Callable[..., Any]) -> JITFunction[Any]: ...
-
-
-@overload
-def jit(
-    *,
-    version: object = None,
-    repr: Callable[[Any], str] | None = None,
-    launch_metadata: Callable[..., dict[str, Any]] | None = None,
-    do_not_specialize: Iterable[int | str] | None = None,
-    do_not_specialize_on_alignment: Iterable[int | str] | None = None,
-    debug: bool | None = None,
-    noinline: bool | None = None,
-) -> Callable[[Callable[..., Any]], JITFunction[Any]]: ...
-
-
-def jit(
-    fn: Callable[..., Any] | None = None,
-    *,
-    version: object = None,
-    repr: Callable[[Any], str] | None = None,
-    launch_metadata: Callable[..., dict[str, Any]] | None = None,
-    do_not_specialize: Iterable[int | str] | None = None,
-    do_not_specialize_on_alignment: Iterable[int | str] | None = None,
-    debug: bool | None = None,
-    noinline: bool | None = None,
-) -> Any:
-    """Marks a function as written in the kernel language.
-
-    A kernel is compiled apart for an integer argument of 1, and for an integer or an address that
-    16 divides. `do_not_specialize` names parameters, or gives their numbers, for which neither
-    happens; `do_not_specialize_on_alignment` stops only the second. `debug` keeps assertions.
-    `repr(specialization)` names the compiled kernel, from its `signature` and `constants`.
-    `launch_metadata(grid, metadata, arguments)` adds to what launch hooks get. Calls are always
-    inlined, whatever `noinline` says.
-    """
-
-    def decorate(function: Callable[..., Any]) -> JITFunction[Any]:
-        kind: type[JITFunction[Any]] = JITFunction
-        if knobs.runtime.interpret:
-            kind = importlib.import_module("despina.runtime.interpreter").InterpretedFunction
-        return kind(
-            function,
-            version,
-            do_not_specialize,
-            do_not_specialize_on_alignment,
-            debug,
-            noinline,
-            repr,
-            launch_metadata,
-        )
-
-    return decorate if fn is None else decorate(fn)
+def innermost(kernel: Any) -> JITFunction[Any]:
+    """The `@jit` function beneath any decorators."""
+    while not isinstance(kernel, JITFunction):
+        kernel = kernel.fn
+    return kernel

@@ -8,23 +8,17 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from despina import _C, _debugger
-from despina._arrays import ArrayTensor, as_tensor
-from despina._unavailable import unavailable
-from despina.compiler._options import Options
-from despina.compiler.compiler import ASTSource, CompiledKernel, _start_compiling
-from despina.language import _observers
-from despina.runtime._tensors import TensorWrapper, storage_range
-from despina.runtime.jit import JITFunction
-from despina.tools.tensor_descriptor import TensorDescriptor
-
-__all__ = ["InterpretedFunction"]
+from despina import _C
+from despina._base.arrays import ArrayTensor, as_tensor
+from despina._compile.kernel import CompiledKernel, start_compiling
+from despina._compile.options import Options
+from despina._compile.source import ASTSource
+from despina._device.descriptor import TensorDescriptor
+from despina._device.tensors import TensorWrapper, storage_range
+from despina._launch.function import JITFunction
+from despina.language import _debugger, _observers
 
 _T = TypeVar("_T")
-
-_COMPILED = "its interpreter mode compiles a kernel, and does not run it as Python"
-_patch_lang = unavailable("_patch_lang", _COMPILED)
-interpreter_builder = unavailable("interpreter_builder", _COMPILED)
 
 
 class InterpretedFunction(JITFunction[_T]):
@@ -47,7 +41,7 @@ class InterpretedFunction(JITFunction[_T]):
         # Reporting before every statement is slow, so only a kernel with a breakpoint does.
         for observes_statements in (False, True):
             with _observers.record(observes_statements) as recording:
-                kernel = _start_compiling(source, _C.reference_target(), options, device)
+                kernel = start_compiling(source, _C.reference_target(), options, device)
             if not recording.has_breakpoint:
                 break
         self._recordings.append(recording)

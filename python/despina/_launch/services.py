@@ -9,15 +9,21 @@ import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from despina._diagnostics import render
-from despina._source import SourceFunction
-from despina.compiler._dependencies import parts_of_constant
-from despina.compiler.errors import CompilationError
-from despina.language import constexpr, dtype
-from despina.language._observers import deliver
-from despina.runtime._autograd import note_write
-from despina.runtime._messages import at_caller, quote
-from despina.runtime._tensors import (
+from despina._base.diagnostics import render
+from despina._base.errors import (
+    CompilationError,
+    CompilerBug,
+    DriverError,
+    ExecutionError,
+    OutOfResources,
+    PTXASError,
+)
+from despina._base.messages import at_caller, quote
+from despina._base.source import SourceFunction
+from despina._compile.dependencies import parts_of_constant
+from despina._device.autograd import note_write
+from despina._device.descriptor import TensorDescriptor
+from despina._device.tensors import (
     TensorWrapper,
     cupy_stream,
     current_stream,
@@ -30,16 +36,12 @@ from despina.runtime._tensors import (
     require_memory,
     storage_range,
 )
-from despina.runtime.autotuner import Autotuner, Config, choose_config
-from despina.runtime.errors import (
-    CompilerBug,
-    DriverError,
-    ExecutionError,
-    OutOfResources,
-    PTXASError,
-)
-from despina.runtime.jit import ConstexprFunction, JITFunction
-from despina.tools.tensor_descriptor import TensorDescriptor
+from despina._launch.autotuner import Autotuner, choose_config
+from despina._launch.config import Config
+from despina._launch.function import JITFunction
+from despina.language import constexpr, dtype
+from despina.language._functions import ConstexprFunction
+from despina.language._observers import deliver
 
 __all__ = [
     "Autotuner",

@@ -12,7 +12,7 @@ import importlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from despina.runtime._autograd import raise_version
+from despina._device.autograd import raise_version
 
 _Key = TypeVar("_Key")
 _BASES = "_despina_bases"

@@ -11,9 +11,9 @@ import importlib
 from collections.abc import Mapping
 from typing import Any
 
+from despina._base.errors import TritonError
 from despina._torch.effects import OPAQUE, Effects
 from despina._torch.inputs import writes_partial_input
-from despina.errors import TritonError
 
 
 def kernel_nodes() -> Any:

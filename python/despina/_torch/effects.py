@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from despina import _C
-from despina.compiler._lowering import lower
-from despina.compiler._options import Options
-from despina.compiler._source import ASTSource, Leaf, Path
-from despina.compiler.errors import CompileTimeAssertionFailure
+from despina._base.errors import CompileTimeAssertionFailure
+from despina._compile.lowering import lower
+from despina._compile.options import Options
+from despina._compile.source import ASTSource, Leaf, Path
 
 OPAQUE = (
     "goes through a pointer that it loads or computes, so a graph cannot know which tensors it "

@@ -6,10 +6,9 @@ calls Despina's launcher: its own static launcher needs a cubin in Triton's cach
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from despina.compiler._kernel import CompiledKernel
+from despina._compile.kernel import CompiledKernel
 
 
 def fit(kernel: CompiledKernel) -> CompiledKernel:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from despina.compiler._source import _LARGE
+from despina._compile.source import _LARGE
 
 #: As in the launcher.
 _LARGE_ELEMENTS = 2**31 - 2**20

@@ -18,19 +18,19 @@ from typing import Any, NamedTuple
 import torch
 
 from despina import _C
+from despina._compile.kernel import CompiledKernel
+from despina._compile.options import Options, parse_options, require_known
+from despina._compile.source import ASTSource, Path
+from despina._device.tensors import HOST, MockTensor
+from despina._launch.autotuner import Autotuner
+from despina._launch.function import innermost
 from despina._torch.bases import note_traced_writes, offset_in, remember_bases, shared_bases
 from despina._torch.effects import Effects, effects_of
 from despina._torch.imports import after_import
 from despina._torch.inputs import refuse_wrong_copies
 from despina._torch.staleness import guard_dependencies
 from despina._torch.strays import require_within_storage
-from despina.compiler import _options
-from despina.compiler._kernel import CompiledKernel
-from despina.compiler._options import Options
-from despina.compiler._source import ASTSource, Path
 from despina.language import constexpr
-from despina.runtime._tensors import HOST, MockTensor
-from despina.runtime.autotuner import Autotuner, _innermost
 
 #: An argument with holes for what is known only at run time. It is one of ("tensor", number),
 #: ("integer", number), ("tuple", forms), ("constexpr", form), ("constant", value) and
@@ -83,7 +83,7 @@ def make_plan(
     `variants` has the complete arguments under each config, and `tuned` names those that vary.
     """
     kernel = _object(kernel_id)
-    function = _innermost(kernel)
+    function = innermost(kernel)
     tensors = [MockTensor(dtype) for dtype in dtypes]
 
     def example(forms: Forms) -> dict[str, Any]:
@@ -136,15 +136,15 @@ def _tensors_in(form: Form, path: Path) -> Iterator[tuple[Path, int]]:
 
 
 def _source(function: Any, call: dict[str, Any]) -> tuple[ASTSource, Options]:
-    _options.require_known(call, function.__name__, function.arg_names)
+    require_known(call, function.__name__, function.arg_names)
     descriptions = function._binder.describe(tuple(call[name] for name in function.arg_names))
-    options = _options.parse(call, function.__name__, function.debug)
+    options = parse_options(call, function.__name__, function.debug)
     return ASTSource._from_call(function, call, descriptions), options
 
 
 def _tuner_may_write(kernel: Any, name: str) -> bool:
     """Whether an autotuner zeroes the argument, or has a hook, which might do anything to it."""
-    while kernel is not _innermost(kernel):
+    while kernel is not innermost(kernel):
         if isinstance(kernel, Autotuner) and (
             name in kernel.reset_to_zero
             or kernel.user_defined_pre_hook
@@ -158,7 +158,7 @@ def _tuner_may_write(kernel: Any, name: str) -> bool:
 
 def _register(plan: _Plan) -> str:
     """The name enters the keys of PyTorch's caches, so it is the same in each run of a program."""
-    function = _innermost(plan.kernel)
+    function = innermost(plan.kernel)
     numbers = range(sys.maxsize)
     arguments = [(key, form[0], _fill(form, numbers, numbers)) for key, form in plan.given]
     text = repr([function.cache_key, arguments, plan.choices, plan.is_written, plan.dtypes])
@@ -253,7 +253,7 @@ def _launch_on_bases(
                 launched[:] = arguments.values()
                 return grids[3 * index : 3 * index + 3]
         raise RuntimeError(
-            f"inside torch.compile, the autotuner of '{_innermost(plan.kernel).__name__}' must "
+            f"inside torch.compile, the autotuner of '{innermost(plan.kernel).__name__}' must "
             "choose one of its own configs, but pruning has made another"
         )
 

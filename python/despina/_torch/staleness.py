@@ -9,9 +9,9 @@ from typing import Any
 
 from torch._guards import Guard, TracingContext
 
-from despina.compiler._dependencies import Dependencies
-from despina.compiler._replays import kept_replays
-from despina.runtime.autotuner import _innermost
+from despina._compile.dependencies import Dependencies
+from despina._compile.replays import kept_replays
+from despina._launch.function import innermost
 
 #: The kernels that each trace has met.
 _traced: weakref.WeakKeyDictionary[TracingContext, list[Any]] = weakref.WeakKeyDictionary()
@@ -21,7 +21,7 @@ def guard_dependencies(kernel: Any, constants: Iterable[Any] = ()) -> None:
     """Adds a guard to the function that Dynamo is tracing, if it is tracing one."""
     from torch._dynamo.source import GlobalStateSource  # it imports this package's callers
 
-    function, constants = _innermost(kernel), list(constants)
+    function, constants = innermost(kernel), list(constants)
 
     def kernel_dependencies(builder: Any, guard: Any) -> None:
         # This runs after the graph is compiled, which may itself fill a cache that a kernel reads.

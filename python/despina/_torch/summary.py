@@ -15,10 +15,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from despina import _C
+from despina._compile.options import Options, parse_options
+from despina._compile.source import ASTSource, _parse_descriptor
+from despina._launch.autotuner import Autotuner
 from despina._torch.effects import effects_of
-from despina.compiler import _options
-from despina.compiler._source import ASTSource, _parse_descriptor
-from despina.runtime.autotuner import Autotuner
 
 
 class _Node:
@@ -117,7 +117,7 @@ def _slot_counts(source: ASTSource) -> Iterator[tuple[int, int]]:
             yield index, 1 + 2 * len(descriptor[1]) if descriptor else 1
 
 
-def _variants(source: ASTSource) -> Iterator[tuple[ASTSource, _options.Options]]:
+def _variants(source: ASTSource) -> Iterator[tuple[ASTSource, Options]]:
     """The kernel under each config that may run.
 
     PyTorch lists every scalar as a constant, with 2 in the place of a symbolic size, so only those
@@ -134,7 +134,7 @@ def _variants(source: ASTSource) -> Iterator[tuple[ASTSource, _options.Options]]
             for path, value in _constants((index,), source.signature[name], values[name])
         }
         variant = ASTSource(source.fn, source.signature, constants)
-        yield variant, _options.parse(values, source.name, source.fn.debug)
+        yield variant, parse_options(values, source.name, source.fn.debug)
 
 
 def _constants(

@@ -14,13 +14,14 @@ import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from despina import _C
-from despina._source import SourceFunction
+from despina._base.source import SourceFunction
+from despina._launch.autotuner import Autotuner
+from despina._launch.function import JITFunction
+from despina._launch.heuristics import Heuristics
 from despina._torch.effects import OPAQUE
 from despina._torch.plan import Form, Forms, make_plan, prepare
 from despina.language import constexpr, dtype
 from despina.language._functions import ConstexprFunction
-from despina.runtime.autotuner import Autotuner, Heuristics
-from despina.runtime.jit import JITFunction
 
 
 def traced_launcher(kernel: Any, grid: Any) -> Callable[..., Any]:

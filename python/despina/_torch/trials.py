@@ -13,12 +13,12 @@ import warnings
 from types import FunctionType
 from typing import Any
 
+from despina._base.errors import OutOfResources
+from despina._device.tensors import HOST, span, tensors_in
+from despina._device.timer import Run, Timer
+from despina._launch.tuning.copies import Copies, Use, uses_by
+from despina._launch.tuning.regions import Unsafe, card_of
 from despina._torch.strays import LEADING
-from despina.runtime import _tensors
-from despina.runtime._tuning.copies import Copies, Use, uses_by
-from despina.runtime._tuning.regions import Unsafe, card_of
-from despina.runtime._tuning.timer import Run, Timer
-from despina.runtime.errors import OutOfResources
 
 #: What every config gets where none is timed, so that the first is the least.
 _UNTIMED = 1.0
@@ -56,11 +56,11 @@ def _time(tuner: Any, launcher: Any, args: Any, kwargs: Any) -> float:
     leading, values = calls[0][:LEADING], calls[0][LEADING:]
 
     places = [tuner.fn.arg_names.index(name) for name in tuner.reset_to_zero_arg_names]
-    zeroed = list(_tensors.tensors_in(values[place] for place in places))
+    zeroed = list(tensors_in(values[place] for place in places))
     uses = uses_by(kernel, leading[:3], values)
-    uses += [Use(tensor, written=_tensors.span(tensor)) for tensor in zeroed]
-    cards = [card for card in map(card_of, _tensors.tensors_in(values)) if card is not None]
-    device = max(cards, default=_tensors.HOST)
+    uses += [Use(tensor, written=span(tensor)) for tensor in zeroed]
+    cards = [card for card in map(card_of, tensors_in(values)) if card is not None]
+    device = max(cards, default=HOST)
     with Copies(uses, device) as copies:
         private, zeroed = copies.of(values), copies.of(zeroed)
 

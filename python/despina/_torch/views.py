@@ -14,11 +14,11 @@ import linecache
 from typing import Any
 
 from despina import language
+from despina._device.tensors import type_spelling
+from despina._launch.autotuner import Autotuner
+from despina._launch.function import JITFunction, innermost
 from despina._torch.bases import is_functional, note_traced_writes, offset_in, shared_bases
 from despina._torch.dynamo import effects_of_node, explain_opaque, kernel_nodes
-from despina.runtime import _tensors
-from despina.runtime.autotuner import Autotuner, _innermost
-from despina.runtime.jit import JITFunction
 
 
 def launch_on_bases(nodes: Any) -> None:
@@ -61,7 +61,7 @@ class _Wrapper:
 
     def __init__(self, kernel: Any, node: dict[str, Any], constants: dict[str, Any]) -> None:
         self._kernel = kernel
-        self._function = _innermost(kernel)
+        self._function = innermost(kernel)
         self._node = node
         self._constants = dict(constants)
         self._arguments = dict(node["kwargs"])
@@ -77,7 +77,7 @@ class _Wrapper:
         self.bases.append(parameter)
         if base.is_complex():
             base = importlib.import_module("torch").view_as_real(base)
-        elif not _tensors.type_spelling(base.dtype):  # such as packed 4-bit floats
+        elif not type_spelling(base.dtype):  # such as packed 4-bit floats
             base = base.view(importlib.import_module("torch").uint8)
         self._arguments[parameter] = base
         for name in names:
@@ -152,7 +152,7 @@ def _declaration(parameter: Any) -> str:
     text = ""
     if parameter.is_constexpr:
         text = ": tl.constexpr"
-    elif _tensors.type_spelling(parameter.annotation):
+    elif type_spelling(parameter.annotation):
         text = f": {_type_name(parameter.annotation)}"
     if parameter.has_default:
         default = getattr(parameter.default, "value", parameter.default)
@@ -162,5 +162,5 @@ def _declaration(parameter: Any) -> str:
 
 
 def _type_name(dtype: Any) -> str:
-    spelling = _tensors.type_spelling(dtype) or ""
+    spelling = type_spelling(dtype) or ""
     return f"tl.{language.str_to_ty(spelling).codegen_name()}"

@@ -12,10 +12,12 @@ from collections.abc import Callable
 from typing import Any
 
 from despina import _C, _alias
+from despina._launch import services
+from despina._launch.autotuner import Autotuner
+from despina._launch.function import JITFunction, KernelInterface
+from despina._launch.heuristics import Heuristics
 from despina._torch.imports import after_import
 from despina._torch.releases import release_of, shortfall
-from despina.runtime.autotuner import Autotuner, Heuristics
-from despina.runtime.jit import JITFunction, KernelInterface
 
 _DYNAMO = "torch._dynamo"
 #: In PyTorch 2.6 this fails to import a class of Triton's, even before Dynamo is asked to compile.
@@ -108,9 +110,8 @@ def _hide_launcher() -> None:
     """Stops Dynamo from compiling Despina's own Python, when a launch runs between two graphs."""
     frames = importlib.import_module("torch")._C._dynamo.eval_frame
     with_callees = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-    services = vars(importlib.import_module("despina.runtime._services")).values()
     methods = [JITFunction.run, JITFunction._compile, Autotuner.run, Heuristics.run]
-    for function in filter(inspect.isfunction, [*methods, *services]):
+    for function in filter(inspect.isfunction, [*methods, *vars(services).values()]):
         frames.set_code_exec_strategy(function.__code__, with_callees)
 
 

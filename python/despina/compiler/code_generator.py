@@ -1,6 +1,6 @@
 """Triton's walk from Python to its IR. Despina's frontend is C++, and makes another IR."""
 
-from despina._unavailable import NO_TRITON_IR, unavailable
+from despina._base.unavailable import NO_TRITON_IR, unavailable
 
 CodeGenerator = unavailable("CodeGenerator", NO_TRITON_IR)
 ast_to_ttir = unavailable("ast_to_ttir", NO_TRITON_IR)

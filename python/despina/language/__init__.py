@@ -2,6 +2,7 @@
 
 from builtins import slice
 
+from despina.language import _indexing as _indexing
 from despina.language import core, extra, math, random, standard, target_info
 from despina.language._aggregates import aggregate_replace, tuple, tuple_type
 from despina.language._blocks import (
@@ -314,3 +315,13 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]  # fmt: skip
+
+
+def _own_name(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return globals()[name]
+
+
+# Triton defines the language in these two modules, and libraries look for its names there.
+vars(core)["__getattr__"] = vars(standard)["__getattr__"] = _own_name

@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from despina._source import SourceFunction
+from despina._base.source import SourceFunction
 from despina.language import _semantics
 from despina.language._constexpr import constexpr_type
 from despina.language._functions import primitive

@@ -117,3 +117,10 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
     """A sequence as a tuple, or anything else as a tuple of one."""
     values = unwrap(values)
     return tuple(values) if isinstance(values, tuple | list) else (values,)
+
+
+class Unavailable:
+    """A variable with no one value at this point. `reason` is the error if it is read."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
-from despina._source import SourceFunction
+from despina._base.source import SourceFunction
 
 _CALLBACK = "__despina_enter__"
 

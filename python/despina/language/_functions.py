@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from despina._source import SourceFunction
+from despina._base.source import SourceFunction
 from despina.language import _semantics
 from despina.language._constexpr import unwrap
 

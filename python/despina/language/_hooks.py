@@ -14,12 +14,13 @@ from enum import Enum
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
-from despina import _diagnostics
-from despina._source import SourceFunction
-from despina.compiler.errors import CompilationError, UnsupportedLanguageConstruct
+from despina._base.diagnostics import __file__, render
+from despina._base.errors import CompilationError, UnsupportedLanguageConstruct
+from despina._base.source import SourceFunction
 from despina.language import _semantics
 from despina.language._aggregates import Aggregate, tuple_type
 from despina.language._blocks import host_descriptor
+from despina.language._constexpr import Unavailable as Unavailable
 from despina.language._constexpr import constexpr, constexpr_type
 from despina.language._elementwise import builtin_max, builtin_min
 from despina.language._functions import call_python
@@ -55,14 +56,7 @@ BUILTINS = dict(
 
 _IMMUTABLE = (constexpr, dtype, ModuleType, Enum, numbers.Number, str, tuple, frozenset, type(None))
 _MOST_NOTED_VARIABLES = 4
-_PACKAGE = os.path.dirname(_diagnostics.__file__) + os.sep
-
-
-class Unavailable:
-    """A variable with no one value at this point. `reason` is the error if it is read."""
-
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
+_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class _Frame(NamedTuple):
@@ -241,7 +235,7 @@ def report(cause: Exception, stack: Sequence[Any], is_unsupported: bool) -> Comp
         frames[0].function.src, frames[0].node, reason
     )
     places = [frame.function._place(frame.node) for frame in frames]
-    error.message = _diagnostics.render(reason, places, _describe_variables(frames[0]))
+    error.message = render(reason, places, _describe_variables(frames[0]))
     error.__cause__ = cause if is_foreign else cause.with_traceback(None)
     return error
 

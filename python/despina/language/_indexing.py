@@ -80,3 +80,6 @@ def _position(entry: Any, tile: tensor, axis: int) -> range:
     if not -extent <= position < extent:
         raise ValueError(f"index {position} is out of range for axis {axis} of {tile}")
     return range(position % extent, position % extent + 1)
+
+
+tensor.__getitem__ = subscript

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
-from despina._source import SourceFunction
+from despina._base.source import SourceFunction
 from despina.language import _semantics
 from despina.language._aggregates import Aggregate
 

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from despina.language import _semantics, _types
+from despina.language._constexpr import Unavailable
 from despina.language._functions import primitive
 from despina.language._program import device_print
 from despina.language._tensor import tensor
@@ -150,12 +151,12 @@ def observe_statement() -> None:
 
 
 def _observe_stack(recording: Recording, is_breakpoint: bool) -> None:
-    debugger = importlib.import_module("despina._debugger")
-    unavailable = importlib.import_module("despina.language._hooks").Unavailable
+    from despina.language import _debugger as debugger  # pdb is slow to import
+
     stack = _semantics.stack()[::-1]
     places = [(function, node.lineno) for function, node, _ in stack]
     variables = tuple(
-        tuple(pair for pair in known.items() if not isinstance(pair[1], unavailable))
+        tuple(pair for pair in known.items() if not isinstance(pair[1], Unavailable))
         for _, _, known in stack
     )
 

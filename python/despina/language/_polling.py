@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from despina._source import SourceFunction
+from despina._base.source import SourceFunction
 from despina.language import _semantics, _types
 from despina.language._functions import primitive
 from despina.language._memory import atomic_load

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from despina.compiler.errors import CompileTimeAssertionFailure
+from despina._base.errors import CompileTimeAssertionFailure
 from despina.language import _semantics, _types
 from despina.language._constexpr import static_int, static_ints
 from despina.language._functions import primitive

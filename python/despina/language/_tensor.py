@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar
 
 from despina.language import _semantics, _types
 from despina.language._functions import primitive
@@ -59,6 +59,8 @@ class tensor:
 
     __slots__ = ("handle",)
     handle: _semantics.Handle
+    #: Slices and indexes as NumPy does. `_indexing` defines it.
+    __getitem__: ClassVar[Callable[[tensor, Any], tensor]]
 
     def __init__(self, handle: _semantics.Handle, type: _types.dtype) -> None:
         if not isinstance(handle, _semantics.Handle):
@@ -161,12 +163,6 @@ class tensor:
 
     def __abs__(self) -> tensor:
         return _semantics.absolute(self)
-
-    def __getitem__(self, index: Any) -> tensor:
-        """Slices and indexes as NumPy does. An integer index may be known only at run time."""
-        from despina.language._indexing import subscript  # it needs this class
-
-        return subscript(self, index)
 
     def __iter__(self) -> NoReturn:
         raise TypeError(f"cannot iterate over or unpack {self}")

@@ -1,8 +1,7 @@
-"""Every name of the language, and those that libraries use to extend it."""
+"""The names that libraries use to extend the language. It answers for the language's own too."""
 
 from typing import Any
 
-import despina.language
 from despina.language._aggregates import Aggregate as base_value
 from despina.language._aggregates import aggregate as _aggregate
 from despina.language._blocks import tensor_descriptor as tensor_descriptor_base
@@ -29,9 +28,3 @@ def _unwrap_iterable(x: Any) -> Any:
 
 def _unwrap_shape(shape: Any) -> list[Any]:
     return [_unwrap_if_constexpr(extent) for extent in _unwrap_if_constexpr(shape)]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in getattr(despina.language, "__all__", ()):
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(despina.language, name)

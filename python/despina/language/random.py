@@ -5,9 +5,8 @@ The same seed and offset give the same bits on every back end, and under Triton.
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-import despina
 from despina.language import _types
 from despina.language._constexpr import constexpr, static_int
 from despina.language._elementwise import maximum, where
@@ -127,10 +126,3 @@ def randn4x(seed: Operand, offset: Operand, n_rounds: int = _ROUNDS) -> _Four:
     """Four standard normal `float32` for each `offset`."""
     a, b, c, d = rand4x(seed, offset, n_rounds)
     return *pair_uniform_to_normal(a, b), *pair_uniform_to_normal(c, d)
-
-
-def __getattr__(name: str) -> Any:
-    """`jit`, which Triton's module of this name exports. It is defined after the language."""
-    if name != "jit":
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return despina.jit

@@ -5,9 +5,8 @@ import operator
 from despina.language._elementwise import maximum as _elementwise_max
 from despina.language._elementwise import minimum as _elementwise_min
 from despina.language._functions import constexpr_function
-from despina.language.core import __getattr__
 
-__all__ = ["__getattr__", "_elementwise_max", "_elementwise_min", "_log2", "_sum_combine"]
+__all__ = ["_elementwise_max", "_elementwise_min", "_log2", "_sum_combine"]
 
 _sum_combine = operator.add
 

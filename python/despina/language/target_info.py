@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
+from despina._device.driver import driver
+from despina._device.target import GPUTarget
 from despina.language import _semantics
 from despina.language._functions import constexpr_function
 
@@ -15,13 +16,12 @@ def current_target() -> Any:
     options = _semantics.options()
     if options is None:
         try:
-            return importlib.import_module("despina.runtime").driver.active.get_current_target()
+            return driver.active.get_current_target()
         except RuntimeError:
             return None
     if not options.capability:
         return None
-    target = importlib.import_module("despina.backends.compiler").GPUTarget
-    return target("cuda", options.capability, 32)
+    return GPUTarget("cuda", options.capability, 32)
 
 
 @constexpr_function

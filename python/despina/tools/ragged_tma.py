@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import despina.language as tl
+from despina._device.descriptor import TensorDescriptor
 from despina.runtime.jit import jit
-from despina.tools.tensor_descriptor import TensorDescriptor
 
 __all__ = [
     "atomic_add_ragged",

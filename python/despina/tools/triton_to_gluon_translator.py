@@ -1,6 +1,6 @@
 """Triton's functions written in Gluon, which Helion's Gluon back end imports."""
 
-from despina._unavailable import unavailable
+from despina._base.unavailable import unavailable
 
 _REASON = "it cannot compile Gluon"
 

@@ -9,8 +9,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from despina._inspect.compare.copies import Copies
-from despina._inspect.compare.differences import differences
+from despina._commands.compare.copies import Copies
+from despina._commands.compare.differences import differences
 
 
 def compared(command, tmp_path, *words, status=0):

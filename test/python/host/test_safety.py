@@ -13,7 +13,7 @@ import torch
 
 import despina
 import despina.language as tl
-from despina.runtime._tensors import is_private
+from despina._device.tensors import is_private
 from despina.runtime.errors import ExecutionError
 
 pytestmark = pytest.mark.backends("native")

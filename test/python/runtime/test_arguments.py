@@ -9,7 +9,7 @@ import torch
 
 import despina
 import despina.language as tl
-from despina.runtime import _services
+from despina._launch import services
 from despina.tools.tensor_descriptor import TensorDescriptor
 from mock_driver import OnCard
 
@@ -159,7 +159,7 @@ def test_an_array_on_a_card_goes_to_that_card_and_cupys_stream(card, monkeypatch
     assert launch.parameters == [array.tensor.data_ptr(), 4, 2.0]
     # Each library's tensors follow its own stream, whatever the other's is.
     for tensor, torchs, expected in (array, 8, 0x1231), (OnCard(torch.zeros(4)), 0, 0):
-        monkeypatch.setattr(_services, "current_stream", lambda device, torchs=torchs: torchs)
+        monkeypatch.setattr(services, "current_stream", lambda device, torchs=torchs: torchs)
         add[(1,)](tensor, 1, 4, 2.0)
         assert card.launches[-1].stream == expected
     with pytest.raises(ValueError, match=r"'amount' .* is on cpu, but 'x' is on cuda:1"):

@@ -11,8 +11,8 @@ import torch
 import despina
 import despina.language as tl
 from despina import _C
+from despina._launch import services
 from despina.compiler import ASTSource
-from despina.runtime import _services
 from despina.runtime.errors import PTXASError
 from exporting import MATMUL, cc, matmul, tiles
 
@@ -81,7 +81,7 @@ class Machine:
 @pytest.fixture
 def machine(tmp_path, monkeypatch, cache):
     machine = Machine(tmp_path, monkeypatch)
-    monkeypatch.setattr(_services, "package_roots", lambda: [str(tmp_path)])
+    monkeypatch.setattr(services, "package_roots", lambda: [str(tmp_path)])
     for name in ("PATH", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "DESPINA_LIBCUDA"):
         monkeypatch.setenv(name, str(tmp_path / name))
     for name in ("TRITON_PTXAS_PATH", "DESPINA_PTXAS_PATH", "DESPINA_ASSEMBLER", "DESPINA_ARCH"):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import despina
 import despina.language as tl
 from despina import _C
-from despina.runtime._tuning.search import find_fastest
+from despina._launch.tuning.search import find_fastest
 from despina.runtime.errors import AutotunerError
 from host_array import HostArray
 

@@ -8,7 +8,7 @@ import torch
 
 import despina
 import despina.language as tl
-from despina.runtime import _services
+from despina._launch import services
 from exporting import Launcher
 from mock_driver import OnCard
 
@@ -35,7 +35,7 @@ def on_new_thread(function):
 @pytest.fixture(params=["jit", "export"])
 def launch(request, card, tmp_path, monkeypatch):
     """Copies on a card, on `STREAM`."""
-    monkeypatch.setattr(_services, "current_stream", lambda device: STREAM)
+    monkeypatch.setattr(services, "current_stream", lambda device: STREAM)
     x, y = torch.zeros(4), torch.zeros(4)
     if request.param == "jit":
         return lambda device: copy[(1,)](OnCard(x, device), OnCard(y, device))
@@ -87,7 +87,7 @@ def test_unloading_does_not_break_a_capture_on_another_stream(card):
 
 @pytest.mark.parametrize("current", [0, 1])
 def test_tensors_on_two_cards_run_on_the_current_one(card, monkeypatch, current):
-    monkeypatch.setattr(_services, "default_device", lambda: current)
+    monkeypatch.setattr(services, "default_device", lambda: current)
     tensors = [OnCard(torch.zeros(4), index) for index in (0, 1)]
     with pytest.raises(ValueError, match=f"which cuda:{current} cannot reach.*peer access"):
         copy[(1,)](*tensors)
@@ -100,8 +100,8 @@ def test_tensors_on_two_cards_run_on_the_current_one(card, monkeypatch, current)
 def pinned(card, monkeypatch):
     """Two pinned rows, in a program that is using card 1. They are NumPy's, to take its stream."""
     monkeypatch.setattr(torch.cuda, "_initialized", True)
-    monkeypatch.setattr(_services, "default_device", lambda: 1)
-    monkeypatch.setattr(_services, "current_stream", lambda device: STREAM)
+    monkeypatch.setattr(services, "default_device", lambda: 1)
+    monkeypatch.setattr(services, "current_stream", lambda device: STREAM)
     memory = torch.arange(8.0).view(2, 4)
     card.controls.pinned_begin = memory.data_ptr()
     card.controls.pinned_end = memory.data_ptr() + memory.nbytes

@@ -8,7 +8,7 @@ import torch
 
 import despina
 import despina.language as tl
-from despina.runtime import _services
+from despina._launch import services
 from despina.runtime.errors import DriverError
 from despina.tools.tensor_descriptor import TensorDescriptor
 from mock_driver import OnCard
@@ -46,7 +46,7 @@ def test_the_driver_gets_the_grid_the_stream_and_each_parameter(card, monkeypatc
     def kernel(pointer, one, narrow, wide, real, flag, nothing, half: tl.float16, N: tl.constexpr):
         pass
 
-    monkeypatch.setattr(_services, "current_stream", lambda device: 0x1230 + device)
+    monkeypatch.setattr(services, "current_stream", lambda device: 0x1230 + device)
     tensor = OnCard(torch.zeros(4), 1)
     card.layout = "QiqfBe"
     compiled = kernel[3, 4, 5](tensor, 1, -3, 2**40, 0.5, True, None, 1.5, N=8, num_warps=2)
@@ -186,7 +186,7 @@ def test_a_card_that_is_too_old_is_refused(card, monkeypatch, capability, arch, 
 
 @pytest.mark.parametrize("is_captured", [False, True])
 def test_dropped_kernels_are_unloaded_unless_a_graph_holds_them(card, monkeypatch, is_captured):
-    monkeypatch.setattr(_services, "current_stream", lambda device: 8)
+    monkeypatch.setattr(services, "current_stream", lambda device: 8)
     card.controls.capturing_stream = 8 if is_captured else None
     for _ in range(70):
         despina.jit(copy.fn)[(1,)](*pair())

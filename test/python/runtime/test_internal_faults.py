@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from despina import _C
-from despina.compiler import _native, _options
-from despina.compiler._lowering import TileProgram
-from despina.runtime._tensors import HOST
+from despina._compile.lowering import TileProgram
+from despina._compile.native import start_native
+from despina._compile.options import parse_options
+from despina._device.tensors import HOST
 from despina.runtime.errors import CompilerBug
 
 pytestmark = pytest.mark.backends("reference", "native", "sim:sm_90")
@@ -30,9 +31,9 @@ FAULTS = {
 
 def start(body):
     text = f"func.func @faulty(%p: !tile.ptr<f32>) {{\n{body}\nreturn\n}}"
-    options = _options.parse({"num_warps": 2}, "faulty", None)
+    options = parse_options({"num_warps": 2}, "faulty", None)
     program = TileProgram(text, ([0], [0], False, False), _C.Reads())
-    return _native.start("faulty", _C.target_for(HOST), options, program)
+    return start_native("faulty", _C.target_for(HOST), options, program)
 
 
 @pytest.fixture

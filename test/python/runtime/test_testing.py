@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from despina import testing
-from despina.runtime._tuning import timer
+from despina._device import timer
 
 
 @pytest.fixture

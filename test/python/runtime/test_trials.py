@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import despina
 import despina.language as tl
-from despina.runtime._tuning import copies
+from despina._launch.tuning import copies
 from despina.tools.tensor_descriptor import TensorDescriptor
 
 

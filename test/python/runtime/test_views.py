@@ -9,7 +9,7 @@ import torch
 
 import despina
 import despina.language as tl
-from despina.runtime._tensors import storage_range
+from despina._device.tensors import storage_range
 from despina.tools.tensor_descriptor import TensorDescriptor
 from exporting import Launcher, Refused
 

@@ -13,10 +13,10 @@ from typing import Any
 
 import despina
 from despina import _C
-from despina._commands import lacks_torch
-from despina._inspect import watching
-from despina._inspect.watching import counted, parse
-from despina.runtime._tensors import HOST
+from despina._commands import lacks_torch, watching
+from despina._commands.watching import parse
+from despina._device.tensors import HOST
+from despina._inspect.words import counted
 
 __all__ = ["add_arguments", "parse", "run"]
 
@@ -49,8 +49,8 @@ def run(options: argparse.Namespace) -> int:
         print(f"despina compare: {problem}", file=sys.stderr)
         return _CANNOT_START
 
-    from despina._inspect.compare import interpreter, table
-    from despina._inspect.compare.launches import Watcher
+    from despina._commands.compare import interpreter, table
+    from despina._commands.compare.launches import Watcher
 
     selection = watching.Selection(options.kernel, options.limit)
     watcher = Watcher(selection)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import torch
 
-from despina._inspect.compare.copies import Region
-from despina.runtime._tensors import span
+from despina._commands.compare.copies import Region
+from despina._device.tensors import span
 
 #: Elements are widened to float64 this many at a time.
 _CHUNK = 1 << 22

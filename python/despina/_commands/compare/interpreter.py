@@ -7,11 +7,11 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from despina._inspect import absent_card
-from despina._inspect.compare.trial import Launch
-from despina._inspect.compare.twins import Twins
-from despina._inspect.understudy import Understudy
-from despina._inspect.watching import replaced, wrapped
+from despina._commands import absent_card
+from despina._commands.compare.trial import Launch
+from despina._commands.compare.twins import Twins
+from despina._commands.understudy import Understudy
+from despina._commands.watching import replaced, wrapped
 
 #: What the program is told of the card. It then asks for no feature of one chip.
 _ARCH = 80

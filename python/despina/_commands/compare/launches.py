@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 
-from despina._inspect.compare.copies import tensors_by_name
-from despina._inspect.compare.trial import Launch, Outcome, Trial, is_interpreted
-from despina._inspect.compare.twins import Twins
-from despina._inspect.watching import Selection, replaced, wrapped
+from despina._commands.compare.copies import tensors_by_name
+from despina._commands.compare.trial import Launch, Outcome, Trial, is_interpreted
+from despina._commands.compare.twins import Twins
+from despina._commands.watching import Selection, replaced, wrapped
 
 _LAYERS = {
     "jit": ["JITFunction"],

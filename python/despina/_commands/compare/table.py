@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from despina._inspect.compare.trial import Outcome
-from despina._inspect.watching import counted, printable
+from despina._commands.compare.trial import Outcome
+from despina._inspect.words import counted, printable
 
 _FORMAT = 1
 _WIDTH = 96

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from despina._inspect.compare.copies import Copies, Region
-from despina._inspect.compare.differences import Difference, differences, tolerance_of
-from despina._inspect.compare.twins import NoTwin, Twins
-from despina.compiler._kernel import CompiledKernel
-from despina.runtime._tuning.timer import Run, Timer
+from despina._commands.compare.copies import Copies, Region
+from despina._commands.compare.differences import Difference, differences, tolerance_of
+from despina._commands.compare.twins import NoTwin, Twins
+from despina._compile.kernel import CompiledKernel
+from despina._device.timer import Run, Timer
 
 #: Each round times Triton, Despina, Despina and Triton, so that a drifting clock favours neither.
 _MOST_ROUNDS = 25

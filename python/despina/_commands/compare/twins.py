@@ -18,7 +18,8 @@ from typing import Any
 
 import despina
 from despina import language
-from despina.runtime.autotuner import Autotuner, Heuristics
+from despina._launch.autotuner import Autotuner
+from despina._launch.heuristics import Heuristics
 
 #: Where a function of Triton's library may be, if not in the module of the same name.
 _LIBRARY = ("language.extra.cuda", "language", "language.math", "language.core", "")

@@ -13,15 +13,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import despina
-from despina._inspect import watching
+from despina._commands import watching
+from despina._commands.explain.launches import Usage, Watcher
+from despina._device.driver import CudaDriver, driver
 from despina._inspect.chips import parse_arch
 from despina._inspect.explain.account import Account, account_of, parameter_names
-from despina._inspect.explain.launches import Usage, Watcher
 from despina._inspect.explain.page import SIGNATURE, page
 from despina._inspect.explain.resources import Fact
 from despina._inspect.explain.text import LEGEND, text
-from despina._inspect.watching import counted
-from despina.runtime.driver import CudaDriver, driver
+from despina._inspect.words import counted
 
 _DEFAULT_PAGE = "explain.html"
 _GRIDS_SHOWN = 3
@@ -100,7 +100,7 @@ def run(options: argparse.Namespace) -> int:
 
 @contextlib.contextmanager
 def standing_in(watcher: Watcher, arch: int, limit: int) -> Iterator[None]:
-    from despina._inspect import absent_card
+    from despina._commands import absent_card
 
     timed = Counter[object]()
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from despina import _C
+from despina._commands.understudy import Understudy
+from despina._commands.watching import Selection, replaced, wrapped
+from despina._compile.kernel import CompiledKernel
 from despina._inspect.explain.account import compiled_for
-from despina._inspect.understudy import Understudy
-from despina._inspect.watching import Selection, replaced, wrapped
-from despina.compiler._kernel import CompiledKernel
-from despina.runtime._tuning import session
-from despina.runtime.autotuner import Autotuner, _innermost
-from despina.runtime.jit import JITFunction
+from despina._launch.autotuner import Autotuner
+from despina._launch.function import JITFunction, innermost
+from despina._launch.tuning import session
 
 Grid = tuple[int, ...]
 
@@ -109,7 +109,7 @@ class Watcher:
             kernel.name, definition, kernel.hash
         ):
             tuner = getattr(self._thread, "tuner", None)
-            configs = len(tuner.configs) if tuner and _innermost(tuner) is fn else 0
+            configs = len(tuner.configs) if tuner and innermost(tuner) is fn else 0
             self.usages[kernel] = Usage(self._for_arch(kernel), configs=configs)
         if usage := self.usages.get(kernel):
             usage.grids[tuple(map(int, grid))] += 1

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import despina
 from despina import _alias
-from despina._inspect.libraries import lookup
-from despina._inspect.libraries.uses import Use, uses_in
-from despina._inspect.watching import counted, printable
-from despina._unavailable import Unavailable
+from despina._base.unavailable import Unavailable
+from despina._commands.libraries import lookup
+from despina._commands.libraries.uses import Use, uses_in
+from despina._inspect.words import counted, printable
 
 _GLUON = "triton.experimental.gluon"
 

@@ -9,14 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from despina import _C
+from despina._compile.kernel import CompiledKernel, start_compiling
 from despina._inspect.explain import ptx
 from despina._inspect.explain.notes import Note, notes_by_place
 from despina._inspect.explain.report import Place, Report
 from despina._inspect.explain.resources import Fact, card_resources, guards, host_resources
 from despina._inspect.explain.sources import Excerpt, excerpts
-from despina._inspect.watching import counted
-from despina.compiler._kernel import CompiledKernel
-from despina.compiler.compiler import _start_compiling
+from despina._inspect.words import counted
 
 _LOCATION = r'(?m)^(#loc\d*) = loc\((?:"(.*)":(\d+):\d+|callsite\((#loc\d*) at)'
 
@@ -50,7 +49,7 @@ def target_for_arch(arch: int) -> _C.Target:
 def compiled_for(kernel: CompiledKernel, arch: int) -> CompiledKernel:
     """The same specialisation for another chip."""
     options = kernel._options._replace(arch=0)
-    other = _start_compiling(kernel.src, target_for_arch(arch), options, None)
+    other = start_compiling(kernel.src, target_for_arch(arch), options, None)
     other._finish()
     return other
 

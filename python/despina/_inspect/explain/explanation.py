@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from despina._compile.kernel import CompiledKernel
 from despina._inspect.chips import parse_arch
 from despina._inspect.explain.account import Account, account_of, compiled_for
 from despina._inspect.explain.page import page
 from despina._inspect.explain.resources import Fact
 from despina._inspect.explain.text import text
-from despina.compiler._kernel import CompiledKernel
 
 
 class Explanation(str):

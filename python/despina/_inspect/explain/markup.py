@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Iterable
 
-from despina._inspect.watching import printable
+from despina._inspect.words import printable
 
 
 class Markup(str):

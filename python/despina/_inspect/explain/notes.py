@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from despina._compile.kernel import Remark
 from despina._inspect.explain.remedies import ALIGN, remedy_for
 from despina._inspect.explain.report import Op, Place, Report, Tile, byte_size
-from despina._inspect.watching import counted
-from despina.compiler._kernel import Remark
+from despina._inspect.words import counted
 
 _WIDEST_BYTES = 16
 #: The fast paths whose success the note on an op already tells, with more detail.

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib import resources
 
-import despina
+from despina._base.version import __version__
 from despina._inspect.explain import layout_pictures, pipeline_pictures, ptx
 from despina._inspect.explain.account import Account, Listing
 from despina._inspect.explain.markup import Markup, tag
@@ -19,7 +19,7 @@ from despina._inspect.explain.report import Layout, Op, Place, Report, Tile
 from despina._inspect.explain.resources import Fact
 from despina._inspect.explain.sources import Excerpt
 from despina._inspect.explain.text import instruction_list, short_place
-from despina._inspect.watching import counted
+from despina._inspect.words import counted
 
 _PYTHON_TOKEN = re.compile(
     r"""(?P<comment>\#.*)|(?P<string>\"\"\"[\s\S]*?\"\"\"|"[^"\n]*"|'[^'\n]*')"""
@@ -58,7 +58,7 @@ def page(accounts: Sequence[Account]) -> str:
         tag("title", f"{', '.join(names)}: Despina explain"),
         tag("style", style),
     )
-    brand = tag("span", "Despina ", tag("small", despina.__version__), class_="brand")
+    brand = tag("span", "Despina ", tag("small", __version__), class_="brand")
     kernels = (_KernelPage(account).section(number) for number, account in enumerate(accounts))
     body = tag("body", tag("nav", brand, _tabs(accounts)), kernels, tag("script", script))
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from despina._inspect.explain.markup import Markup, tag
 from despina._inspect.explain.notes import is_in_inner_loop
 from despina._inspect.explain.report import Op, Place, Report, byte_size
-from despina._inspect.watching import counted
+from despina._inspect.words import counted
 
 _COLOURS = 8
 _WIDTH, _LABELS, _ROW, _GAP = 1040, 330, 28, 5

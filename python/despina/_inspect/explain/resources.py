@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from despina import _C
+from despina._base.errors import PTXASError
+from despina._compile.kernel import CompiledKernel
 from despina._inspect.chips import WARP_SIZE, programs_allowed
 from despina._inspect.explain.report import Report, byte_size
-from despina._inspect.watching import counted
-from despina.compiler._kernel import CompiledKernel
-from despina.runtime.errors import PTXASError
+from despina._inspect.words import counted
 
 
 class Fact(NamedTuple):

@@ -7,8 +7,8 @@ import linecache
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from despina._base.source import SourceFunction
 from despina._inspect.explain.report import Place
-from despina._source import SourceFunction
 
 
 class Excerpt(NamedTuple):

@@ -12,7 +12,7 @@ from despina._inspect.explain.account import Account
 from despina._inspect.explain.notes import Note
 from despina._inspect.explain.report import Place
 from despina._inspect.explain.resources import Fact
-from despina._inspect.watching import printable
+from despina._inspect.words import printable
 
 _WIDTH = 100
 _GUTTER = 6

@@ -14,10 +14,10 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from despina import _C
-from despina._source import SourceFunction
-from despina.compiler._mentions import mentions
+from despina._base.source import SourceFunction
+from despina._compile.mentions import mentions
+from despina._device.tensors import HOST
 from despina.language import constexpr, dtype
-from despina.runtime._tensors import HOST
 
 _FORMAT = 2
 _KEY_BYTES = 20

@@ -13,18 +13,21 @@ import importlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from despina._arrays import as_tensor
-from despina.runtime import _tensors
-from despina.runtime._tensors import HOST, Range, TensorWrapper
-from despina.runtime._tuning.regions import (
-    FileRegion,
-    Region,
-    Unsafe,
-    card_of,
-    host_room,
-    is_pinned,
+from despina._base.arrays import as_tensor
+from despina._device.descriptor import TensorDescriptor
+from despina._device.tensors import (
+    HOST,
+    Range,
+    TensorWrapper,
+    element_bytes,
+    has_memory,
+    is_tensor,
+    launch_stream,
+    span,
+    storage_range,
+    tensors_in,
 )
-from despina.tools.tensor_descriptor import TensorDescriptor
+from despina._launch.tuning.regions import FileRegion, Region, Unsafe, card_of, host_room, is_pinned
 
 _NOTHING = (0, 0)
 #: No storage is this large, unless its extent is not known.
@@ -50,7 +53,7 @@ class Use(NamedTuple):
     @classmethod
     def of_elements(cls, tensor: Any) -> Use:
         """By a hook, which may read and write the tensor's own elements."""
-        return cls(tensor, _tensors.span(tensor), _tensors.span(tensor))
+        return cls(tensor, span(tensor), span(tensor))
 
 
 def uses_by(kernel: Any, grid: Sequence[int], args: Sequence[Any]) -> list[Use]:
@@ -63,11 +66,11 @@ def uses_by(kernel: Any, grid: Sequence[int], args: Sequence[Any]) -> list[Use]:
         raise Unsafe("it writes to an address that it is given as an integer")
     uses = []
     for place, reach in enumerate(reaches):
-        (tensor,) = _tensors.tensors_in([reach.tensor])
+        (tensor,) = tensors_in([reach.tensor])
         is_written = reach.parameter in written
         if is_written and _is_far(reach):
             # So is the bound on any index that is loaded, but that does not come from the call.
-            most = _size(reach.storage) // _tensors.element_bytes(reach.tensor.dtype)
+            most = _size(reach.storage) // element_bytes(reach.tensor.dtype)
             modest = [16 if type(value) is int and abs(value) > most else value for value in args]
             again = kernel._reach(grid, modest)[place]
             if again.bound and not _is_far(again):
@@ -88,20 +91,20 @@ def with_tensors(value: Any, replace: Callable[[Any], Any]) -> Any:
     """`value` with each tensor replaced, through tuples, dictionaries, descriptors and wrappers."""
     if isinstance(value, dict):
         return {name: with_tensors(item, replace) for name, item in value.items()}
-    if isinstance(value, tuple | list) and any(True for _ in _tensors.tensors_in(value)):
+    if isinstance(value, tuple | list) and any(True for _ in tensors_in(value)):
         items = [with_tensors(item, replace) for item in value]
         return getattr(value, "_make", list if isinstance(value, list) else tuple)(items)
     if isinstance(value, TensorDescriptor | TensorWrapper):
         holder = copy.copy(value)
         holder.base = as_tensor(with_tensors(value.base, replace))
         return holder
-    is_tensor = not isinstance(value, type) and _tensors.is_tensor(as_tensor(value))
-    return replace(value) if is_tensor else value
+    is_replaced = not isinstance(value, type) and is_tensor(as_tensor(value))
+    return replace(value) if is_replaced else value
 
 
 def await_pending_copies(values: Iterable[Any], device: int) -> None:
     """The host must not touch pinned memory before the stream's earlier work is done with it."""
-    if any(map(is_pinned, _tensors.tensors_in(values))):
+    if any(map(is_pinned, tensors_in(values))):
         _synchronize(device)
 
 
@@ -111,7 +114,7 @@ def on_launch_stream(values: Iterable[Any], device: int) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if device != HOST:
             cuda: Any = importlib.import_module("torch").cuda
-            stream = _tensors.launch_stream(values, device)
+            stream = launch_stream(values, device)
             if stream != cuda.current_stream(device).cuda_stream:
                 stack.enter_context(cuda.stream(cuda.ExternalStream(stream, device)))
         yield
@@ -122,7 +125,7 @@ class Copies:
 
     def __init__(self, uses: Iterable[Use], device: int) -> None:
         self._device = device
-        private = _needing_copies([use for use in uses if _tensors.has_memory(use.tensor)])
+        private = _needing_copies([use for use in uses if has_memory(use.tensor)])
         #: Whether a kernel that reads past a view would find zeros there.
         self.is_partial = False
         self._regions: dict[int, Region] = {}
@@ -150,7 +153,7 @@ class Copies:
 
     def of_tensor(self, original: Any) -> Any:
         tensor = as_tensor(original)
-        region = self._regions.get(tensor.data_ptr()) if _tensors.has_memory(tensor) else None
+        region = self._regions.get(tensor.data_ptr()) if has_memory(tensor) else None
         return region.view_like(tensor) if region else original
 
     def refresh(self) -> None:
@@ -162,7 +165,7 @@ class Copies:
     def _populate(self, region: Region, members: list[Use]) -> None:
         self._regions |= {use.tensor.data_ptr(): region for use in members}
         written = _merged(use.written for use in members)
-        by_storage = {_tensors.storage_range(use.tensor): use.tensor for use in members}
+        by_storage = {storage_range(use.tensor): use.tensor for use in members}
         for storage, tensor in by_storage.items():
             for read in _merged(_common(use.read, storage) for use in members):
                 region.fill(read, tensor)
@@ -187,11 +190,11 @@ def _needing_copies(uses: list[Use]) -> list[Use]:
 
 def _extent(use: Use) -> Range:
     """What a copy must hold, so that no access through it lands anywhere else."""
-    storage, span = _tensors.storage_range(use.tensor), _tensors.span(use.tensor)
-    if max(_size(storage), _size(span)) > _BOUNDLESS:
+    storage, elements = storage_range(use.tensor), span(use.tensor)
+    if max(_size(storage), _size(elements)) > _BOUNDLESS:
         raise Unsafe(f"a {type(use.tensor).__name__} cannot be copied")
     first = use.tensor.data_ptr()
-    return _hull((first, first + 1), span, use.read, use.written, use.bound or storage)
+    return _hull((first, first + 1), elements, use.read, use.written, use.bound or storage)
 
 
 def _reads_few_of_many(use: Use) -> bool:
@@ -203,13 +206,13 @@ def _reads_few_of_many(use: Use) -> bool:
 def _is_in_large_storage(use: Use) -> bool:
     if use.bound is not None or card_of(use.tensor) is not None:
         return False
-    limit = max(_SMALL_BYTES, _SMALL_VIEWS * _size(_tensors.span(use.tensor)))
+    limit = max(_SMALL_BYTES, _SMALL_VIEWS * _size(span(use.tensor)))
     return _size(_hull(use.read, use.written)) > limit
 
 
 def _within_view(use: Use) -> Use:
-    span = _tensors.span(use.tensor)
-    return use._replace(read=_common(use.read, span), written=_common(use.written, span))
+    elements = span(use.tensor)
+    return use._replace(read=_common(use.read, elements), written=_common(use.written, elements))
 
 
 def _require_room(uses: list[Use]) -> None:

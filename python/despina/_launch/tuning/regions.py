@@ -11,9 +11,8 @@ import sys
 from types import SimpleNamespace
 from typing import Any
 
-from despina._arrays import ArrayTensor
-from despina.runtime import _tensors
-from despina.runtime._tensors import Range
+from despina._base.arrays import ArrayTensor
+from despina._device.tensors import Range, dtype_text, type_spelling
 
 #: A copy keeps its address modulo this, and so every alignment that code or a cache can tell.
 _PAGE = 4096
@@ -105,7 +104,7 @@ class Region:
         else:
             storage = self._memory.untyped_storage()
         if not isinstance(dtype, torch.dtype):
-            name = _tensors.dtype_text(_tensors.type_spelling(dtype) or "")
+            name = dtype_text(type_spelling(dtype) or "")
             dtype = getattr(torch, name.removeprefix("torch."))
         view = torch.empty(0, dtype=dtype, device=storage.device)
         # PyTorch has no negative strides, and a kernel sees only the address.

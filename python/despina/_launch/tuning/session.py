@@ -14,18 +14,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from despina import _C, knobs
-from despina.compiler._kernel import CompiledKernel, compiling_in_background, show_warnings
-from despina.compiler.errors import CompileTimeAssertionFailure
-from despina.runtime import _tensors
-from despina.runtime._messages import at_caller
-from despina.runtime._tuning import choices
-from despina.runtime._tuning.copies import Copies, await_pending_copies
-from despina.runtime._tuning.regions import Unsafe
-from despina.runtime._tuning.search import find_fastest
-from despina.runtime._tuning.timer import Run, Timer
-from despina.runtime._tuning.trials import Candidate, Trials
-from despina.runtime.autotuner import _STOCK_BENCH, Autotuner, Config, _innermost
-from despina.runtime.errors import OutOfResources, PTXASError
+from despina._base.errors import CompileTimeAssertionFailure, OutOfResources, PTXASError
+from despina._base.messages import at_caller
+from despina._compile.kernel import CompiledKernel, compiling_in_background, show_warnings
+from despina._device.tensors import HOST, launch_stream, require_memory, span, tensors_in
+from despina._device.timer import Run, Timer
+from despina._launch.config import Config
+from despina._launch.function import innermost
+from despina._launch.tuning import choices
+from despina._launch.tuning.copies import Copies, await_pending_copies
+from despina._launch.tuning.regions import Unsafe
+from despina._launch.tuning.search import find_fastest
+from despina._launch.tuning.trials import Candidate, Trials
+from despina._launch.tuning.tunable import Tunable
 
 #: A config that raises one of these is skipped. Any other error is the user's to see.
 _UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
@@ -46,7 +47,7 @@ os.register_at_fork(after_in_child=_searching._at_fork_reinit)  # type: ignore[a
 
 
 def tune(
-    tuner: Autotuner,
+    tuner: Tunable,
     key: tuple[Any, ...],
     device: int,
     grid: Any,
@@ -60,8 +61,8 @@ def tune(
             return tuner.cache[key]
         session = _Session(tuner, grid, args, kwargs, device)
         for name, value in session.named.items():
-            for tensor in () if warmup else _tensors.tensors_in([value]):
-                _tensors.require_memory(tensor, name, session.name)
+            for tensor in () if warmup else tensors_in([value]):
+                require_memory(tensor, name, session.name)
         if len(session.configs) > 1 and (warmup or _is_capturing(session.named, device)):
             return session.recall(key) or session.stand_in(None if warmup else _CAPTURING)
         config = tuner.cache[key] = session.choose(key)
@@ -74,7 +75,7 @@ def tune(
 
 
 def compile_all(
-    tuner: Autotuner, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    tuner: Tunable, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> list[Any]:
     with _searching:
         session = _Session(tuner, grid, args, kwargs, _device_of(tuner, args, kwargs))
@@ -84,13 +85,13 @@ def compile_all(
 
 
 def compile_one(
-    tuner: Autotuner, config: Config, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    tuner: Tunable, config: Config, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     return Trials(tuner, grid, args, kwargs, _device_of(tuner, args, kwargs)).compile(config).kernel
 
 
 def time_one(
-    tuner: Autotuner,
+    tuner: Tunable,
     config: Config,
     grid: Any,
     warmup: bool,
@@ -111,8 +112,8 @@ def time_one(
             return list(_UNTIMED)
 
 
-def _device_of(tuner: Autotuner, args: Sequence[Any], kwargs: dict[str, Any]) -> int:
-    return _innermost(tuner)._binder.tuning_key([], tuple(args), kwargs)[1]
+def _device_of(tuner: Tunable, args: Sequence[Any], kwargs: dict[str, Any]) -> int:
+    return innermost(tuner)._binder.tuning_key([], tuple(args), kwargs)[1]
 
 
 def _as_timing(taken: Any) -> list[float]:
@@ -121,9 +122,9 @@ def _as_timing(taken: Any) -> list[float]:
 
 
 def _is_capturing(named: dict[str, Any], device: int) -> bool:
-    if device == _tensors.HOST:
+    if device == HOST:
         return False
-    return _C.is_capturing(device, _tensors.launch_stream(named.values(), device))
+    return _C.is_capturing(device, launch_stream(named.values(), device))
 
 
 def _differ_only_on_gpu(first: Config, second: Config) -> bool:
@@ -140,7 +141,7 @@ def _differ_only_on_gpu(first: Config, second: Config) -> bool:
 class _Session:
     def __init__(
         self,
-        tuner: Autotuner,
+        tuner: Tunable,
         grid: Any,
         args: Sequence[Any],
         kwargs: dict[str, Any],
@@ -174,7 +175,7 @@ class _Session:
     def choose(self, key: tuple[Any, ...]) -> Config:
         if len(self.configs) == 1:
             return self.configs[0]
-        if self.device == _tensors.HOST and self.tuner._do_bench is None and self.has_stock_bench:
+        if self.device == HOST and self.tuner._do_bench is None and self.has_stock_bench:
             self.ignores_gpu_options = True
             are_alike = all(_differ_only_on_gpu(self.configs[0], each) for each in self.configs)
             if are_alike or self.has_no_clock():
@@ -195,11 +196,11 @@ class _Session:
 
     @property
     def has_stock_bench(self) -> bool:
-        return getattr(self.tuner._bench, "__func__", None) is _STOCK_BENCH
+        return self.tuner._has_stock_bench()
 
     def has_no_clock(self) -> bool:
         """The evaluator's and the simulator's times say nothing about any real machine."""
-        is_on_host = self.device == _tensors.HOST
+        is_on_host = self.device == HOST
         return is_on_host and self.tuner._do_bench is None and not self.runs_natively()
 
     def stand_in(self, excuse: str | None) -> Config:
@@ -233,7 +234,7 @@ class _Session:
 
     def runs_natively(self) -> bool:
         """Even on the native back end, a kernel with inline PTX does not."""
-        if not _C.target_for(_tensors.HOST).processor:
+        if not _C.target_for(HOST).processor:
             return False
         with compiling_in_background(), contextlib.suppress(*_UNFIT):
             kernel = self.trials.compile(self.configs[0]).kernel
@@ -333,9 +334,9 @@ class _Session:
 
     def disk_key(self, key: tuple[Any, ...]) -> str:
         """Goes beyond the user's key: a choice that is kept for good must be for like work."""
-        function = _innermost(self.tuner)
+        function = innermost(self.tuner)
         constants = [self.named.get(p.name) for p in function.params if p.is_constexpr]
-        spans = map(_tensors.span, _tensors.tensors_in(self.named.values()))
+        spans = map(span, tensors_in(self.named.values()))
         magnitudes = [(end - begin).bit_length() for begin, end in spans]
         source = list(choices.source_of(function, set()))
         return choices.key_for((source, key, constants, magnitudes, self.configs), self.device)
@@ -372,7 +373,7 @@ class _Session:
             timings = self.tuner.configs_timings = dict(ranking)
         if listener := knobs.autotuning.listener:
             listener(
-                fn=_innermost(self.tuner),
+                fn=innermost(self.tuner),
                 key=key,
                 best_config=choice,
                 configs_timings=timings,

@@ -10,17 +10,19 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from despina._arrays import as_tensor
-from despina.compiler._kernel import CompiledKernel
-from despina.runtime import _tensors
-from despina.runtime._messages import at_caller
-from despina.runtime._tuning.copies import Copies, Use, on_launch_stream, uses_by, with_tensors
-from despina.runtime._tuning.regions import Unsafe
-from despina.runtime._tuning.timer import Run
-from despina.runtime.autotuner import Autotuner, Config, Heuristics, _do_nothing, _innermost
-from despina.runtime.errors import ExecutionError
-from despina.runtime.jit import JITFunction
-from despina.tools.tensor_descriptor import TensorDescriptor
+from despina._base.arrays import as_tensor
+from despina._base.errors import ExecutionError
+from despina._base.messages import at_caller
+from despina._compile.kernel import CompiledKernel
+from despina._device.descriptor import TensorDescriptor
+from despina._device.tensors import MockTensor, span, storage_range, tensors_in
+from despina._device.timer import Run
+from despina._launch.config import Config
+from despina._launch.function import JITFunction, innermost
+from despina._launch.heuristics import Heuristics
+from despina._launch.tuning.copies import Copies, Use, on_launch_stream, uses_by, with_tensors
+from despina._launch.tuning.regions import Unsafe
+from despina._launch.tuning.tunable import Tunable, do_nothing
 
 
 class Candidate(NamedTuple):
@@ -35,7 +37,7 @@ class Candidate(NamedTuple):
 
 class Trials:
     def __init__(
-        self, tuner: Autotuner, grid: Any, args: Sequence[Any], kwargs: dict[str, Any], device: int
+        self, tuner: Tunable, grid: Any, args: Sequence[Any], kwargs: dict[str, Any], device: int
     ) -> None:
         self._tuner = tuner
         self._grid = grid
@@ -49,7 +51,7 @@ class Trials:
             self._heuristics.append(self._layer)
             self._layer = self._layer.fn
         is_plain = isinstance(self._layer, JITFunction)
-        self._layer_may_write = not is_plain or bool(_innermost(tuner).pre_run_hooks)
+        self._layer_may_write = not is_plain or bool(innermost(tuner).pre_run_hooks)
         #: The errors that the post-hook has been given.
         self._told: list[Exception] = []
 
@@ -116,7 +118,7 @@ class Trials:
 
     def _to_zero(self, named: dict[str, Any]) -> Iterator[Any]:
         self._require_parameters(self._tuner.reset_to_zero, "reset_to_zero")
-        return _tensors.tensors_in(map(named.get, self._tuner.reset_to_zero))
+        return tensors_in(map(named.get, self._tuner.reset_to_zero))
 
     def _require_parameters(self, names: Sequence[str], option: str) -> None:
         for name in names:
@@ -129,14 +131,14 @@ class Trials:
         return {**dict(zip(self._tuner.arg_names, args, strict=False)), **keywords}
 
     def _uses(self, candidate: Candidate, has_hooks: bool) -> Iterator[Use]:
-        tuner, function = self._tuner, _innermost(self._tuner)
+        tuner, function = self._tuner, innermost(self._tuner)
         named = self._named(candidate.args, candidate.keywords)
-        tensors = list(_tensors.tensors_in(named.values()))
-        has_hooks = has_hooks or tuner.pre_hook is not _do_nothing or self._layer_may_write
-        if has_hooks or tuner.post_hook is not _do_nothing or candidate.config.pre_hook:
+        tensors = list(tensors_in(named.values()))
+        has_hooks = has_hooks or tuner.pre_hook is not do_nothing or self._layer_may_write
+        if has_hooks or tuner.post_hook is not do_nothing or candidate.config.pre_hook:
             yield from map(Use.of_elements, tensors)
         for tensor in self._to_zero(named):
-            yield Use(tensor, written=_tensors.span(tensor))
+            yield Use(tensor, written=span(tensor))
         if not isinstance(candidate.kernel, CompiledKernel):
             raise Unsafe(f"its {type(self._layer).__name__} does not say what it runs")
         if not isinstance(self._layer, JITFunction):
@@ -145,7 +147,7 @@ class Trials:
         values = {each.name: named.get(each.name, each.default) for each in function.params}
         grid = self._grid(dict(values)) if callable(self._grid) else self._grid
         # A default is not among the keywords, so it would not be replaced by its copy.
-        if any(True for _ in _tensors.tensors_in(values[n] for n in values.keys() - named.keys())):
+        if any(True for _ in tensors_in(values[n] for n in values.keys() - named.keys())):
             raise Unsafe("a tensor is a parameter's default")
         yield from uses_by(candidate.kernel, grid, list(values.values()))
 
@@ -171,12 +173,12 @@ class Trials:
     def _expendable(self, tensor: Any) -> Any:
         """What the user's code is given for `tensor` while a kernel is only compiled."""
         if self._scratch is None:
-            return _tensors.MockTensor(tensor.dtype, getattr(tensor, "shape", None))
+            return MockTensor(tensor.dtype, getattr(tensor, "shape", None))
         return self._scratch.of_tensor(tensor)
 
     @cached_property
     def _scratch(self) -> Copies | None:
-        tensors = _tensors.tensors_in([*self._args, *self._kwargs.values()])
+        tensors = tensors_in([*self._args, *self._kwargs.values()])
         try:
             return Copies(map(Use.of_elements, tensors), self._device)
         except Unsafe:
@@ -194,5 +196,5 @@ def _uses_through_wrapper(
     if writes_unknown or any(named.get(owners[number]) is None for number in written):
         raise Unsafe("it writes memory that is not among the launch's arguments")
     for tensor in tensors:
-        storage = _tensors.storage_range(tensor)
+        storage = storage_range(tensor)
         yield Use(tensor, storage, storage, None)

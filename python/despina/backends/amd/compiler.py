@@ -1,6 +1,6 @@
 """What libraries import of AMD's compiler. Using any of it raises."""
 
-from despina._unavailable import NO_AMD, unavailable
+from despina._base.unavailable import NO_AMD, unavailable
 
 HIPBackend = unavailable("HIPBackend", NO_AMD)
 HIPOptions = unavailable("HIPOptions", NO_AMD)

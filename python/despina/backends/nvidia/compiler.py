@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from despina import knobs
-from despina.backends.compiler import BaseBackend, GPUTarget
-from despina.compiler import _options
+from despina._base.names import publish
+from despina._compile.backend import CUDABackend, CUDAOptions
+from despina._device.target import GPUTarget
 
 __all__ = [
     "CUDABackend",
@@ -22,34 +21,7 @@ __all__ = [
 ]
 
 
-def _default(option: str) -> Any:
-    return _options.with_accepted({})[option]
-
-
-#: A field for each option of a launch. Libraries read the fields to learn which there are.
-CUDAOptions: Any = dataclasses.make_dataclass(
-    "CUDAOptions",
-    [
-        (name, Any, dataclasses.field(default_factory=functools.partial(_default, name)))
-        for name in _options.NAMES
-    ],
-    namespace={"__module__": __name__},
-    frozen=True,
-)
-
-
-class CUDABackend(BaseBackend):
-    """What `make_backend` gives, for the CPU too, since every target takes the same options."""
-
-    binary_ext = "cubin"
-
-    @staticmethod
-    def supports_target(target: GPUTarget) -> bool:
-        return target.backend in ("cuda", "cpu")
-
-    def parse_options(self, options: Mapping[str, Any]) -> Any:
-        """A CUDAOptions of the keywords that a launch takes as options. It ignores the others."""
-        return CUDAOptions(**_options.with_accepted(options))
+publish(__name__, CUDABackend, CUDAOptions)
 
 
 def min_dot_size(target: GPUTarget) -> Callable[[Any, Any], tuple[int, int, int]]:

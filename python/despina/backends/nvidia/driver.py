@@ -6,8 +6,8 @@ import ctypes
 import os
 
 from despina import _C
-from despina.runtime.driver import CudaDriver
-from despina.runtime.errors import DriverError
+from despina._base.errors import DriverError
+from despina._device.driver import CudaDriver
 
 __all__ = ["CudaDriver", "libcuda_dirs"]
 

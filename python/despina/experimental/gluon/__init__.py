@@ -11,11 +11,12 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from despina import language as _language
-from despina._unavailable import NotOfferedError, Unavailable
+from despina._base.errors import NotOfferedError
+from despina._base.unavailable import Unavailable
+from despina._launch.function import JITFunction
 from despina.experimental._probes import AbsentWhenProbed
 from despina.language._aggregates import aggregate
 from despina.language._functions import builtin, constexpr_function, must_use_result
-from despina.runtime.jit import JITFunction
 
 __all__ = ["GluonJITFunction", "aggregate", "constexpr_function", "jit", "must_use_result"]
 

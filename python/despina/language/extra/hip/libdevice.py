@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from despina._unavailable import NO_AMD, unavailable
+from despina._base.unavailable import NO_AMD, unavailable
 from despina.language.extra import libdevice as _portable
 
 

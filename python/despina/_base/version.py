@@ -1,0 +1,3 @@
+"""Despina's own version. The build reads it from here."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""`despina explain`: runs a program, and explains the kernels that it launches."""

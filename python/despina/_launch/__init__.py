@@ -1,0 +1,1 @@
+"""The Python half of a launch: `@jit` functions, heuristics and the autotuner."""
