@@ -9,28 +9,15 @@ from pathlib import Path
 
 import despina
 
-#: A module may import those of its own line and of earlier lines. "" is `despina` itself.
+#: A module may import those of its own layer and of earlier ones. "" is `despina` itself.
 LAYERS = [
-    ["_C"],
-    ["_base"],
-    ["knobs"],
-    ["_device"],
-    ["language"],
-    ["_alias"],
-    ["_compile"],
-    ["_launch"],
-    ["_torch"],
-    ["_export"],
-    ["_inspect"],
+    *("_C", "_base", "knobs", "_device", "language", "_alias", "_compile", "_launch"),
+    *("_torch", "_export", "_inspect"),
     # Triton's names
-    ["_utils", "backends", "compiler", "errors", "experimental", "runtime", "tools"],
-    ["_perf_report", "testing"],
-    ["_wiring"],
-    [""],
-    ["_commands", "_demo"],
-    ["__main__"],
+    *("errors", "_utils", "backends", "runtime", "compiler", "tools", "experimental"),
+    *("_perf_report", "testing"),
+    *("_wiring", "", "_demo", "_commands", "__main__"),
 ]
-RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 
 ROOT = Path(despina.__file__).parent
 FILES = {
@@ -66,7 +53,7 @@ def graph():
 
 
 def rank(module):
-    return RANKS[f"{module}.".split(".")[1]]
+    return LAYERS.index(f"{module}.".split(".")[1])
 
 
 def test_each_layer_imports_only_earlier_ones():

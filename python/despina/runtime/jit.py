@@ -8,7 +8,9 @@ from typing import Any, overload
 from despina import _C, knobs, language
 from despina._base.names import publish
 from despina._base.source import get_def_col_number, get_def_line_number
+from despina._compile.kernel import CompiledKernel as CompiledKernel
 from despina._compile.parameters import KernelParam
+from despina._compile.source import ASTSource as ASTSource
 from despina._compile.specialization import serialize_specialization_data
 from despina._device.tensors import (
     MockTensor,
@@ -19,9 +21,6 @@ from despina._device.tensors import (
 from despina._launch.binding import compute_cache_key, native_specialize_impl
 from despina._launch.function import JITFunction, KernelInterface
 from despina._utils import find_paths_if, get_iterable_path
-from despina.compiler.compiler import ASTSource as ASTSource
-from despina.compiler.compiler import CompiledKernel as CompiledKernel
-from despina.compiler.compiler import compile as compile
 from despina.language._functions import ConstexprFunction, constexpr_function
 
 __all__ = [

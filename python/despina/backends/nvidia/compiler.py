@@ -7,6 +7,7 @@ from typing import Any
 
 from despina import knobs
 from despina._base.names import publish
+from despina._compile.backend import BaseBackend as BaseBackend
 from despina._compile.backend import CUDABackend, CUDAOptions
 from despina._device.target import GPUTarget
 
