@@ -63,7 +63,7 @@ struct InvalidIr : CompilerBug {
   std::string text;
 };
 
-/// Lowers `function`, a `despina._source.SourceFunction`. The caller holds the GIL.
+/// Lowers `function`, a `despina._base.source.SourceFunction`. The caller holds the GIL.
 ///
 /// `arguments` has one entry per Python parameter: a RuntimeArgument, a DescriptorArgument, a
 /// tuple or named tuple of such entries, or any other object, which is a compile-time value. The

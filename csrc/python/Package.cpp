@@ -6,7 +6,7 @@ py::object service(const char *name) {
   // Importing may release the interpreter lock, which a static's initialiser must not.
   static py::handle services;
   if (!services)
-    services = py::module_::import("despina.runtime._services").release();
+    services = py::module_::import("despina._launch.services").release();
   return services.attr(name);
 }
 

@@ -54,7 +54,7 @@ inline py::tuple tupleOf(std::span<PyObject *const> items) {
   return tuple;
 }
 
-/// A name from `despina.runtime._services`, which lists all that the extension calls back.
+/// A name from `despina._launch.services`, which lists all that the extension calls back.
 [[gnu::cold]] py::object service(const char *name);
 
 /// One of the classes among those names.

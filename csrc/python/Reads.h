@@ -1,6 +1,6 @@
 // Reads: what a compilation read of Python's objects, and whether all of it is still so.
 //
-// `despina.compiler._dependencies` decides what those are. Nearly all are items of dictionaries,
+// `despina._compile.dependencies` decides what those are. Nearly all are items of dictionaries,
 // which Python can watch from 3.12 on. While it reports no change to one, they cost a launch one
 // comparison however many they are.
 #pragma once

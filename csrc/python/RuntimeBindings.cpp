@@ -21,7 +21,7 @@ using namespace runtime;
 
 namespace {
 
-/// Raises what `despina.runtime._services.<maker>` makes of the arguments.
+/// Raises what `despina._launch.services.<maker>` makes of the arguments.
 template <typename... Arguments>
 void raiseMade(const char *maker, const Arguments &...arguments) {
   const py::object exception = service(maker)(arguments...);

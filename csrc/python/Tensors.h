@@ -1,7 +1,7 @@
 // Reads a tensor's address, type and device.
 //
 // A type that offers DLPack's C exchange API is read through that, with no Python call. Anything
-// else with `data_ptr()` and `dtype` is read by `despina.runtime._tensors`.
+// else with `data_ptr()` and `dtype` is read by `despina._device.tensors`.
 #pragma once
 
 #include "python/Package.h"

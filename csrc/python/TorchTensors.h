@@ -21,7 +21,7 @@ bool isLazilyNegated(PyObject *tensor);
 /// False for another library's tensor.
 bool hasBorrowedStorage(PyObject *tensor);
 
-/// Tells autograd of one launch's writes, by the rule in `despina.runtime._autograd`.
+/// Tells autograd of one launch's writes, by the rule in `despina._device.autograd`.
 class WriteNotices {
 public:
   /// `argument` may be any library's tensor.
