@@ -20,7 +20,7 @@ python := $(abspath $(VENV))/bin/python
 pytest_words := -m pytest -q -n $(JOBS) --dist worksteal $(PYTEST_ARGS)
 pytest := $(python) $(pytest_words)
 configure := cmake --fresh -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(python)
-cxx_files = $(shell find csrc test -name '*.cpp' -o -name '*.h')
+cxx_files = $(shell find csrc test -name '*.cpp' -o -name '*.h' -o -name '*.inc')
 
 export PYTHONPATH := $(CURDIR)/python
 # That folder exists only with conda-forge's LLVM, which includes the linters.

@@ -2,6 +2,7 @@
 
 #include "python/NativeKernel.h"
 #include "runtime/Errors.h"
+#include "support/LaunchRules.h"
 
 #include <pybind11/stl.h>
 
@@ -28,6 +29,7 @@ static bool passesGuards(const NativeKernel &native, const Signature &signature,
 }
 
 void bindInspection(py::module_ &module) {
+  module.def("launch_rules", rules::source);
   module.def("passes_guards", passesGuards);
   module.def("simulator_target",
              [](unsigned arch) { return Target{Backend::Simulator, arch, arch}; });

@@ -2,6 +2,7 @@
 
 #include "runtime/host/Mappings.h"
 #include "support/Contain.h"
+#include "support/LaunchRules.h"
 
 namespace despina::runtime {
 
@@ -51,16 +52,11 @@ std::unique_lock<std::mutex> Footprints::evaluateFor(const Launch &launch) {
 }
 
 Footprint Footprints::footprint(const Launch &launch, size_t parameter) const {
-  using Wide = __int128_t;
-  const Wide address = launch.parameters[parameter];
   const auto range = [&](std::optional<uint32_t> step) -> MemoryRange {
     if (!step)
       return {};
-    const auto [low, high] = steps[*step];
-    if (low == INT64_MIN || high == INT64_MAX)
-      return anyMemory;
-    return {uint64_t(std::clamp<Wide>(address + low, 0, anyMemory.end)),
-            uint64_t(std::clamp<Wide>(address + high + 1, 0, anyMemory.end))};
+    return std::bit_cast<MemoryRange>(
+        rules::bytes_at(launch.parameters[parameter], *rules::inC(&steps[*step])));
   };
   const auto &[read, written] = ready.load(std::memory_order_relaxed)->parameters[parameter];
   return {range(read), range(written)};
@@ -76,21 +72,11 @@ std::vector<Footprint> Footprints::of(const Launch &launch) {
   return all;
 }
 
-/// A known reach counts even where it leaves its storage, which may be a part of another.
 bool Footprints::collide(const Launch &launch, size_t first, size_t second) const {
-  const auto within = [&](size_t parameter) {
-    const MemoryRange storage = launch.storage[parameter];
-    const auto bound = [&](MemoryRange range) -> MemoryRange {
-      // One this wide tells only the type of a loaded index.
-      if (range.end - range.begin < uint64_t{1} << 31)
-        return range;
-      return {std::max(range.begin, storage.begin), std::min(range.end, storage.end)};
-    };
-    const auto [read, written] = footprint(launch, parameter);
-    return Footprint{bound(read), bound(written)};
-  };
-  const Footprint a = within(first), b = within(second);
-  return overlap(a.written, b.written) || overlap(a.written, b.read) || overlap(a.read, b.written);
+  return rules::collide(std::bit_cast<rules::footprint>(footprint(launch, first)),
+                        std::bit_cast<rules::span>(launch.storage[first]),
+                        std::bit_cast<rules::footprint>(footprint(launch, second)),
+                        std::bit_cast<rules::span>(launch.storage[second]));
 }
 
 bool Footprints::areBorrowedApart(Pairs pairs, const Launch &launch) {

@@ -1,51 +1,45 @@
 #include "runtime/launch/Guards.h"
 
+#include "support/LaunchRules.h"
+
 #include <algorithm>
 
 namespace despina::runtime {
 
-namespace {
-
-/// Nothing if the values break the limits of cuTensorMapEncodeTiled.
-std::optional<TensorMapArguments> resolve(const TensorMapRecipe &recipe,
-                                          std::span<const Interval> steps) {
+/// Nothing if the hardware cannot describe the tensor.
+static std::optional<TensorMapArguments> resolve(const TensorMapRecipe &recipe,
+                                                 const rules::interval *steps) {
   const size_t rank = recipe.extents.size();
   require(rank >= 1 && rank <= TensorMapArguments::maxRank && recipe.box.size() == rank &&
               recipe.byteStrides.size() == rank - 1,
           "a tensor map's axes must agree");
-  TensorMapArguments map{uint32_t(rank), recipe.elementBytes, recipe.swizzleBytes,
-                         uint64_t(steps[recipe.base].high)};
-  bool legal = map.base != 0 && map.base % 16 == 0;
-  for (size_t axis = 0; axis < rank; ++axis) {
-    map.box[axis] = recipe.box[axis];
-    const uint64_t extent = map.extents[axis] = steps[recipe.extents[axis]].high;
-    legal &= extent >= 1 && extent <= uint64_t{1} << 32;
-  }
-  for (size_t axis = 0; axis < rank - 1; ++axis) {
-    const uint64_t stride = map.byteStrides[axis] = steps[recipe.byteStrides[axis]].high;
-    legal &= stride % 16 == 0 && stride < uint64_t{1} << 40;
-  }
-  return legal ? std::optional(map) : std::nullopt;
+  rules::map_values values{};
+  if (!rules::resolve_map(steps, rank, recipe.base, recipe.extents.data(),
+                          recipe.byteStrides.data(), &values))
+    return std::nullopt;
+  TensorMapArguments map{
+      uint32_t(rank), recipe.elementBytes,           recipe.swizzleBytes,
+      values.base,    std::to_array(values.extents), std::to_array(values.byte_strides)};
+  std::ranges::copy(recipe.box, map.box.begin());
+  return map;
 }
-
-} // namespace
 
 bool admits(const LaunchRecipe &recipe, const Launch &launch, TensorMapList &tensorMaps) {
   const LaunchGuards &guards = recipe.guards;
-  if (recipe.residentPrograms && launch.programs() > INT32_MAX)
+  if (!rules::can_count_programs(launch.grid.data(), recipe.residentPrograms))
     return false;
   if (guards.program.empty())
     return true;
 
-  InlineVector<Interval, 256> steps;
+  InlineVector<rules::interval, 256> steps;
   steps.resize(guards.program.size());
-  const auto *parameters = reinterpret_cast<const int64_t *>(launch.parameters.data());
-  evaluate(guards.program, {parameters, launch.parameters.size()}, launch.grid, steps);
-  if (std::ranges::any_of(guards.nonNegative, [&](uint32_t step) { return steps[step].low < 0; }))
+  rules::evaluate(rules::inC(guards.program.data()), guards.program.size(),
+                  launch.parameters.data(), launch.grid.data(), steps.data());
+  if (!rules::are_non_negative(steps.data(), guards.nonNegative.data(), guards.nonNegative.size()))
     return false;
 
   for (const TensorMapRecipe &mapRecipe : recipe.tensorMaps) {
-    const std::optional<TensorMapArguments> map = resolve(mapRecipe, steps);
+    const std::optional<TensorMapArguments> map = resolve(mapRecipe, steps.data());
     if (!map) {
       tensorMaps.clear();
       return false;

@@ -5,6 +5,7 @@
 #include "runtime/host/HostKernel.h"
 #include "sim/Simulator.h"
 #include "support/Contain.h"
+#include "support/LaunchRules.h"
 #include "tile/analysis/Threads.h"
 
 namespace despina::runtime {
@@ -138,17 +139,12 @@ void PtxKernel::launch(const Launch &launch) {
   const Function &function = load(general, launch.device, launch.stream, launch.poll);
 
   InlineVector<void *, 64> parameters;
-  // The host is little-endian, so a narrow parameter is at the start of its slot.
-  for (const uint64_t &bits : launch.parameters)
-    parameters.push_back(const_cast<uint64_t *>(&bits));
+  parameters.resize(launch.parameters.size() + rules::GRID_PARAMETERS);
   Launch started = launch;
-  if (recipe->residentPrograms) {
-    for (const uint32_t &extent : launch.grid)
-      parameters.push_back(const_cast<uint32_t *>(&extent));
-    const uint64_t room = uint64_t{function.processors} * recipe->residentPrograms;
-    started.grid = {uint32_t(std::min(launch.programs(), room)), 1, 1};
-  }
-  parameters.resize(parameters.size() + tensorMaps.size());
+  void **maps = rules::pack_parameters(launch.parameters.data(), launch.parameters.size(),
+                                       launch.grid.data(), recipe->residentPrograms,
+                                       function.processors, parameters.data(), started.grid.data());
+  parameters.resize(maps - parameters.data() + tensorMaps.size());
   function.launch(started, parameters, tensorMaps);
 }
 

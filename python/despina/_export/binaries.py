@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from despina import _C
@@ -17,11 +17,6 @@ from despina._export.arguments import Kind
 from despina._export.variant import Variant
 
 _HOPPER = 90
-#: In the order of LaunchStep::Op.
-_STEPS = (
-    *("CONSTANT", "PARAMETER", "NUM_PROGRAMS", "BETWEEN", "ADD", "SUBTRACT", "MULTIPLY"),
-    *("DIVIDE", "REMAINDER", "MIN", "MAX"),
-)
 #: The driver's numbers for the bytes of a tensor map's element, and of its swizzle.
 _ELEMENT_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
 _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
@@ -154,7 +149,8 @@ def _portable_code(kernel: CompiledKernel) -> tuple[str, str, bytes]:
 def _card_binary(kernel: CompiledKernel, variant: Variant, label: str) -> Binary:
     recipe = kernel.recipe
     tables = {
-        "step": _steps(recipe["steps"], recipe["non_negative"]),
+        "step": _steps(recipe["steps"]),
+        "step_number": [str(number) for number in recipe["non_negative"]],
         "map_recipe": [_map(each) for each in recipe["tensor_maps"]],
     }
     definitions, references = _define(tables, label)
@@ -209,11 +205,8 @@ def _define(tables: Mapping[str, list[str]], label: str) -> tuple[str, list[obje
     return text, references
 
 
-def _steps(steps: Sequence[Sequence[int]], guards: Collection[int] = ()) -> list[str]:
-    return [
-        ctext.braces(f"STEP_{_STEPS[op]}", bits, lhs, rhs, symbolic.literal(number), at in guards)
-        for at, (op, bits, lhs, rhs, number) in enumerate(steps)
-    ]
+def _steps(steps: Sequence[Sequence[int]]) -> list[str]:
+    return [ctext.braces(*fields, symbolic.literal(number)) for *fields, number in steps]
 
 
 def _overlap_guard(kernel: CompiledKernel, variant: Variant, label: str) -> Binary:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from despina import _C
 from despina._export import ctext
 from despina._export.arguments import Kind
 from despina._export.binaries import Binary
@@ -75,13 +76,14 @@ const char *{plan.name}_error(void);
 
 def source(plan: Plan) -> str:
     everything = [binary for binaries in plan.binaries for binary in binaries]
-    parts = ["binding.c", "dispatch.c", "guards.c", "overlap.c"]
+    parts = ["binding.c", "dispatch.c", "overlap.c"]
     if any(binary.object is None for binary in everything):
         parts += ["driver.c", "card.c"]
     if any(binary.object is not None for binary in everything):
         parts += ["host.c"]
     sections = [
         _preamble(plan, everything),
+        _C.launch_rules(),
         *map(ctext.part, parts),
         "// The variants.\n",
         *(_binder(plan, index) for index in range(len(plan.variants))),
@@ -130,7 +132,7 @@ def _binder(plan: Plan, index: int) -> str:
     for condition, complaint in variant.checks({each.name: each.kind for each in plan.parameters}):
         lines += [f"if (!({condition}))", f"  return {ctext.string(complaint)};"]
     lines += [f"{statement};" for _, statement in variant.statements()]
-    lines += [f"self->grid[{axis}] = {extent};" for axis, extent in enumerate(variant.grid)]
+    lines += [f"self->wanted_grid[{axis}] = {extent};" for axis, extent in enumerate(variant.grid)]
     body = "".join(f"  {line}\n" for line in (*lines, "return NULL;"))
     head = f"static const char *bind_{index}(const arguments *in, call *self)"
     return f"{ctext.comment(variant.summary())}{head} {{\n{body}}}\n"

@@ -4,10 +4,6 @@
 #pragma GCC diagnostic ignored "-Wunused-function"
 
 typedef struct {
-  uint64_t begin, end;
-} span;
-
-typedef struct {
   int device;
   void *stream;
   unsigned count;
@@ -18,7 +14,9 @@ typedef struct {
   /// What the caller says that the tensors are views of.
   const despina_tensor *wholes;
   size_t whole_count;
-  int64_t grid[3];
+  /// As the arithmetic below gives it, and then once it is known to be a legal grid.
+  int64_t wanted_grid[3];
+  uint32_t grid[3];
   /// Whether a step of the arithmetic below overflowed or divided by zero.
   bool is_undefined;
   /// Whether a tensor came without its size, and so may be too large for 32-bit offsets.
@@ -77,8 +75,6 @@ static inline void pass_real(call *self, double value, int exponent_bits, int fr
 }
 
 // Python's arithmetic, for grids and conditions.
-
-__extension__ typedef __int128 wide;
 
 static inline int64_t undefined(call *self) {
   self->is_undefined = true;

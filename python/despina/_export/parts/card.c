@@ -7,6 +7,15 @@ typedef struct loaded {
   struct loaded *earlier;
 } loaded;
 
+/// Axes run innermost first. `base`, `extents` and `byte_strides` name steps.
+typedef struct {
+  /// In the driver's own numbering.
+  unsigned element_type, swizzle;
+  uint32_t rank, base, extents[MAX_MAP_RANK], byte_strides[MAX_MAP_RANK - 1], box[MAX_MAP_RANK];
+} map_recipe;
+
+typedef uint32_t step_number;
+
 typedef struct {
   const char *entry, *cubin, *ptx;
   /// The oldest chip that runs it, and whether no newer one does.
@@ -19,6 +28,8 @@ typedef struct {
   overlap_guard apart;
   const step *steps;
   unsigned step_count;
+  const step_number *non_negative;
+  unsigned non_negative_count;
   const map_recipe *maps;
   unsigned map_count;
   loaded *latest;
@@ -84,13 +95,16 @@ static const char *check_guards(const card_code *code, const call *self, map_val
   const char *complaint = find_overlap(self, &code->apart);
   if (complaint)
     return complaint;
-  if (code->resident_programs && self->grid[0] * self->grid[1] * self->grid[2] > INT32_MAX)
+  if (!can_count_programs(self->grid, code->resident_programs))
     return "a launch guard fails: the grid has too many programs";
-  if (!evaluate(code->steps, code->step_count, self, steps))
+  evaluate(code->steps, code->step_count, self->parameters, self->grid, steps);
+  if (!are_non_negative(steps, code->non_negative, code->non_negative_count))
     return "a launch guard fails: an index may be negative, wrap around or leave its row";
-  for (unsigned index = 0; index < code->map_count; ++index)
-    if (!resolve(&code->maps[index], steps, &maps[index]))
+  for (unsigned index = 0; index < code->map_count; ++index) {
+    const map_recipe *map = &code->maps[index];
+    if (!resolve_map(steps, map->rank, map->base, map->extents, map->byte_strides, &maps[index]))
       return "a launch guard fails: no tensor map can describe a tensor's extents and strides";
+  }
   return NULL;
 }
 
@@ -104,25 +118,16 @@ static bool encode(const map_recipe *recipe, const map_values *values, tensor_ma
                   "encode a tensor map");
 }
 
-/// The kernel's own parameters come first, then the grid if it loops over that, then the maps.
 static bool enqueue(card_code *code, const call *self, const card *device,
                     const map_values *values) {
   void *function = find_kernel(code);
   if (!function)
     return false;
-  void *parameters[MAX_PARAMETERS + 3 + MAX_MAPS];
-  void **next = parameters;
-  // The host is little-endian, so a narrow parameter is at the start of its slot.
-  for (unsigned index = 0; index < self->count; ++index)
-    *next++ = (void *)&self->parameters[index];
-
-  unsigned x = (unsigned)self->grid[0], y = (unsigned)self->grid[1], z = (unsigned)self->grid[2];
-  if (code->resident_programs) {
-    for (int axis = 0; axis < 3; ++axis)
-      *next++ = (void *)&self->grid[axis];
-    x = (unsigned)least(x * y * z, (wide)device->processors * code->resident_programs);
-    y = z = 1;
-  }
+  void *parameters[MAX_PARAMETERS + MAX_MAPS + (int)GRID_PARAMETERS];
+  uint32_t blocks[3];
+  void **next = pack_parameters(self->parameters, self->count, self->grid, code->resident_programs,
+                                (unsigned)device->processors, parameters, blocks);
+  const unsigned x = blocks[0], y = blocks[1], z = blocks[2];
   tensor_map maps[MAX_MAPS];
   for (unsigned index = 0; index < code->map_count; ++index) {
     if (!encode(&code->maps[index], &values[index], &maps[index]))

@@ -21,9 +21,12 @@ static const char *bind_and_check(const variant *chosen, const arguments *in, ca
   const char *reason = chosen->bind(in, self);
   if (self->is_undefined)
     return "its grid or one of its conditions overflows, or divides by zero";
-  for (int axis = 0; !reason && axis < 3; ++axis)
-    if (self->grid[axis] < 0 || self->grid[axis] > (axis ? UINT16_MAX : INT32_MAX))
+  for (int axis = 0; !reason && axis < 3; ++axis) {
+    const int64_t extent = self->wanted_grid[axis];
+    if (extent < 0 || extent > (axis ? UINT16_MAX : INT32_MAX))
       reason = "the grid must be from (0, 0, 0) to (2147483647, 65535, 65535)";
+    self->grid[axis] = (uint32_t)extent;
+  }
   return reason;
 }
 

@@ -252,7 +252,7 @@ static despina_status start_on_host(void *erased, const call *self, const char *
     *reason = objection;
     return DESPINA_REFUSED;
   }
-  const uint64_t programs = (uint64_t)(self->grid[0] * self->grid[1] * self->grid[2]);
+  const uint64_t programs = programs_in(self->grid);
   const uint64_t threads = thread_count(code, programs);
   const uint64_t range = code->waits ? 1 : programs / (threads * RANGES_PER_THREAD) + 1;
   team all = {code, self, programs, range, 0, 0, PTHREAD_MUTEX_INITIALIZER, NULL, NULL, 0};

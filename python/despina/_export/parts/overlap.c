@@ -1,4 +1,4 @@
-// Overlap: whether a call keeps apart the tensors that a binary took to be apart.
+// Overlap: the pairs of tensors that a binary took to be apart.
 
 /// The steps that hold the distance from a parameter's address to each byte that is read through
 /// it, and written. Negative if there is none.
@@ -20,27 +20,12 @@ typedef struct {
   unsigned pair_count;
 } overlap_guard;
 
-static inline bool overlap(span a, span b) {
-  return (a.begin > b.begin ? a.begin : b.begin) < (a.end < b.end ? a.end : b.end);
-}
-
-static span footprint(const call *self, const interval *steps, unsigned parameter, int number) {
-  const span nothing = {0, 0}, storage = self->storage[parameter];
-  if (number < 0)
-    return nothing;
-  const interval distance = steps[number];
-  if (distance.low == INT64_MIN || distance.high == INT64_MAX)
-    return storage;
-  const wide address = self->parameters[parameter];
-  wide begin = greatest(address + distance.low, 0);
-  wide end = least(address + distance.high + 1, UINT64_MAX);
-  // A known reach counts even outside its storage. One this wide tells only a loaded index's type.
-  if (end - begin >= (wide)1 << 31) {
-    begin = greatest(begin, storage.begin);
-    end = least(end, storage.end);
-  }
-  const span within = {(uint64_t)begin, (uint64_t)end};
-  return begin < end ? within : nothing;
+static footprint footprint_of(const call *self, const interval *steps, reach side) {
+  const uint64_t address = self->parameters[side.parameter];
+  const span nothing = {0, 0};
+  const footprint touched = {side.read < 0 ? nothing : bytes_at(address, steps[side.read]),
+                             side.written < 0 ? nothing : bytes_at(address, steps[side.written])};
+  return touched;
 }
 
 /// Returns the complaint of the first pair that may overlap, or null.
@@ -49,15 +34,13 @@ static const char *find_overlap(const call *self, const overlap_guard *guard) {
   bool is_evaluated = false;
   for (unsigned index = 0; index < guard->pair_count; ++index) {
     const reach a = guard->pairs[index].first, b = guard->pairs[index].second;
-    if (!overlap(self->storage[a.parameter], self->storage[b.parameter]))
+    const span a_storage = self->storage[a.parameter], b_storage = self->storage[b.parameter];
+    if (!overlap(a_storage, b_storage))
       continue;
     if (!is_evaluated)
-      is_evaluated = evaluate(guard->steps, guard->step_count, self, steps);
-    const span a_written = footprint(self, steps, a.parameter, a.written);
-    const span b_written = footprint(self, steps, b.parameter, b.written);
-    if (overlap(a_written, b_written) ||
-        overlap(a_written, footprint(self, steps, b.parameter, b.read)) ||
-        overlap(b_written, footprint(self, steps, a.parameter, a.read)))
+      evaluate(guard->steps, guard->step_count, self->parameters, self->grid, steps);
+    is_evaluated = true;
+    if (collide(footprint_of(self, steps, a), a_storage, footprint_of(self, steps, b), b_storage))
       return guard->pairs[index].complaint;
   }
   return NULL;
