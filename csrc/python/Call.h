@@ -35,7 +35,7 @@ struct Parameter {
   bool specializesOne = true;
   bool specializesAlignment = true;
   /// The type that its annotation fixes, or its pointee's.
-  std::optional<ScalarType> type;
+  std::optional<Scalar> type;
   bool isPointer = false;
 };
 

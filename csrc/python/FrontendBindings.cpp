@@ -72,7 +72,15 @@ Lowered lowerOrReport(py::handle function, const py::sequence &arguments, const 
   }
 }
 
+py::list describeScalarTypes() {
+  py::list rows;
+  for (const auto &[spelling, name, torchName, irName, bits, fractionBits, bias] : scalarTypes)
+    rows.append(py::make_tuple(spelling, name, torchName, irName, bits, fractionBits, bias));
+  return rows;
+}
+
 void bindLowering(py::module_ &module) {
+  module.def("scalar_types", describeScalarTypes);
   py::class_<RuntimeArgument>(module, "RuntimeArgument")
       .def(py::init<std::string, unsigned>(), "type"_a, "divisibility"_a = 1)
       .def_readonly("type", &RuntimeArgument::type)

@@ -393,7 +393,7 @@ Parameter makeParameter(const std::string &name, const py::tuple &defaults,
                       specializesOne,
                       specializesAlignment};
   const bool hasStar = annotation.starts_with('*');
-  parameter.type = parseScalarType(annotation.substr(hasStar + parameter.isConst));
+  parameter.type = parseScalar(annotation.substr(hasStar + parameter.isConst));
   parameter.isPointer = hasStar && parameter.type;
   return parameter;
 }

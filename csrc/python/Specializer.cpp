@@ -34,7 +34,7 @@ constexpr uint64_t largeElements = (uint64_t{1} << 31) - (1 << 20);
 
 /// A kernel that is given a tensor's first row may well index all the rows, and one that is given
 /// the last may walk back.
-bool isLarge(const TensorView &view, ScalarType type) {
+bool isLarge(const TensorView &view, Scalar type) {
   const auto endOf = [&](runtime::MemoryRange range) {
     return range.end == runtime::anyMemory.end ? view.address : std::max(range.end, view.address);
   };
@@ -69,10 +69,10 @@ void readIntegers(py::handle iterable, AxisList &integers) {
       throw py::error_already_set();
 }
 
-[[gnu::cold, gnu::noinline]] py::object describeRuntime(const char *prefix, ScalarType type,
+[[gnu::cold, gnu::noinline]] py::object describeRuntime(const char *prefix, Scalar type,
                                                         bool isAligned, bool isLarge) {
   const py::tuple pair =
-      py::make_tuple(prefix + std::string(nameOf(type)), isAligned ? alignment : 1);
+      py::make_tuple(prefix + std::string(spellingOf(type)), isAligned ? alignment : 1);
   return isLarge ? pair + py::make_tuple("large") : py::object(pair);
 }
 
@@ -163,11 +163,11 @@ py::object Specializer::add(PyObject *value) {
   if (parameter->type && !parameter->isPointer)
     return addAnnotatedScalar(value, *parameter->type);
   if (PyBool_Check(value) && !parameter->isPointer)
-    return addRuntime(Tag::Scalar, ScalarType::U1, value == Py_True, false);
+    return addRuntime(Tag::Scalar, Scalar::Bool, value == Py_True, false);
   if (PyLong_Check(value))
     return addInteger(value);
   if (PyFloat_CheckExact(value) && !parameter->isPointer)
-    return addFloat(PyFloat_AS_DOUBLE(value), ScalarType::Fp32);
+    return addFloat(PyFloat_AS_DOUBLE(value), Scalar::Float32);
   if (const std::optional<TensorView> view = viewThroughApi(value)) [[likely]]
     return addTensor(value, *view);
   return addUnusual(value);
@@ -212,19 +212,19 @@ py::object Specializer::addTuple(PyObject *tuple) {
   pass(view.address, view.storage, tensor, view.device);
   origins.back().isBorrowedArray = view.isBorrowedArray;
   noteTensor(view);
-  const ScalarType type = parameter->type.value_or(view.type);
+  const Scalar type = parameter->type.value_or(view.type);
   const bool needsWidening = isLarge(view, type);
   if (needsWidening) [[unlikely]]
     largeParameters.push_back(parameters.size() - 1);
   return keyRuntime(needsWidening ? Tag::LargePointer : Tag::Pointer, type, view.address, true);
 }
 
-py::object Specializer::addRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment) {
+py::object Specializer::addRuntime(Tag tag, Scalar type, uint64_t bits, bool hasAlignment) {
   pass(bits, tag == Tag::Pointer ? runtime::anyMemory : runtime::MemoryRange());
   return keyRuntime(tag, type, bits, hasAlignment);
 }
 
-py::object Specializer::keyRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment) {
+py::object Specializer::keyRuntime(Tag tag, Scalar type, uint64_t bits, bool hasAlignment) {
   const bool isAligned = hasAlignment && parameter->specializesAlignment && bits % alignment == 0;
   write(std::array{uint8_t(tag), uint8_t(uint8_t(type) * 2 + isAligned)});
   if (!describes) [[likely]]
@@ -234,7 +234,6 @@ py::object Specializer::keyRuntime(Tag tag, ScalarType type, uint64_t bits, bool
 }
 
 py::object Specializer::addInteger(PyObject *integer) {
-  using enum ScalarType;
   int overflow = 0;
   const int64_t value = PyLong_AsLongLongAndOverflow(integer, &overflow);
   const uint64_t bits = overflow ? PyLong_AsUnsignedLongLong(integer) : value;
@@ -248,9 +247,9 @@ py::object Specializer::addInteger(PyObject *integer) {
     if (bits == 1 && parameter->specializesOne)
       return addConstant(py::int_(1).ptr());
     return addRuntime(Tag::Scalar,
-                      overflow                  ? U64
-                      : value == int32_t(value) ? I32
-                                                : I64,
+                      overflow                  ? Scalar::UInt64
+                      : value == int32_t(value) ? Scalar::Int32
+                                                : Scalar::Int64,
                       bits, true);
   }
 
@@ -258,31 +257,32 @@ py::object Specializer::addInteger(PyObject *integer) {
   const unsigned spare = 64 - 8 * bytesOf(*parameter->type);
   const int64_t extended = int64_t(bits << spare) >> spare;
   if (spare && (overflow || (value != extended && bits >> (64 - spare))))
-    reject(PyExc_OverflowError, "does not fit its type, " + std::string(nameOf(*parameter->type)) +
-                                    ": " + quote(integer));
+    reject(PyExc_OverflowError, "does not fit its type, " +
+                                    std::string(spellingOf(*parameter->type)) + ": " +
+                                    quote(integer));
   return addRuntime(Tag::Scalar, *parameter->type, extended, true);
 }
 
-py::object Specializer::addFloat(double value, ScalarType type) {
-  using enum ScalarType;
-  if (type > Fp64)
-    reject(PyExc_TypeError, "cannot be a scalar of type " + std::string(nameOf(type)));
-  const uint64_t bits = type == Fp32   ? std::bit_cast<uint32_t>(float(value))
-                        : type == Fp64 ? std::bit_cast<uint64_t>(value)
-                                       : encodeFloat(value, type == Fp16 ? formatF16 : formatBf16);
+py::object Specializer::addFloat(double value, Scalar type) {
+  if (isFloat8(type))
+    reject(PyExc_TypeError, "cannot be a scalar of type " + std::string(spellingOf(type)));
+  const uint64_t bits = type == Scalar::Float32 ? std::bit_cast<uint32_t>(float(value))
+                        : type == Scalar::Float64
+                            ? std::bit_cast<uint64_t>(value)
+                            : encodeFloat(value, type == Scalar::Float16 ? formatF16 : formatBf16);
   return addRuntime(Tag::Scalar, type, bits, false);
 }
 
-py::object Specializer::addAnnotatedScalar(PyObject *value, ScalarType type) {
+py::object Specializer::addAnnotatedScalar(PyObject *value, Scalar type) {
   const bool isPlain = PyLong_Check(value) || PyFloat_CheckExact(value);
   const py::object number =
       isPlain ? py::reinterpret_borrow<py::object>(value) : service("as_number")(py::handle(value));
   if (number.is_none() || (!isFloat(type) && !PyLong_Check(number.ptr())))
     reject(PyExc_TypeError,
-           "is annotated as " + std::string(nameOf(type)) + ", got " + quote(value));
+           "is annotated as " + std::string(spellingOf(type)) + ", got " + quote(value));
   if (isFloat(type))
     return addFloat(py::float_(number), type);
-  if (type == ScalarType::U1)
+  if (type == Scalar::Bool)
     return addRuntime(Tag::Scalar, type, check(PyObject_IsTrue(number.ptr())), false);
   return addInteger(number.ptr());
 }
@@ -325,7 +325,7 @@ py::object Specializer::addDescriptor(py::handle descriptor) {
   if (!describes)
     return {};
 
-  std::string type = "tensordesc<" + std::string(nameOf(view->type));
+  std::string type = "tensordesc<" + std::string(spellingOf(view->type));
   for (size_t axis = 0; axis < rank; ++axis)
     type += (axis ? ", " : "[") + std::to_string(block[axis]);
   py::list divisors;

@@ -71,11 +71,11 @@ private:
   py::object addTensor(PyObject *tensor, const TensorView &view);
   py::object addDescriptor(py::handle descriptor);
   py::object addInteger(PyObject *integer);
-  py::object addFloat(double value, ScalarType type);
-  py::object addAnnotatedScalar(PyObject *value, ScalarType type);
-  py::object addRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment);
+  py::object addFloat(double value, Scalar type);
+  py::object addAnnotatedScalar(PyObject *value, Scalar type);
+  py::object addRuntime(Tag tag, Scalar type, uint64_t bits, bool hasAlignment);
   py::object addConstant(PyObject *value);
-  py::object keyRuntime(Tag tag, ScalarType type, uint64_t bits, bool hasAlignment);
+  py::object keyRuntime(Tag tag, Scalar type, uint64_t bits, bool hasAlignment);
   void keyConstant(PyObject *value);
   bool keyFunction(PyObject *function);
   void keyText(PyObject *string);

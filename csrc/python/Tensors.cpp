@@ -78,27 +78,26 @@ const ExchangeApi *apiOf(PyTypeObject *type) {
   return learnApi(type);
 }
 
-std::optional<ScalarType> typeOf(const DLTensor &tensor) {
-  using enum ScalarType;
+std::optional<Scalar> typeOf(const DLTensor &tensor) {
   const unsigned bits = tensor.typeBits;
   if (tensor.typeLanes != 1 || bits < 8 || bits > 64)
     return std::nullopt;
   const int doublings = std::countr_zero(bits / 8);
   switch (tensor.typeCode) {
   case Int:
-    return ScalarType(int(I8) + doublings);
+    return Scalar(int(Scalar::Int8) + doublings);
   case UInt:
-    return ScalarType(int(U8) + doublings);
+    return Scalar(int(Scalar::UInt8) + doublings);
   case Float:
-    return bits == 16 ? Fp16 : bits == 32 ? Fp32 : Fp64;
+    return bits == 16 ? Scalar::Float16 : bits == 32 ? Scalar::Float32 : Scalar::Float64;
   case BFloat:
-    return Bf16;
+    return Scalar::BFloat16;
   case Bool:
-    return U1;
+    return Scalar::Bool;
   case E4M3:
-    return Fp8E4nv;
+    return Scalar::Float8E4;
   case E5M2:
-    return Fp8E5;
+    return Scalar::Float8E5;
   default:
     return std::nullopt;
   }
@@ -117,7 +116,7 @@ std::optional<TensorView> viewThrough(const ExchangeApi &api, PyObject *object) 
     PyErr_Clear();
     return std::nullopt;
   }
-  const std::optional<ScalarType> type = typeOf(tensor);
+  const std::optional<Scalar> type = typeOf(tensor);
   const bool onHost = tensor.deviceType == Cpu || tensor.deviceType == PinnedCpu;
   if (!type || (!onHost && tensor.deviceType != Cuda) || isLazilyNegated(object))
     return std::nullopt;
@@ -146,7 +145,7 @@ std::optional<TensorView> viewInPython(PyObject *object) {
   return TensorView{address,
                     {span.first, span.second},
                     {storage.first, storage.second},
-                    parseScalarType(typeName).value(),
+                    parseScalar(typeName).value(),
                     device,
                     nullptr,
                     isBorrowedArray};

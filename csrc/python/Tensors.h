@@ -5,8 +5,8 @@
 #pragma once
 
 #include "python/Package.h"
-#include "python/ScalarType.h"
 #include "runtime/launch/Launch.h"
+#include "support/Scalar.h"
 
 namespace despina::python {
 
@@ -21,7 +21,7 @@ struct TensorView {
   runtime::MemoryRange span;
   /// All that a kernel may reach through it. `anyMemory` if that is not known.
   runtime::MemoryRange storage;
-  ScalarType type = ScalarType::U8;
+  Scalar type = Scalar::UInt8;
   runtime::DeviceIndex device = noDevice;
   /// Null if it was read in Python.
   const ExchangeApi *api = nullptr;

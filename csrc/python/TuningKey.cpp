@@ -28,11 +28,11 @@ std::optional<TensorView> visitTensors(PyObject *value, auto &visit) {
 }
 
 /// PyTorch's name for a type, made once.
-PyObject *dtypeText(ScalarType type) {
+PyObject *dtypeText(Scalar type) {
   static std::array<PyObject *, scalarTypes.size()> texts{};
   PyObject *&text = texts[size_t(type)];
   if (!text)
-    text = service("dtype_text")(nameOf(type)).release().ptr();
+    text = py::str("torch." + std::string(factsOf(type).torchName)).release().ptr();
   return text;
 }
 

@@ -11,6 +11,8 @@ sim: Any
 
 # The frontend
 
+def scalar_types() -> list[tuple[str, str, str, str, int, int, int]]: ...
+
 class RuntimeArgument:
     def __init__(self, type: str, divisibility: int = 1) -> None: ...
 

@@ -1,42 +1,8 @@
 #include "frontend/semantics/Types.h"
 
-#include <array>
 #include <numeric>
 
 namespace despina::frontend {
-
-namespace {
-
-struct ScalarFacts {
-  std::string_view spelling;
-  std::string_view name;
-  unsigned bits;
-};
-
-/// In the order of `Scalar`.
-constexpr std::array<ScalarFacts, 17> Scalars{{
-    {"void", "void", 8},
-    {"u1", "int1", 1},
-    {"i8", "int8", 8},
-    {"i16", "int16", 16},
-    {"i32", "int32", 32},
-    {"i64", "int64", 64},
-    {"u8", "uint8", 8},
-    {"u16", "uint16", 16},
-    {"u32", "uint32", 32},
-    {"u64", "uint64", 64},
-    {"fp8e4b15", "float8e4b15", 8},
-    {"fp8e4nv", "float8e4nv", 8},
-    {"fp8e5", "float8e5", 8},
-    {"fp16", "float16", 16},
-    {"bf16", "bfloat16", 16},
-    {"fp32", "float32", 32},
-    {"fp64", "float64", 64},
-}};
-
-const ScalarFacts &factsOf(Scalar scalar) { return Scalars.at(static_cast<size_t>(scalar)); }
-
-} // namespace
 
 DType DType::parse(std::string_view spelling) {
   if (spelling.starts_with('*')) {
@@ -44,11 +10,10 @@ DType DType::parse(std::string_view spelling) {
     DType pointee = parse(spelling.substr(isConst ? 2 : 1));
     return {pointee.scalar, static_cast<uint8_t>(pointee.pointerDepth + 1), isConst};
   }
-  if (spelling == "i1")
-    return Scalar::Bool;
-  for (size_t index = 0; index < Scalars.size(); ++index)
-    if (Scalars[index].spelling == spelling)
-      return static_cast<Scalar>(index);
+  const std::optional<Scalar> scalar = parseScalar(spelling);
+  const bool isAmds = scalar == Scalar::Float8E4B8 || scalar == Scalar::Float8E5B16;
+  if (scalar && !isAmds)
+    return *scalar;
   throw Mistake("type ", spelling, " is not supported in this architecture");
 }
 

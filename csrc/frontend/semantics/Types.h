@@ -1,6 +1,7 @@
 // The language's types and values. Unlike the IR's, its integers are signed or unsigned.
 #pragma once
 
+#include "support/Scalar.h"
 #include "tile/Builder.h"
 
 #include <sstream>
@@ -9,26 +10,6 @@
 namespace despina::frontend {
 
 using tile::Builder;
-
-enum class Scalar : uint8_t {
-  Void,
-  Bool,
-  Int8,
-  Int16,
-  Int32,
-  Int64,
-  UInt8,
-  UInt16,
-  UInt32,
-  UInt64,
-  Float8E4B15,
-  Float8E4,
-  Float8E5,
-  Float16,
-  BFloat16,
-  Float32,
-  Float64,
-};
 
 /// The type of one element: a number, or a pointer to one through `pointerDepth` levels.
 struct DType {
@@ -45,8 +26,8 @@ struct DType {
   /// A boolean is an unsigned integer of one bit.
   bool isInteger() const { return isBetween(Scalar::Bool, Scalar::UInt64); }
   bool isSigned() const { return isBetween(Scalar::Int8, Scalar::Int64); }
-  bool isFloat() const { return isBetween(Scalar::Float8E4B15, Scalar::Float64); }
-  bool isFloat8() const { return isBetween(Scalar::Float8E4B15, Scalar::Float8E5); }
+  bool isFloat() const { return !isPointer() && despina::isFloat(scalar); }
+  bool isFloat8() const { return !isPointer() && despina::isFloat8(scalar); }
   unsigned bits() const;
   DType pointee() const { return {scalar, static_cast<uint8_t>(pointerDepth - 1)}; }
   /// How memory holds this type: a boolean as a byte, and a pointer as an integer.

@@ -13,7 +13,7 @@ from despina._base.unavailable import NO_TRITON_IR
 
 _MAX_WARPS = 32
 _REGISTERS_PER_THREAD = 255
-_REGISTERS_PER_PROGRAM = 65536
+_REGISTERS_PER_PROGRAM = _C.chip_for(_C.OLDEST_ARCH).registers
 
 #: Triton's other options, with their defaults. None changes what a kernel computes here.
 _ACCEPTED: dict[str, Any] = {

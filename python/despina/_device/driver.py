@@ -107,7 +107,7 @@ class CpuDriver(_Benchmarking):
         arch = _C.target_for(-1).arch
         return {
             "max_shared_mem": _C.chip_for(arch).shared_bytes_per_program if arch else 2**31 - 1,
-            "max_num_regs": 64 << 10,
+            "max_num_regs": _C.chip_for(arch or _C.OLDEST_ARCH).registers,
             "multiprocessor_count": len(os.sched_getaffinity(0)),
             "warpSize": 32,
         }

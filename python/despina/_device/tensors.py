@@ -13,6 +13,7 @@ from typing import Any
 
 from despina._base.arrays import ArrayTensor, as_tensor
 from despina._base.messages import at_caller, quote
+from despina._base.scalars import SCALARS
 from despina._device.descriptor import TensorDescriptor
 from despina._device.driver import driver
 
@@ -23,39 +24,30 @@ NO_DEVICE = -2
 Range = tuple[int, int]
 _ANY_MEMORY = (0, 2**64 - 1)
 
-# Each type as a signature spells it, its size, and its names in PyTorch and in the language.
-_TYPES: list[tuple[Any, ...]] = [
-    ("u1", 1, "bool", "int1"),
-    *((f"i{bits}", bits // 8, f"int{bits}") for bits in (8, 16, 32, 64)),
-    *((f"u{bits}", bits // 8, f"uint{bits}") for bits in (8, 16, 32, 64)),
-    *((f"fp{bits}", bits // 8, f"float{bits}") for bits in (16, 32, 64)),
-    ("bf16", 2, "bfloat16"),
-    ("fp8e4nv", 1, "float8_e4m3fn", "float8e4nv"),
-    ("fp8e5", 1, "float8_e5m2", "float8e5"),
-    ("fp8e4b8", 1, "float8_e4m3fnuz", "float8e4b8"),
-    ("fp8e5b16", 1, "float8_e5m2fnuz", "float8e5b16"),
-    ("fp8e4b15", 1, "float8_e4b15", "float8e4b15"),
-]
-_BY_NAME = {name: row for row in _TYPES for name in (row[0], *row[2:])}
-type_canonicalisation_dict: dict[str, str] = {name: row[0] for name, row in _BY_NAME.items()}
+#: The spelling in a signature for each name of a tensor's type.
+type_canonicalisation_dict = {
+    name: each.spelling
+    for each in SCALARS.values()
+    if each.torch_name
+    for name in (each.spelling, each.torch_name, each.name)
+}
 
 
 def type_spelling(dtype: object) -> str | None:
     """A dtype of PyTorch, NumPy or the language, as a signature spells it."""
-    row = _BY_NAME.get(str(dtype).rpartition(".")[2])
-    return row[0] if row else None
+    return type_canonicalisation_dict.get(str(dtype).rpartition(".")[2])
 
 
 def dtype_text(spelling: str) -> str:
     """What `str` makes of PyTorch's dtype."""
-    return f"torch.{_BY_NAME[spelling][2]}"
+    return f"torch.{SCALARS[type_canonicalisation_dict[spelling]].torch_name}"
 
 
 def element_bytes(dtype: object) -> int:
     spelling = type_spelling(dtype)
     if spelling is None:
         raise TypeError(at_caller(f"a kernel cannot take a tensor of {dtype}"))
-    return int(_BY_NAME[spelling][1])
+    return SCALARS[spelling].bytes
 
 
 class TensorWrapper:

@@ -8,12 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from despina._base.scalars import SCALARS
 from despina._device.tensors import dtype_text, element_bytes
 from despina._export.arguments import Argument, Kind
 from despina._export.symbolic import literal
 
-#: The bits of each float's exponent, and of its fraction.
-_FLOATS = {"fp16": (5, 10), "bf16": (8, 7), "fp32": (8, 23), "fp64": (11, 52)}
 #: From this many elements on, a launch takes code that computes addresses in 64 bits.
 _LARGE_ELEMENTS = 2**31 - 2**20
 
@@ -70,10 +69,10 @@ def statements(argument: Argument, divisors: list[int], value: str) -> list[str]
         passes = [f"pass_bits(self, {value}->{size})" for size in sizes]
         return [f"pass_tensor(self, {value}->base)", *passes]
     if argument.kind is Kind.REAL:
-        if argument.spelling not in _FLOATS:
+        scalar = SCALARS[argument.spelling]
+        if scalar.bits < 16:
             raise ValueError(f"'{argument.name}' cannot be a scalar of type {argument.spelling}")
-        exponent, fraction = _FLOATS[argument.spelling]
-        return [f"pass_real(self, {value}, {exponent}, {fraction})"]
+        return [f"pass_real(self, {value}, {scalar.exponent_bits}, {scalar.fraction_bits})"]
     cast = "bool" if argument.kind is Kind.BOOLEAN else f"int{argument.spelling[1:]}_t"
     return [f"pass_bits(self, ({cast}){value})"]
 

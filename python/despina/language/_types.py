@@ -7,39 +7,20 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar
 
+from despina._base.scalars import SCALARS
 from despina.language._constexpr import static_ints, unwrap
 
-# Per float type: its attribute in `tl`, its mantissa's bits, and its exponent's bias.
-_FLOATS: dict[str, tuple[str, int, int]] = {
-    "fp8e4b15": ("float8e4b15", 3, 15),
-    "fp8e4nv": ("float8e4nv", 3, 7),
-    "fp8e4b8": ("float8e4b8", 3, 8),
-    "fp8e5": ("float8e5", 2, 15),
-    "fp8e5b16": ("float8e5b16", 2, 16),
-    "fp16": ("float16", 10, 15),
-    "bf16": ("bfloat16", 7, 127),
-    "fp32": ("float32", 23, 127),
-    "fp64": ("float64", 52, 1023),
-}
-# Every other type is an integer in the IR, which holds the other 8-bit floats as their bits.
-_IR_NAMES = {
-    "fp8e4nv": "f8E4M3FN",
-    "fp8e5": "f8E5M2",
-    "fp16": "f16",
-    "bf16": "bf16",
-    "fp32": "f32",
-    "fp64": "f64",
-    "void": "()",
-}
+#: A float's `dtype.name` is its spelling, and any other's is its attribute in `tl`.
+_SCALARS = {each.spelling if each.is_float else each.name: each for each in SCALARS.values()}
 
 
 class dtype:
     """The type of one element, such as `tl.float32`. `tl.int1` is an unsigned integer."""
 
-    SINT_TYPES: ClassVar = ["int8", "int16", "int32", "int64"]
-    UINT_TYPES: ClassVar = ["int1", "uint8", "uint16", "uint32", "uint64"]
-    FP_TYPES: ClassVar = list(_FLOATS)
-    STANDARD_FP_TYPES: ClassVar = ["fp16", "bf16", "fp32", "fp64"]
+    SINT_TYPES: ClassVar = [name for name, each in _SCALARS.items() if each.spelling[0] == "i"]
+    UINT_TYPES: ClassVar = [name for name, each in _SCALARS.items() if each.spelling[0] == "u"]
+    FP_TYPES: ClassVar = [name for name, each in _SCALARS.items() if each.is_float]
+    STANDARD_FP_TYPES: ClassVar = [name for name in FP_TYPES if _SCALARS[name].bits > 8]
     OTHER_TYPES: ClassVar = ["void"]
 
     class SIGNEDNESS(enum.Enum):
@@ -57,18 +38,16 @@ class dtype:
 
     def __init__(self, name: str) -> None:
         self.name: str = unwrap(name)
-        self._spelling: str = self.name
-        if self.is_int():
-            self.primitive_bitwidth = self.int_bitwidth = int(self.name.partition("int")[2])
-            self.int_signedness = dtype.SIGNEDNESS(int(self.is_int_unsigned()))
-            self._spelling = f"{'i' if self.is_int_signed() else 'u'}{self.int_bitwidth}"
-        elif self.is_floating():
-            self.primitive_bitwidth = 8 if self.is_fp8() else int(self.name[2:])
-            _, self.fp_mantissa_width, self.exponent_bias = _FLOATS[self.name]
-        elif self.is_void():
-            self.primitive_bitwidth = 0
-        else:
+        if not dtype.is_dtype(self.name):
             raise ValueError(f"there is no type called {name!r}")
+        facts = _SCALARS[self.name]
+        self._spelling: str = facts.spelling
+        self.primitive_bitwidth = 0 if self.is_void() else facts.bits
+        if self.is_int():
+            self.int_bitwidth = facts.bits
+            self.int_signedness = dtype.SIGNEDNESS(int(self.is_int_unsigned()))
+        elif self.is_floating():
+            self.fp_mantissa_width, self.exponent_bias = facts.fraction_bits, facts.exponent_bias
 
     @property
     def itemsize(self) -> int:
@@ -105,7 +84,7 @@ class dtype:
 
     def codegen_name(self) -> str:
         """The type's attribute in `tl`."""
-        return _FLOATS[self.name][0] if self.is_floating() else self.name
+        return _SCALARS[self.name].name if self.is_floating() else self.name
 
     def mangle(self) -> str:
         """The type as a kernel's signature spells it."""
@@ -113,7 +92,7 @@ class dtype:
 
     def to_ir(self, builder: object) -> str:
         """The type as tile IR spells it. That needs nothing of `builder`."""
-        return _IR_NAMES.get(self.name) or f"i{self.primitive_bitwidth}"
+        return _SCALARS[self.name].ir_name
 
     @staticmethod
     def is_dtype(type_str: str) -> bool:
@@ -134,7 +113,7 @@ class dtype:
 
     def is_floating(self) -> bool:
         """Whether it is a float of any width."""
-        return self.name in _FLOATS
+        return self.name in dtype.FP_TYPES
 
     def is_standard_floating(self) -> bool:
         """Whether it is a float of 16 bits or more."""
