@@ -54,7 +54,9 @@ Lowered lower(py::handle function, const py::sequence &arguments, const Options 
   require(names.size() == arguments.size(), "a kernel has one argument for each parameter");
   Lowered lowered;
   {
-    Builder ir(lowered.module, field<"__name__">(function).cast<std::string>());
+    Builder ir(lowered.module, options.name.empty()
+                                   ? field<"__name__">(function).cast<std::string>()
+                                   : options.name);
     Walker walker(ir, options);
     walker.walkKernel(function, [&] {
       py::dict variables;

@@ -45,6 +45,8 @@ struct Options {
   std::vector<unsigned> largeParameters;
   /// The minor version of the Triton whose typing rules the `tl` functions follow.
   unsigned tritonMinor = 7;
+  /// What the IR calls the kernel. If it is empty, the function's name.
+  std::string name;
 
   bool widensAddresses() const { return !largeParameters.empty(); }
 };

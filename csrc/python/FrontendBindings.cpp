@@ -93,10 +93,11 @@ void bindLowering(py::module_ &module) {
       .def_readonly("divisibility", &DescriptorArgument::divisibility)
       .def_readonly("pad_with_nan", &DescriptorArgument::padWithNaN);
   py::class_<Options>(module, "FrontendOptions")
-      .def(py::init<bool, unsigned, unsigned, std::string, bool, std::vector<unsigned>, unsigned>(),
+      .def(py::init<bool, unsigned, unsigned, std::string, bool, std::vector<unsigned>, unsigned,
+                    std::string>(),
            "debug"_a = false, "num_warps"_a = 4, "capability"_a = 0, "default_dot_precision"_a = "",
            "checks_overflow"_a = false, "large_parameters"_a = std::vector<unsigned>(),
-           "triton_minor"_a = Options().tritonMinor)
+           "triton_minor"_a = Options().tritonMinor, "name"_a = "")
       .def_readonly("debug", &Options::debug)
       .def_readonly("num_warps", &Options::numWarps)
       .def_readonly("capability", &Options::capability)

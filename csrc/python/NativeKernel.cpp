@@ -6,6 +6,7 @@
 #include "python/TorchTensors.h"
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
+#include "tile/analysis/Survey.h"
 
 #include <pybind11/stl.h>
 
@@ -155,13 +156,30 @@ Effects asTuple(const tile::ParameterEffects &effects) {
 
 py::tuple summarize(const frontend::Lowered &lowered) {
   return py::make_tuple(lowered.module.print(/*withLocations=*/true),
-                        asTuple(tile::parameterEffects(lowered.module)));
+                        asTuple(tile::parameterEffects(lowered.module)),
+                        tile::holdsInlinePtx(lowered.module));
+}
+
+tile::Module parsed(const NativeKernel &self) {
+  tile::Module module;
+  module.parse(self.kernel->compilation.tileText);
+  return module;
+}
+
+/// The tile IR without locations, and the file and line that each of its lines came from.
+py::tuple describeLines(const NativeKernel &self) {
+  const tile::Module module = parsed(self);
+  py::dict places;
+  for (const auto &[line, source] : tile::sourcesOfLines(module))
+    places[py::int_(line)] = py::make_tuple(pathObject(source.file), source.line);
+  return py::make_tuple(module.print(), places);
 }
 
 NativeKernel create(Compilation compilation, std::string text, const Effects &effects,
-                    const py::object &reads, bool cooperative) {
+                    const py::object &reads, bool holdsInlinePtx, bool cooperative) {
   NativeKernel self{{}, &reads.cast<const Reads &>(), reads, cooperative};
   compilation.tileText = std::move(text);
+  compilation.holdsInlinePtx = holdsInlinePtx;
   const auto &[read, written, readsUnknown, writesUnknown] = effects;
   {
     const py::gil_scoped_release released;
@@ -259,6 +277,10 @@ void bindNativeKernel(py::module_ &module) {
           [](Self self) { return dynamic_cast<HostKernel *>(self.kernel.get()) != nullptr; })
       .def(
           "wait", [](Self self) { self.kernel->wait(checkSignals); }, withoutLock)
+      .def_property_readonly("holds_inline_ptx",
+                             [](Self self) { return self.kernel->compilation.holdsInlinePtx; })
+      .def("tile_lines", describeLines)
+      .def("fewest_fraction_bits", [](Self self) { return tile::fewestFractionBits(parsed(self)); })
       .def("reach", describeReach)
       .def("footprints", describeFootprints)
       .def("binary", describeBinary, "general"_a, "listings"_a)

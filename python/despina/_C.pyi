@@ -36,6 +36,7 @@ class FrontendOptions:
         checks_overflow: bool = False,
         large_parameters: Sequence[int] = (),
         triton_minor: int = 7,
+        name: str = "",
     ) -> None: ...
 
 class Lowered:
@@ -115,17 +116,23 @@ class Kernel:
     effects: tuple[list[int], list[int], bool, bool]
     general_launches: int
     is_host_code: bool
+    holds_inline_ptx: bool
     def __init__(
         self,
         compilation: Compilation,
         text: str,
         effects: Sequence[Any],
         reads: Reads,
+        holds_inline_ptx: bool,
         cooperative: bool,
         /,
     ) -> None: ...
     def wait(self) -> None: ...
     def binary(self, general: bool, listings: bool) -> dict[str, Any]: ...
+    def tile_lines(self) -> tuple[str, dict[int, tuple[str, int]]]:
+        """The IR without locations, and the file and line that each of its lines came from."""
+    def fewest_fraction_bits(self) -> int:
+        """Of the floats that it converts to, and of TF32 if a dot uses that. Otherwise 0."""
     def reach(self) -> tuple[list[tuple[int, ...]], list[tuple[int | None, int | None]]]:
         """Launch steps, and for each parameter those that bound its reads and its writes."""
     def footprints(
@@ -135,8 +142,8 @@ class Kernel:
     def load(self, general: bool, device: int, stream: int, /) -> tuple[int, ...]:
         """The module, the function, its registers, its local bytes and its most threads."""
 
-def summarize(lowered: Lowered, /) -> tuple[str, Sequence[Any]]:
-    """The IR's text and its effects."""
+def summarize(lowered: Lowered, /) -> tuple[str, Sequence[Any], bool]:
+    """The IR's text, its effects, and whether it holds inline PTX."""
 
 class Reads:
     def add_item(self, holder: type | dict[str, Any], name: str, /) -> None: ...

@@ -13,6 +13,8 @@ struct Compilation {
   std::string name;
   /// The kernel's tile IR, with locations.
   std::string tileText;
+  /// Known without parsing that, which a kernel from the cache never needs.
+  bool holdsInlinePtx = false;
   Target target;
   gpu::Options options;
   std::shared_ptr<const Settings> settings;

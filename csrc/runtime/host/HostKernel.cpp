@@ -15,10 +15,6 @@ struct HostKernel::Loaded {
   Scheduler scheduler;
 };
 
-bool HostKernel::accepts(const Compilation &compilation) {
-  return compilation.tileText.find("tile.inline_asm \"") == std::string::npos;
-}
-
 HostKernel::HostKernel(Compilation source, tile::ParameterEffects effects)
     : Kernel(std::move(source), std::move(effects)) {
   variants[0].pending = startCompilingForHost(compilation);

@@ -9,9 +9,6 @@ namespace despina::runtime {
 /// is compiled when a launch first overlaps them.
 class HostKernel final : public Kernel {
 public:
-  /// False for a kernel with inline PTX.
-  static bool accepts(const Compilation &compilation);
-
   HostKernel(Compilation compilation, tile::ParameterEffects effects);
   ~HostKernel() override;
 

@@ -69,7 +69,7 @@ Target interpreterOfInlinePtx(const Compilation &compilation) {
 
 std::unique_ptr<Kernel> Kernel::create(Compilation compilation, tile::ParameterEffects effects) {
   if (compilation.target.backend == Backend::Native) {
-    if (HostKernel::accepts(compilation))
+    if (!compilation.holdsInlinePtx)
       return std::make_unique<HostKernel>(std::move(compilation), std::move(effects));
     compilation.target = interpreterOfInlinePtx(compilation);
     compilation.options.arch = compilation.target.arch;

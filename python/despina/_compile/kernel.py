@@ -412,11 +412,10 @@ def start_compiling(
         raise ValueError(at_caller("num_ctas > 1 requires NVIDIA SM90+ (Hopper)"))
     if options.arch and target.is_card:
         target = _C.card_target(options.arch)
-    program = lower(src, options, target)
     name = src._compiled_name()
     if name != src.name:
         name = re.sub(r"\W", "_", name, flags=re.ASCII)
-        program = program._replace(text=re.sub(r"@[^(]+", f'@"{name}"', program.text, count=1))
+    program = lower(src, options, target, name)
     start = PortableKernel if device is None else start_native
     return CompiledKernel(src, name, options, target, start(name, target, options, program), device)
 

@@ -22,7 +22,7 @@ from despina._compile.source import ASTSource
 from despina.language._functions import recording_calls
 from despina.language._rules import followed_minor
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 class TileProgram(NamedTuple):
@@ -30,10 +30,13 @@ class TileProgram(NamedTuple):
     #: The parameters read and written, then whether unknown memory is read, and written.
     effects: Sequence[Any]
     reads: _C.Reads
+    holds_inline_ptx: bool = False
 
 
-def lower(src: ASTSource, options: Options, target: _C.Target) -> TileProgram:
+def lower(src: ASTSource, options: Options, target: _C.Target, name: str = "") -> TileProgram:
+    """The IR calls the kernel `name`, or else what its function is called."""
     visible: dict[str, Any] = {
+        "name": name or src.name,
         "debug": options.debug,
         "num_warps": options.num_warps,
         "capability": target.arch,
@@ -51,11 +54,12 @@ def lower(src: ASTSource, options: Options, target: _C.Target) -> TileProgram:
         key = _C.digest(f"lowering {_FORMAT} {parts!a} {visible!a}")
         if entry := _C.cache_load(key):
             header, _, text = entry.decode().partition("\n")
-            return TileProgram(text, json.loads(header), dependencies.reads)
+            effects, holds_ptx = json.loads(header)
+            return TileProgram(text, effects, dependencies.reads, holds_ptx)
 
     with recording_calls() as calls:
         lowered = _C.lower(src.fn, src._frontend_arguments(), _C.FrontendOptions(**visible))
-    text, effects = _C.summarize(lowered)
+    text, effects, holds_ptx = _C.summarize(lowered)
     if not dependencies.reads.are_current():  # Python that ran has filled a cache, or imported
         key, dependencies = None, Dependencies(src.fn, arguments)
     replays = replays_of(calls, dependencies)
@@ -68,8 +72,8 @@ def lower(src: ASTSource, options: Options, target: _C.Target) -> TileProgram:
         kept_replays(src.fn).update(replays)
     dependencies.add_globals(lowered.globals)
     if key and not dependencies.is_opaque:
-        _C.cache_store(key, f"{json.dumps(effects)}\n{text}".encode())
-    return TileProgram(text, effects, dependencies.reads)
+        _C.cache_store(key, f"{json.dumps([effects, holds_ptx])}\n{text}".encode())
+    return TileProgram(text, effects, dependencies.reads, holds_ptx)
 
 
 def _describe(function: SourceFunction) -> str:

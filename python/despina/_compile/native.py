@@ -32,7 +32,8 @@ class PortableKernel(_C.Kernel):
         self._request = name, target, options
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PortableKernel, (*self._request, TileProgram(self.tile, self.effects, _C.Reads()))
+        program = TileProgram(self.tile, self.effects, _C.Reads(), self.holds_inline_ptx)
+        return PortableKernel, (*self._request, program)
 
 
 def _compilation(name: str, target: _C.Target, options: Options) -> _C.Compilation:

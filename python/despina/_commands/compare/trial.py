@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from despina._base.scalars import SCALARS
 from despina._commands.compare.copies import Copies, Region
 from despina._commands.compare.differences import Difference, differences, tolerance_of
 from despina._commands.compare.twins import NoTwin, Twins
@@ -218,12 +218,11 @@ def _differences(
 
 def _slack(compiled: CompiledKernel) -> float:
     """A result is no more precise than what the kernel rounds to on the way."""
-    code = compiled.asm["tile"]
-    rounded = re.findall(r"tile\.convert .*-> (?:tensor<[\dx]*)?(b?f16|f8)", code)
-    if "bf16" in rounded or "f8" in rounded:
-        return tolerance_of(torch.bfloat16)
-    has_tf32 = re.search(r"tile\.dot .*tf32\b.*: tensor<[\dx]*f32>", code, re.IGNORECASE)
-    return tolerance_of(torch.float16) if rounded or has_tf32 else 0.0
+    bits = compiled._native.fewest_fraction_bits()
+    for spelling, dtype in (("bf16", torch.bfloat16), ("fp16", torch.float16)):
+        if 0 < bits <= SCALARS[spelling].fraction_bits:
+            return tolerance_of(dtype)
+    return 0.0
 
 
 def _time(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,8 +15,6 @@ from despina._inspect.explain.report import Place, Report
 from despina._inspect.explain.resources import Fact, card_resources, guards, host_resources
 from despina._inspect.explain.sources import Excerpt, excerpts
 from despina._inspect.words import counted
-
-_LOCATION = r'(?m)^(#loc\d*) = loc\((?:"(.*)":(\d+):\d+|callsite\((#loc\d*) at)'
 
 
 class Listing(NamedTuple):
@@ -82,7 +79,8 @@ def _on_card(kernel: CompiledKernel) -> Account:
 
 def _on_cpu(kernel: CompiledKernel) -> Account:
     notes = notes_by_place(None, kernel.remarks)
-    listings = {"Tile IR": _located(kernel.asm["tile"])}
+    text, sources = kernel._native.tile_lines()
+    listings = {"Tile IR": Listing(text, {line: Place(*each) for line, each in sources.items()})}
     if "asm" in kernel.asm:
         listings["Assembly"] = Listing(kernel.asm["asm"], {})
     return Account(
@@ -94,18 +92,6 @@ def _on_cpu(kernel: CompiledKernel) -> Account:
         list(host_resources(kernel)),
         listings,
     )
-
-
-def _located(text: str) -> Listing:
-    """Turns the locations in the frontend's IR into places. A call's is that of the callee."""
-    known: dict[str, Place | None] = {}
-    for name, file, line, callee in re.findall(_LOCATION, text):
-        known[name] = known.get(callee) if callee else Place(file, int(line))
-    lines = [line for line in text.split("\n") if not line.startswith("#loc")]
-    names = (re.search(r"loc\((#loc\d*)\)$", line) for line in lines)
-    found = ((number, known.get(name[1])) for number, name in enumerate(names, 1) if name)
-    plain = re.sub(r' loc\((#loc\d*|".*?":\d+:\d+)\)', "", "\n".join(lines))
-    return Listing(plain, {number: place for number, place in found if place})
 
 
 def parameter_names(kernel: CompiledKernel) -> list[str]:
