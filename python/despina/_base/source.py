@@ -11,8 +11,10 @@ import inspect
 import io
 import linecache
 import os
+import re
 import sys
 import time
+import tokenize
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from types import CellType, CodeType
@@ -158,7 +160,7 @@ class SourceFunction:
 
 def get_def_line_number(raw_src: list[str], starting_line_number: int) -> int:
     """The line of `def`, given a function's lines with its decorators and where those begin."""
-    found = (offset for offset, line in enumerate(raw_src) if line.lstrip().startswith("def "))
+    found = (offset for offset, line in enumerate(raw_src) if re.match(r"\s*def\b", line))
     return starting_line_number + next(found, 0)
 
 
@@ -207,29 +209,19 @@ def _parse_definition(lines: list[str], code: CodeType) -> ast.FunctionDef | Non
     start = code.co_firstlineno - 1
     if start >= len(lines):
         return None
-    indent = _indentation(lines[start].lstrip("\f"))
     # An indented function becomes the body of an `if`, which keeps its columns and its strings.
-    prefix = "\n" * (start - 1) + "if 1:\n" if indent else "\n" * start
-    for end in _possible_ends(lines, start, indent):
-        try:
-            node = ast.parse(prefix + "".join(lines[start:end])).body[0]
-        except (SyntaxError, IndexError):
-            continue
-        if isinstance(node, ast.If):
-            node = node.body[0]
-        return node if isinstance(node, ast.FunctionDef) and node.name == code.co_name else None
-    return None
-
-
-def _possible_ends(lines: list[str], start: int, indent: int) -> Iterator[int]:
-    """Each later line that is no deeper than the function: it follows it, or is in a string."""
-    seen_def = False
-    for number in range(start, len(lines)):
-        text = lines[number].strip()
-        if seen_def and text and text[0] not in "#)" and _indentation(lines[number]) <= indent:
-            yield number
-        seen_def = seen_def or text.startswith("def")
-    yield len(lines)
+    is_indented = _indentation(lines[start].lstrip("\f")) > 0
+    prefix = "\n" * (start - 1) + "if 1:\n" if is_indented else "\n" * start
+    # From `def` on, because in Python 3.10 `getblock` may stop at a lambda in a decorator.
+    header = get_def_line_number(lines[start:], start)
+    try:
+        end = header + len(inspect.getblock(lines[header:]))
+        node = ast.parse(prefix + "".join(lines[start:end])).body[0]
+    except (SyntaxError, tokenize.TokenError, IndexError):
+        return None
+    if isinstance(node, ast.If):
+        node = node.body[0]
+    return node if isinstance(node, ast.FunctionDef) and node.name == code.co_name else None
 
 
 def _indentation(line: str) -> int:
