@@ -69,8 +69,8 @@ def statements(argument: Argument, divisors: list[int], value: str) -> list[str]
         passes = [f"pass_bits(self, {value}->{size})" for size in sizes]
         return [f"pass_tensor(self, {value}->base)", *passes]
     if argument.kind is Kind.REAL:
-        scalar = SCALARS[argument.spelling]
-        if scalar.bits < 16:
+        scalar = SCALARS.get(argument.spelling)
+        if not scalar or scalar.bits < 16:
             raise ValueError(f"'{argument.name}' cannot be a scalar of type {argument.spelling}")
         return [f"pass_real(self, {value}, {scalar.exponent_bits}, {scalar.fraction_bits})"]
     cast = "bool" if argument.kind is Kind.BOOLEAN else f"int{argument.spelling[1:]}_t"

@@ -156,7 +156,7 @@ static worker *new_worker(team *all) {
   self->wait = on_wait;
   self->lock = on_lock;
   for (int axis = 0; axis < 3; ++axis)
-    self->grid[axis] = (uint32_t)all->request->grid[axis];
+    self->grid[axis] = all->request->grid[axis];
   self->owner = all;
   __atomic_add_fetch(&all->patient, 1, __ATOMIC_RELAXED);
   return self;
@@ -269,7 +269,7 @@ static despina_status start_on_host(void *erased, const call *self, const char *
   free(caller);
   if (!all.failure)
     return DESPINA_OK;
-  const uint64_t row = all.failed_program / (uint64_t)self->grid[0];
+  const uint64_t row = all.failed_program / self->grid[0];
   say("%s, in program (%u, %u, %u)", all.failure, (unsigned)(all.failed_program % self->grid[0]),
       (unsigned)(row % self->grid[1]), (unsigned)(row / self->grid[1]));
   return DESPINA_FAILED;
