@@ -9,8 +9,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import despina
+import despina.language as tl
 from despina._commands.compare.copies import Copies
-from despina._commands.compare.differences import differences
+from despina._commands.compare.differences import differences, tolerance_of
+from despina._commands.compare.trial import _slack
+from despina.compiler import ASTSource
 
 
 def compared(command, tmp_path, *words, status=0):
@@ -120,3 +124,26 @@ def test_a_write_beyond_the_view_is_seen():
     region.working[-1] = 1
     (found,) = differences(region, [("out", view)], region.initial, slack=0.0)
     assert found.argument == "memory beyond out" and not found.is_close
+
+
+@pytest.mark.parametrize(
+    ("through", "precision", "like"),
+    [
+        (tl.float32, "ieee", None),
+        (tl.float64, "ieee", None),
+        (tl.float32, "tf32x3", None),
+        (tl.float32, "tf32", torch.float16),
+        (tl.float16, "ieee", torch.float16),
+        (tl.bfloat16, "tf32", torch.bfloat16),
+        (tl.float8e5, "ieee", torch.bfloat16),
+    ],
+)
+def test_the_tolerance_follows_the_coarsest_rounding(through, precision, like):
+    @despina.jit
+    def kernel(x):
+        tile = x + 16 * tl.arange(0, 16)[:, None] + tl.arange(0, 16)
+        a = tl.load(tile).to(through).to(tl.float32)
+        tl.store(tile, tl.dot(a, a, input_precision=precision))
+
+    compiled = despina.compile(ASTSource(kernel, {"x": "*fp32"}), "sm_80")
+    assert _slack(compiled) == (tolerance_of(like) if like else 0.0)

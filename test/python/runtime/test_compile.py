@@ -131,3 +131,18 @@ def test_clusters_need_hopper():
 def test_maxnreg_never_allows_more_than_a_program_can_have(warps, asked, granted):
     compiled = despina.compile(source(), "sm_90", {"num_warps": warps, "maxnreg": asked})
     assert f".maxnreg {granted}\n" in compiled.asm["ptx"]
+
+
+def test_an_ops_name_in_a_string_does_not_choose_the_back_end():
+    @despina.jit
+    def kernel(x):
+        tl.device_print("tile.inline_asm ", tl.load(x))
+
+    assert "object" in despina.compile(ASTSource(kernel, {"x": "*i32"}), "native").asm
+
+
+def test_each_line_of_a_cpu_listing_has_its_source():
+    text, places = despina.compile(source(), "native")._native.tile_lines()
+    (store,) = (number for number, line in enumerate(text.split("\n"), 1) if "tile.store" in line)
+    assert places[store] == (__file__, double.starting_line_number + 3)
+    assert "loc(" not in text
