@@ -142,7 +142,8 @@ void completeBatchStrides(IRBuilder<> &builder, const DotShape &shape, DotOperan
 } // namespace
 
 uint64_t dotScratchBytes(const Target &target, const DotShape &shape) {
-  return DotPlan(target, slabOf(target, shape)).scratchBytes();
+  const DotPlan plan(target, slabOf(target, shape));
+  return std::max(plan.scratchBytes(), plan.mayFlush() ? plan.exact(target).scratchBytes() : 0);
 }
 
 void emitDot(IRBuilder<> &builder, const Target &target, const DotShape &shape,

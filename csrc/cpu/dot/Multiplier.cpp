@@ -1,6 +1,7 @@
 #include "cpu/dot/Multiplier.h"
 
 #include "cpu/dot/Packing.h"
+#include "cpu/dot/Subnormals.h"
 #include "cpu/emit/Loops.h"
 #include "cpu/math/Conversions.h"
 
@@ -187,11 +188,17 @@ private:
     }
   }
 
+  Value *loadAddend(Lanes row, Lanes column, int64_t count) const {
+    return emitConvert(builder, target, addend->load(row, column, count, plan.lanes), plan.result,
+                       plan.sum);
+  }
+
+  /// `vdpbf16ps` would take a subnormal addend as zero.
+  bool addsLast() const { return addend && plan.instruction == Instruction::Bf16Pairs; }
+
   Value *startingSum(Lanes row, Lanes column, int64_t count) const {
-    Value *total = Constant::getNullValue(sums);
-    if (addend)
-      total = emitConvert(builder, target, addend->load(row, column, count, plan.lanes),
-                          plan.result, plan.sum);
+    Value *total =
+        addend && !addsLast() ? loadAddend(row, column, count) : Constant::getNullValue(sums);
     if (biases)
       total = builder.CreateSub(total, biases->load(row, column, plan.lanes, plan.lanes));
     return total;
@@ -228,8 +235,10 @@ private:
     };
     forEachBlock(builder, plan.words, WordsPerTrip, trip, totals);
     forEachSum([&](int64_t number, Lanes i, Lanes j, int64_t count) {
-      result.store(i, j, emitConvert(builder, target, totals[number], plan.sum, plan.result),
-                   count);
+      Value *total = totals[number];
+      if (addsLast())
+        total = builder.CreateFAdd(total, loadAddend(i, j, count));
+      result.store(i, j, emitConvert(builder, target, total, plan.sum, plan.result), count);
     });
   }
 
@@ -250,7 +259,19 @@ void emitProduct(IRBuilder<> &builder, const Target &target, const DotShape &sha
                  const DotOperands &operands) {
   const DotPlan plan(target, shape);
   forEachBlock(builder, shape.batch, 1, [&](Value *batch, int64_t) {
-    Multiplier(builder, target, plan, operands, batch).emit();
+    if (!plan.mayFlush())
+      return Multiplier(builder, target, plan, operands, batch).emit();
+    auto newBlock = [&](const char *name) {
+      return BasicBlock::Create(builder.getContext(), name, builder.GetInsertBlock()->getParent());
+    };
+    BasicBlock *tiny = newBlock("tiny"), *usual = newBlock("usual"), *done = newBlock("done");
+    builder.CreateCondBr(emitMayMeetSubnormals(builder, plan, operands, batch), tiny, usual);
+    for (const auto &[block, chosen] : {std::pair(usual, plan), {tiny, plan.exact(target)}}) {
+      builder.SetInsertPoint(block);
+      Multiplier(builder, target, chosen, operands, batch).emit();
+      builder.CreateBr(done);
+    }
+    builder.SetInsertPoint(done);
   });
 }
 

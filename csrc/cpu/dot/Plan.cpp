@@ -44,6 +44,11 @@ DotPlan::DotPlan(const Target &target, const DotShape &shape)
   blockRows = divideCeilSigned(m, divideCeilSigned(m, tallest));
 }
 
+DotPlan DotPlan::exact(Target target) const {
+  target.hasBf16Dot = false;
+  return {target, *this};
+}
+
 uint64_t DotPlan::packedAOffset() const {
   return alignTo(alignTo(n, panelColumns()) * words * wordBytes, ScratchAlignment);
 }

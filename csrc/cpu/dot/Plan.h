@@ -16,6 +16,7 @@ namespace despina::cpu {
 enum class Instruction : uint8_t {
   /// A multiply-add of `f32`, `f64` or `i32`.
   Plain,
+  /// It takes subnormal operands and sums as zero. No product of 8-bit floats has one.
   Bf16Pairs,
   /// Bytes, widened to 16 bits.
   ShortPairs,
@@ -26,6 +27,10 @@ enum class Instruction : uint8_t {
 
 struct DotPlan : DotShape {
   DotPlan(const Target &target, const DotShape &shape);
+
+  /// Whether it needs `exact` beside it, for operands that are tiny.
+  bool mayFlush() const { return instruction == Instruction::Bf16Pairs && a.isBF16(); }
+  DotPlan exact(Target target) const;
 
   int64_t panelColumns() const { return panelVectors * lanes; }
   /// Where each part of the scratch area starts, and where the last one ends, in bytes.

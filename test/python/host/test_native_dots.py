@@ -76,3 +76,24 @@ def test_an_infinity_stays_in_its_row_and_column(device, dtype):
     a[2, 0] = b[2, 6] = torch.inf
     stepped_product[(1,)](a, b, out, a.stride(), b.stride(), out.stride(), 1, 0, 5, 7, 3)
     assert torch.equal(out.double(), a.double() @ b.double())
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "left", "right", "addend"),
+    [
+        (torch.bfloat16, 2.0**-130, 2.0**100, 0),
+        (torch.bfloat16, 2.0**100, -(2.0**-133), 0),
+        (torch.bfloat16, 2.0**-70, 2.0**-70, 0),
+        (torch.bfloat16, 0, 1, 2.0**-140),
+        (torch.float8_e5m2, 0, 1, 2.0**-140),
+    ],
+)
+def test_subnormals_are_kept(device, dtype, left, right, addend, transposed):
+    """AVX512-BF16 would take them as zero."""
+    a, b, out = torch.zeros(7, 70), torch.zeros(70, 40), torch.full((7, 40), float(addend))
+    a[6, 69], b[69, 39] = left, right
+    a, b = (x.to(dtype).mT.contiguous().mT if transposed else x.to(dtype) for x in (a, b))
+    expected = a.double() @ b.double() + addend
+    stepped_product[(1,)](a, b, out, a.stride(), b.stride(), out.stride(), 2, 0, 7, 40, 35)
+    assert expected[6, 39] != 0 and torch.equal(out.double(), expected)
