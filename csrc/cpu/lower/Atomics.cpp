@@ -87,13 +87,21 @@ llvm::Value *Atomics::fitsInBlock(llvm::Value *address, uint64_t bytes, uint64_t
 }
 
 llvm::Value *Atomics::combine(tile::AtomicOp op, llvm::Value *old, llvm::Value *operand) {
-  FloatOperation operation = op.getKind() == tile::AtomicKind::Add   ? FloatOperation::Add
-                             : op.getKind() == tile::AtomicKind::Max ? FloatOperation::Max
-                                                                     : FloatOperation::Min;
+  if (op.getKind() != tile::AtomicKind::Add) {
+    auto rank = [&](llvm::Value *floats) {
+      const unsigned width = floats->getType()->getScalarSizeInBits();
+      llvm::Value *bits = builder.CreateBitCast(floats, typeLike(floats, builder.getIntNTy(width)));
+      return builder.CreateXor(bits, builder.CreateLShr(builder.CreateAShr(bits, width - 1), 1));
+    };
+    const auto beats =
+        op.getKind() == tile::AtomicKind::Max ? llvm::CmpInst::ICMP_SGT : llvm::CmpInst::ICMP_SLT;
+    return builder.CreateSelect(builder.CreateICmp(beats, rank(operand), rank(old)), operand, old);
+  }
   // What is added has been rounded, as if it had come from memory.
   if (operand->getType()->isFPOrFPVectorTy())
     operand = builder.CreateArithmeticFence(operand, operand->getType());
-  return emitFloatOperation(emitter, operation, getElementTypeOrSelf(op.getType()), old, operand);
+  return emitFloatOperation(emitter, FloatOperation::Add, getElementTypeOrSelf(op.getType()), old,
+                            operand);
 }
 
 /// Swaps in the updated bits, of one float or of a short vector, until nobody got there first.

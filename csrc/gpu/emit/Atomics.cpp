@@ -44,6 +44,16 @@ static Value *updateByExchange(Emitter &emitter, Value *pointer, Type *type, Val
   return result;
 }
 
+/// The greater or the lesser of two floats in IEEE 754's total order, as `updateNatively` has it.
+static Value *extreme(IRBuilder<> &ir, CmpInst::Predicate beats, Value *old, Value *operand) {
+  const unsigned width = old->getType()->getScalarSizeInBits();
+  auto rank = [&](Value *number) {
+    Value *bits = ir.CreateBitCast(number, ir.getIntNTy(width));
+    return ir.CreateXor(bits, ir.CreateLShr(ir.CreateAShr(bits, width - 1), 1));
+  };
+  return ir.CreateSelect(ir.CreateICmp(beats, rank(operand), rank(old)), operand, old);
+}
+
 static Value *combine(IRBuilder<> &ir, AtomicKind kind, Value *old, Value *operand) {
   bool isFloat = old->getType()->isFloatingPointTy();
   switch (kind) {
@@ -56,9 +66,11 @@ static Value *combine(IRBuilder<> &ir, AtomicKind kind, Value *old, Value *opera
   case AtomicKind::Xor:
     return ir.CreateXor(old, operand);
   case AtomicKind::Max:
-    return ir.CreateBinaryIntrinsic(isFloat ? Intrinsic::maxnum : Intrinsic::smax, old, operand);
+    return isFloat ? extreme(ir, CmpInst::ICMP_SGT, old, operand)
+                   : ir.CreateBinaryIntrinsic(Intrinsic::smax, old, operand);
   case AtomicKind::Min:
-    return ir.CreateBinaryIntrinsic(isFloat ? Intrinsic::minnum : Intrinsic::smin, old, operand);
+    return isFloat ? extreme(ir, CmpInst::ICMP_SLT, old, operand)
+                   : ir.CreateBinaryIntrinsic(Intrinsic::smin, old, operand);
   case AtomicKind::UMax:
     return ir.CreateBinaryIntrinsic(Intrinsic::umax, old, operand);
   case AtomicKind::UMin:

@@ -50,6 +50,20 @@ def test_every_update(device, kind, dtype):
     check_update(kind, dtype, block=256, n=208, warps=1, device=device)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("kind", ["max", "min"])
+def test_floats_are_in_their_total_order(device, kind, dtype):
+    words = {2: torch.int16, 4: torch.int32, 8: torch.int64}[dtype.itemsize]
+    upper = torch.tensor([0, 1, torch.inf, torch.nan]).to(dtype).view(words)
+    upper &= torch.iinfo(words).max
+    rising = torch.cat([upper.flip(0) | torch.iinfo(words).min, upper])
+    first, second = torch.cartesian_prod(torch.arange(8), torch.arange(8)).T
+    cells, x = (rising[each].view(dtype).to(device) for each in (first, second))
+    update, reference = UPDATES[kind]
+    update_kernel[(1,)](cells, x, x.new_empty(8, 64), 64, update, 64)
+    assert torch.equal(cells.cpu().view(words), rising[reference(first, second)])
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
 @pytest.mark.parametrize(("block", "warps"), [(4, 1), (4, 4), (64, 8)])
 def test_copies_update_once(device, dtype, block, warps):
