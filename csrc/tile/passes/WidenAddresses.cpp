@@ -48,6 +48,9 @@ private:
     if (auto branch = dyn_cast<scf::IfOp>(op))
       return visitIf(branch);
     visitRegions(op);
+    for (OpOperand &use : op->getOpOperands())
+      if (plan.isDoubtful(use) && twins.contains(use.get()))
+        assertExact(use);
     if (!slotsOf(op->getResults()).empty())
       makeTwins(op);
     if (plan.isLargeBox(op))
@@ -60,6 +63,21 @@ private:
     for (Region &region : op->getRegions())
       for (Block &block : region)
         visit(block);
+  }
+
+  void assertExact(OpOperand &use) {
+    ImplicitLocOpBuilder builder(use.getOwner()->getLoc(), use.getOwner());
+    Value wrapped = use.get();
+    if (isMark(wrapped.getDefiningOp(), UnsignedMark))
+      wrapped = arith::ExtUIOp::create(builder, wideType(wrapped), wrapped);
+    else if (integerBits(wrapped) == 32)
+      wrapped = arith::ExtSIOp::create(builder, wideType(wrapped), wrapped);
+    Value agree =
+        arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, wrapped, twinOf(use.get()));
+    AssertOp::create(builder, agree,
+                     "a 32-bit value has overflowed that could be either an offset into a large "
+                     "tensor or a hash. Compute an offset from .to(tl.int64), or make a hash wrap "
+                     "with .to(tl.int32, bitcast=True)");
   }
 
   static Value lowBitsOf(OpBuilder &builder, Value wide) {

@@ -97,6 +97,11 @@ static bool multipliesByOdd(Value value, int64_t beyond) {
   });
 }
 
+static bool hasUnknownFactor(Value value) {
+  return isa_and_nonnull<arith::MulIOp>(value.getDefiningOp()) &&
+         !multipliesBy(value, [](int64_t) { return true; });
+}
+
 static bool scrambles(Value value) { return multipliesByOdd(value, LeastHashMultiplier); }
 
 WideningPlan::WideningPlan(func::FuncOp kernel, std::span<const unsigned> largeParameters)
@@ -130,6 +135,7 @@ WideningPlan::WideningPlan(func::FuncOp kernel, std::span<const unsigned> largeP
   findDifferences();
   for (OpOperand *offset : boxOffsets)
     addLowRoot(*offset);
+  findDoubts();
   followPaths();
   classify();
   followConditions(guarding, /*guardsAccesses=*/true);
@@ -198,7 +204,15 @@ bool WideningPlan::onlyRescales(Operation *op) const {
 }
 
 bool WideningPlan::makesSmall(Operation *op) const {
-  if (!op || isTakenApart(op))
+  return hasSmallResult(op) && !isTakenApart(op);
+}
+
+bool WideningPlan::mayWrap(Value value) const {
+  return integerBits(value) == 32 && mayOverflow(value.getDefiningOp()) && !ranges.fitsInt32(value);
+}
+
+bool WideningPlan::hasSmallResult(Operation *op) const {
+  if (!op)
     return false;
   if (isa<arith::RemSIOp, arith::RemUIOp>(op)) {
     // `n + 1` and an unsigned `n` are small too, but `rows * pitch` may be a large tensor's size.
@@ -236,7 +250,7 @@ bool WideningPlan::stops(Operation *op) const {
   return cutsDown && takes(scrambled) && !onlyRescales(op);
 }
 
-DenseSet<intptr_t> WideningPlan::uncutParts() const {
+DenseSet<intptr_t> WideningPlan::uncutParts(bool (WideningPlan::*cuts)(Operation *) const) const {
   Values uncut = paths;
   for (OpOperand *offset : boxOffsets)
     uncut.insert(offset->get());
@@ -244,7 +258,7 @@ DenseSet<intptr_t> WideningPlan::uncutParts() const {
   for (size_t next = 0; next < uncut.size(); ++next) {
     Value value = uncut[next];
     parts.insert(numbers.lookup(value));
-    if (!makesSmall(value.getDefiningOp()))
+    if (!(this->*cuts)(value.getDefiningOp()))
       uncut.insert_range(sourcesOf(value));
   }
   return parts;
@@ -263,17 +277,13 @@ void WideningPlan::findOrigins() {
 
 void WideningPlan::findMixed() {
   // `row * pitch` is known by the `+ cols` that follows it.
-  DenseSet<intptr_t> parts = uncutParts(), rowStarts;
+  DenseSet<intptr_t> parts = uncutParts(&WideningPlan::makesSmall), rowStarts;
   for (Value value : integers)
     if (auto sum = value.getDefiningOp<arith::AddIOp>())
       for (unsigned side : {0U, 1U})
         if (lanes.contains(sum->getOperand(1 - side)) && !carried.contains(sum->getOperand(side)))
           rowStarts.insert(numbers.lookup(sum->getOperand(side)));
 
-  auto mayWrap = [&](Value value) {
-    return integerBits(value) == 32 && mayOverflow(value.getDefiningOp()) &&
-           !ranges.fitsInt32(value);
-  };
   auto isMixing = [&](Value value) {
     if (parts.contains(numbers.lookup(value)))
       return false;
@@ -282,10 +292,8 @@ void WideningPlan::findMixed() {
     if (!mayWrap(value))
       return false;
     // An even factor loses low bits, so no hash has one.
-    bool hasUnknownFactor = isa<arith::MulIOp>(value.getDefiningOp()) &&
-                            !multipliesBy(value, [](int64_t) { return true; });
     return data.contains(value) || multipliesByOdd(value, 1) ||
-           (hasUnknownFactor && !rowStarts.contains(numbers.lookup(value)));
+           (hasUnknownFactor(value) && !rowStarts.contains(numbers.lookup(value)));
   };
   Values shifted = computedFrom([&](Value value) {
     return mayWrap(value) && data.contains(value) && isa<arith::ShLIOp>(value.getDefiningOp());
@@ -418,6 +426,10 @@ void WideningPlan::classify() {
            high.contains(value) && !isPart(value) && !uniform.contains(value) &&
            !multipliesBy(value, isUnit);
   });
+  withDataProduct = computedFrom([&](Value value) {
+    return mayWrap(value) && data.contains(value) &&
+           (hasUnknownFactor(value) || multipliesByOdd(value, 1));
+  });
   withOtherHash = computedFrom([&](Value value) { return scrambles(value) && !isPart(value); });
 }
 
@@ -458,6 +470,10 @@ void WideningPlan::followConditions(Values &booleans, bool guardsAccesses) {
         isBounded(comparison.getRhs(), comparison.getLhs())) {
       addRoot(comparison.getLhsMutable());
       addRoot(comparison.getRhsMutable());
+      if (!isOffset(comparison.getLhs()) && !isOffset(comparison.getRhs()))
+        for (OpOperand &side : comparison->getOpOperands())
+          if (withOtherProduct.contains(side.get()) && withDataProduct.contains(side.get()))
+            doubts.insert(&side);
     }
   }
 }
@@ -479,6 +495,63 @@ void WideningPlan::followOtherUsers() {
   for (OpOperand *index : otherIndices)
     if (ofOffsets.contains(index->get()) && !ofOthers.contains(index->get()))
       integerBits(index->get()) == 32 ? addLowRoot(*index) : addRoot(*index);
+}
+
+/// `op` stops the search. `reachesWhole` says that its result is not made small afterwards.
+bool WideningPlan::isSurelyHash(Operation *op, bool reachesWhole) const {
+  auto takes = [&](const Values &values) {
+    return llvm::any_of(op->getOperands(), [&](Value v) { return values.contains(v); });
+  };
+  if (takes(scrambled) || takes(shiftedData))
+    return true;
+  auto isShiftOf = [&](Value shifted, Value source) {
+    Operation *shift = shifted.getDefiningOp();
+    return isa_and_nonnull<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>(shift) &&
+           numbers.lookup(shift->getOperand(0)) == numbers.lookup(source);
+  };
+  const Value left = op->getOperand(0), right = op->getOperands().back();
+  if (isa<arith::XOrIOp>(op))
+    return !reachesWhole || isShiftOf(left, right) || isShiftOf(right, left);
+  // To shift down and back up is to align.
+  const bool isShiftedBack = expressions.contains(expressionOf(
+      TypeID::get<arith::ShLIOp>(), {numbers.lookup(op->getResult(0)), numbers.lookup(right)}));
+  return takes(mixed) && !(isa<arith::ShRSIOp, arith::ShRUIOp>(op) && isShiftedBack);
+}
+
+void WideningPlan::findDoubts() {
+  const DenseSet<intptr_t> whole = uncutParts(&WideningPlan::hasSmallResult);
+  auto isWhole = [&](Value value) { return whole.contains(numbers.lookup(value)); };
+  DenseSet<intptr_t> products;
+  for (Value value : integers)
+    if (mayWrap(value) && !isWhole(value) && (hasUnknownFactor(value) || multipliesByOdd(value, 1)))
+      products.insert(numbers.lookup(value));
+  auto isProduct = [&](Value value) { return products.contains(numbers.lookup(value)); };
+  // A product of parameters is a size, unless it starts a sum.
+  const Values likeHashes = computedFrom([&](Value value) {
+    auto sum = value.getDefiningOp<arith::AddIOp>();
+    return !uniform.contains(value) &&
+           (isProduct(value) || (sum && llvm::any_of(sum->getOperands(), isProduct)));
+  });
+  followPaths();
+  for (Value value : llvm::to_vector(paths)) {
+    Operation *op = value.getDefiningOp();
+    if (!op || operandsPassed(op).empty())
+      continue;
+    // A mask gives the same bits either way.
+    auto isInDoubt = [&](OpOperand &use) {
+      if (!high.contains(use.get()) || isa<arith::AndIOp>(op))
+        return false;
+      if (stops(op))
+        return !isSurelyHash(op, isWhole(value));
+      return use.getOperandNumber() == 0 && hasSmallResult(op) && likeHashes.contains(use.get()) &&
+             !isWhole(use.get());
+    };
+    for (OpOperand &use : op->getOpOperands())
+      if (isInDoubt(use)) {
+        doubts.insert(&use);
+        paths.insert(use.get());
+      }
+  }
 }
 
 } // namespace despina::tile

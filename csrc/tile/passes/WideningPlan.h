@@ -20,6 +20,13 @@
 //
 // So does the bound of a loop. An index into another tensor takes the low bits of its twin if it
 // comes from dividing an offset, as the `offset // 128` of a group's scale does.
+//
+// Some arithmetic reads as well one way as the other. The two readings differ only if it really
+// overflows, so such a *doubtful* value is asserted not to:
+//
+//   (a * b + i) % n     Taken for an offset, though it has a hash's factor and is only made small
+//   x + (a * b ^ c)     Taken for a hash, though it has no hash's constant and is not made small
+//   key * mul < n       Taken for a bound, though it is a product of data and no offset
 #pragma once
 
 #include "tile/analysis/ExactRanges.h"
@@ -44,6 +51,8 @@ public:
   bool takesTwin(mlir::OpOperand &use) const { return roots.contains(&use); }
   /// Whether `use` is to take the twin's low 32 bits.
   bool takesLowBits(mlir::OpOperand &use) const { return lowRoots.contains(&use); }
+  /// Whether the value of `use` must equal its twin.
+  bool isDoubtful(mlir::OpOperand &use) const { return doubts.contains(&use); }
   /// Whether `op` takes its operands as they are, though they may have twins.
   bool stops(mlir::Operation *op) const;
   /// Whether `op` reads or writes a box of a large tensor.
@@ -60,7 +69,10 @@ private:
   /// Whether `op` aligns its operand, or shifts it down by a few bits.
   bool onlyRescales(mlir::Operation *op) const;
   /// Whether the result needs no large tensor, however large the operand is.
+  bool hasSmallResult(mlir::Operation *op) const;
+  /// The same, unless the rest of the operand is taken too.
   bool makesSmall(mlir::Operation *op) const;
+  bool mayWrap(mlir::Value value) const;
   llvm::SmallVector<mlir::Value> sourcesOf(mlir::Value value) const;
   void link();
   void findOrigins();
@@ -70,8 +82,8 @@ private:
 
   // What concerns the large ones.
   void survey(mlir::Operation *op, llvm::function_ref<bool(mlir::Value)> isLarge);
-  /// The numbers of the integers that reach a large tensor without being made small.
-  llvm::DenseSet<intptr_t> uncutParts() const;
+  /// The numbers of the integers that reach a large tensor without passing an op that `cuts`.
+  llvm::DenseSet<intptr_t> uncutParts(bool (WideningPlan::*cuts)(mlir::Operation *) const) const;
   void findMixed();
   void addRoot(mlir::OpOperand &use);
   void addLowRoot(mlir::OpOperand &use);
@@ -81,6 +93,8 @@ private:
   bool isSize(mlir::Value value) const;
   void followConditions(Values &booleans, bool guardsAccesses);
   void followOtherUsers();
+  bool isSurelyHash(mlir::Operation *op, bool reachesWhole) const;
+  void findDoubts();
 
   /// Every integer of 32 bits or more, in program order.
   llvm::SmallVector<mlir::Value> integers;
@@ -97,13 +111,15 @@ private:
   /// Those that may differ from their twins, and those whose low 32 bits may.
   Values high, low;
 
-  llvm::DenseSet<mlir::OpOperand *> roots, lowRoots;
+  llvm::DenseSet<mlir::OpOperand *> roots, lowRoots, doubts;
   llvm::DenseSet<mlir::Operation *> largeBoxes;
   /// The integers that lead to a root.
   Values paths;
   size_t nextPath = 0;
   /// Those that have a part of an offset, a product that no offset has, or a hash that none has.
   Values withOffset, withOtherProduct, withOtherHash;
+  /// Those computed from loaded data times a factor that may be odd.
+  Values withDataProduct;
   /// The booleans that guard large accesses or branches, and those of other masks and selects.
   Values guarding, choosing;
   llvm::SmallVector<mlir::OpOperand *> boxOffsets, otherIndices, loopBounds;

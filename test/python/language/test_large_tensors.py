@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import despina
 import despina.language as tl
+from despina.runtime.errors import ExecutionError
 from kernels import kernel_of, whole
 
 ROWS, PITCH, WIDTH = 4, 2**30 - 16, 16
@@ -147,6 +148,7 @@ def test_any_arithmetic_on_an_offset_is_exact(steps):
         lines.append(f"v{len(values)} = " + text.format(a=f"v{a}", b=f"v{b}"))
         values.append(list(map(model, values[a], values[b])))
     lines.append(f"p = x + (v{len(values) - 1} - tl.load(exact + row * 16 + cols))")
+    lines.append("p += (x + v0).to(tl.int64) - x.to(tl.int64) - row.to(tl.int64) * pitch - cols")
     lines.append("tl.store(exact + row * 16 + cols, p.to(tl.int64) - x.to(tl.int64))")
     body = "\n".join(["row, cols = tl.program_id(0), tl.arange(0, 16)", *lines])
     exact = torch.tensor(values[-1])
@@ -331,6 +333,53 @@ def test_an_odd_stride_is_no_hash(expression, model, size):
     body = f"tl.store(out, (x + ({expression})).to(tl.int64) - x.to(tl.int64))"
     kernel_of("x, out, row", body, V=size)[(1,)](torch.empty(2**31, dtype=torch.int8), out, row)
     assert out.item() == model(row * size)
+
+
+#: Each could be an offset or a hash. `@` is the value in doubt, and `v` what it comes to.
+DOUBTS = {
+    "a ring, or probing": ("a * b + i", "tl.abs(@ % n)", lambda v: abs(v) % 101),
+    "split, or hashed twice": (
+        "(key + i) * b",
+        "tl.abs(@ // n % 7) * 101 + tl.abs(@ % n)",
+        lambda v: abs(v) // 101 % 7 * 101 + abs(v) % 101,
+    ),
+    "swizzled, or salted": ("a * b", "(@ ^ n) + 0 * i", lambda v: v ^ 101),
+    "a page, or top bits": ("a * b", "(@ >> 24 << 24) + 0 * i", lambda v: v >> 24 << 24),
+}
+
+
+@pytest.mark.backends("reference", "native", "sim:sm_90")
+@pytest.mark.parametrize("form", DOUBTS)
+def test_what_could_be_either_is_refused_if_it_overflows(backend, form):
+    value, use, model = DOUBTS[form]
+
+    def offsets(spelling, a):
+        body = "i, key = tl.arange(0, 16), tl.load(keys)\n"
+        body += f"v = {spelling}\np = x + ({use.replace('@', 'v')})\n"
+        body += "tl.store(out + i, p.to(tl.int64) - x.to(tl.int64))"
+        out, keys = torch.zeros(16, dtype=torch.int64), torch.tensor([a], dtype=torch.int32)
+        large = torch.empty(2**31, dtype=torch.int8)
+        kernel_of("x, out, keys, a, b, n", body)[(1,)](large, out, keys, a, 1000003, 101)
+        return out.tolist()
+
+    def exact(a):
+        return [eval(value, {"a": a, "key": a, "b": 1000003, "i": i}) for i in range(16)]
+
+    assert offsets(value, 1234) == list(map(model, exact(1234)))
+    with pytest.raises(ExecutionError, match="either an offset into a large tensor or a hash"):
+        offsets(value, 7654)
+    as_offset = value.replace("* b", "* b.to(tl.int64)")
+    assert offsets(as_offset, 7654) == list(map(model, exact(7654)))
+    as_hash = f"({value}).to(tl.int32, bitcast=True)"
+    assert offsets(as_hash, 7654) == [model(wrapped(each)) for each in exact(7654)]
+
+
+@pytest.mark.backends("native")
+def test_a_product_of_data_under_a_wide_limit_is_refused_if_it_overflows(large, heads):
+    body = "got = tl.load(x + row * pitch + cols, (tl.load(one) + {}) * pitch < n)"
+    assert torch.equal(run(body.format(1), large), heads.long())
+    with pytest.raises(ExecutionError, match="or a hash"):
+        run(body.format(4), large)
 
 
 def test_an_unsigned_mask_wraps(large, heads):
