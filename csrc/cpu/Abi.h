@@ -41,6 +41,8 @@ struct Worker {
   /// Gives up the page that it last locked, and locks this one. Non-zero says that no other thread
   /// will do an atomic there until the next call. It may always do nothing and return zero.
   int32_t (*lock)(Worker *, uint64_t page);
+  /// Whether a pointer that has no tensor may write the bytes from `first` to `last`.
+  int32_t (*mayWrite)(Worker *, uint64_t first, uint64_t last);
   uint32_t grid[3];
 };
 

@@ -54,6 +54,8 @@ struct Launch {
   std::function<void(std::string_view)> print;
   /// If given, one for each parameter. An access outside them throws CompilerBug.
   std::span<const Footprint> footprints;
+  /// If given, the only other memory that a loaded pointer may write.
+  std::span<const MemoryRange> pointees;
 };
 
 class Evaluator {

@@ -91,7 +91,9 @@ private:
   void locate(size_t element, uint64_t address) {
     recent = frame.memory.findTensor(address, site.bytes);
     if (recent.end == 0 && site.targets.unknown)
-      recent = frame.memory.findMapping(address, site.bytes, writes);
+      recent = writes && !frame.launch.pointees.empty()
+                   ? AddressSpace(frame.launch.pointees).findTensor(address, site.bytes)
+                   : frame.memory.findMapping(address, site.bytes, writes);
     if (recent.end == 0)
       throw KernelError(llvm::formatv("out-of-bounds {0}{1}, in program {2}: {3}", site.kind,
                                       atElement(element, site.shape), frame.programName(),
@@ -220,21 +222,24 @@ static Step planStore(tile::StoreOp op, Planner &planner) {
 
 using Update = std::function<uint64_t(uint64_t old, uint64_t operand)>;
 
-static Update floatUpdate(tile::AtomicKind kind, Float type) {
+/// The minimum and the maximum are those of IEEE 754's total order.
+static Update floatUpdate(tile::AtomicKind kind, Float type, unsigned width) {
   using enum tile::AtomicKind;
   require(kind == Add || kind == Max || kind == Min, "this atomic is defined for floats");
+  const auto rank = [sign = uint64_t{1} << (width - 1)](uint64_t bits) {
+    return bits & sign ? ~bits & (sign - 1) : bits | sign;
+  };
   return [=](uint64_t old, uint64_t operand) {
-    double a = type.decode(old), b = type.decode(operand);
     if (kind == Add)
-      return type.encode(a + b);
-    return type.encode(kind == Max ? maxNumber(a, b) : minNumber(a, b));
+      return type.encode(type.decode(old) + type.decode(operand));
+    return (rank(operand) > rank(old)) == (kind == Max) ? operand : old;
   };
 }
 
 static Update updateFor(tile::AtomicKind kind, Type values) {
   using enum tile::AtomicKind;
   if (kind != Exchange && isa<FloatType>(getElementTypeOrSelf(values)))
-    return floatUpdate(kind, Float(values));
+    return floatUpdate(kind, Float(values), tile::elementBits(values));
   return [kind, type = Integer(values)](uint64_t a, uint64_t b) -> uint64_t {
     switch (kind) {
     case Add:

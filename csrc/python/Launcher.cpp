@@ -2,7 +2,6 @@
 
 #include "python/Launchable.h"
 #include "python/Relayed.h"
-#include "python/TorchTensors.h"
 #include "python/TuningKey.h"
 
 #include <pybind11/stl.h>
@@ -59,10 +58,6 @@ void start(py::handle compiled, const NativeKernel &kernel, const Call &call,
       if (origin.tensor && origin.device == noDevice)
         service("require_memory")(py::handle(origin.tensor), origin.parameter->name,
                                   call.signature.kernelName);
-  WriteNotices notices;
-  for (const unsigned number : kernel.kernel->effects.written)
-    if (PyObject *tensor = arguments.origins[number].tensor)
-      notices.add(tensor);
   void *stream = device == hostDevice ? nullptr
                  : chosenStream       ? std::bit_cast<void *>(*chosenStream)
                                       : streamFor(arguments, device);

@@ -1,9 +1,10 @@
 #include "python/NativeKernel.h"
 
 #include "frontend/Frontend.h"
+#include "python/Borrowing.h"
 #include "python/HostBindings.h"
 #include "python/Paths.h"
-#include "python/TorchTensors.h"
+#include "python/Writes.h"
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
 #include "tile/analysis/Survey.h"
@@ -32,10 +33,6 @@ bool writesPrivately(const Kernel &kernel, const Specializer &arguments) {
            const py::handle tensor = arguments.origins[parameter].tensor;
            return tensor && service("is_private")(tensor).cast<bool>();
          });
-}
-
-bool isBorrowed(const Specializer::Origin &origin) {
-  return origin.isBorrowedArray || (origin.tensor && hasBorrowedStorage(origin.tensor));
 }
 
 void launchOnHost(Kernel &kernel, Launch launch, const Specializer &arguments) {
@@ -239,12 +236,15 @@ void NativeKernel::launch(const Specializer &arguments, const Grid &grid, Device
     return;
   Launch launch{grid,   arguments.parameters, arguments.storage, device, checkSignals,
                 stream, cooperative};
-  LaunchList<bool> borrowed;
-  const auto lends = [&](unsigned parameter) { return isBorrowed(arguments.origins[parameter]); };
-  if (std::ranges::any_of(kernel->effects.written, lends)) [[unlikely]] {
-    for (const Specializer::Origin &origin : arguments.origins)
-      borrowed.push_back(isBorrowed(origin));
-    launch.isBorrowed = borrowed;
+  noteWrittenArguments(*kernel, launch, arguments);
+  std::vector<MemoryRange> pointees;
+  if (kernel->effects.writesUnknown) [[unlikely]]
+    launch.pointees = pointees = noteWrittenPointees(*kernel, launch, arguments);
+  LaunchList<Lender> lenders;
+  const auto borrows = [&](unsigned number) { return isBorrowed(arguments.origins[number]); };
+  if (std::ranges::any_of(kernel->effects.written, borrows)) [[unlikely]] {
+    findLenders(arguments, kernel->effects.written, lenders);
+    launch.lenders = lenders;
   }
   if (device == hostDevice)
     return launchOnHost(*kernel, launch, arguments);
@@ -261,6 +261,7 @@ void bindNativeKernel(py::module_ &module) {
   using Self = const NativeKernel &;
   const auto withoutLock = py::call_guard<py::gil_scoped_release>();
   module.def("summarize", summarize);
+  bindWrites(module);
   py::class_<NativeKernel>(module, "Kernel", py::custom_type_setup(makeCollectable))
       .def(py::init(&create))
       .def_property_readonly("key", [](Self self) { return self.kernel->compilation.key(); })

@@ -112,6 +112,15 @@ void Reads::addProbe(py::handle probe) {
   others.push_back({borrow(probe), {}, probe()});
 }
 
+void Reads::forgetChanged() {
+  for (std::vector<Read> *group : {&watched, &others}) {
+    // A probe may raise, or start the collector, and either must find the group whole.
+    std::vector<Read> kept;
+    std::ranges::copy_if(*group, std::back_inserter(kept), &Read::isCurrent);
+    group->swap(kept);
+  }
+}
+
 bool Reads::Read::isCurrent() const {
   if (name) [[likely]]
     return isSame(PyDict_GetItem(holder.ptr(), name.ptr()), value.ptr());
@@ -160,6 +169,7 @@ void bindReads(py::module_ &module) {
       .def("add_item", &Reads::addItem)
       .def("add_contents", &Reads::addContents)
       .def("add_probe", &Reads::addProbe)
+      .def("forget_changed", &Reads::forgetChanged)
       .def("are_current", &Reads::areCurrent);
 }
 

@@ -21,6 +21,9 @@ public:
   /// What `probe()` gives, which is compared with `==`.
   void addProbe(py::handle probe);
 
+  /// Drops those that are no longer current.
+  void forgetChanged();
+
   bool areCurrent() const {
     return (watchedUntil == changes || areItemsCurrent()) && (others.empty() || areOthersCurrent());
   }

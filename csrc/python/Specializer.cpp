@@ -145,7 +145,11 @@ void Specializer::reject(PyObject *type, const std::string &problem) const {
   origins.push_back({parameter, tensor, device});
 }
 
+/// It belongs to the latest parameter.
 void Specializer::noteTensor(const TensorView &view) {
+  origins.back().isBorrowedArray = view.isBorrowedArray;
+  origins.back().fillsStorage =
+      view.span.begin <= view.storage.begin && view.span.end >= view.storage.end;
   api = view.api ? view.api : api;
   if (view.device == noDevice) [[unlikely]] {
     hasStandIn = true;
@@ -210,7 +214,6 @@ py::object Specializer::addTuple(PyObject *tuple) {
 [[gnu::always_inline]] inline py::object Specializer::addTensor(PyObject *tensor,
                                                                 const TensorView &view) {
   pass(view.address, view.storage, tensor, view.device);
-  origins.back().isBorrowedArray = view.isBorrowedArray;
   noteTensor(view);
   const Scalar type = parameter->type.value_or(view.type);
   const bool needsWidening = isLarge(view, type);
@@ -387,11 +390,22 @@ void Specializer::keyConstant(PyObject *value) {
     return;
   }
   const bool isDictionary = PyDict_CheckExact(value);
-  write(isDictionary ? Tag::Dictionary : Tag::Parts);
+  if (!open(isDictionary ? Tag::Dictionary : Tag::Parts, value))
+    return;
   const RecursionGuard guard;
   keyConstant(
       (isDictionary ? own(PyDict_Items(value)) : service("parts_of_constant")(py::handle(value)))
           .ptr());
+  openObjects.resize(openObjects.size() - 1);
+}
+
+bool Specializer::open(Tag tag, PyObject *object) {
+  const size_t depth = std::ranges::find(openObjects, object) - openObjects.begin();
+  write(tag, uint32_t(depth));
+  if (depth != openObjects.size())
+    return false;
+  openObjects.push_back(object);
+  return true;
 }
 
 /// A lambda that is written at the launch is a new object each time, so what it is made of stands
@@ -400,22 +414,19 @@ bool Specializer::keyFunction(PyObject *function) {
   PyObject *attributes = reinterpret_cast<PyFunctionObject *>(function)->func_dict;
   if (attributes && PyDict_GET_SIZE(attributes) != 0)
     return false;
-  const size_t depth = std::ranges::find(openFunctions, function) - openFunctions.begin();
-  write(Tag::Function, uint32_t(depth));
-  if (depth != openFunctions.size())
+  if (!open(Tag::Function, function))
     return true;
 
   // The compiled kernel keeps the function alive, and with it the globals at this address.
   write(PyFunction_GET_GLOBALS(function));
   keyObjects.push_back(py::reinterpret_borrow<py::object>(PyFunction_GET_CODE(function)));
   const RecursionGuard guard;
-  openFunctions.push_back(function);
   for (PyObject *part : {PyFunction_GET_DEFAULTS(function), PyFunction_GET_KW_DEFAULTS(function)})
     keyConstant(part ? part : Py_None);
   if (PyObject *cells = PyFunction_GET_CLOSURE(function))
     for (PyObject *cell : itemsOf(cells))
       keyConstant(PyCell_GET(cell) ? PyCell_GET(cell) : Py_None);
-  openFunctions.resize(depth);
+  openObjects.resize(openObjects.size() - 1);
   return true;
 }
 

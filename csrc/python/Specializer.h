@@ -43,6 +43,8 @@ public:
     PyObject *tensor;
     runtime::DeviceIndex device;
     bool isBorrowedArray = false;
+    /// Whether the tensor spans the whole of its storage.
+    bool fillsStorage = false;
   };
 
   /// One entry in each for every kernel parameter.
@@ -78,6 +80,8 @@ private:
   py::object keyRuntime(Tag tag, Scalar type, uint64_t bits, bool hasAlignment);
   void keyConstant(PyObject *value);
   bool keyFunction(PyObject *function);
+  /// False if the object is open already.
+  bool open(Tag tag, PyObject *object);
   void keyText(PyObject *string);
   void pass(uint64_t bits, runtime::MemoryRange reachable = {}, PyObject *tensor = nullptr,
             runtime::DeviceIndex device = noDevice);
@@ -99,8 +103,8 @@ private:
   size_t parameterBytes = 0;
   /// The constants that are compared as Python objects.
   LaunchList<py::object> keyObjects;
-  /// The functions whose closures are being keyed, since one may hold itself.
-  InlineVector<PyObject *, 4> openFunctions;
+  /// The functions and other objects whose parts are being keyed, since one may hold itself.
+  InlineVector<PyObject *, 4> openObjects;
   /// Objects that `origins` names and that the call itself may not keep alive.
   LaunchList<py::object> kept;
 };

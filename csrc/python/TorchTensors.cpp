@@ -25,11 +25,12 @@ struct Shim {
   /// Whether all of the rest were found.
   bool reachesAutograd = false;
   Test isInference = nullptr;
-  Test implementationRequiresGrad = nullptr;
   void (*bumpVersion)(void *tensor) = nullptr;
   /// -1 outside a backward pass.
   int (*graphTask)() = nullptr;
   bool (*isGraphRetained)() = nullptr;
+  /// How many nodes this thread has made.
+  uint64_t (*nodeCount)() = nullptr;
   bool (*isInferenceMode)() = nullptr;
   PyObject *isForwardGradEnabled = nullptr;
   bool (*isExcluded)(uint16_t dispatchKey) = nullptr;
@@ -79,7 +80,7 @@ bool isStorageInPlace(py::handle tensor) {
     shim.reachesAutograd =
         find(shim.isExcluded, "_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE") &&
         find(shim.isInference, "_ZN2at6native12is_inferenceERKNS_6TensorE") &&
-        find(shim.implementationRequiresGrad, "_ZNK3c1010TensorImpl13requires_gradEv") &&
+        find(shim.nodeCount, "_ZN2at15sequence_number4peekEv") &&
         find(shim.bumpVersion, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE") &&
         find(shim.graphTask, "_ZN5torch8autograd25get_current_graph_task_idEv") &&
         find(shim.isGraphRetained, "_ZN5torch8autograd33get_current_graph_task_keep_graphEv") &&
@@ -93,10 +94,10 @@ bool isTorchTensor(PyObject *object) {
   return shim.type ? PyObject_TypeCheck(object, shim.type) : learnShim(object);
 }
 
-bool runsInAutogradFunction() {
-  return shim.graphTask() != -1 ||
-         (own(PyObject_CallNoArgs(shim.isForwardGradEnabled)).ptr() == Py_False &&
-          !shim.isInferenceMode());
+/// A `Function`'s forward pass, unlike `no_grad`, also turns forward differentiation off.
+bool runsInForward() {
+  return own(PyObject_CallNoArgs(shim.isForwardGradEnabled)).ptr() == Py_False &&
+         !shim.isInferenceMode();
 }
 
 } // namespace
@@ -129,26 +130,34 @@ bool hasBorrowedStorage(PyObject *tensor) {
   return !shim.ownsItsMemory || !storageOf(tensor) || !shim.ownsItsMemory(storageOf(tensor));
 }
 
-void WriteNotices::add(PyObject *argument) {
-  if (!isTorchTensor(argument)) [[unlikely]] {
-    if (isInstance<"TensorWrapper">(argument))
-      add(attribute<"base">(argument).ptr());
-    return;
-  }
+const void *storageIdentity(PyObject *tensor) {
+  return isTorchTensor(tensor) && shim.ownsItsMemory ? storageOf(tensor) : nullptr;
+}
+
+bool hasAutogradRecorded() {
+  return !shim.reachesAutograd || shim.nodeCount() != 0 || shim.graphTask() != -1;
+}
+
+py::object WriteNotices::add(PyObject *argument, bool fillsStorage) {
+  if (!isTorchTensor(argument)) [[unlikely]]
+    return isInstance<"TensorWrapper">(argument)
+               ? add(attribute<"base">(argument).ptr(), fillsStorage)
+               : py::object();
   if (shim.reachesAutograd) [[likely]] {
     void *handle = handleOf(argument);
     // An inference tensor has no version.
     if (shim.isInference(handle) || shim.isExcluded(shim.versionKey))
-      return;
-    if (!isInFunction)
-      isInFunction = runsInAutogradFunction();
-    if (!*isInFunction)
-      return shim.bumpVersion(handle);
-    const bool mayRunAgain = shim.graphTask() != -1 && shim.isGraphRetained();
-    if (!mayRunAgain && !shim.implementationRequiresGrad(implementationOf(argument)))
-      return;
+      return {};
+    const bool isBackward = shim.graphTask() != -1;
+    if (!fillsStorage && !isInFunction)
+      isInFunction = isBackward || runsInForward();
+    const bool mayRunAgain = isBackward && shim.isGraphRetained();
+    if (!mayRunAgain && (fillsStorage || !*isInFunction)) [[likely]] {
+      shim.bumpVersion(handle);
+      return {};
+    }
   }
-  service("note_write")(py::handle(argument));
+  return py::reinterpret_borrow<py::object>(argument);
 }
 
 } // namespace despina::python

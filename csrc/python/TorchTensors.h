@@ -21,11 +21,18 @@ bool isLazilyNegated(PyObject *tensor);
 /// False for another library's tensor.
 bool hasBorrowedStorage(PyObject *tensor);
 
+/// Tells one of PyTorch's storages from the others that are alive. Null for any other tensor.
+const void *storageIdentity(PyObject *tensor);
+
+/// False if this thread has never added to a graph of autograd's, and is running none.
+bool hasAutogradRecorded();
+
 /// Tells autograd of one launch's writes, by the rule in `despina._device.autograd`.
 class WriteNotices {
 public:
-  /// `argument` may be any library's tensor.
-  void add(PyObject *argument);
+  /// `argument` may be any library's tensor. Gives PyTorch's tensor if the rule must be asked, and
+  /// otherwise null.
+  py::object add(PyObject *argument, bool fillsStorage);
 
 private:
   std::optional<bool> isInFunction;

@@ -149,6 +149,13 @@ Value *Program::emitLock(Value *page) {
       builder.CreateCall(type, loadField(pointer, offsetof(Worker, lock)), {worker, page}));
 }
 
+Value *Program::emitMayWrite(Value *first, Value *last) {
+  Type *pointer = builder.getPtrTy(), *word = builder.getInt64Ty();
+  auto *type = FunctionType::get(builder.getInt32Ty(), {pointer, word, word}, false);
+  return builder.CreateIsNotNull(builder.CreateCall(
+      type, loadField(pointer, offsetof(Worker, mayWrite)), {worker, first, last}));
+}
+
 Manifest Program::finish(uint64_t scratchBytes) {
   BasicBlock *latch = builder.GetInsertBlock();
   number->addIncoming(builder.CreateAdd(number, builder.getInt64(1)), latch);

@@ -36,6 +36,8 @@ public:
   static constexpr uint64_t WorkPerPoll = 1 << 22;
   /// Calls `Worker::lock`, and gives its answer as an `i1`.
   llvm::Value *emitLock(llvm::Value *page);
+  /// Calls `Worker::mayWrite` with two `i64` addresses, and gives its answer as an `i1`.
+  llvm::Value *emitMayWrite(llvm::Value *first, llvm::Value *last);
   void noteUnlockedAtomic() { manifest.hasUnlockedAtomics = true; }
 
   /// Ends the body where `builder` stands.

@@ -1,7 +1,8 @@
 // Bounds: stop a store or an atomic before it leaves the storage of the tensor that it goes
 // through.
 //
-// A pointer that was loaded, or made from an integer, has no tensor, and is not checked.
+// A pointer that was loaded, or made from an integer, may lie in any tensor, so the worker is
+// asked.
 #pragma once
 
 #include "cpu/lower/Emitter.h"
@@ -22,7 +23,7 @@ public:
   /// `op` is an access. For a load there is nothing to check.
   Bounds(Emitter &emitter, mlir::Operation *op);
 
-  explicit operator bool() const { return !tensors.empty(); }
+  explicit operator bool() const { return isStray || !tensors.empty(); }
 
   /// Whether `count` elements, an `i64` number that is positive, are all within one storage.
   llvm::Value *holdsRun(EvenAddresses run, llvm::Value *count);
@@ -32,6 +33,9 @@ public:
 
 private:
   llvm::Value *holds(unsigned tensor, llvm::Value *addresses);
+  /// Whether a stray pointer may write the elements from one `i64` address up to another.
+  llvm::Value *mayWrite(llvm::Value *lowest, llvm::Value *highest);
+  void checkStrayLanes(llvm::Value *addresses, llvm::Value *mask);
   void check(llvm::Value *isInside);
 
   Emitter &emitter;
@@ -40,6 +44,8 @@ private:
   unsigned elementBytes;
   /// The parameters that it may go through.
   std::set<unsigned> tensors;
+  /// Whether it may go through none of them.
+  bool isStray = false;
 };
 
 } // namespace despina::cpu::lower

@@ -33,6 +33,15 @@ bool Driver::isPinned(uint64_t address) const {
   return getPointerAttributes(1, &wanted, &answer, address) == success && type == hostMemory;
 }
 
+bool Driver::isPlain(uint64_t address) const {
+  const auto is = [&](Enum wanted) {
+    uint64_t truth = 0;
+    void *answer = &truth;
+    return getPointerAttributes(1, &wanted, &answer, address) == success && truth != 0;
+  };
+  return is(pointerIsAllocated) || is(pointerIsManaged);
+}
+
 std::string Driver::explain(Result result) const {
   const char *name = nullptr;
   const char *meaning = nullptr;

@@ -58,6 +58,8 @@ struct LaunchConfig {
   X(relaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                             \
   X(pointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                        \
   X(pointerOnDevice, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                       \
+  X(pointerIsManaged, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                          \
+  X(pointerIsAllocated, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10)                       \
   X(hostMemory, CU_MEMORYTYPE_HOST, 1)                                                             \
   X(mapOfUint8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                  \
   X(mapOfUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                \
@@ -117,6 +119,9 @@ struct Driver {
 
   /// Whether the address is in pinned memory of the host. It needs no context.
   bool isPinned(uint64_t address) const;
+  /// Whether it came from `cuMemAlloc` or `cuMemAllocManaged`. Unlike what `cuMemMap` maps, such
+  /// memory has one address in a process.
+  bool isPlain(uint64_t address) const;
 
   /// The error's name and meaning.
   std::string explain(Result result) const;

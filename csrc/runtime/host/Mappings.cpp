@@ -19,12 +19,6 @@ uint64_t findHeapStart() {
   return UINT64_MAX;
 }
 
-/// The heap holds most small arrays, and takes no system call to tell.
-bool isInHeap(MemoryRange storage) {
-  static const uint64_t start = findHeapStart();
-  return start <= storage.begin && storage.end <= reinterpret_cast<uint64_t>(sbrk(0));
-}
-
 std::atomic<int> pageMap = -1;
 
 /// An inherited descriptor describes the parent.
@@ -42,9 +36,12 @@ int openPageMap() {
 
 } // namespace
 
+bool isInHeap(MemoryRange storage) {
+  static const uint64_t start = findHeapStart();
+  return start <= storage.begin && storage.end <= reinterpret_cast<uint64_t>(sbrk(0));
+}
+
 bool mayBeMappedTwice(MemoryRange storage) {
-  if (storage.begin == storage.end || isInHeap(storage))
-    return false;
   // The bits of a page's entry that tell private memory in use from a file's or a shared page.
   constexpr uint64_t present = uint64_t{1} << 63, fileOrShared = uint64_t{1} << 61;
   uint64_t entry = 0;

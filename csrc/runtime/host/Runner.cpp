@@ -60,6 +60,7 @@ Runner::Runner(GridRun &run) : run(run), area(run.manifest.scratchBytes) {
   fail = onFail;
   wait = onWaitTrip;
   lock = onLock;
+  mayWrite = onWrite;
   std::ranges::copy(run.launch.grid, grid);
 }
 
@@ -129,6 +130,14 @@ int32_t Runner::onLock(Worker *worker, uint64_t page) {
     return pageLock.hold(page);
   pageLock.release();
   return 0;
+}
+
+int32_t Runner::onWrite(Worker *worker, uint64_t first, uint64_t last) {
+  const Launch &launch = static_cast<Runner *>(worker)->run.launch;
+  const auto holds = [&](MemoryRange range) { return range.begin <= first && last < range.end; };
+  const auto pointee = std::ranges::upper_bound(launch.pointees, first, {}, &MemoryRange::end);
+  return launch.pointees.empty() || (pointee != launch.pointees.end() && holds(*pointee)) ||
+         std::ranges::any_of(launch.storage, holds);
 }
 
 bool Runner::onWait(cpu::Waiting) {

@@ -77,6 +77,7 @@ private:
   static void onFail(Worker *worker, uint32_t assertion, uint64_t program, uint64_t element);
   static int32_t onWaitTrip(Worker *worker, cpu::Waiting kind);
   static int32_t onLock(Worker *worker, uint64_t page);
+  static int32_t onWrite(Worker *worker, uint64_t first, uint64_t last);
 
   Scratch area;
   PageLock pageLock;

@@ -1,6 +1,5 @@
 #include "runtime/launch/Footprints.h"
 
-#include "runtime/host/Mappings.h"
 #include "support/Contain.h"
 #include "support/LaunchRules.h"
 
@@ -51,15 +50,25 @@ std::unique_lock<std::mutex> Footprints::evaluateFor(const Launch &launch) {
   return lock;
 }
 
+MemoryRange Footprints::range(const Launch &launch, size_t parameter,
+                              std::optional<uint32_t> step) const {
+  if (!step)
+    return {};
+  return std::bit_cast<MemoryRange>(
+      rules::bytes_at(launch.parameters[parameter], *rules::inC(&steps[*step])));
+}
+
 Footprint Footprints::footprint(const Launch &launch, size_t parameter) const {
-  const auto range = [&](std::optional<uint32_t> step) -> MemoryRange {
-    if (!step)
-      return {};
-    return std::bit_cast<MemoryRange>(
-        rules::bytes_at(launch.parameters[parameter], *rules::inC(&steps[*step])));
-  };
   const auto &[read, written] = ready.load(std::memory_order_relaxed)->parameters[parameter];
-  return {range(read), range(written)};
+  return {range(launch, parameter, read), range(launch, parameter, written)};
+}
+
+std::vector<std::pair<size_t, MemoryRange>> Footprints::tablesOf(const Launch &launch) {
+  std::vector<std::pair<size_t, MemoryRange>> tables;
+  const std::unique_lock lock = evaluateFor(launch);
+  for (const auto &[parameter, step] : ready.load(std::memory_order_relaxed)->tables)
+    tables.emplace_back(parameter, range(launch, parameter, step));
+  return tables;
 }
 
 std::vector<Footprint> Footprints::of(const Launch &launch) {
@@ -81,20 +90,12 @@ bool Footprints::collide(const Launch &launch, size_t first, size_t second) cons
 
 bool Footprints::areBorrowedApart(Pairs pairs, const Launch &launch) {
   std::unique_lock<std::mutex> lock;
-  // Asking may take a system call, and one output, which mostly comes last, is in many pairs.
-  std::optional<size_t> mappedOnce;
-  const auto isMappedOnce = [&](size_t parameter) {
-    if (mappedOnce != parameter && !mayBeMappedTwice(launch.storage[parameter]))
-      mappedOnce = parameter;
-    return mappedOnce == parameter;
-  };
   return std::ranges::none_of(pairs, [&](const auto &pair) {
     const auto [first, second] = pair;
-    if (!launch.isBorrowed[first] || !launch.isBorrowed[second])
+    const Lender lesser = std::min(launch.lenders[first], launch.lenders[second]);
+    if (lesser == Lender::None)
       return false;
-    const MemoryRange a = launch.storage[first], b = launch.storage[second];
-    if (launch.device == hostDevice && !overlap(a, b) && !isMappedOnce(second) &&
-        !isMappedOnce(first))
+    if (lesser == Lender::Mapping && !overlap(launch.storage[first], launch.storage[second]))
       return true;
     if (!lock)
       lock = evaluateFor(launch);

@@ -30,9 +30,13 @@ public:
   /// One for each parameter, whatever its storage. What has no bound is `anyMemory`.
   std::vector<Footprint> of(const Launch &launch);
 
+  /// The parameters through which it loads addresses to write to, each with the bytes that hold
+  /// those.
+  std::vector<std::pair<size_t, MemoryRange>> tablesOf(const Launch &launch);
+
   /// Whether, in each pair of parameters, neither is written where the other is read or written.
   bool areApart(Pairs pairs, const Launch &launch) {
-    if (!launch.isBorrowed.empty()) [[unlikely]]
+    if (!launch.lenders.empty()) [[unlikely]]
       if (!areBorrowedApart(pairs, launch))
         return false;
     for (const auto &[first, second] : pairs)
@@ -57,6 +61,7 @@ private:
   bool areApartInOneStorage(Pairs pairs, const Launch &launch);
   /// Runs the reach's program for this launch. Its results last as long as the lock that it gives.
   std::unique_lock<std::mutex> evaluateFor(const Launch &launch);
+  MemoryRange range(const Launch &launch, size_t parameter, std::optional<uint32_t> step) const;
   Footprint footprint(const Launch &launch, size_t parameter) const;
   bool collide(const Launch &launch, size_t first, size_t second) const;
 

@@ -26,8 +26,8 @@ public:
     const std::vector<Footprint> expected =
         compilation.settings->verify ? footprints.of(launch) : std::vector<Footprint>();
     try {
-      evaluator.run(
-          {launch.grid, launch.parameters, launch.storage, launch.poll, launch.print, expected});
+      evaluator.run({launch.grid, launch.parameters, launch.storage, launch.poll, launch.print,
+                     expected, launch.pointees});
     } catch (const CompilerBug &fault) {
       reportBug(compilation, fault);
     }

@@ -12,6 +12,13 @@ using eval::MemoryRange;
 /// The storage of a tensor whose extent is not known. It overlaps every other.
 inline constexpr MemoryRange anyMemory{0, UINT64_MAX};
 
+/// Where a tensor's library got its storage, if it did not allocate that itself.
+enum class Lender : uint8_t {
+  None,
+  Allocator, ///< it may be a part of something larger
+  Mapping    ///< its bytes may also show at other addresses
+};
+
 struct Launch {
   /// No extent is zero.
   std::array<uint32_t, 3> grid{1, 1, 1};
@@ -34,9 +41,11 @@ struct Launch {
   unsigned threads = 1;
   bool isPrivate = false;
 
-  /// For each parameter, whether its storage is memory that somebody else allocated, and so may be
-  /// a part of something larger. Empty if no such tensor is written.
-  std::span<const bool> isBorrowed;
+  /// One for each parameter. It may be empty unless two have one, and one of those is written.
+  std::span<const Lender> lenders;
+  /// On the host: the storages whose addresses the kernel is given to write to, apart and in
+  /// order. Empty unless all of them are known.
+  std::span<const MemoryRange> pointees;
 
   uint64_t programs() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
 };

@@ -1,7 +1,7 @@
 #include "tile/analysis/Reach.h"
 
+#include "tile/analysis/AddressSources.h"
 #include "tile/analysis/Declined.h"
-#include "tile/analysis/Effects.h"
 #include "tile/analysis/FormBounds.h"
 #include "tile/analysis/Polling.h"
 #include "tile/analysis/Values.h"
@@ -17,7 +17,10 @@ namespace {
 
 class Surveyor {
 public:
-  explicit Surveyor(func::FuncOp kernel) : kernel(kernel), forms(steps) {
+  explicit Surveyor(func::FuncOp kernel)
+      : kernel(kernel), forms(steps), sources(addressSourcesOf(kernel, targets)) {
+    reach.addressParameters.assign(sources.parameters.begin(), sources.parameters.end());
+    reach.areAddressesTraced = sources.areComplete;
     reach.parameters.resize(kernel.getNumArguments());
   }
 
@@ -31,6 +34,8 @@ public:
       for (std::optional<uint32_t> *step : {&read, &written})
         if (*step)
           results.push_back(&**step);
+    for (auto &[parameter, step] : reach.tables)
+      results.push_back(&*step);
     reach.program = stepsFor(steps.program(), results);
     return std::move(reach);
   }
@@ -41,8 +46,12 @@ private:
 
   void visit(Operation *op) {
     const Effects effects = effectsOf(op, targets);
-    for (const unsigned parameter : effects.reads.parameters)
-      include(reach.parameters[parameter].read, distances(op, parameter));
+    for (const unsigned parameter : effects.reads.parameters) {
+      const uint32_t step = distances(op, parameter);
+      include(reach.parameters[parameter].read, step);
+      if (sources.loads.contains(op))
+        include(reach.tables[parameter], step);
+    }
     for (const unsigned parameter : effects.writes.parameters)
       include(reach.parameters[parameter].written, distances(op, parameter));
   }
@@ -97,6 +106,7 @@ private:
   GuardBuilder steps{true};
   Forms forms;
   TargetFinder targets;
+  const AddressSources sources;
   Reach reach;
 };
 

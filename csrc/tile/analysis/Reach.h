@@ -6,6 +6,7 @@
 #include "support/LaunchProgram.h"
 #include "tile/Module.h"
 
+#include <map>
 #include <optional>
 
 namespace despina::tile {
@@ -21,6 +22,12 @@ struct Reach {
   LaunchProgram program;
   /// One for each of the kernel's parameters.
   std::vector<Distances> parameters;
+  /// Where it gets the addresses that it writes to, if not from its tensors: integer parameters,
+  /// and tables, each with the step that bounds the loads of those addresses.
+  std::vector<unsigned> addressParameters;
+  std::map<unsigned, std::optional<uint32_t>> tables;
+  /// Whether it gets none from anywhere else.
+  bool areAddressesTraced = true;
   /// Whether a loop may be waiting for somebody else to write.
   bool mayWait = false;
 };

@@ -51,9 +51,12 @@ class _Kept:
         return self._tensor
 
 
-def _saved_aliases(node: Any, tensor: Any) -> Iterator[Any]:
-    """Autograd's `SavedTensor`s. One with another's hooks, as under checkpointing, is not seen."""
-    torch: Any = sys.modules["torch"]
+def saved_by(node: Any) -> Iterator[tuple[Any, Any]]:
+    """Each of autograd's `SavedTensor`s, with its tensor.
+
+    One with another's hooks, as under checkpointing, is not seen, nor checked by autograd.
+    """
+    strided = sys.modules["torch"].strided
     for name in _saved_names(node.__class__):
         try:
             found = getattr(node, name)
@@ -63,8 +66,13 @@ def _saved_aliases(node: Any, tensor: Any) -> Iterator[Any]:
             hook = getattr(saved, "unpack_hook", None)
             held = hook.intact() if isinstance(hook, _Kept) else getattr(saved, "data", None)
             is_plain = hook is None or isinstance(hook, _Kept)
-            if is_plain and held is not None and torch._C._is_alias_of(held, tensor):
-                yield saved
+            if is_plain and held is not None and held.layout is strided:
+                yield saved, held
+
+
+def _saved_aliases(node: Any, tensor: Any) -> Iterator[Any]:
+    is_alias = sys.modules["torch"]._C._is_alias_of
+    return (saved for saved, held in saved_by(node) if is_alias(held, tensor))
 
 
 @functools.lru_cache(maxsize=1024)

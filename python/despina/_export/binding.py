@@ -42,11 +42,14 @@ def checks(argument: Argument, divisors: list[int], value: str) -> Iterator[Chec
         yield from _divisor_checks(name, divisors[0], value)
 
 
+def _large_bytes(argument: Argument) -> int:
+    return _LARGE_ELEMENTS * element_bytes(argument.element)
+
+
 def size_check(argument: Argument) -> Check:
     """For a tensor of a variant whose addresses may be computed in 32 bits."""
-    limit = _LARGE_ELEMENTS * element_bytes(argument.element)
     complaint = f"'{argument.name}' must span fewer than {_LARGE_ELEMENTS} elements"
-    return Check(f"{argument.field}.bytes < {limit}", complaint)
+    return Check(f"{argument.field}.bytes < {_large_bytes(argument)}", complaint)
 
 
 def none_check(argument: Argument, otherwise: Kind) -> Check:
@@ -61,13 +64,13 @@ def none_check(argument: Argument, otherwise: Kind) -> Check:
 def statements(argument: Argument, divisors: list[int], value: str) -> list[str]:
     """One for each kernel parameter that it makes."""
     if argument.kind is Kind.TENSOR:
-        return [f"pass_tensor(self, {value})"]
+        return [f"pass_tensor(self, {value}, {_large_bytes(argument)})"]
     if argument.kind is Kind.DESCRIPTOR:
         rank = len(divisors) // 2
         sizes = [f"shape[{axis}]" for axis in range(rank)]
         sizes += [f"strides[{axis}]" for axis in range(rank - 1)]
         passes = [f"pass_bits(self, {value}->{size})" for size in sizes]
-        return [f"pass_tensor(self, {value}->base)", *passes]
+        return [f"pass_tensor(self, {value}->base, UINT64_MAX)", *passes]
     if argument.kind is Kind.REAL:
         scalar = SCALARS.get(argument.spelling)
         if not scalar or scalar.bits < 16:

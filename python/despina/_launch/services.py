@@ -23,6 +23,7 @@ from despina._base.source import SourceFunction
 from despina._compile.dependencies import parts_of_constant
 from despina._device.autograd import note_write
 from despina._device.descriptor import TensorDescriptor
+from despina._device.pointees import note_pointees
 from despina._device.tensors import (
     TensorWrapper,
     cupy_stream,
@@ -62,6 +63,7 @@ __all__ = [
     "exchange_api",
     "is_private",
     "is_reachable_anywhere",
+    "note_pointees",
     "note_write",
     "partial",
     "parts_of_constant",

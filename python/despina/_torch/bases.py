@@ -9,10 +9,8 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
-
-from despina._device.autograd import raise_version
 
 _Key = TypeVar("_Key")
 _BASES = "_despina_bases"
@@ -55,13 +53,6 @@ def shared_bases(
                 yield base, keys
         elif parts := [key for key in parts if key in read]:
             yield base, parts
-
-
-def note_traced_writes(tensors: Iterable[Any]) -> None:
-    """A graph hides a kernel's writes from autograd, which would then use the new values."""
-    for tensor in filter(is_functional, tensors):
-        base = _base_of(tensor)
-        raise_version(tensor, base, _is_whole(tensor, base))
 
 
 def offset_in(base: Any, view: Any) -> Any:

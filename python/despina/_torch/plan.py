@@ -21,10 +21,11 @@ from despina import _C
 from despina._compile.kernel import CompiledKernel
 from despina._compile.options import Options, parse_options, require_known
 from despina._compile.source import ASTSource, Path
+from despina._device.autograd import note_versions
 from despina._device.tensors import HOST, MockTensor
 from despina._launch.autotuner import Autotuner
 from despina._launch.function import innermost
-from despina._torch.bases import note_traced_writes, offset_in, remember_bases, shared_bases
+from despina._torch.bases import is_functional, offset_in, remember_bases, shared_bases
 from despina._torch.effects import Effects, effects_of
 from despina._torch.imports import after_import
 from despina._torch.inputs import refuse_wrong_copies
@@ -92,15 +93,15 @@ def make_plan(
     calls = [example(variant) for variant in variants]
     guard_dependencies(function, calls)
     target = _C.target_for(device.index if device.type == "cuda" else HOST)
-    _, paths, is_opaque = effects_of((_source(function, call) for call in calls), target)
-    if is_opaque:
+    effects = effects_of((_source(function, call) for call in calls), target)
+    if effects.is_opaque:
         return "", ()
     written = {
         number
         for variant in map(dict, variants)
         for index, name in enumerate(function.arg_names)
         for path, number in _tensors_in(variant[name], (index,))
-        if path in paths or _tuner_may_write(kernel, name)
+        if path in effects.written or _tuner_may_write(kernel, name)
     }
     choices = [{name: call[name] for name in tuned} for call in calls]
     is_written = tuple(number in written for number in range(len(tensors)))
@@ -188,7 +189,7 @@ def _launch(
     is_written = _plan_named(name).is_written
     sources = iter(read), iter(written)
     tensors = {number: next(sources[each]) for number, each in enumerate(is_written)}
-    note_traced_writes(written)
+    note_versions([each for each in written if is_functional(each)])
     bases: list[torch.Tensor] = []
     # Those that are only read follow the other tensors that are, and are numbered from the end.
     read_bases: list[torch.Tensor] = []

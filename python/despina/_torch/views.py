@@ -14,10 +14,11 @@ import linecache
 from typing import Any
 
 from despina import language
+from despina._device.autograd import note_versions
 from despina._device.tensors import type_spelling
 from despina._launch.autotuner import Autotuner
 from despina._launch.function import JITFunction, innermost
-from despina._torch.bases import is_functional, note_traced_writes, offset_in, shared_bases
+from despina._torch.bases import is_functional, offset_in, shared_bases
 from despina._torch.dynamo import effects_of_node, explain_opaque, kernel_nodes
 
 
@@ -47,7 +48,8 @@ def _on_bases(node: dict[str, Any]) -> dict[str, Any]:
         raise RuntimeError(explain_opaque(kernel))
 
     written = {kernel.arg_names[path[0]] for path in effects.written}
-    note_traced_writes(tensors[name] for name in written & tensors.keys())
+    # A graph hides a kernel's writes from autograd, which would then use the new values.
+    note_versions([tensors[name] for name in written & tensors.keys()])
     # A descriptor keeps its loads within its view.
     read = {kernel.arg_names[path[0]] for path in effects.read} - {*node["tma_descriptor_metadata"]}
     wrapper = _Wrapper(kernel, node, table.get_constant_args(node["constant_args_idx"]))

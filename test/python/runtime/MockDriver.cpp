@@ -64,6 +64,8 @@ struct Controls {
   CUstream primaryStream;
   /// The host's pinned memory.
   CUdeviceptr pinnedBegin, pinnedEnd;
+  /// Memory that `cuMemMap` has mapped.
+  CUdeviceptr mappedBegin, mappedEnd;
   /// An address of another card that a kernel can use.
   CUdeviceptr peerAddress;
   /// Where the latest launch was made.
@@ -205,6 +207,11 @@ CUresult cuPointerGetAttribute(void *answer, CUpointer_attribute attribute, CUde
 
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **answers,
                                 CUdeviceptr address) {
+  if (count == 1 && *attributes == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE) {
+    *static_cast<bool *>(*answers) =
+        address < controls.mappedBegin || address >= controls.mappedEnd;
+    return CUDA_SUCCESS;
+  }
   if (count != 1 || *attributes != CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
     return CUDA_ERROR_INVALID_VALUE;
   const bool isPinned = controls.pinnedBegin <= address && address < controls.pinnedEnd;

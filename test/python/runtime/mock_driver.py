@@ -22,7 +22,8 @@ ON_LAUNCH = ctypes.CFUNCTYPE(
 SETTINGS = ("capability", "shared_bytes", "max_threads", "launch_result", "refuses_cubins")
 COUNTERS = ("initializations", "cubin_loads", "ptx_loads", "unloads", "encodings")
 COUNTERS += ("stream_waits", "broken_captures")
-ADDRESSES = ("capturing_stream", "primary_stream", "pinned_begin", "pinned_end", "peer_address")
+ADDRESSES = ("capturing_stream", "primary_stream", "pinned_begin", "pinned_end")
+ADDRESSES += ("mapped_begin", "mapped_end", "peer_address")
 
 
 class Controls(ctypes.Structure):

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 import torch
+import torch.utils.checkpoint
 
 import despina
 import despina.language as tl
@@ -107,8 +108,8 @@ class Double(torch.autograd.Function):
 
 
 def test_a_function_may_overwrite_what_only_it_saved():
-    x, workspace = torch.ones(16, requires_grad=True), torch.zeros(16)
-    y = Double.apply(Double.apply(x + 1, workspace) + 1, workspace).sum()
+    x = torch.ones(16, requires_grad=True)
+    y = Double.apply(Double.apply(x + 1, torch.zeros(16)) + 1, torch.zeros(16)).sum()
     for retains in (True, True, False):
         y.backward(retain_graph=retains)
     assert x.grad.tolist() == [12] * 16
@@ -125,6 +126,98 @@ def test_a_function_may_overwrite_one_part_of_a_packed_tensor():
 @pytest.mark.parametrize("size", [16, 32])
 def test_a_function_may_not_overwrite_what_another_node_saved(size):
     y = Double.apply(torch.ones(size, requires_grad=True).exp()[:16], torch.zeros(16))
+    with pytest.raises(RuntimeError, match=MODIFIED):
+        y.sum().backward()
+
+
+class Write(torch.autograd.Function):
+    """Its forward pass writes 16 elements from the first of `target`, and then saves that."""
+
+    @staticmethod
+    def forward(context, x, target, step=1):
+        fill[(1,)](target, step)
+        context.save_for_backward(target)
+        return x.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient * context.saved_tensors[0].flatten()[0], None, None
+
+
+@despina.jit
+def fill(target, step):
+    tl.store(target + tl.arange(0, 16) * step, 3.0)
+
+
+#: Of a packed tensor: what is saved, what is written and with which step, and whether they meet.
+PARTS = {
+    "all": (lambda p: p[:16], lambda p: p, 1, True),
+    "the same part": (lambda p: p[:16], lambda p: p[:16], 1, True),
+    "one element": (lambda p: p[15:31], lambda p: p[:16], 1, True),
+    "past the view": (lambda p: p[15:31], lambda p: p[:1], 1, True),
+    "a neighbour": (lambda p: p[16:], lambda p: p[:16], 1, False),
+    "between": (lambda p: p[1::2], lambda p: p[::2], 2, False),
+}
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("by_function", [False, True])
+@pytest.mark.parametrize("parts", PARTS)
+@pytest.mark.backends("native", "cuda")
+def test_a_function_is_judged_by_the_bytes_that_it_writes(
+    device, parts, by_function, requires_grad
+):
+    saved, written, step, do_meet = PARTS[parts]
+    x = torch.ones(16, device=device, requires_grad=True)
+    packed = torch.ones(32, device=device, requires_grad=requires_grad) + 2
+    before = Keep.apply(x, saved(packed)) if by_function else x * saved(packed)
+    y = Write.apply(before, written(packed), step)
+    loss = (y * written(packed).flatten()[0]).sum()  # what is saved afterwards is intact
+    with pytest.raises(RuntimeError, match=MODIFIED) if do_meet else contextlib.nullcontext():
+        assert torch.autograd.grad(loss, x)[0].tolist() == [27] * 16
+
+
+class Keep(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, factor):
+        context.save_for_backward(factor)
+        return x * factor
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient * context.saved_tensors[0], None
+
+
+def test_each_layer_may_write_and_save_its_own_row():
+    y = x = torch.ones(16, requires_grad=True)
+    for row in torch.zeros(3, 16):
+        y = Write.apply(y, row)
+    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [27] * 16
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_packed_tensor_may_be_written_under_checkpointing(reentrant):
+    def layer(x):
+        q, k = (x + 1).chunk(2)
+        return k * k + Write.apply(k, q) + k
+
+    x = torch.ones(32, requires_grad=True)
+    torch.utils.checkpoint.checkpoint(layer, x, use_reentrant=reentrant).sum().backward()
+    assert x.grad.tolist() == [0] * 16 + [8] * 16
+
+
+@pytest.mark.parametrize("saves_it_too", [False, True])
+@pytest.mark.parametrize("size", [16, 32])
+def test_a_backward_pass_may_not_overwrite_what_another_node_saved(size, saves_it_too):
+    x, workspace = torch.ones(16, requires_grad=True), torch.ones(size)[:16]
+
+    class Scribble(Keep):
+        @staticmethod
+        def backward(context, gradient):
+            fill[(1,)](workspace, 1)
+            return gradient, None
+
+    y = x * workspace + Scribble.apply(x, workspace if saves_it_too else torch.ones(16))
     with pytest.raises(RuntimeError, match=MODIFIED):
         y.sum().backward()
 

@@ -165,3 +165,30 @@ def test_descriptors_shift_no_parameter(monkeypatch):
     facts = [16, 16], "triton.tools.tensor_descriptor", "TensorDescriptor"
     described = dict.fromkeys("ab", describe(*facts[: describe.__code__.co_argcount]))
     assert identify_mutated_tensors(between_descriptors, tensors, described) == ["b"]
+
+
+@triton.jit
+def overwrite(target):
+    tl.store(target + tl.arange(0, 16), 7.0)
+
+
+class Overwrite(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, target):
+        overwrite[(1,)](target)
+        return x.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient, None
+
+
+@pytest.mark.filterwarnings("ignore:Error detected in")
+@pytest.mark.parametrize("size", [16, 32])
+def test_a_function_may_not_overwrite_a_saved_factor(size):
+    def step(x):
+        factor = torch.ones(size)[:16]
+        return Overwrite.apply(x * factor, factor).sum()
+
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        torch.compile(step, fullgraph=True)(torch.ones(16, requires_grad=True)).backward()

@@ -11,6 +11,8 @@ typedef struct {
   uint64_t parameters[MAX_PARAMETERS];
   /// All that the kernel may reach through each.
   span storage[MAX_PARAMETERS];
+  /// Whether that is borrowed: it may be a part of something larger, or be mapped twice.
+  bool is_borrowed[MAX_PARAMETERS];
   /// What the caller says that the tensors are views of.
   const despina_tensor *wholes;
   size_t whole_count;
@@ -19,7 +21,8 @@ typedef struct {
   uint32_t grid[3];
   /// Whether a step of the arithmetic below overflowed or divided by zero.
   bool is_undefined;
-  /// Whether a tensor came without its size, and so may be too large for 32-bit offsets.
+  /// Whether a tensor came without its size, or lies in a large whole, so that 32-bit offsets may
+  /// not reach all that the kernel may.
   bool is_unsized;
 } call;
 
@@ -36,15 +39,17 @@ __attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
 static inline void pass_bits(call *self, uint64_t bits) {
   const span nothing = {0, 0};
   self->storage[self->count] = nothing;
+  self->is_borrowed[self->count] = false;
   self->parameters[self->count++] = bits;
 }
 
-static inline void pass_tensor(call *self, despina_tensor tensor) {
+/// `large_bytes` is the distance, in either direction, from which offsets need 64 bits.
+static inline void pass_tensor(call *self, despina_tensor tensor, uint64_t large_bytes) {
   const uint64_t address = (uintptr_t)tensor.data;
   const bool is_known = !address || (tensor.bytes && tensor.bytes <= UINT64_MAX - address);
   const span known = {address, address + tensor.bytes}, anywhere = {0, UINT64_MAX};
   span storage = is_known ? known : anywhere;
-  bool is_unsized = !is_known;
+  bool is_unsized = !is_known, is_borrowed = false;
   for (size_t index = 0; index < self->whole_count; ++index) {
     const uint64_t begin = (uintptr_t)self->wholes[index].data;
     const uint64_t end = begin + self->wholes[index].bytes;
@@ -52,10 +57,13 @@ static inline void pass_tensor(call *self, despina_tensor tensor) {
     if (begin <= address && address < end) {
       storage.begin = begin < storage.begin ? begin : storage.begin;
       storage.end = end > storage.end ? end : storage.end;
+      self->is_unsized |= address - begin >= large_bytes || end - address >= large_bytes;
+      is_borrowed |= self->wholes[index].dtype == DESPINA_NONE;
     }
   }
   self->is_unsized |= is_unsized;
   self->storage[self->count] = storage;
+  self->is_borrowed[self->count] = is_borrowed;
   self->parameters[self->count++] = address;
 }
 

@@ -89,10 +89,21 @@ static bool may_stay_in(void *current, const card *device, void *stream) {
           driver.cuStreamGetCtx(stream, &owner) == 0 && owner == current);
 }
 
+static bool pointer_is(int attribute, uint64_t address) {
+  uint64_t truth = 0;
+  void *answer = &truth;
+  return driver.cuPointerGetAttributes(1, &attribute, &answer, address) == 0 && truth != 0;
+}
+
+/// Unlike what `cuMemMap` maps, what `cuMemAlloc` gives has one address in a process.
+static bool may_be_mapped(uint64_t address) {
+  return !pointer_is(POINTER_IS_ALLOCATED, address) && !pointer_is(POINTER_IS_MANAGED, address);
+}
+
 /// Returns the guard that fails. If none does, the tensor maps' values are in `maps`.
 static const char *check_guards(const card_code *code, const call *self, map_values *maps) {
   interval steps[MAX_STEPS];
-  const char *complaint = find_overlap(self, &code->apart);
+  const char *complaint = find_overlap(self, &code->apart, may_be_mapped);
   if (complaint)
     return complaint;
   if (!can_count_programs(self->grid, code->resident_programs))

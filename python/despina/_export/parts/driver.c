@@ -14,6 +14,9 @@ enum {
   CARD_MINOR = 76,
   CARD_SHARED_BYTES = 97,
   FUNCTION_SHARED_BYTES = 8,
+  // Of a pointer.
+  POINTER_IS_MANAGED = 8,
+  POINTER_IS_ALLOCATED = 10,
   // And for a result.
   OUT_OF_MEMORY = 2
 };
@@ -29,6 +32,7 @@ enum {
   X(cuCtxGetId, void *, unsigned long long *)  \
   X(cuStreamGetCtx, void *, void **)  \
   X(cuCtxSetCurrent, void *)                                                                       \
+  X(cuPointerGetAttributes, unsigned, int *, void **, unsigned long long)                          \
   X(cuModuleLoadDataEx, void **, const void *, unsigned, int *, void **)                           \
   X(cuModuleGetFunction, void **, void *, const char *)                                            \
   X(cuFuncSetAttribute, void *, int, int)                                                          \

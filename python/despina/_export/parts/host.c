@@ -1,7 +1,9 @@
 // Host: runs a CPU binary's programs on threads that last as long as the launch.
 
+#include <fcntl.h>
 #include <sched.h>
 #include <time.h>
+#include <unistd.h>
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -46,6 +48,7 @@ struct worker {
   void (*fail)(worker *, uint32_t assertion, uint64_t program, uint64_t element);
   int32_t (*wait)(worker *, int32_t kind);
   int32_t (*lock)(worker *, uint64_t page);
+  int32_t (*may_write)(worker *, uint64_t first, uint64_t last);
   uint32_t grid[3];
 
   team *owner;
@@ -141,6 +144,12 @@ static int32_t on_lock(worker *self, uint64_t page) {
   return 0;
 }
 
+/// Nothing tells C how far the memory at a loaded address goes.
+static int32_t on_write(worker *self, uint64_t first, uint64_t last) {
+  (void)self, (void)first, (void)last;
+  return 1;
+}
+
 /// One allocation holds the worker and its scratch area. Null if there is no memory.
 static worker *new_worker(team *all) {
   const size_t offset = (sizeof(worker) / SCRATCH_ALIGNMENT + 1) * SCRATCH_ALIGNMENT;
@@ -155,6 +164,7 @@ static worker *new_worker(team *all) {
   self->fail = on_failure;
   self->wait = on_wait;
   self->lock = on_lock;
+  self->may_write = on_write;
   for (int axis = 0; axis < 3; ++axis)
     self->grid[axis] = all->request->grid[axis];
   self->owner = all;
@@ -166,7 +176,8 @@ static worker *new_worker(team *all) {
 static bool add_thread(team *all) {
   worker *helper = new_worker(all);
   pthread_mutex_lock(&all->mutex);
-  const bool is_added = helper && pthread_create(&helper->thread, NULL, work_on_thread, helper) == 0;
+  const bool is_added =
+      helper && pthread_create(&helper->thread, NULL, work_on_thread, helper) == 0;
   if (is_added) {
     helper->earlier = all->latest;
     all->latest = helper;
@@ -241,12 +252,23 @@ static uint64_t now(void) {
   return (uint64_t)reading.tv_sec * 1000000000 + (uint64_t)reading.tv_nsec;
 }
 
+/// False if the address is in private memory that is in use, and not in a file's or a shared page.
+static bool may_be_shared_page(uint64_t address) {
+  const uint64_t present = (uint64_t)1 << 63, file_or_shared = (uint64_t)1 << 61;
+  uint64_t entry = 0;
+  const off_t place = (off_t)(address / (uint64_t)getpagesize() * sizeof entry);
+  const int map = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  const bool is_read = pread(map, &entry, sizeof entry, place) == (ssize_t)sizeof entry;
+  close(map);
+  return !is_read || (entry & (present | file_or_shared)) != present;
+}
+
 static despina_status start_on_host(void *erased, const call *self, const char **reason) {
   host_code *code = (host_code *)erased;
   if (self->device != DESPINA_CPU)
     return DESPINA_REFUSED;
   const char *objection = code->is_supported()
-                              ? find_overlap(self, &code->apart)
+                              ? find_overlap(self, &code->apart, may_be_shared_page)
                               : "this processor lacks instructions that it was compiled for";
   if (objection) {
     *reason = objection;

@@ -29,14 +29,19 @@ static footprint footprint_of(const call *self, const interval *steps, reach sid
 }
 
 /// Returns the complaint of the first pair that may overlap, or null.
-static const char *find_overlap(const call *self, const overlap_guard *guard) {
+static const char *find_overlap(const call *self, const overlap_guard *guard,
+                                bool (*may_be_mapped_twice)(uint64_t address)) {
   interval steps[MAX_STEPS];
   bool is_evaluated = false;
   for (unsigned index = 0; index < guard->pair_count; ++index) {
     const reach a = guard->pairs[index].first, b = guard->pairs[index].second;
     const span a_storage = self->storage[a.parameter], b_storage = self->storage[b.parameter];
-    if (!overlap(a_storage, b_storage))
-      continue;
+    if (!overlap(a_storage, b_storage)) {
+      if (!self->is_borrowed[a.parameter] || !self->is_borrowed[b.parameter])
+        continue;
+      if (may_be_mapped_twice(b_storage.begin) && may_be_mapped_twice(a_storage.begin))
+        return guard->pairs[index].complaint;
+    }
     if (!is_evaluated)
       evaluate(guard->steps, guard->step_count, self->parameters, self->grid, steps);
     is_evaluated = true;
