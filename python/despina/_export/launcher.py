@@ -63,6 +63,7 @@ extern "C" {{
 {_prototype(f"{plan.name}_launch", [*place, *declared])};
 
 /// The same for views. The kernel may reach all of each of the `wholes` that a tensor starts in.
+/// One whose dtype is DESPINA_NONE may itself be a part of something, or be mapped twice.
 {_prototype(f"{plan.name}_launch_views", [*wholes, *place, *declared])};
 
 /// Why this thread's latest launch was refused, or failed.

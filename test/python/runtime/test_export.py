@@ -282,8 +282,12 @@ def test_a_tensor_of_unknown_size_may_be_large(export):
     unsized.bytes = 0
     launcher(unsized, out, 2**30)
     assert out == 42
-    with pytest.raises(Refused, match="it needs the bytes of each tensor"):
-        Launcher(export(last, small, grid=3, name="lean", general=False))(unsized, out, 2**30)
+    launcher(x[:1], out.zero_(), 2**30, wholes=[x])
+    assert out == 42
+    lean = Launcher(export(last, small, grid=3, name="lean", general=False))
+    for tensor, wholes in [(unsized, ()), (x[:1], [x]), (x[-1:], [x])]:
+        with pytest.raises(Refused, match="it needs the bytes of each tensor"):
+            lean(tensor, out, 2**30, wholes=wholes)
 
 
 @despina.jit

@@ -76,6 +76,36 @@ def test_two_mappings_of_a_file_may_overlap(backend, tmp_path, wrap):
     assert first[:, -1].tolist() == [0, *range(8)]
 
 
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_two_mappings_on_a_card_may_overlap(card, is_mapped):
+    class CardTensor(torch.Tensor):
+        device = torch.device("cuda", 0)
+
+    memory = np.zeros((2, 8, 64), "f")
+    if is_mapped:
+        card.controls.mapped_begin, card.controls.mapped_end = storage_range(memory)
+    source, target = (torch.from_numpy(half).as_subclass(CardTensor) for half in memory)
+    boxes = [TensorDescriptor(x, [8, 64], [64, 1], [16, 16]) for x in (source, target)]
+    compiled = despina.jit(copy_boxes.fn)[(1,)](*boxes, 3)
+    assert compiled.recipe["disjoint"]
+    assert compiled.general_launches == is_mapped
+
+
+@pytest.mark.backends("native")
+def test_a_mapping_may_take_the_place_of_a_private_storage(backend, tmp_path):
+    """What is known of a storage goes with it."""
+    kernel, shape = despina.jit(slide.fn), (2**18, 64)
+    for _ in range(3):
+        tensors = [torch.from_numpy(np.ones(shape, "f")) for _ in range(2)]
+        kernel[(1,)](*tensors, 64, 8)
+        del tensors
+        first, second = (np.memmap(tmp_path / "x", "f", mode, shape=shape) for mode in ("w+", "r+"))
+        first[:9] = np.arange(9)[:, None]
+        kernel[(1,)](torch.from_numpy(first), torch.from_numpy(second)[1:], 64, 8)
+        assert first[:9, -1].tolist() == [0, *range(8)]
+        del first, second
+
+
 @pytest.mark.backends("native")
 @pytest.mark.parametrize("rows", [8, 2**18])
 def test_borrowed_storages_that_are_apart_keep_the_fast_code(backend, rows):
@@ -261,6 +291,38 @@ def test_an_export_judges_views_within_their_wholes(tmp_path):
         fast_only(whole[:4], whole[8], 64)
 
 
+def borrowed(launcher, *tensors):
+    wholes = [launcher.convert(each) for each in tensors]
+    for whole in wholes:
+        whole.dtype = 0
+    return wholes
+
+
+def test_an_export_judges_borrowed_wholes(tmp_path):
+    variant = {"source": "*fp32", "target": "*fp32", "pitch": "i32", "ROWS": 8}
+    launcher = Launcher(
+        despina.export(slide, tmp_path, variant, grid=1, target="cpu", general=False)
+    )
+    x, y = torch.ones(2, 9, 64)
+    launcher(x, y, 64, wholes=borrowed(launcher, x, y))
+    files = [np.memmap(tmp_path / "x", "f", mode, shape=(9, 64)) for mode in ("w+", "r+")]
+    for source, target in [(x[0], x[1:]), map(torch.from_numpy, files)]:
+        with pytest.raises(Refused, match="'source' and 'target' may overlap"):
+            launcher(source, target, 64, wholes=borrowed(launcher, source, target))
+
+
+def test_an_export_judges_mappings_on_a_card(card, tmp_path):
+    x, y = whole = torch.zeros(2, 48, 64)
+    boxes = [TensorDescriptor.from_tensor(each, [16, 16]) for each in (x, y)]
+    variant = {"source": boxes[0], "target": boxes[1], "steps": 3}
+    exported = despina.export(copy_boxes, tmp_path, variant, grid=1, target="sm_90", general=False)
+    launcher = Launcher(exported, card)
+    launcher(*boxes, 3, wholes=borrowed(launcher, x, y))
+    card.controls.mapped_begin, card.controls.mapped_end = storage_range(whole)
+    with pytest.raises(Refused, match="may overlap"):
+        launcher(*boxes, 3, wholes=borrowed(launcher, x, y))
+
+
 @pytest.mark.slow
 @pytest.mark.backends("native", "cuda")
 def test_an_exported_operator_judges_views_within_their_storage(device, tmp_path):
@@ -271,3 +333,5 @@ def test_an_exported_operator_judges_views_within_their_storage(device, tmp_path
     operator(whole[0], whole[1], 64)
     operator(whole[4], whole[3], -64)
     assert whole[:, -1].tolist() == [0, 1, 2, 3, 3]
+    operator(torch.from_dlpack(whole[0]), torch.from_dlpack(whole[1:]), 64)
+    assert whole[:, -1].tolist() == [0, 0, 1, 2, 3]

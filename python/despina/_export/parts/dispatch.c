@@ -48,7 +48,8 @@ static despina_status dispatch(const variant *variants, const arguments *in, int
     reasons[index] = "it has no code for this device: it was exported for " TARGET_NAMES;
     for (const binary *each = chosen->binaries; each < chosen->binaries + chosen->count; ++each) {
       if (self.is_unsized && !each->is_wide) {
-        reasons[index] = "it needs the bytes of each tensor, to know that its offsets fit 32 bits";
+        reasons[index] = "it needs the bytes of each tensor, and of any whole that one is in, to be "
+                         "few enough for offsets of 32 bits";
         continue;
       }
       const despina_status status = each->start(each->code, &self, &reasons[index]);

@@ -1,6 +1,7 @@
 // Takes an operator's arguments off PyTorch's stack. No CUDA header or library is needed.
 
 #include <ATen/core/Tensor.h>
+#include <c10/core/impl/COW.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/library.h>
 
@@ -81,7 +82,9 @@ public:
     for (size_t index = 0; index < values.size(); ++index)
       if (has_tensor(index)) {
         const c10::Storage &storage = values[index].toTensor().storage();
-        found.push_back({const_cast<void *>(storage.data()), storage.nbytes(), DESPINA_UINT8});
+        const bool is_own = c10::impl::cow::has_simple_data_ptr(*storage.unsafeGetStorageImpl());
+        found.push_back({const_cast<void *>(storage.data()), storage.nbytes(),
+                         is_own ? DESPINA_UINT8 : DESPINA_NONE});
       }
     return found;
   }
