@@ -19,6 +19,7 @@ import contextvars
 import enum
 import functools
 import gc
+import io
 import os
 import struct
 import sys
@@ -61,6 +62,14 @@ _OPEN_MODULES = {
     "abc", "dataclasses", "decimal", "enum", "fractions", "logging", "numbers", "numpy", "os", "re",
     "typing", "_thread",
 }  # fmt: skip
+#: Their functions and classes read files, clocks or other processes.
+_SYSTEM_MODULES = {
+    "_io", "bz2", "configparser", "datetime", "genericpath", "glob", "gzip", "io", "linecache",
+    "lzma", "os", "pathlib", "posix", "secrets", "shelve", "shutil", "socket", "sqlite3",
+    "subprocess", "tarfile", "time", "urllib", "uuid", "zipfile",
+}  # fmt: skip
+#: So do those of NumPy and PyTorch whose names start like this, or they draw random numbers.
+_SYSTEM_NAMES = ("load", "fromfile", "from_file", "genfromtxt", "memmap", "rand", "default_rng")
 _IMMUTABLE_TYPE = 1 << 8
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _UNUSED_METHODS = ("__repr__", "__setattr__", "__delattr__", "__getstate__", "__setstate__")
@@ -96,8 +105,8 @@ class Dependencies:
         self.is_opaque = False
         #: Whether some of that Python may read what `reads` do not cover.
         self.has_hidden_state = False
-        #: False if calling it again might use something up, or wait for a GPU.
-        self.is_repeatable = True
+        #: The ids of the iterators and random generators in reach, which a call would use up.
+        self.consumables: set[int] = set()
         self._text: list[str | SourceFunction] = []
         self._pending = collections.deque([(function, False), *((c, True) for c in constants)])
         #: By id, and by whether a launch's key has it. They keep the objects alive.
@@ -112,6 +121,10 @@ class Dependencies:
         self._packages: set[str] = set(within._packages) if within else set()
         self._objects = 0
         self._search()
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self._objects == _MOST_OBJECTS
 
     def digest(self, describe: Callable[[SourceFunction], str]) -> str:
         """Unless `is_opaque`, compilation cannot tell apart two that have the same."""
@@ -186,6 +199,7 @@ class Dependencies:
             if kind is types.FunctionType:
                 self._visit_function(value, is_keyed)
             elif isinstance(value, type):
+                self.has_hidden_state |= _asks_the_system(value)
                 self._visit_class(value, is_called=True)
             elif is_keyed and (parts := parts_of_constant(value)) is not None:
                 self._add("constant", parts[1:], True)
@@ -214,9 +228,12 @@ class Dependencies:
         is_keyed = is_keyed and not vars(function)
         if function is os.getenv:
             self._add("getenv", [os.environ])
+        if function.__name__ == "<lambda>" or "__triton_builtin__" in vars(function):
+            self._packages.add(_root(function.__globals__.get("__name__")))  # it writes kernel code
         if self._is_foreign(function.__globals__):
             is_installed = _root(function.__globals__.get("__name__")) not in _PLATFORM
             self.has_hidden_state |= is_installed or "registry" in vars(function)  # singledispatch
+            self.has_hidden_state |= _asks_the_system(function)
             self._add("wrapper", [vars(function).get("__wrapped__")])
             return
         self._visit_cells(function.__closure__ or (), is_keyed)
@@ -234,6 +251,7 @@ class Dependencies:
         mentioned = mentions(code)
         self._names |= mentioned.names
         self._literals |= mentioned.words
+        self.has_hidden_state |= "open" in mentioned.globals
         if not mentioned.names.isdisjoint(_BY_STRING):
             self._words |= mentioned.words
         for name in mentioned.globals:  # a builtin too, since a global may come to hide it
@@ -328,9 +346,13 @@ class Dependencies:
         home = kind.__module__
         if _is_tensor(value):
             self.has_hidden_state = True  # `.data` and NumPy write it and leave its version
-            self.is_repeatable &= value.is_cpu
-        elif hasattr(kind, "__next__") or "random" in home or home == "queue":
-            self.is_repeatable = False
+        elif isinstance(value, io.IOBase) and (value.closed or value.writable()):
+            self.has_hidden_state |= not value.closed and value.readable()  # unlike `sys.stderr`
+        elif hasattr(kind, "__next__") or _is_generator_of_numbers(kind) or home == "queue":
+            self.has_hidden_state = True
+            self.consumables.add(id(value))
+        elif kind is types.BuiltinFunctionType:
+            self.has_hidden_state |= _asks_the_system(value)
         elif not hasattr(kind, "__get__") and not _is_open(kind):
             self.has_hidden_state = True
 
@@ -433,12 +455,31 @@ def _is_open(kind: type) -> bool:
     )
 
 
+def _asks_the_system(function: Any) -> bool:
+    home = _root(getattr(function, "__module__", None))
+    if home in ("numpy", "torch"):
+        return bool(function.__name__.startswith(_SYSTEM_NAMES))
+    return home in _SYSTEM_MODULES and function not in (os.getenv, type(os.environ))
+
+
+def _is_generator_of_numbers(kind: type) -> bool:
+    return any(
+        _is_platform(each) and ("random" in each.__module__ or each.__name__ == "Generator")
+        for each in kind.__mro__
+    )
+
+
 def _is_tensor(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _is_own_module(value: Any) -> bool:
     return isinstance(value, types.ModuleType) and _root(vars(value).get("__name__")) in _OWN
+
+
+def is_of_the_language(value: Any) -> bool:
+    """Whether it is one of Despina's modules, or one of the language's functions or classes."""
+    return _is_own_module(value) or _language_name(value) is not None
 
 
 def _is_opaque_code(function: Any) -> bool:

@@ -21,7 +21,7 @@ from despina._compile.lowering import lower
 from despina._compile.native import PortableKernel, start_native
 from despina._compile.options import Options, parse_options
 from despina._compile.reach import Reach
-from despina._compile.relaunch import Relaunch, follow, picker
+from despina._compile.relaunch import Relaunch, Snapshot, follow, picker
 from despina._compile.source import ASTSource, Leaf
 from despina._device.driver import driver
 from despina._device.target import GPUTarget
@@ -102,6 +102,7 @@ class CompiledKernel:
         self._native = native
         self._device = device
         self._is_general = is_general
+        self._snapshot = Snapshot(src.constants)
 
     def __repr__(self) -> str:
         return f"<CompiledKernel {self.name} for {self._target.name}>"
@@ -185,7 +186,7 @@ class CompiledKernel:
     @cached_property
     def general(self) -> CompiledKernel:
         """The variant that runs when a launch guard fails, to inspect. Reading it compiles it."""
-        return CompiledKernel(
+        general = CompiledKernel(
             self.src,
             self.name,
             self._options,
@@ -194,6 +195,8 @@ class CompiledKernel:
             self._device,
             is_general=True,
         )
+        general._snapshot = self._snapshot
+        return general
 
     @property
     def general_launches(self) -> int:
@@ -327,12 +330,18 @@ class CompiledKernel:
 
     @cached_property
     def _relaunch(self) -> Relaunch:
-        return Relaunch(self.src, self.name, checks_all=True, was_launched=self._device is not None)
+        return Relaunch(
+            self.src,
+            self.name,
+            self._snapshot,
+            checks_all=True,
+            was_launched=self._device is not None,
+        )
 
     @cached_property
     def _rerun(self) -> Relaunch:
         """The callers of `run` have their own caches, and call it to save the host's time."""
-        return Relaunch(self.src, self.name, checks_all=False, was_launched=False)
+        return Relaunch(self.src, self.name, self._snapshot, checks_all=False, was_launched=False)
 
     @cached_property
     def _expectations(self) -> tuple[_C.Signature, list[int]]:

@@ -19,7 +19,7 @@ from despina._compile.dependencies import Dependencies
 from despina._compile.options import Options
 from despina._compile.replays import kept_replays, replays_of
 from despina._compile.source import ASTSource
-from despina.language._functions import recording_calls
+from despina.language._functions import PythonCall, observing_calls
 from despina.language._rules import followed_minor
 
 _FORMAT = 3
@@ -31,6 +31,8 @@ class TileProgram(NamedTuple):
     effects: Sequence[Any]
     reads: _C.Reads
     holds_inline_ptx: bool = False
+    #: Those that it made into Python. Only a kernel that calls none of the user's is recalled.
+    calls: Sequence[PythonCall] = ()
 
 
 def lower(src: ASTSource, options: Options, target: _C.Target, name: str = "") -> TileProgram:
@@ -57,15 +59,19 @@ def lower(src: ASTSource, options: Options, target: _C.Target, name: str = "") -
             effects, holds_ptx = json.loads(header)
             return TileProgram(text, effects, dependencies.reads, holds_ptx)
 
-    with recording_calls() as calls:
-        lowered = _C.lower(src.fn, src._frontend_arguments(), _C.FrontendOptions(**visible))
+    def run_frontend() -> Any:
+        return _C.lower(src.fn, src._frontend_arguments(), _C.FrontendOptions(**visible))
+
+    calls: list[PythonCall] = []
+    with observing_calls(calls.append):
+        lowered = run_frontend()
     text, effects, holds_ptx = _C.summarize(lowered)
     if not dependencies.reads.are_current():  # Python that ran has filled a cache, or imported
         key, dependencies = None, Dependencies(src.fn, arguments)
-    replays = replays_of(calls, dependencies)
-    if dependencies.has_hidden_state and not dependencies.reads.are_current():
-        # A call that changes what the kernel depends on would make it stale at every launch.
-        replays, dependencies = {}, Dependencies(src.fn, arguments)
+    replays = replays_of(calls, dependencies, lambda: _C.summarize(run_frontend())[0])
+    if replays:
+        # What a replay itself changes, such as a log, would make the kernel stale at every launch.
+        dependencies.reads.forget_changed()
     for replay in replays.values():
         dependencies.reads.add_probe(replay)
     if replays:
@@ -73,7 +79,7 @@ def lower(src: ASTSource, options: Options, target: _C.Target, name: str = "") -
     dependencies.add_globals(lowered.globals)
     if key and not dependencies.is_opaque:
         _C.cache_store(key, f"{json.dumps([effects, holds_ptx])}\n{text}".encode())
-    return TileProgram(text, effects, dependencies.reads, holds_ptx)
+    return TileProgram(text, effects, dependencies.reads, holds_ptx, calls)
 
 
 def _describe(function: SourceFunction) -> str:

@@ -18,7 +18,7 @@ from despina._device.tensors import HOST
 def start_native(name: str, target: _C.Target, options: Options, program: TileProgram) -> _C.Kernel:
     """Starts a compilation on a worker thread."""
     compilation = _compilation(name, target, options)
-    return _C.Kernel(compilation, *program, options.launch_cooperative_grid)
+    return _C.Kernel(compilation, *program[:4], options.launch_cooperative_grid)
 
 
 class PortableKernel(_C.Kernel):
@@ -28,7 +28,7 @@ class PortableKernel(_C.Kernel):
         self, name: str, target: _C.Target, options: Options, program: TileProgram
     ) -> None:
         compilation = _compilation(name, target, options)
-        super().__init__(compilation, *program, options.launch_cooperative_grid)
+        super().__init__(compilation, *program[:4], options.launch_cooperative_grid)
         self._request = name, target, options
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numbers
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from despina import _C
 from despina._base.messages import at_caller, quote
+from despina._compile.constants import key_of
 from despina._compile.source import ASTSource, Path
 from despina._device.tensors import dtype_text, type_spelling
 from despina.language import constexpr, dtype
@@ -42,8 +42,25 @@ def follow(value: Any, path: Sequence[int]) -> Any:
     return value
 
 
+class Snapshot:
+    """The constants that could change, such as lists, as they were when a kernel was compiled."""
+
+    def __init__(self, constants: Mapping[Path, Any]) -> None:
+        self._constants = constants
+        self.keys = {
+            path: key_of(_number(value))
+            for path, value in constants.items()
+            if not isinstance(_plain(value), _COMPARABLE) and value is not None
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, (self._constants,)  # a key is valid only in one process
+
+
 class Relaunch:
-    def __init__(self, src: ASTSource, name: str, *, checks_all: bool, was_launched: bool) -> None:
+    def __init__(
+        self, src: ASTSource, name: str, then: Snapshot, *, checks_all: bool, was_launched: bool
+    ) -> None:
         """Without `checks_all`, only the values that were specialised unasked are checked.
 
         Types count only if a launch chose them: a signature may reinterpret memory on purpose.
@@ -58,10 +75,12 @@ class Relaunch:
             # Inductor passes placeholders for constexprs, and -1 for an argument that is None.
             or (path[0] not in self._declared and isinstance(_plain(value), _COMPARABLE))
         }
-        constant = _C.Parameter("", (), "constexpr", False, False)
-        self._key = _C.Signature(name, [constant]).key
-        # In a set, hashes are compared first, as they are in the launcher's cache.
-        self._keys = {self._key((tuple(self._constants.values()),))}
+        self._keys = {
+            path: then.keys.get(path) or key_of(_number(value))
+            for path, value in self._constants.items()
+        }
+        #: Of all the constants of the latest launch that was accepted.
+        self._accepted: object = None
         chosen = [
             leaf
             for leaf in (src._leaves() if checks_all and was_launched else ())
@@ -102,10 +121,11 @@ class Relaunch:
         return tuple(complete)
 
     def _check(self, args: Arguments) -> None:
-        if self._constants and self._key((self._pick_constants(args),)) not in self._keys:
+        if self._constants and (key := key_of(self._pick_constants(args))) != self._accepted:
             for path, constant in self._constants.items():
                 if not self._will_do(path, constant, follow(args, path)):
-                    raise self._refusal(path, f"the value {quote(constant)}", follow(args, path))
+                    raise self._refusal(path, self._describe(path), follow(args, path))
+            self._accepted = key
         for number, path, element in self._pointers:
             value = args[number] if len(path) == 1 else follow(args, path)
             given = getattr(value, "dtype", element)  # an integer may stand for an address
@@ -124,7 +144,14 @@ class Relaunch:
         expected, value = _number(expected), _number(value)
         if path[0] not in self._declared and isinstance(value, int | float):  # a specialised 1
             return isinstance(expected, int | float) and value == expected
-        return self._key((value,)) in {self._key((expected,))}
+        return key_of(value) == self._keys[path]
+
+    def _describe(self, path: Path) -> str:
+        constant = self._constants[path]
+        has_changed = key_of(_number(constant)) != self._keys[path]
+        return (
+            "a value that has since been changed" if has_changed else f"the value {quote(constant)}"
+        )
 
     def _refusal(self, path: Path, expected: str, value: object) -> ValueError:
         name = self._parameters[path[0]].name + "".join(f"[{index}]" for index in path[1:])

@@ -56,6 +56,11 @@ def break_at_opaque_launches(functions: Any) -> None:
         effects = effects_of_node(node, examples)
         if effects and effects.is_opaque:
             self.raise_unsupported(explain_opaque(variable.kernel))
+        if effects and effects.lost_name:
+            self.raise_unsupported(
+                f"a kernel reads {effects.lost_name}, which Inductor cannot copy into the code "
+                "that it generates. Pass the value as a tl.constexpr argument"
+            )
         if effects and not output.root_tx.one_graph:
             written = [examples[variable.kernel.arg_names[path[0]]] for path in effects.written]
             if writes_partial_input(output.root_tracer.graph, written):

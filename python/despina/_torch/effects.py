@@ -10,6 +10,8 @@ from despina._base.errors import CompileTimeAssertionFailure
 from despina._compile.lowering import lower
 from despina._compile.options import Options
 from despina._compile.source import ASTSource, Leaf, Path
+from despina._torch.redefinition import lost_name
+from despina.language._functions import PythonCall
 
 OPAQUE = (
     "goes through a pointer that it loads or computes, so a graph cannot know which tensors it "
@@ -24,6 +26,8 @@ class Effects(NamedTuple):
     written: set[Path]
     #: It goes through a pointer that it loads or computes, so may touch what is no argument.
     is_opaque: bool
+    #: A variable that it needs, and that is lost if it is defined again from its source.
+    lost_name: str | None = None
 
     @classmethod
     def of(cls, leaves: Sequence[Leaf], numbered: Sequence[Any]) -> Effects:
@@ -43,9 +47,12 @@ def effects_of(variants: Iterable[tuple[ASTSource, Options]], target: _C.Target)
     """What any of a kernel's variants may do."""
     found: list[Effects] = []
     failures = []
+    calls: list[PythonCall] = []
     for source, options in variants:
         try:
-            found.append(Effects.of(list(source._leaves()), lower(source, options, target).effects))
+            program = lower(source, options, target)
+            found.append(Effects.of(list(source._leaves()), program.effects))
+            calls += program.calls
         except CompileTimeAssertionFailure as error:  # an autotuner skips such a variant
             failures.append(error)
     if not found:
@@ -54,4 +61,5 @@ def effects_of(variants: Iterable[tuple[ASTSource, Options]], target: _C.Target)
         {path for each in found for path in each.read},
         {path for each in found for path in each.written},
         any(each.is_opaque for each in found),
+        lost_name(calls),
     )

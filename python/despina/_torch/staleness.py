@@ -27,6 +27,9 @@ def guard_dependencies(kernel: Any, constants: Iterable[Any] = ()) -> None:
         # This runs after the graph is compiled, which may itself fill a cache that a kernel reads.
         reads = Dependencies(function, constants).reads
         for replay in kept_replays(function).values():
+            replay()
+            reads.forget_changed()
+        for replay in kept_replays(function).values():
             reads.add_probe(replay)
         reason = [f"what kernel '{function.__name__}' read is unchanged"]
         builder.guard_manager.root.add_lambda_guard(lambda _: reads.are_current(), reason, None)

@@ -24,30 +24,29 @@ class PythonCall(NamedTuple):
     kwargs: dict[str, Any]
 
 
-class _Recording(threading.local):  # Dynamo can trace this, and not a ContextVar
-    calls: list[PythonCall] | None = None
+class _Observation(threading.local):  # Dynamo can trace this, and not a ContextVar
+    observer: Callable[[PythonCall], None] | None = None
 
 
-_recording = _Recording()
+_observation = _Observation()
 
 
 @contextlib.contextmanager
-def recording_calls() -> Iterator[list[PythonCall]]:
-    """Lists the calls from a kernel into ordinary Python."""
-    calls: list[PythonCall] = []
-    outer, _recording.calls = _recording.calls, calls
+def observing_calls(observer: Callable[[PythonCall], None] | None) -> Iterator[None]:
+    """Has `observer` see each call from a kernel into ordinary Python, before it is made."""
+    outer, _observation.observer = _observation.observer, observer
     try:
-        yield calls
+        yield
     finally:
-        _recording.calls = outer
+        _observation.observer = outer
 
 
 def call_python(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    calls = _recording.calls
-    if calls is None:
+    observer = _observation.observer
+    if observer is None:
         return function(*args, **kwargs)
-    calls.append(PythonCall(function, args, kwargs))
-    with recording_calls():  # what it calls in turn is part of it
+    observer(PythonCall(function, args, kwargs))
+    with observing_calls(None):  # what it calls in turn is part of it
         return function(*args, **kwargs)
 
 

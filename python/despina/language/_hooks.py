@@ -11,7 +11,7 @@ import os
 from ast import AST, Store
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
 from despina._base.diagnostics import __file__, render
@@ -56,7 +56,7 @@ BUILTINS = dict(
 
 _IMMUTABLE = (constexpr, dtype, ModuleType, Enum, numbers.Number, str, tuple, frozenset, type(None))
 _MOST_NOTED_VARIABLES = 4
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class _Frame(NamedTuple):
@@ -167,9 +167,7 @@ def call_foreign(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
             f"{callee.__name__}() is a plain Python function, and cannot take tensors\n"
             "help: decorate it with @despina.jit"
         )
-    if isinstance(callee, FunctionType | MethodType):
-        return call_python(callee, args, kwargs)
-    return callee(*args, **kwargs)
+    return call_python(callee, args, kwargs)
 
 
 def _wrapped_function(value: Any) -> SourceFunction | None:
@@ -189,7 +187,7 @@ def _call_builtin(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
             options=_semantics.options(), create_assert=_semantics.always_assert
         )
         kwargs["_semantic"] = SimpleNamespace(builder=builder, to_tensor=to_tensor)
-    return callee(*map(wrap, args), **kwargs)
+    return call_python(callee, tuple(map(wrap, args)), kwargs)
 
 
 def reject_unused_result(callee: Any) -> NoReturn:

@@ -75,3 +75,18 @@ def test_an_integer_that_the_type_cannot_hold_is_refused(device, made_for, held,
     with pytest.raises(ValueError, match=r"argument 'n' .* was compiled for a"):
         compiled[(1,)](out, lost)
     assert out.item() == held
+
+
+@pytest.mark.parametrize("launched", [False, True])
+def test_a_list_that_has_changed_is_refused(launched):
+    kernel = kernel_of("out, SIZES: tl.constexpr", "tl.store(out, SIZES[0])")
+    out, sizes = torch.zeros(1), [1]
+    source = despina.compiler.ASTSource(
+        kernel, {"out": "*fp32", "SIZES": "constexpr"}, {"SIZES": sizes}
+    )
+    compiled = kernel[(1,)](out, sizes) if launched else despina.compile(source)
+    sizes[0] = 2
+    with pytest.raises(ValueError, match=r"'SIZES'.*has since been changed"):
+        compiled[(1,)](out, sizes)
+    compiled[(1,)](out.zero_(), [1])
+    assert out.item() == 1

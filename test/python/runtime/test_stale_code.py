@@ -6,7 +6,6 @@ import contextvars
 import dataclasses
 import functools
 import gc
-import itertools
 import threading
 import weakref
 
@@ -272,7 +271,7 @@ def test_a_call_is_repeated_only_for_hidden_state(lowerings):
         n: int = 4
 
     layout, pair, event = Layout(), collections.namedtuple("pair", "a b")(1, 2), threading.Event()
-    counter, runs = itertools.count(), []
+    runs, hidden_runs = [], []
 
     @despina.constexpr_function
     def pure(n):
@@ -280,17 +279,132 @@ def test_a_call_is_repeated_only_for_hidden_state(lowerings):
         return despina.next_power_of_2(layout.n + pair.b) + tl.target_info.is_hip() + n
 
     @despina.constexpr_function
-    def counting():
-        return next(counter) + event.is_set()
+    def logging():
+        hidden_runs.append(0)
+        return int(event.is_set())
 
     @despina.jit
     def kernel(out):
-        tl.store(out, pure(1) + counting())
+        tl.store(out, pure(1) + logging())
 
     out = HostArray(1)
     for _ in range(3):
         kernel[(1,)](out)
-    assert (out[0], runs, next(counter), len(lowerings)) == (9, [1], 1, 1)
+    assert (out[0], runs, len(lowerings)) == (9, [1], 1)
+    event.set()
+    kernel[(1,)](out)
+    assert out[0] == 10
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "lambda x: x * read()",
+        "lambda x: tl.maximum(x[None], read()).to(x.dtype).sum()",
+        "lambda x: x * read() if x.dtype == tl.int32 else x",
+    ],
+)
+@pytest.mark.parametrize("kind", ["event", "data", "installed"])
+def test_hidden_state_is_noticed_in_a_lambda_on_tiles(lowerings, kind, form):
+    read, change = hidden_states()[kind]
+    function, out = eval(form, {**globals(), "read": read}), HostArray(1)
+
+    @despina.jit
+    def kernel(out):
+        tl.store(out, function(tl.full((), 1, tl.int32)))
+
+    for wanted in (1, 2):
+        for _ in range(3):
+            kernel[(1,)](out)
+        assert out[0] == wanted
+        change()
+    # Stand-ins do for the first two, so the frontend does not run at each launch.
+    assert (len(lowerings) == 2) == (" if " not in form)
+
+
+SYSTEM = """
+    import datetime, io, itertools, json, os, pathlib, random, sys, time
+    import numpy as np, torch
+    import despina
+    import despina.language as tl
+
+    PATH = {path!r}
+    GAIN = tl.constexpr(torch.ones(()))
+    counter, rng, numbers = itertools.count(), random.Random(0), (n for n in range(9))
+    generator, lines = np.random.default_rng(0), open(__file__)
+
+    class Fresh:
+        def __init__(self):
+            self.n = int(open(PATH).read())
+
+    @despina.constexpr_function
+    def read():
+        return {inner}
+
+    @despina.jit
+    def kernel(out):
+        tl.store(out, {outer})
+"""
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+@pytest.mark.parametrize(
+    ("inner", "outer"),
+    [
+        ("int(open(PATH).read())", "read()"),
+        ("json.loads(pathlib.Path(PATH).read_text())", "read()"),
+        ("int(np.loadtxt(PATH))", "read()"),
+        ("os.path.getsize(PATH)", "read()"),
+        ("Fresh()", "read().n"),
+        ("int(GAIN.value) + 0 * int(time.time())", "read()"),
+        ("print(file=sys.stderr) or int(GAIN.value)", "read()"),
+        ("0", "os.stat(PATH)[6]"),
+        ("0", "GAIN.item()"),
+        ("0", "int(GAIN)"),
+    ],
+)
+def test_a_file_or_a_tensors_data_is_followed(cache, load, tmp_path, inner, outer):
+    (path := tmp_path / "gain").write_text("1")
+    module, out = load(SYSTEM.format(path=str(path), inner=inner, outer=outer)), HostArray(1)
+    module.lines.close()
+    for wanted in (1, 2):
+        kernels = {module.kernel[(1,)](out) for _ in range(3)}
+        assert (out[0], len(kernels)) == (wanted, 1)
+        path.write_text("2\n")
+        module.GAIN.value.data.fill_(2)
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer"),
+    [
+        ("time.time_ns()", "read()"),
+        ("datetime.datetime.now().microsecond", "read()"),
+        ("next(counter)", "read()"),
+        ("next(numbers)", "read()"),
+        ("len(lines.readline())", "read()"),
+        ("rng.choice([1, 2])", "read()"),
+        ("random.randint(0, 1)", "read()"),
+        ("int(generator.integers(2))", "read()"),
+        ("torch.rand(()).item()", "read()"),
+        ("0", "time.perf_counter_ns()"),
+        ("0", "random.random()"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused(cache, load, inner, outer):
+    module = load(SYSTEM.format(path="", inner=inner, outer=outer))
+    with module.lines, pytest.raises(despina.CompilationError, match=r"(?s)py:22:.*on the host"):
+        module.kernel[(1,)](HostArray(1))
+
+
+def test_a_lambda_may_close_over_an_object_that_holds_itself(lowerings):
+    parser, out, kernel = configparser.ConfigParser(), HostArray(1), despina.jit(apply.fn)
+    for step in (1, 1, 2, 2):
+        parser.read_dict({"a": {"n": step}})
+        kernel[(1,)](out, lambda value: value + parser.getint("a", "n"))
+        assert out[0] == 10 + step
+    assert len(lowerings) == 2
 
 
 def test_other_changes_compile_nothing(lowerings, load):

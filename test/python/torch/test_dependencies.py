@@ -1,5 +1,6 @@
 """A compiled function follows what its kernels read, and the size of their tensors."""
 
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -57,6 +58,41 @@ def test_a_changed_global_is_traced_again(device, monkeypatch, function):
     assert compiled(x).item() == 6
     monkeypatch.setitem(globals(), "BITS", 2)
     assert (compiled(x).item(), compiled(x).item(), counter.frame_count) == (12, 12, 3)
+
+
+IS_LOUD = threading.Event()
+
+
+@triton.constexpr_function
+def volume():
+    return 1 + IS_LOUD.is_set()
+
+
+@triton.constexpr_function
+def twice_the_volume():
+    return 2 * volume()
+
+
+@triton.jit
+def play(x, out):
+    tl.store(out, tl.load(x) * twice_the_volume())
+
+
+@pytest.mark.backends("native", "cuda")
+def test_state_that_inductor_cannot_copy_stays_out_of_the_graph(device, request):
+    def played(x):
+        out = torch.empty_like(x)
+        play[(1,)](x, out)
+        return out
+
+    request.addfinalizer(IS_LOUD.clear)
+    x = torch.ones(1, device=device)
+    with pytest.raises(Exception, match=r"'IS_LOUD'.*Inductor cannot copy"):
+        torch.compile(lambda x: played(x), fullgraph=True)(x)
+    compiled = torch.compile(played)
+    assert compiled(x).item() == 2
+    IS_LOUD.set()
+    assert compiled(x).item() == 4
 
 
 @pytest.mark.parametrize("cpp_wrapper", [False, True])
