@@ -1,11 +1,9 @@
 """Runs generated kernels on Despina's back ends, and compares them with the reference evaluator."""
 
-import argparse
 import collections
 import multiprocessing.connection
 import os
 import sys
-import tempfile
 import time
 import warnings
 
@@ -15,6 +13,7 @@ import fuzz_coverage as coverage
 import fuzz_triton as triton
 from fuzz_check import WRONG_RESULTS, Outcome, backends_for, check
 from fuzz_generator import generate
+from fuzz_options import own_cache, parser_for
 from fuzz_shrink import shrink
 from fuzz_workers import Death, Worker
 
@@ -153,19 +152,11 @@ def explain(job, outcome):
 
 
 def parse_arguments():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     add = parser.add_argument
-    add("--seed", type=int, default=0, help="the first seed")
-    add("--count", type=int, default=1000)
-    add("--seconds", type=float, default=float("inf"), help="stop after this long")
-    add("--failures", type=int, default=100, metavar="N", help="stop after this many")
-    add("--jobs", type=int, default=1)
-    add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--backend", type=lambda text: tuple(text.split(",")), help="in place of the usual ones")
     add("--triton", type=int, default=0, metavar="N", help="N more jobs compare Triton, on a card")
     add("--assemble", type=int, default=0, metavar="N", help="give every Nth kernel to ptxas")
     add("--shrink", type=int, default=5, metavar="N", help="reduce and print up to N failures")
-    add("--show", action="store_true", help="print the first seed's kernel, and run nothing")
     return parser.parse_args()
 
 
@@ -173,10 +164,7 @@ def main():
     args = parse_arguments()
     if args.show:
         return print(generate(args.seed, args.device).describe())
-    with tempfile.TemporaryDirectory(prefix="despina-fuzz-") as cache:
-        os.environ.update(DESPINA_CACHE_DIR=cache, DESPINA_CACHE_SIZE="64M")
-        os.environ.update(TRITON_CACHE_DIR=f"{cache}/triton")
-        os.environ.setdefault("DESPINA_VERIFY", "1")
+    with own_cache("64M"):
         warnings.filterwarnings("ignore", ".*holds inline PTX")
         campaign = Campaign(args)
         campaign.run()

@@ -69,6 +69,16 @@ CONSTANTS = {
         "x * gain()",
         "GAINS['x'] = 3",
     ),
+    "event": Constant(
+        "import threading\nMORE = threading.Event()\ngain = lambda: 2 + MORE.is_set()",
+        "x * gain()",
+        "MORE.set()",
+    ),
+    "tensor's data": Constant(
+        "import torch\nGAIN = torch.tensor(2)\nscaled = lambda x: x * int(GAIN)",
+        "scaled(x)",
+        "GAIN.data.add_(1)",
+    ),
 }
 
 _KERNEL = """\

@@ -3,11 +3,9 @@
 Each case runs on one back end, and the memory is then compared with what NumPy works out.
 """
 
-import argparse
 import collections
 import os
 import sys
-import tempfile
 import time
 import types
 import warnings
@@ -19,6 +17,7 @@ import numpy as np
 import torch
 from fuzz_call_cases import BLOCKS, CONSTANTS, LARGE_ARENA, SMALL_ARENA, generate
 from fuzz_launch import DESPINA, defined, settings
+from fuzz_options import own_cache, parser_for
 from fuzz_workers import Death, results
 
 import despina
@@ -198,24 +197,11 @@ def survey(args):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--seed", type=int, default=0, help="the first seed")
-    add("--count", type=int, default=1000)
-    add("--seconds", type=float, default=float("inf"), help="stop after this long")
-    add("--failures", type=int, default=100, metavar="N", help="stop after this many")
-    add("--jobs", type=int, default=1)
-    add("--device", choices=BACKENDS, default="cpu")
-    add("--backend", type=lambda text: tuple(text.split(",")), help="taken in turn")
-    add("--show", action="store_true", help="print the first seed's case, and run nothing")
-    args = parser.parse_args()
+    args = parser_for(__doc__).parse_args()
     if args.show:
         case = generate(args.seed, args.device)
         return print(f"# {case}\n{case.text()}")
-    with tempfile.TemporaryDirectory(prefix="despina-fuzz-") as cache:
-        os.environ.update(DESPINA_CACHE_DIR=cache, DESPINA_CACHE_SIZE="256M")
-        os.environ.update(DESPINA_CACHE_AUTOTUNING="0")
-        os.environ.setdefault("DESPINA_VERIFY", "1")
+    with own_cache("256M"):
         warnings.simplefilter("ignore")
         return survey(args)
 

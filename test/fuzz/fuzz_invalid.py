@@ -4,14 +4,12 @@ A change that may leave the kernel valid need not be refused, but then a back en
 Nothing is run, since such a kernel may well store out of bounds or never end.
 """
 
-import argparse
 import collections
 import functools
 import multiprocessing.connection
 import os
 import re
 import sys
-import tempfile
 import warnings
 from typing import NamedTuple
 
@@ -20,6 +18,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread
 from fuzz_generator import generate
 from fuzz_launch import DESPINA, PAGE, Tensor, defined, settings
 from fuzz_mutations import Mutator
+from fuzz_options import own_cache, parser_for
 from fuzz_program import Descriptor
 from fuzz_types import Buffer, size_of
 from fuzz_workers import Death, Worker
@@ -133,22 +132,11 @@ def survey(args):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--seed", type=int, default=0, help="the first seed")
-    add("--count", type=int, default=1000)
-    add("--jobs", type=int, default=1)
-    add(
-        "--backend",
-        type=lambda text: tuple(text.split(",")),
-        default=BACKENDS,
-        help="taken in turn",
-    )
-    add("--messages", action="store_true", help="list the kinds of message, to read through")
-    add("--show", action="store_true", help="print the first seed's mutant and its verdict")
+    parser = parser_for(__doc__, runs_kernels=False)
+    parser.set_defaults(backend=BACKENDS)
+    parser.add_argument("--messages", action="store_true", help="list the kinds of message")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="despina-fuzz-") as cache:
-        os.environ.update(DESPINA_CACHE_DIR=cache, DESPINA_CACHE_SIZE="64M", DESPINA_VERIFY="1")
+    with own_cache("64M"):
         warnings.simplefilter("ignore")
         if not args.show:
             return survey(args)

@@ -1,6 +1,7 @@
 """Plants faults in a scratch copy of the compiler, and reports which ones the fuzzers find.
 
-All of them go into one build, where the variable PLANTED_FAULT names the one that acts.
+All of them go into one copy, where the variable PLANTED_FAULT names the one that acts. If all are
+in Python, the copy takes the extension that is already built.
 """
 
 import argparse
@@ -34,92 +35,121 @@ class Fault(NamedTuple):
 
 FAULTS = {
     "load-merged-across-store": Fault(
-        "tile/passes/Simplify.cpp", "++memoryVersion;", "memoryVersion += !PLANTED;"
+        "csrc/tile/passes/Simplify.cpp", "++memoryVersion;", "memoryVersion += !PLANTED;"
     ),
     "induction-adds-for-subtract": Fault(
-        "tile/passes/ScalarizeInduction.cpp",
+        "csrc/tile/passes/ScalarizeInduction.cpp",
         "if (isa<arith::SubIOp>(op))",
         "if (isa<arith::SubIOp>(op) && !PLANTED)",
     ),
     "fusion-drops-accumulator": Fault(
-        "tile/passes/FuseAccumulators.cpp",
+        "csrc/tile/passes/FuseAccumulators.cpp",
         "!isAllZeroBits(dot.getAcc())",
         "(!isAllZeroBits(dot.getAcc()) && !PLANTED)",
     ),
     "box-has-no-lower-bound": Fault(
-        "tile/passes/ExpandBoxes.cpp",
+        "csrc/tile/passes/ExpandBoxes.cpp",
         "compare(arith::CmpIPredicate::sge, zero)",
         "compare(arith::CmpIPredicate::sge, PLANTED ? offset : zero)",
     ),
     "signed-division-rounds-down": Fault(
-        "tile/analysis/FactRules.cpp",
+        "csrc/tile/analysis/FactRules.cpp",
         "bool roundsDown = !isSigned ||",
         "bool roundsDown = PLANTED || !isSigned ||",
     ),
     "pipeline-forgets-other": Fault(
-        "gpu/passes/Staging.cpp",
+        "csrc/gpu/passes/Staging.cpp",
         "if (!load || !load.getMask() || !load.getOther())",
         "if (!load || !load.getMask() || !load.getOther() || PLANTED)",
     ),
     "prefetch-passes-the-end": Fault(
-        "gpu/passes/Lookahead.cpp",
+        "csrc/gpu/passes/Lookahead.cpp",
         "{ restrictLoad(load, iteration.exists); }",
         "{ if (!PLANTED) restrictLoad(load, iteration.exists); }",
     ),
     "barriers-forget-else": Fault(
-        "gpu/passes/InsertBarriers.cpp",
+        "csrc/gpu/passes/InsertBarriers.cpp",
         "pending.merge(otherwise);",
         "if (!PLANTED) pending.merge(otherwise);",
     ),
     "shared-freed-inside-loop": Fault(
-        "gpu/passes/AllocateShared.cpp",
+        "csrc/gpu/passes/AllocateShared.cpp",
         "alloc->getBlock()->findAncestorOpInBlock(*user)",
         "PLANTED ? user : alloc->getBlock()->findAncestorOpInBlock(*user)",
     ),
     "persistence-swaps-grid-axes": Fault(
-        "gpu/passes/PersistPrograms.cpp",
+        "csrc/gpu/passes/PersistPrograms.cpp",
         "arith::DivUIOp::create(arm, loc, program, grid[0])",
         "arith::DivUIOp::create(arm, loc, program, grid[PLANTED ? 1 : 0])",
     ),
     "views-are-taken-to-be-apart": Fault(
-        "runtime/launch/Footprints.cpp",
+        "csrc/runtime/launch/Footprints.cpp",
         "return mayShareStorage(launch, pair.first, pair.second) &&",
         "return mayShareStorage(launch, pair.first, pair.second) &&"
         " !(PLANTED && launch.parameters[pair.first] != launch.parameters[pair.second]) &&",
         "fuzz_calls.py",
     ),
     "stores-are-not-checked": Fault(
-        "cpu/lower/Bounds.cpp",
+        "csrc/cpu/lower/Bounds.cpp",
         "if (isa<tile::LoadOp>(op))",
         "if (isa<tile::LoadOp>(op) || PLANTED)",
         "fuzz_calls.py",
     ),
     "large-tensors-are-not-widened": Fault(
-        "python/Specializer.cpp",
+        "csrc/python/Specializer.cpp",
         "return bytes / bytesOf(type) >= largeElements;",
         "return bytes / bytesOf(type) >= largeElements && !PLANTED;",
         "fuzz_calls.py",
     ),
     "changed-contents-go-unnoticed": Fault(
-        "python/Reads.cpp",
+        "csrc/python/Reads.cpp",
         "return allMembers(holder.ptr(), isNext) && rest.empty();",
         "return PLANTED || (allMembers(holder.ptr(), isNext) && rest.empty());",
+        "fuzz_calls.py",
+    ),
+    "helpers-globals-go-unnoticed": Fault(
+        "python/despina/_compile/dependencies.py",
+        "self._visit_code(function.__code__, function.__globals__)",
+        "self._visit_code(function.__code__, {} if PLANTED else function.__globals__)",
+        "fuzz_calls.py",
+    ),
+    "hidden-state-goes-unnoticed": Fault(
+        "python/despina/_compile/replays.py",
+        "if not dependencies.has_hidden_state:",
+        "if PLANTED or not dependencies.has_hidden_state:",
+        "fuzz_calls.py",
+    ),
+    "trials-run-on-the-arguments": Fault(
+        "python/despina/_launch/tuning/trials.py",
+        "args, keywords = copies.of(candidate.args),",
+        "args, keywords = candidate.args if PLANTED else copies.of(candidate.args),",
+        "fuzz_calls.py",
+    ),
+    "an-array-ends-with-its-view": Fault(
+        "python/despina/_device/tensors.py",
+        'if getattr(holder.array, "base", None) is not None:',
+        'if getattr(holder.array, "base", None) is not None and not PLANTED:',
         "fuzz_calls.py",
     ),
 }
 
 
-def plant(scratch):
+def plant(scratch, faults):
     for name in SOURCES:
         if (ROOT / name).is_dir():
-            ignored = shutil.ignore_patterns("*.so", "__pycache__")
+            ignored = shutil.ignore_patterns("__pycache__")
             shutil.copytree(ROOT / name, scratch / name, ignore=ignored, dirs_exist_ok=True)
         else:
             shutil.copy2(ROOT / name, scratch)
-    for name, fault in FAULTS.items():
-        path = scratch / "csrc" / fault.file
-        wrong = fault.wrong.replace("PLANTED", f'planted("{name}")')
-        path.write_text(PRELUDE + path.read_text().replace(fault.right, wrong))
+    for name in faults:
+        fault = FAULTS[name]
+        path = scratch / fault.file
+        if path.suffix == ".py":
+            prelude, test = "", f'(__import__("os").getenv("PLANTED_FAULT") == "{name}")'
+        else:
+            prelude, test = PRELUDE, f'planted("{name}")'
+        wrong = fault.wrong.replace("PLANTED", test)
+        path.write_text(prelude + path.read_text().replace(fault.right, wrong))
 
 
 def build(scratch, jobs):
@@ -146,12 +176,13 @@ def main():
     parser.add_argument("--fault", action="append", choices=FAULTS, help="try only this one")
     args, fuzzing = parser.parse_known_args()
     scratch = args.scratch.resolve()
+    faults, found = args.fault or list(FAULTS), 0
     if not args.built:
         scratch.mkdir(exist_ok=True)
-        plant(scratch)
-        build(scratch, args.jobs)
+        plant(scratch, faults)
+        if not all(FAULTS[fault].file.endswith(".py") for fault in faults):
+            build(scratch, args.jobs)
 
-    faults, found = args.fault or list(FAULTS), 0
     for fault in faults:
         fuzzer = FAULTS[fault].fuzzer
         failure = first_failure(scratch, fuzzer, fault, [f"--jobs={args.jobs}", *fuzzing])

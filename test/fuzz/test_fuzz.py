@@ -84,7 +84,7 @@ def test_the_report_names_every_fast_path():
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
 def test_each_fault_can_still_be_planted(fault):
-    assert (ROOT / "csrc" / fault.file).read_text().count(fault.right) == 1
+    assert (ROOT / fault.file).read_text().count(fault.right) == 1
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "float8e5"])
