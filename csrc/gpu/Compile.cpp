@@ -2,9 +2,9 @@
 #include "gpu/Compile.h"
 
 #include "gpu/FastPaths.h"
+#include "gpu/Passes.h"
+#include "gpu/analysis/Registers.h"
 #include "gpu/emit/EmitPtx.h"
-#include "gpu/passes/Passes.h"
-#include "gpu/passes/Registers.h"
 #include "gpu/report/Report.h"
 
 using namespace mlir;

@@ -1,6 +1,6 @@
 #include "python/ToolchainBindings.h"
 
-#include "gpu/Chips.h"
+#include "gpu/target/Chips.h"
 #include "python/Paths.h"
 #include "runtime/Errors.h"
 

@@ -1,7 +1,7 @@
 #include "runtime/Target.h"
 
 #include "cpu/Target.h"
-#include "gpu/Chips.h"
+#include "gpu/target/Chips.h"
 #include "runtime/Errors.h"
 #include "runtime/Settings.h"
 #include "runtime/cuda/Card.h"

@@ -6,7 +6,7 @@
 // A reproducer, or a dump's `.input` file, brings its own options. With no pass named it is
 // compiled as it first was, and a crash is left for a debugger to catch. It then prints the
 // code or, with --print, the remarks and the listing of one stage: tile, gpu or llvm.
-#include "gpu/passes/Passes.h"
+#include "gpu/Passes.h"
 #include "tools/Replay.h"
 
 #include <llvm/ADT/StringExtras.h>

@@ -1,7 +1,7 @@
 #include "gpu/emit/EmitPtx.h"
 
-#include "gpu/PtxHeader.h"
 #include "gpu/emit/ptx/Version.h"
+#include "gpu/target/PtxHeader.h"
 #include "tile/LlvmSetup.h"
 
 #include <llvm/Analysis/TargetTransformInfo.h>

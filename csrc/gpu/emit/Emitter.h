@@ -5,8 +5,8 @@
 // shared tile, ring or set of signals is its `i32` address in shared memory.
 #pragma once
 
-#include "gpu/Target.h"
 #include "gpu/ir/Gpu.h"
+#include "gpu/target/Target.h"
 #include "support/LaunchRecipe.h"
 
 #include <llvm/IR/IRBuilder.h>

@@ -1,9 +1,9 @@
 // The shared memory that an op owns.
 #pragma once
 
-#include "gpu/Target.h"
 #include "gpu/ir/Gpu.h"
 #include "gpu/layout/Exchange.h"
+#include "gpu/target/Target.h"
 
 namespace despina::gpu {
 

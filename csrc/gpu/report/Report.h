@@ -7,7 +7,7 @@
 // It is made only along with the listings, so an ordinary compilation pays nothing for it.
 #pragma once
 
-#include "gpu/passes/Context.h"
+#include "gpu/Context.h"
 
 #include <memory>
 

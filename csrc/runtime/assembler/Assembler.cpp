@@ -1,7 +1,7 @@
 #include "runtime/assembler/Assembler.h"
 
-#include "gpu/Chips.h"
-#include "gpu/PtxHeader.h"
+#include "gpu/target/Chips.h"
+#include "gpu/target/PtxHeader.h"
 #include "runtime/Errors.h"
 
 #include <algorithm>

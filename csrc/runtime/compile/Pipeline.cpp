@@ -1,7 +1,7 @@
 #include "runtime/compile/Pipeline.h"
 
 #include "gpu/FastPaths.h"
-#include "gpu/PtxHeader.h"
+#include "gpu/target/PtxHeader.h"
 #include "runtime/Errors.h"
 #include "runtime/cache/Digest.h"
 #include "runtime/cache/DiskCache.h"

@@ -1,6 +1,6 @@
 // Loads a binary on a card, and queues its launches.
 
-#include "gpu/PtxHeader.h"
+#include "gpu/target/PtxHeader.h"
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
 #include "runtime/launch/Machine.h"

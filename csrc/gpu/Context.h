@@ -1,0 +1,94 @@
+// Context: what the passes of one compilation share.
+#pragma once
+
+#include "gpu/Compile.h"
+#include "gpu/ir/Gpu.h"
+#include "gpu/target/Target.h"
+#include "tile/analysis/Guards.h"
+
+namespace despina::gpu {
+
+/// The fast paths, by their names in DESPINA_DISABLE and in remarks.
+namespace fastpath {
+inline constexpr std::string_view Wgmma = "wgmma";
+inline constexpr std::string_view Mma = "mma";
+inline constexpr std::string_view Pipeline = "pipeline";
+inline constexpr std::string_view Prefetch = "prefetch";
+inline constexpr std::string_view PinLoads = "pin-loads";
+inline constexpr std::string_view AsyncWgmma = "async-wgmma";
+inline constexpr std::string_view Tma = "tma";
+inline constexpr std::string_view ProducerCopies = "producer-copies";
+inline constexpr std::string_view Raise = "raise";
+inline constexpr std::string_view Persist = "persist";
+inline constexpr std::string_view Hoist = "hoist-wgmma";
+inline constexpr std::string_view PingPong = "ping-pong";
+inline constexpr std::string_view PartialVectors = "partial-vectors";
+inline constexpr std::string_view Scout = "scout-exits";
+inline constexpr std::string_view Unroll = "unroll";
+inline constexpr std::string_view Guards = "guards";
+inline constexpr std::string_view SingleTrip = "single-trip";
+inline constexpr std::string_view Ownership = "ownership";
+inline constexpr std::string_view Repeats = "repeats";
+inline constexpr std::string_view NarrowFloats = "narrow-floats";
+inline constexpr std::string_view TransposeDots = "transpose-dots";
+inline constexpr std::string_view PredicateLoads = "predicate-loads";
+inline constexpr std::string_view Warps = "warps";
+inline constexpr std::string_view Stages = "stages";
+inline constexpr std::string_view EarlyLoads = "early-loads";
+inline constexpr std::string_view Shuffles = "shuffles";
+inline constexpr std::string_view CombinedAxes = "combined-axes";
+inline constexpr std::string_view SplitDots = "split-dots";
+inline constexpr std::string_view Comparisons = "comparisons";
+
+inline constexpr std::array All{
+    Wgmma,          Mma,    Pipeline,   Prefetch,   PinLoads, AsyncWgmma,     Tma,
+    ProducerCopies, Raise,  Persist,    Hoist,      PingPong, PartialVectors, Scout,
+    Unroll,         Guards, SingleTrip, Ownership,  Repeats,  NarrowFloats,   TransposeDots,
+    PredicateLoads, Warps,  Stages,     EarlyLoads, Shuffles, CombinedAxes,   SplitDots,
+    Comparisons};
+} // namespace fastpath
+
+/// What a kernel has had to give up to fit in shared memory.
+struct Frugality {
+  unsigned stageLimit = ~0U;
+  bool mayPersist = true;
+  bool maySplitDots = true;
+};
+
+/// On a loop: the stages that `chooseStages` has given it.
+inline constexpr llvm::StringLiteral StagesAttr = "gpu.stages";
+
+struct Context {
+  explicit Context(const Options &options)
+      : options(options), target{options.arch},
+        guards(!options.general && allows(fastpath::Guards)) {}
+
+  bool allows(std::string_view path) const { return !options.disabled.contains(path); }
+
+  void remark(mlir::Operation *op, std::string_view path, const llvm::Twine &message) {
+    std::vector<SourcePosition> stack = tile::sourceStack(op->getLoc());
+    remarks.push_back(
+        {stack.empty() ? SourcePosition() : stack.front(), std::string(path), message.str()});
+  }
+
+  /// The pipeline depth for `loop`: what was chosen or asked for, unless shared memory has proved
+  /// too small.
+  unsigned stagesFor(mlir::Operation *loop) const {
+    auto wish = loop->getAttrOfType<mlir::IntegerAttr>(
+        loop->hasAttr(StagesAttr) ? StagesAttr : tile::NumStagesAttr);
+    auto stages = wish ? unsigned(std::max<int64_t>(wish.getInt(), 1)) : options.numStages;
+    return std::min(stages, frugality.stageLimit);
+  }
+
+  /// The user's, but for `numWarps`, which `chooseWarps` may change.
+  Options options;
+  Frugality frugality;
+  Target target;
+  tile::GuardBuilder guards;
+  LaunchRecipe recipe;
+  std::vector<Remark> remarks;
+  /// The registers that each thread starts with; 0 leaves that to the assembler.
+  unsigned maxRegisters = options.maxRegisters;
+};
+
+} // namespace despina::gpu

@@ -1,0 +1,94 @@
+// The table of passes, which the compiler and despina-opt share.
+#include "gpu/Passes.h"
+
+#include "tile/analysis/Accesses.h"
+#include "tile/passes/AssumeSmallExtents.h"
+#include "tile/passes/Passes.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+template <void (*pass)(func::FuncOp)>
+static void withoutContext(func::FuncOp kernel, Context &) {
+  pass(kernel);
+}
+
+static void annotateAccesses(func::FuncOp kernel, Context &context) {
+  tile::annotateAccesses(kernel, context.guards, context.allows(fastpath::PartialVectors));
+  kernel.walk([&](Operation *op) {
+    if (tile::AccessShape shape = tile::accessShapeOf(op, 0); shape.piece != shape.vector)
+      context.remark(op, fastpath::PartialVectors, "uses whole vectors up to its mask's end");
+  });
+}
+
+static void assumeSmallExtents(func::FuncOp kernel, Context &context) {
+  tile::assumeSmallExtents(kernel, context.guards);
+}
+
+static void markExactOffsets(func::FuncOp kernel, Context &context) {
+  tile::markExactOffsets(kernel, context.guards);
+}
+
+/// On its own it raises every access. `planProducer` raises only those that it wants.
+static void raiseAccesses(func::FuncOp kernel, Context &context) {
+  tile::raiseAccesses(
+      kernel, context.guards, [](Operation *) { return true; },
+      [&](Operation *op, StringRef reason) { context.remark(op, fastpath::Raise, reason); });
+}
+
+static constexpr NamedPass Table[] = {
+    {"attach-hints", withoutContext<tile::attachHints>},
+    {"scout-exits", scoutExits},
+    {"simplify", withoutContext<tile::simplify>},
+    {"legalize-combiners", legalizeCombiners},
+    {"scalarize-induction", withoutContext<tile::scalarizeInduction>},
+    {"narrow-loads", withoutContext<tile::narrowLoads>},
+    {"fuse-accumulators", withoutContext<tile::fuseAccumulators>},
+    {"unroll-loops", unrollLoops},
+    {"broadcast-repeats", broadcastRepeats},
+    {"narrow-floats", narrowFloats},
+    {"choose-warps", chooseWarps},
+    {"transpose-dots", transposeDots},
+    {"choose-stages", chooseStages},
+    {"split-dots", splitDots},
+    {"assume-small-extents", assumeSmallExtents},
+    {"legalize-dots", legalizeDots},
+    {"pad-tiles", padTiles},
+    {"raise-accesses", raiseAccesses},
+    {"plan-producer", [](func::FuncOp kernel, Context &context) { planProducer(kernel, context); }},
+    {"expand-boxes", withoutContext<tile::expandBoxes>},
+    {"decide-comparisons", decideComparisons},
+    {"predicate-loads", predicateLoads},
+    {"inline-single-trips", inlineSingleTrips},
+    {"annotate-accesses", annotateAccesses},
+    {"mark-exact-offsets", markExactOffsets},
+    {"persist-programs", persistPrograms},
+    {"specialize-warps", specializeWarps},
+    {"pipeline-loops", pipelineLoops},
+    {"lower-dots", lowerDots},
+    {"assign-layouts", assignLayouts},
+    {"prefetch-loads", prefetchLoads},
+    {"prefetch-rows", prefetchRows},
+    {"issue-loads-early", issueLoadsEarly},
+    {"sink-to-uses", sinkToUses},
+    {"pin-loads", pinLoads},
+    {"hoist-products", hoistProducts},
+    {"insert-fences", insertFences},
+    {"schedule-waits", scheduleWaits},
+    {"choose-shuffles", chooseShuffles},
+    {"trim-stages", trimStages},
+    {"allocate-shared", allocateShared},
+    {"insert-barriers", insertBarriers},
+    {"alternate-warpgroups", alternateWarpgroups},
+    {"budget-registers", budgetRegisters},
+};
+
+ArrayRef<NamedPass> allPasses() { return Table; }
+
+Pass *passNamed(StringRef name) {
+  const NamedPass *found = std::ranges::find(Table, name, &NamedPass::name);
+  return found == std::end(Table) ? nullptr : found->run;
+}
+
+} // namespace despina::gpu

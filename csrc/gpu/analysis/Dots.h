@@ -1,0 +1,37 @@
+// The ladder of dot instructions, and the layouts that go with each rung.
+#pragma once
+
+#include "gpu/Context.h"
+#include "gpu/layout/Fragments.h"
+
+namespace despina::gpu {
+
+enum class DotInstruction : uint8_t { Wgmma, Mma, Fma };
+
+struct DotChoice {
+  DotInstruction instruction;
+  /// Why the rung above was declined.
+  const char *reason = nullptr;
+};
+
+DotChoice chooseInstruction(tile::DotOp dot, const Context &context);
+
+/// Whether `value` reaches the left or right operand of a `tile.dot` in the same region, through
+/// any arithmetic.
+bool feedsDot(mlir::Value value);
+
+/// Whether a dot's operand is more than a loaded tile, perhaps transposed or reshaped.
+bool isComputed(mlir::Value operand);
+
+/// Whether `value` reaches the pointers or the mask of a load, as a gather's indices do.
+bool feedsLoad(mlir::Value value);
+
+/// The layout of the result of a `gpu.wgmma`, `gpu.mma` or `gpu.fma_dot`.
+Layout accumulatorLayout(mlir::Operation *dot, unsigned numWarps);
+
+/// The layout of a register operand, when the result has the layout `accumulator`.
+Layout operandLayout(mlir::Operation *dot, Side side, const Layout &accumulator);
+
+inline bool isGpuDot(mlir::Operation *op) { return mlir::isa<WgmmaOp, MmaOp, FmaDotOp>(op); }
+
+} // namespace despina::gpu

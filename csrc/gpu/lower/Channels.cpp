@@ -1,0 +1,243 @@
+#include "gpu/lower/Channels.h"
+
+#include "gpu/analysis/Staging.h"
+#include "gpu/layout/Fragments.h"
+#include "gpu/rewrite/Rewriting.h"
+#include "tile/analysis/Accesses.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+namespace {
+
+/// The first dot in its block that needs what `read` gives. A small tile that none needs, such as a
+/// scale, goes with the nearest dot.
+Operation *dotServedBy(Operation *read) {
+  llvm::SmallPtrSet<Operation *, 16> derived{read};
+  Operation *nearest = nullptr;
+  for (Operation *op = read->getNextNode(); op; op = op->getNextNode()) {
+    auto isDerived = [&](Value value) { return derived.contains(value.getDefiningOp()); };
+    bool isDot = isa<tile::DotOp>(op);
+    if (isDot && llvm::any_of(op->getOperands().take_front(2), isDerived))
+      return op;
+    nearest = !nearest && isDot ? op : nearest;
+    if (llvm::any_of(op->getOperands(), isDerived))
+      derived.insert(op);
+  }
+  return isSmallRead(read) ? nearest : nullptr;
+}
+
+/// The consumer may have to finish a loop before the producer gets past it.
+bool hasNoLoopBetween(Operation *first, Operation *last) {
+  return std::none_of(first->getIterator(), last->getIterator(),
+                      [](Operation &op) { return isa<RegionBranchOpInterface>(op); });
+}
+
+/// Reads in one block that one dot consumes. They travel together, under one pair of signals.
+using Delivery = SmallVector<ProducedRead *, 2>;
+
+struct Channel {
+  SmallVector<Delivery> deliveries;
+  SmallVector<Value> rings;
+  Value full, empty;
+
+  unsigned stages() const { return deliveries.front().front()->stages; }
+};
+
+SmallVector<Delivery> groupDeliveries(MutableArrayRef<ProducedRead> reads) {
+  SmallVector<Delivery> deliveries;
+  for (ProducedRead &read : reads) {
+    Operation *consumer = dotServedBy(read.op);
+    auto *found = llvm::find_if(deliveries, [&](const Delivery &other) {
+      return consumer && dotServedBy(other.front()->op) == consumer &&
+             hasNoLoopBetween(other.front()->op, read.op);
+    });
+    (found == deliveries.end() ? deliveries.emplace_back() : *found).push_back(&read);
+  }
+  return deliveries;
+}
+
+/// The producer runs ahead across loops, so their rings cannot simply overlap in memory. Loops
+/// that follow each other use one channel instead.
+bool canShare(const Delivery &first, const Delivery &second) {
+  auto one = first.front()->op->getParentOfType<scf::ForOp>();
+  auto other = second.front()->op->getParentOfType<scf::ForOp>();
+  auto alike = [](const ProducedRead *a, const ProducedRead *b) {
+    return a->type == b->type && a->stages == b->stages && a->op->getName() == b->op->getName();
+  };
+  return one && other && !one->isAncestor(other) && !other->isAncestor(one) &&
+         std::ranges::equal(first, second, alike);
+}
+
+SmallVector<Channel> assignChannels(MutableArrayRef<ProducedRead> reads) {
+  SmallVector<Channel> channels;
+  for (const Delivery &delivery : groupDeliveries(reads)) {
+    auto *found = llvm::find_if(channels, [&](const Channel &channel) {
+      return llvm::all_of(channel.deliveries,
+                          [&](const Delivery &other) { return canShare(delivery, other); });
+    });
+    (found == channels.end() ? channels.emplace_back() : *found).deliveries.push_back(delivery);
+  }
+  return channels;
+}
+
+bool isBox(const ProducedRead *read) { return isa<TmaReadOp>(read->op); }
+
+/// TMA arrives once for each box; then each of the producer's threads, once for all its copies.
+unsigned arrivalsFor(const Delivery &delivery) {
+  return llvm::count_if(delivery, isBox) +
+         (llvm::all_of(delivery, isBox) ? 0 : WarpsPerGroup * WarpSize);
+}
+
+void allocate(OpBuilder &builder, Channel &channel, unsigned numWarps) {
+  const Delivery &delivery = channel.deliveries.front();
+  Location loc = delivery.front()->op->getLoc();
+  MLIRContext *context = builder.getContext();
+  for (const ProducedRead *read : delivery)
+    channel.rings.push_back(
+        AllocOp::create(builder, loc, RingType::get(context, channel.stages(), read->type), true));
+  auto signals = SignalsType::get(context, channel.stages());
+  channel.full = SignalsOp::create(builder, loc, signals, arrivalsFor(delivery));
+  // A tile that is read once is never waited for again.
+  if (channel.stages() > 1)
+    channel.empty = SignalsOp::create(builder, loc, signals, numWarps);
+}
+
+scf::IfOp yieldAlso(scf::IfOp branch, TypeRange added) {
+  OpBuilder builder(branch);
+  SmallVector<Type> types(branch.getResultTypes());
+  llvm::append_range(types, added);
+  auto widened = scf::IfOp::create(builder, branch.getLoc(), types, branch.getCondition());
+  for (auto [from, to] : llvm::zip(branch->getRegions(), widened->getRegions())) {
+    to.takeBody(from);
+    if (to.empty()) {
+      builder.createBlock(&to);
+      scf::YieldOp::create(builder, branch.getLoc());
+    }
+  }
+  branch.replaceAllUsesWith(widened.getResults().drop_back(added.size()));
+  branch.erase();
+  return widened;
+}
+
+/// Threads one channel's stage and parity through the control flow, building each delivery.
+class ChannelBuilder {
+public:
+  ChannelBuilder(const Channel &channel, SmallVectorImpl<Operation *> &producerOps)
+      : channel(channel), producerOps(producerOps) {}
+
+  /// The stage, then the parity of its current lap.
+  using Position = SmallVector<Value, 2>;
+
+  Position walk(Block &block, Position position) {
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
+      const auto *delivery = llvm::find_if(channel.deliveries, [&](const Delivery &each) {
+        return op->isAncestor(each.back()->op);
+      });
+      if (delivery == channel.deliveries.end())
+        continue;
+      if (auto loop = dyn_cast<scf::ForOp>(op))
+        position = walkLoop(loop, position);
+      else if (auto branch = dyn_cast<scf::IfOp>(op))
+        position = walkBranch(branch, position);
+      else
+        position = deliver(*delivery, position);
+    }
+    return position;
+  }
+
+private:
+  Position walkLoop(scf::ForOp loop, const Position &position) {
+    loop = carryAlso(loop, position);
+    Position carried(loop.getRegionIterArgs().take_back(2));
+    for (auto [argument, next] : llvm::zip(carried, walk(*loop.getBody(), carried)))
+      yieldFor(argument, next);
+    return loop.getResults().take_back(2);
+  }
+
+  Position walkBranch(scf::IfOp branch, const Position &position) {
+    branch = yieldAlso(branch, ValueRange(position).getTypes());
+    for (Region &region : branch->getRegions()) {
+      Operation *yield = region.front().getTerminator();
+      yield->insertOperands(yield->getNumOperands(), walk(region.front(), position));
+    }
+    return branch.getResults().take_back(2);
+  }
+
+  // The consumer waits at the first read's place, which is before every use. The producer fills at
+  // the last one's, which is after every address.
+  Position deliver(const Delivery &delivery, const Position &position) {
+    OpBuilder builder(delivery.front()->op);
+    Location loc = delivery.front()->op->getLoc();
+    Value stage = position[0], parity = position[1], one = constantIndex(builder, loc, 1);
+    Value flipped = arith::XOrIOp::create(builder, loc, parity, one);
+    SmallVector<Value> tiles;
+    for (auto [read, ring] : llvm::zip(delivery, channel.rings))
+      tiles.push_back(StageOp::create(builder, loc, read->type, ring, stage));
+    auto wait = SignalWaitOp::create(builder, loc, ValueRange(tiles).getTypes(), channel.full,
+                                     stage, parity, tiles);
+    for (auto [read, tile] : llvm::zip(delivery, wait.getResults()))
+      replaceRead(read->op, tile);
+
+    builder.setInsertionPoint(delivery.back()->op);
+    // On the first lap, the phase before the first counts as having ended.
+    if (channel.empty)
+      producerOps.push_back(SignalWaitOp::create(builder, loc, TypeRange(), channel.empty, stage,
+                                                 flipped, ValueRange()));
+    for (auto [read, tile] : llvm::zip(delivery, tiles))
+      producerOps.push_back(fill(builder, read->op, tile, stage));
+    if (!llvm::all_of(delivery, isBox))
+      producerOps.push_back(AsyncArriveOp::create(builder, loc, channel.full, stage));
+    Value following = arith::AddIOp::create(builder, loc, stage, one);
+    Value lapEnds = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::eq, following,
+                                          constantIndex(builder, loc, channel.stages()));
+    Position next{
+        arith::SelectOp::create(builder, loc, lapEnds, constantIndex(builder, loc, 0), following),
+        arith::SelectOp::create(builder, loc, lapEnds, flipped, parity)};
+    if (channel.empty) {
+      // The release follows its product wherever that moves, so its flag is made first of all.
+      builder.setInsertionPointAfterValue(channel.empty);
+      Value always = constantFlag(builder, loc, true);
+      builder.setInsertionPoint(wait->getBlock()->getTerminator());
+      SignalArriveOp::create(builder, loc, channel.empty, stage, always, wait.getResults());
+    }
+    return next;
+  }
+
+  Operation *fill(OpBuilder &builder, Operation *read, Value tile, Value stage) const {
+    Location loc = read->getLoc();
+    if (auto box = dyn_cast<TmaReadOp>(read))
+      return TmaLoadOp::create(builder, loc, tile, channel.full, stage, box.getCoordinates(),
+                               box.getMap(), box.getAxes());
+    auto load = cast<tile::LoadOp>(read);
+    auto copy = AsyncCopyOp::create(builder, loc, load.getPointers(), tile,
+                                    constantFlag(builder, loc, true), load.getMask());
+    tile::setAccessShape(copy, tile::accessShapeOf(load, axesOf(load).rank()));
+    return copy;
+  }
+
+  static void replaceRead(Operation *read, Value tile) {
+    OpBuilder builder(read);
+    read->getResult(0).replaceAllUsesWith(readStaged(builder, read, tile));
+  }
+
+  const Channel &channel;
+  SmallVectorImpl<Operation *> &producerOps;
+};
+
+} // namespace
+
+SmallVector<Operation *> buildChannels(func::FuncOp kernel, MutableArrayRef<ProducedRead> reads,
+                                       unsigned numWarps) {
+  SmallVector<Operation *> producerOps;
+  for (Channel &channel : assignChannels(reads)) {
+    OpBuilder builder = OpBuilder::atBlockBegin(&kernel.front());
+    allocate(builder, channel, numWarps);
+    Value zero = constantIndex(builder, kernel.getLoc(), 0);
+    ChannelBuilder(channel, producerOps).walk(kernel.front(), {zero, zero});
+  }
+  return producerOps;
+}
+
+} // namespace despina::gpu

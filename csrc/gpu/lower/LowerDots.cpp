@@ -1,0 +1,205 @@
+// LowerDots: replace each dot with its instruction, and put operands where that reads them.
+//
+// An operand that a pipeline has already staged is read in place, through a view if it was
+// transposed. Any other is stored to a buffer of its own, once, where it is defined; so a query
+// tile that a loop uses is stored before the loop.
+//
+// Requires: dots legalised; no layouts assigned.
+#include "gpu/Passes.h"
+#include "gpu/analysis/Dots.h"
+#include "gpu/ir/Rearranging.h"
+#include "gpu/layout/Swizzle.h"
+#include "gpu/rewrite/Rewriting.h"
+#include "tile/analysis/Accesses.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+namespace {
+
+/// A tile as a rearrangement of another.
+struct Origin {
+  Value source;
+  /// From the tile's elements to the source's.
+  LinearMap elements;
+};
+
+Origin originOf(Value value) {
+  Origin origin{value, LinearMap::identity(axesOf(value).bits())};
+  while (isa_and_nonnull<tile::PermuteOp, tile::ReshapeOp>(origin.source.getDefiningOp()) &&
+         !renumbers(origin.source.getDefiningOp())) {
+    Operation *rearrange = origin.source.getDefiningOp();
+    origin = {rearrange->getOperand(0), origin.elements.then(sourceMap(rearrange))};
+  }
+  return origin;
+}
+
+/// Whether `value` is the same in every iteration of the innermost loop around `op`.
+bool isInvariantAt(Operation *op, Value value) {
+  auto loop = op->getParentOfType<LoopLikeOpInterface>();
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; loop && next < sources.size(); ++next) {
+    if (loop.isDefinedOutsideOfLoop(sources[next]))
+      continue;
+    Operation *definition = sources[next].getDefiningOp();
+    if (!definition || !isMemoryEffectFree(definition) || isa<RegionBranchOpInterface>(definition))
+      return false;
+    sources.insert_range(definition->getOperands());
+  }
+  return loop != nullptr;
+}
+
+/// The tiles from which arithmetic makes `value`: loads, results of dots, and what loops carry.
+SmallVector<Value> ingredientsOf(Value value) {
+  SetVector<Value> reached;
+  reached.insert(value);
+  SmallVector<Value> ingredients;
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Operation *op = reached[next].getDefiningOp();
+    if (!op || isGpuDot(op) ||
+        isa<tile::DotOp, LoopLikeOpInterface, tile::LoadOp, SharedLoadOp>(op))
+      ingredients.push_back(reached[next]);
+    else
+      reached.insert_range(llvm::make_filter_range(op->getOperands(), isTile));
+  }
+  return ingredients;
+}
+
+bool isLoaded(Value tile) {
+  return isa_and_nonnull<tile::LoadOp, SharedLoadOp>(tile.getDefiningOp());
+}
+
+/// Unpacking weights takes as long as their product, and gains a tenth from overlapping it.
+/// Attention's probabilities lose as much, as they already overlap another warpgroup's product.
+bool isUnpacked(Value operand) {
+  auto isPacked = [](Value tile) {
+    return getElementTypeOrSelf(tile).isInteger() || tile::elementBits(tile.getType()) == 8;
+  };
+  SmallVector<Value> ingredients = ingredientsOf(operand);
+  return llvm::all_of(ingredients, isLoaded) && llvm::any_of(ingredients, isPacked);
+}
+
+class DotLowering {
+public:
+  explicit DotLowering(Context &context) : context(context) {}
+
+  void lower(tile::DotOp dot) {
+    DotChoice choice = chooseInstruction(dot, context);
+    OpBuilder builder(dot);
+    Location loc = dot.getLoc();
+    Value a = dot.getA(), b = dot.getB(), result;
+    switch (choice.instruction) {
+    case DotInstruction::Wgmma:
+      a = leftStaysInRegisters(dot) ? a : share(builder, a, 1);
+      result = WgmmaOp::create(builder, loc, a, share(builder, b, 0), dot.getAcc(),
+                               isTile(a) && isUnpacked(a));
+      context.remark(dot, fastpath::Wgmma, "uses wgmma");
+      break;
+    case DotInstruction::Mma:
+      result = MmaOp::create(builder, loc, a, b, dot.getAcc());
+      context.remark(dot, fastpath::Wgmma, Twine("uses mma.sync: ") + choice.reason);
+      break;
+    case DotInstruction::Fma:
+      a = share(builder, a, std::nullopt);
+      result = FmaDotOp::create(builder, loc, a, share(builder, b, std::nullopt), dot.getAcc());
+      context.remark(dot, fastpath::Mma, Twine("uses scalar multiply-adds: ") + choice.reason);
+      break;
+    }
+    dot.replaceAllUsesWith(result);
+    dot.erase();
+  }
+
+private:
+  /// A computed left operand is cheapest from registers, unless several warpgroups need each row.
+  /// So is a staged one that `wgmma` cannot read where it lies.
+  bool leftStaysInRegisters(tile::DotOp dot) const {
+    if (axesOf(dot).extent(0) < context.options.numWarps * FragmentRows)
+      return false;
+    // ptxas 13.0 reuses an operand's registers after its product, though the next iteration still
+    // needs them. The simulator cannot see this.
+    if (isInvariantAt(dot, dot.getA()))
+      return false;
+    Origin origin = originOf(dot.getA());
+    if (auto staged = origin.source.getDefiningOp<SharedLoadOp>())
+      return !isReadable(viewType(dot.getA(), origin, staged.getSource()), 1);
+    // Transposing another dot's result in registers would take an exchange anyway.
+    return !origin.source.getDefiningOp<tile::LoadOp>() &&
+           (origin.source == dot.getA() || llvm::all_of(ingredientsOf(origin.source), isLoaded));
+  }
+
+  static SharedType viewType(Value operand, const Origin &origin, Value buffer) {
+    return SharedType::get(operand.getContext(), tileTypeOf(operand),
+                           origin.elements.then(cast<SharedType>(buffer.getType()).getOffsets()));
+  }
+
+  /// `kAxis` is given for `wgmma`, which is particular; scalar code reads anything.
+  static bool isReadable(SharedType type, std::optional<unsigned> kAxis) {
+    return !kAxis || describeMatrix(Axes(type.getTile().getShape()), type.getOffsets(), *kAxis,
+                                    tile::elementBytes(type.getTile()));
+  }
+
+  /// The arrangement nearest to the one that the operand has in global memory.
+  static SharedType chooseArrangement(Value operand, const Origin &origin,
+                                      std::optional<unsigned> kAxis) {
+    Axes axes = axesOf(operand);
+    SmallVector<int32_t, 4> order = lastAxisFirst(axes.rank());
+    if (!kAxis)
+      return sharedTypeFor(operand.getType(), order);
+    auto load = origin.source.getDefiningOp<tile::LoadOp>();
+    uint32_t adjacent = origin.elements.inverse()(load ? memoryPatternOf(load).order[0] : 1);
+    int32_t inner = adjacent & axes.mask(0) ? 0 : 1;
+    SharedType natural = sharedTypeFor(operand.getType(), {inner, 1 - inner});
+    return isReadable(natural, kAxis) ? natural
+                                      : sharedTypeFor(operand.getType(), {1 - inner, inner});
+  }
+
+  Value share(OpBuilder &builder, Value operand, std::optional<unsigned> kAxis) {
+    Origin origin = originOf(operand);
+    SmallVector<Value> &known = buffers[origin.source];
+    if (auto staged = origin.source.getDefiningOp<SharedLoadOp>(); staged && known.empty())
+      known.push_back(staged.getSource());
+    auto *found = llvm::find_if(
+        known, [&](Value buffer) { return isReadable(viewType(operand, origin, buffer), kAxis); });
+    Value buffer =
+        found != known.end()
+            ? *found
+            : known.emplace_back(store(origin, chooseArrangement(operand, origin, kAxis)));
+    SharedType type = viewType(operand, origin, buffer);
+    return type == buffer.getType() ? buffer
+                                    : ViewOp::create(builder, operand.getLoc(), type, buffer);
+  }
+
+  /// Stores the origin's source so that the operand comes to lie as `wanted` says.
+  Value store(const Origin &origin, SharedType wanted) const {
+    Value source = origin.source;
+    OpBuilder builder(source.getContext());
+    builder.setInsertionPointAfterValue(source);
+    Location loc = source.getLoc();
+    auto type = SharedType::get(source.getContext(), tileTypeOf(source),
+                                origin.elements.inverse().then(wanted.getOffsets()));
+    Value ring = AllocOp::create(builder, loc, RingType::get(source.getContext(), 1, type), false);
+    Value buffer = StageOp::create(builder, loc, type, ring, constantIndex(builder, loc, 0));
+    SharedStoreOp::create(builder, loc, source, buffer);
+    if (context.target.isHopper())
+      ProxyFenceOp::create(builder, loc);
+    return buffer;
+  }
+
+  Context &context;
+  /// The copies of each tile in shared memory.
+  DenseMap<Value, SmallVector<Value>> buffers;
+};
+
+} // namespace
+
+void lowerDots(func::FuncOp kernel, Context &context) {
+  SmallVector<tile::DotOp> dots;
+  kernel.walk([&](tile::DotOp dot) { dots.push_back(dot); });
+  DotLowering lowering(context);
+  for (tile::DotOp dot : dots)
+    lowering.lower(dot);
+  eraseDeadCode(kernel);
+}
+
+} // namespace despina::gpu

@@ -1,0 +1,139 @@
+// PersistPrograms: launch only as many programs as fit, and let each do the work of many.
+//
+//   body(program_id)   ==>   for p in range(program_id, grid size, num_programs): body(p)
+//
+// The producer then fills the next program's first stages while the consumers store this one's
+// result, and nothing is paid for starting a block. The grid arrives as three more parameters.
+//
+// Legal unless a program may wait for another, or asks the hardware which one it is. Chosen when
+// every program makes the same number of trips; otherwise the hardware balances the load better.
+//
+// Requires: every guard that bounds a program id has been made.
+#include "gpu/Passes.h"
+#include "gpu/analysis/SmallPrograms.h"
+#include "gpu/rewrite/Rewriting.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+/// Blocks for each SM, for small programs. This is several times as many as are resident, so that
+/// the hardware still balances the load, and starting them all takes an H100 10 microseconds.
+static constexpr unsigned SmallProgramBlocks = 128;
+
+static bool differsBetweenPrograms(ValueRange values) {
+  SetVector<Value> sources;
+  sources.insert_range(values);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (!op)
+      op = cast<BlockArgument>(sources[next]).getOwner()->getParentOp();
+    if (isa<tile::ProgramIdOp, tile::LoadOp, scf::IfOp>(op))
+      return true;
+    sources.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+/// A program that skips its loops, as one past the end of its data does, takes no time.
+static bool hasEqualTrips(ArrayRef<Operation *> reads) {
+  return llvm::all_of(reads, [](Operation *read) {
+    for (Operation *outer = read->getParentOp(); outer; outer = outer->getParentOp()) {
+      if (isa<scf::ForOp>(outer) && differsBetweenPrograms(outer->getOperands().take_front(3)))
+        return false;
+    }
+    return true;
+  });
+}
+
+static const char *whyNot(func::FuncOp kernel, ArrayRef<Operation *> reads,
+                          const Context &context) {
+  const char *reason = nullptr;
+  kernel.walk([&](Operation *op) {
+    if (isa<tile::PrintOp, tile::AssertOp, tile::InlineAsmOp>(op))
+      reason = "printing, assertions and inline PTX can see the hardware's own program number";
+    if (isa<scf::WhileOp>(op))
+      reason = "a while loop may wait for another program";
+  });
+  if (reason)
+    return reason;
+  if (!context.frugality.mayPersist)
+    return "shared memory is too small";
+  return hasEqualTrips(reads) ? nullptr : "programs differ in their loops' lengths";
+}
+
+/// Most grids have one axis, and are spared the divisions.
+static ValueRange coordinatesOf(OpBuilder &builder, Value program, ArrayRef<Value> grid) {
+  auto inFirstRow = [&](OpBuilder &arm, Location loc) {
+    Value zero = constantIndex(arm, loc, 0);
+    scf::YieldOp::create(arm, loc, ValueRange{program, zero, zero});
+  };
+  auto elsewhere = [&](OpBuilder &arm, Location loc) {
+    Value row = arith::DivUIOp::create(arm, loc, program, grid[0]);
+    scf::YieldOp::create(arm, loc,
+                         ValueRange{arith::RemUIOp::create(arm, loc, program, grid[0]),
+                                    arith::RemUIOp::create(arm, loc, row, grid[1]),
+                                    arith::DivUIOp::create(arm, loc, row, grid[1])});
+  };
+  Location loc = program.getLoc();
+  Value isFirst = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::ult, program, grid[0]);
+  return scf::IfOp::create(builder, loc, isFirst, inFirstRow, elsewhere).getResults();
+}
+
+static void loopOverPrograms(func::FuncOp kernel) {
+  Location loc = kernel.getLoc();
+  Block &entry = kernel.front();
+  OpBuilder builder(entry.getTerminator());
+  SmallVector<Operation *> body(llvm::make_pointer_range(entry.without_terminator()));
+  SmallVector<Value> grid;
+  for (unsigned axis = 0; axis < 3; ++axis) {
+    require(
+        succeeded(kernel.insertArgument(kernel.getNumArguments(), builder.getI32Type(), {}, loc)),
+        "a kernel can take another parameter");
+    grid.push_back(entry.getArguments().back());
+  }
+  Value plane = arith::MulIOp::create(builder, loc, grid[0], grid[1]);
+  Value first = tile::ProgramIdOp::create(builder, loc, 0);
+  Value total = arith::MulIOp::create(builder, loc, plane, grid[2]);
+  auto loop =
+      scf::ForOp::create(builder, loc, first, total, tile::NumProgramsOp::create(builder, loc, 0));
+  loop->setAttr(ProgramsAttr, builder.getUnitAttr());
+
+  builder.setInsertionPointToStart(loop.getBody());
+  Value program = loop.getInductionVar();
+  ValueRange ids = coordinatesOf(builder, program, grid);
+  for (Operation *op : body)
+    op->moveBefore(loop.getBody()->getTerminator());
+  loop.getBody()->walk([&](tile::ProgramIdOp id) { id.replaceAllUsesWith(ids[id.getAxis()]); });
+  loop.getBody()->walk(
+      [&](tile::NumProgramsOp count) { count.replaceAllUsesWith(grid[count.getAxis()]); });
+}
+
+void persistPrograms(func::FuncOp kernel, Context &context) {
+  SmallVector<Operation *> reads;
+  kernel.walk([&](Operation *op) {
+    if (isProduced(op))
+      reads.push_back(op);
+  });
+  if (!context.allows(fastpath::Persist))
+    return;
+  if (reads.empty()) {
+    if (context.guards.isEnabled() && isSmallProgram(kernel) &&
+        holds<tile::ProgramIdOp>(kernel.getBody()) && !whyNot(kernel, reads, context)) {
+      context.remark(kernel, fastpath::Persist,
+                     "on a large grid, each block runs several programs");
+      loopOverPrograms(kernel);
+      context.recipe.residentPrograms = SmallProgramBlocks;
+    }
+    return;
+  }
+  const char *reason = whyNot(kernel, reads, context);
+  context.remark(reads.front(), fastpath::Persist,
+                 reason ? Twine("not made persistent: ") + reason : Twine("made persistent"));
+  if (reason)
+    return;
+  loopOverPrograms(kernel);
+  context.recipe.residentPrograms = 1;
+}
+
+} // namespace despina::gpu

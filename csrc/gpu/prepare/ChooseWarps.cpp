@@ -1,0 +1,74 @@
+// ChooseWarps: give a program the warps that its tiles need, where `num_warps` is far from that.
+//
+// Tiles that do not fit their threads' registers are spilled to memory, so such a program gets more
+// warps. One that reduces a few hundred elements gets fewer, which spares it barriers and lets
+// more programs share an SM.
+//
+// Legal unless the kernel can see its threads, through inline PTX, or may wait for other programs,
+// which counts on how many are resident. The choice depends on the kernel alone, never on the grid.
+#include "gpu/Passes.h"
+#include "gpu/analysis/Registers.h"
+#include "gpu/analysis/SmallPrograms.h"
+#include "gpu/rewrite/Rewriting.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+static constexpr unsigned MostWarps = 32;
+/// A thread with this many elements of a tile still moves them with one instruction.
+static constexpr int64_t ElementsPerThread = 4;
+
+static unsigned warpsToFit(func::FuncOp kernel, const Context &context) {
+  // Warps that share a small dot would meet at barriers for it.
+  unsigned wish = context.options.numWarps, most = MostWarps;
+  bool hasDot = false, hasRowsToSpare = true;
+  kernel.walk([&](tile::DotOp dot) {
+    RankedTensorType result = dot.getType();
+    most = std::min<int64_t>(most, result.getNumElements() / FragmentRows / FragmentRows);
+    hasDot = true;
+    hasRowsToSpare &= result.getDimSize(result.getRank() - 2) > int64_t{wish} * FragmentRows;
+  });
+  // Splitting rows is free, so it is done to leave room for the next operands too. Splitting
+  // columns halves the programs on an SM and gains nothing else, so it takes a certain spill.
+  auto needed = [&](unsigned warps) {
+    unsigned live = liveRegisters(kernel, context, warps);
+    if (!hasDot)
+      return warps == wish ? live : live + ScalarRegisters;
+    return live + ScalarRegisters + (hasRowsToSpare || warps > wish ? live / 4 : 0);
+  };
+  for (unsigned warps = wish; warps <= most; warps *= 2)
+    if (needed(warps) <= availableRegisters(warps))
+      return warps;
+  // Eight warps already have all the registers. More only help to hide the spills.
+  return hasDot ? std::max(wish, std::min(llvm::bit_floor(most), 2 * WarpsPerGroup)) : MostWarps;
+}
+
+static unsigned warpsToFill(func::FuncOp kernel, unsigned wish) {
+  int64_t largest = 1;
+  kernel.walk([&](Operation *op) {
+    for (Value tile : llvm::make_filter_range(op->getResults(), isTile))
+      largest = std::max(largest, tileTypeOf(tile).getNumElements());
+  });
+  return std::min<uint64_t>(
+      llvm::PowerOf2Ceil(llvm::divideCeil(largest, ElementsPerThread * WarpSize)), wish);
+}
+
+void chooseWarps(func::FuncOp kernel, Context &context) {
+  unsigned wish = context.options.numWarps;
+  if (!context.allows(fastpath::Warps) || context.options.maxRegisters ||
+      holds<tile::InlineAsmOp, scf::WhileOp>(kernel.getBody()))
+    return;
+  unsigned warps = isSmallProgram(kernel) && holds<tile::ReduceOp, tile::ScanOp>(kernel.getBody())
+                       ? warpsToFill(kernel, wish)
+                       : warpsToFit(kernel, context);
+  if (warps == wish)
+    return;
+  context.options.numWarps = warps;
+  context.remark(kernel, fastpath::Warps,
+                 "runs on " + Twine(warps) + (warps == 1 ? " warp" : " warps") +
+                     ", since its tiles are too " + (warps < wish ? "small" : "large") +
+                     " for num_warps=" + Twine(wish));
+}
+
+} // namespace despina::gpu
