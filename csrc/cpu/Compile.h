@@ -3,6 +3,7 @@
 
 #include "cpu/Abi.h"
 #include "cpu/Target.h"
+#include "support/Remark.h"
 #include "tile/Module.h"
 
 #include <map>
@@ -37,13 +38,6 @@ struct Options {
   std::set<std::string, std::less<>> disabled;
 
   bool allows(std::string_view fastPath) const { return !disabled.contains(fastPath); }
-};
-
-/// What a fast path did at one line, or why it declined.
-struct Remark {
-  SourcePosition position;
-  std::string fastPath;
-  std::string message;
 };
 
 struct Kernel {

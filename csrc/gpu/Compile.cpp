@@ -5,7 +5,12 @@
 #include "gpu/Passes.h"
 #include "gpu/analysis/Registers.h"
 #include "gpu/emit/EmitPtx.h"
+#include "gpu/ir/Partition.h"
+#include "gpu/ir/SharedUse.h"
+#include "gpu/plan/FitStages.h"
 #include "gpu/report/Report.h"
+#include "gpu/rewrite/Rewriting.h"
+#include "tile/ir/DotAttributes.h"
 
 using namespace mlir;
 
@@ -14,34 +19,35 @@ namespace {
 
 using Names = std::initializer_list<const char *>;
 
-// These run once, on tile IR.
-constexpr Names Prepare{"attach-hints",
-                        "scout-exits",
-                        "simplify",
-                        "legalize-combiners",
-                        "scalarize-induction",
-                        "narrow-loads",
-                        "fuse-accumulators",
-                        "unroll-loops",
-                        "simplify",
-                        "broadcast-repeats",
-                        "simplify",
-                        "narrow-floats",
-                        "choose-warps",
-                        "transpose-dots",
-                        "simplify",
-                        "choose-stages"};
-// Then come these, `planProducer` and the rest, again if the kernel turns out not to fit.
-constexpr Names Legalize{"assume-small-extents", "split-dots", "legalize-dots", "pad-tiles"};
-constexpr Names Annotate{"expand-boxes",        "simplify",
-                         "decide-comparisons",  "predicate-loads",
-                         "inline-single-trips", "annotate-accesses"};
-constexpr Names Lower{"mark-exact-offsets", "persist-programs", "specialize-warps",
-                      "pipeline-loops",     "lower-dots",       "assign-layouts"};
-constexpr Names Schedule{"prefetch-loads", "prefetch-rows",  "issue-loads-early", "sink-to-uses",
-                         "pin-loads",      "hoist-products", "insert-fences",     "schedule-waits"};
-constexpr Names Finish{"choose-shuffles", "trim-stages",          "allocate-shared",
-                       "insert-barriers", "alternate-warpgroups", "budget-registers"};
+// clang-format off
+// The tile level: what the kernel computes.
+constexpr Names Prepare{
+    "attach-hints", "scout-exits", "simplify", "legalize-combiners", "scalarize-induction",
+    "narrow-loads", "fuse-accumulators", "unroll-loops", "simplify", "broadcast-repeats", "simplify",
+    "narrow-floats", "choose-warps", "transpose-dots", "simplify", "choose-stages", "verify-tile"};
+
+// To the staged level: how each load travels, and which instruction each dot takes.
+constexpr Names PlanAccesses{
+    "assume-small-extents", "split-dots", "legalize-dots", "pad-tiles", "plan-producer",
+    "expand-boxes", "simplify", "decide-comparisons", "predicate-loads", "inline-single-trips",
+    "annotate-accesses"};
+constexpr Names PlanLoops{
+    "mark-exact-offsets", "persist-programs", "choose-channels", "choose-dots", "verify-staged"};
+
+// To the explicit level: layouts, buffers, warp roles and every wait.
+constexpr Names Lower{"expand-channels", "lower-dots", "assign-layouts"};
+constexpr Names Schedule{
+    "prefetch-loads", "prefetch-rows", "issue-loads-early", "sink-to-uses", "pin-loads",
+    "hoist-products", "insert-fences", "schedule-waits"};
+constexpr Names Allocate{"choose-shuffles", "trim-stages", "allocate-shared"};
+constexpr Names Finish{
+    "insert-barriers", "alternate-warpgroups", "elect-issuers", "budget-registers", "record-guards",
+    "verify-explicit"};
+// clang-format on
+
+bool anyOp(func::FuncOp kernel, function_ref<bool(Operation *)> test) {
+  return kernel.walk([&](Operation *op) { return WalkResult(failure(test(op))); }).wasInterrupted();
+}
 
 class Pipeline {
 public:
@@ -54,137 +60,168 @@ public:
     verifyAfter("the frontend");
     run(Prepare);
     list("tile");
-
-    const Prepared prepared{module.kernel().clone(), context};
-    lowerToFit(prepared, true);
-    if (hasLoneConsumer()) {
-      bool spills = estimateRegisters(module.kernel(), context) > context.maxRegisters;
-      lowerToFit(prepared, false);
-      if (spills || context.recipe.sharedBytes < context.target.sharedBytes() / 2)
-        context.remark(module.kernel(), fastpath::Tma,
-                       "no TMA or producer warp: they would leave one warpgroup per processor");
-      else
-        lowerToFit(prepared, true);
-    }
+    const Snapshot tile = save();
+    lowerToFit(tile);
+    if (hasLoneConsumer())
+      weighProducer(tile);
     return emit();
   }
 
 private:
-  /// Where each lowering starts.
-  struct Prepared {
+  struct Snapshot {
     OwningOpRef<func::FuncOp> kernel;
     Context context;
+    std::optional<Report> report;
+    std::map<std::string, std::string> listings;
   };
 
-  /// Stages are a wish: when the kernel does not fit, lower it again more frugally.
-  void lowerToFit(const Prepared &prepared, bool mayProduce) {
-    Frugality frugality;
-    lowerToGpu(prepared, frugality, mayProduce);
-    uint32_t wished = context.recipe.sharedBytes, available = context.target.sharedBytes();
-    while (context.recipe.sharedBytes > available) {
-      if (!tighten(frugality))
-        throw OutOfResources(context.recipe.sharedBytes, available, "shared memory");
-      lowerToGpu(prepared, frugality, mayProduce);
-    }
-    if (frugality.stageLimit != Frugality().stageLimit)
-      context.remark(module.kernel(), fastpath::Pipeline,
-                     "fewer stages than num_stages asks for: those need " + Twine(wished) +
-                         " bytes of shared memory, and a program can have " + Twine(available));
+  Snapshot save() const { return {kernel().clone(), context, report, listings}; }
+
+  void restore(const Snapshot &snapshot) {
+    module.setKernel(snapshot.kernel.get().clone());
+    context = snapshot.context;
+    report = snapshot.report;
+    listings = snapshot.listings;
   }
 
-  bool hasProcessorToItself() {
-    return context.recipe.threads > options.numWarps * WarpSize &&
-           2 * context.maxRegisters * context.recipe.threads > RegistersPerProcessor;
-  }
-
-  /// A producer's rings all exist at once. If that leaves a single consumer on each processor,
-  /// with nothing to overlap, a second program or more registers are worth more than the producer.
-  bool hasLoneConsumer() {
-    auto asks = [](scf::ForOp loop) {
-      return WalkResult(failure(loop->hasAttr(tile::WarpSpecializeAttr)));
-    };
-    return options.numWarps == WarpsPerGroup && hasProcessorToItself() &&
-           !module.kernel().walk(asks).wasInterrupted();
-  }
-
-  /// Gives up a stage or, once two are left, persistence. With no stage left it starts again
-  /// without split dots. Returns false if nothing is left to give.
-  bool tighten(Frugality &frugality) {
-    unsigned stages = 1;
-    module.kernel().walk(
-        [&](AllocOp ring) { stages = std::max(stages, ring.getType().getStages()); });
-    if (stages <= 2 && context.recipe.residentPrograms)
-      frugality = {.mayPersist = false, .maySplitDots = frugality.maySplitDots};
-    else if (stages == 1 && frugality.maySplitDots)
-      frugality = {.maySplitDots = false};
-    else
-      frugality.stageLimit = stages - 1;
-    return frugality.stageLimit > 0;
-  }
-
-  void lowerToGpu(const Prepared &prepared, Frugality frugality, bool mayProduce) {
-    auto begin = [&] {
-      module.setKernel(prepared.kernel.get().clone());
-      context = prepared.context;
-      context.frugality = frugality;
-      run(Legalize);
-    };
-    begin();
-    if (mayProduce && context.target.isHopper() && !planProducer(module.kernel(), context)) {
-      std::vector<Remark> reasons = std::move(context.remarks);
-      begin();
-      context.remarks = std::move(reasons);
-    }
-    run(Annotate);
+  /// Takes the kernel from the tile level to the explicit one, with as many stages as fit. Returns
+  /// false if two are too many.
+  bool lower() {
+    run(PlanAccesses);
     if (report)
-      report->noteAccesses(module.kernel(), context);
+      report->noteAccesses(kernel(), context);
+    run(PlanLoops);
+    const Snapshot staged = save();
+    allocate();
+    if (sharedBytesOf(kernel()) > context.target.sharedBytes()) {
+      unsigned depth = depthThatFits(kernel(), context), wanted = sharedBytesOf(kernel());
+      if (depth < 2)
+        return false;
+      restore(staged);
+      limitDepth(kernel(), depth);
+      remarkOnFewerStages(wanted);
+      allocate();
+    }
+    if (sharedBytesOf(kernel()) > context.target.sharedBytes())
+      return false;
+    run(Finish);
+    return true;
+  }
+
+  void allocate() {
+    list("staged");
     run(Lower);
     run(Schedule);
-    run(Finish);
+    run(Allocate);
+  }
+
+  /// A kernel without room for two stages gives up persistence, then all stages, then split dots.
+  void lowerToFit(const Snapshot &tile) {
+    restore(tile);
+    if (lower())
+      return;
+    uint32_t wanted = sharedBytesOf(kernel());
+    if (attribute::ResidentPrograms.of(kernel())) {
+      restore(tile);
+      context.options.disabled.emplace(fastpath::Persist);
+      context.decline(kernel(), fastpath::Persist, "not made persistent", reason::SharedMemoryFull);
+      if (lower())
+        return;
+    }
+    if (holds<AsyncCopyOp, TmaLoadOp>(kernel().getBody())) {
+      restore(tile);
+      kernel().walk([](scf::ForOp loop) { attribute::Stages.set(loop, 1); });
+      context.options.numStages = 1;
+      remarkOnFewerStages(wanted);
+      if (lower())
+        return;
+    }
+    wanted = sharedBytesOf(kernel());
+    restore(tile);
+    if (!unsplitDots())
+      throw OutOfResources(wanted, context.target.sharedBytes(), "shared memory");
+    lowerToFit(save());
+  }
+
+  void remarkOnFewerStages(uint32_t wanted) {
+    context.decline(kernel(), fastpath::Pipeline,
+                    "fewer stages than num_stages asks for, which need " + Twine(wanted) +
+                        " bytes of the " + Twine(context.target.sharedBytes()) +
+                        " that a program can have",
+                    reason::SharedMemoryFull);
+  }
+
+  /// Returns whether there were any.
+  bool unsplitDots() {
+    bool found = false;
+    kernel().walk([&](tile::DotOp dot) {
+      if (auto scheme = cast_if_present<StringAttr>(dot->removeAttr(tile::SplitAttr))) {
+        context.decline(dot, fastpath::SplitDots, scheme.getValue() + " uses plain float32",
+                        reason::PartsTooLarge);
+        found = true;
+      }
+    });
+    return found;
+  }
+
+  /// A producer's rings all exist at once. If that leaves a single consumer on each SM, with
+  /// nothing to overlap, a second program or more registers may be worth more than the producer.
+  bool hasLoneConsumer() const {
+    KernelAttr traits = attribute::Kernel.of(kernel());
+    return partitionsOf(kernel()) && traits.getWarps() == WarpsPerGroup &&
+           2 * traits.getRegisters() * threadsOf(kernel(), traits.getWarps()) > Chip::Registers &&
+           !anyOp(kernel(), [](Operation *op) { return op->hasAttr(tile::WarpSpecializeAttr); });
+  }
+
+  void weighProducer(const Snapshot &tile) {
+    bool spills =
+        estimateRegisters(kernel(), context) > attribute::Kernel.of(kernel()).getRegisters();
+    const Snapshot withProducer = save();
+    restore(tile);
+    context.options.disabled.emplace(fastpath::Tma);
+    lowerToFit(save());
+    if (spills || sharedBytesOf(kernel()) < context.target.sharedBytes() / 2)
+      context.decline(kernel(), fastpath::Tma, "no TMA or producer warp", reason::LoneConsumer);
+    else
+      restore(withProducer);
   }
 
   Kernel emit() {
-    verifyLayouts(module.kernel(), options.numWarps);
     list("gpu");
     if (report)
-      kernel.listings["report"] = report->finish(module.kernel(), context);
-    kernel.target = context.target.name();
-    kernel.remarks = std::move(context.remarks);
-    kernel.recipe = std::move(context.recipe);
-    kernel.recipe.entry = entryNameFor(module.kernel().getName());
-    kernel.recipe.guards = context.guards.finish(kernel.recipe.tensorMaps);
-    EmitOptions emitOptions{context.target, options.numWarps, context.maxRegisters,
-                            options.fuseMultiplyAdd, options.flushDenormals};
-    kernel.ptx = emitPtx(module.kernel(), kernel.recipe, emitOptions,
-                         options.keepListings ? &kernel.listings["llvm"] : nullptr);
-    return std::move(kernel);
+      listings["report"] = report->finish(kernel(), context);
+    Kernel emitted = emitKernel(kernel(), context.options.keepListings);
+    emitted.remarks = std::move(context.remarks);
+    emitted.listings.merge(listings);
+    return emitted;
   }
 
   void run(Names passes) {
     for (const char *name : passes) {
-      passNamed(name)(module.kernel(), context);
+      passNamed(name)(kernel(), context);
       verifyAfter(name);
     }
   }
 
-  void verifyAfter(const char *step) {
-    if (options.verifyEach)
+  void verifyAfter(const char *step) const {
+    if (context.options.verifyEach)
       module.verify(step);
   }
 
-  void list(const char *stage) {
+  void list(const char *level) {
     if (!report)
       return;
-    kernel.listings[stage] = module.print();
-    report->traceListing(module.kernel(), stage);
+    listings[level] = module.print();
+    report->traceListing(kernel(), level);
   }
+
+  func::FuncOp kernel() const { return module.kernel(); }
 
   tile::Module &module;
   Context context;
-  const Options &options = context.options;
-  /// Only if the listings are kept.
+  /// These two only if the listings are kept.
   std::optional<Report> report;
-  Kernel kernel;
+  std::map<std::string, std::string> listings;
 };
 
 } // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/LaunchRecipe.h"
+#include "support/Remark.h"
 #include "tile/Module.h"
 
 #include <map>
@@ -30,20 +31,13 @@ struct Options {
   std::set<std::string, std::less<>> disabled;
 };
 
-/// What a fast path did at one line, or why it declined.
-struct Remark {
-  SourcePosition position;
-  std::string fastPath;
-  std::string message;
-};
-
 struct Kernel {
   std::string ptx;
   /// The target that `ptx` names, such as "sm_90a".
   std::string target;
   LaunchRecipe recipe;
   std::vector<Remark> remarks;
-  /// The text of each stage: "tile", "gpu" and "llvm".
+  /// The text of each stage: "tile", "staged", "gpu" (the explicit level) and "llvm".
   std::map<std::string, std::string> listings;
 };
 

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "gpu/Compile.h"
-#include "gpu/ir/Gpu.h"
+#include "gpu/ir/Attributes.h"
 #include "gpu/target/Target.h"
+#include "support/Reasons.h"
 #include "tile/analysis/Guards.h"
 
 namespace despina::gpu {
@@ -48,16 +49,6 @@ inline constexpr std::array All{
     Comparisons};
 } // namespace fastpath
 
-/// What a kernel has had to give up to fit in shared memory.
-struct Frugality {
-  unsigned stageLimit = ~0U;
-  bool mayPersist = true;
-  bool maySplitDots = true;
-};
-
-/// On a loop: the stages that `chooseStages` has given it.
-inline constexpr llvm::StringLiteral StagesAttr = "gpu.stages";
-
 struct Context {
   explicit Context(const Options &options)
       : options(options), target{options.arch},
@@ -65,30 +56,30 @@ struct Context {
 
   bool allows(std::string_view path) const { return !options.disabled.contains(path); }
 
-  void remark(mlir::Operation *op, std::string_view path, const llvm::Twine &message) {
-    std::vector<SourcePosition> stack = tile::sourceStack(op->getLoc());
-    remarks.push_back(
-        {stack.empty() ? SourcePosition() : stack.front(), std::string(path), message.str()});
+  void remark(mlir::Operation *op, std::string_view path, std::string_view id,
+              const llvm::Twine &message) {
+    remarks.push_back(Remark::doing(tile::sourceStack(op->getLoc()), path, id, message.str()));
   }
 
-  /// The pipeline depth for `loop`: what was chosen or asked for, unless shared memory has proved
-  /// too small.
+  void decline(mlir::Operation *op, std::string_view path, const llvm::Twine &outcome,
+               const Reason &why) {
+    remarks.push_back(Remark::declining(tile::sourceStack(op->getLoc()), path, outcome.str(), why));
+  }
+
+  /// The stages that `loop` has been given, or else those that the user asked for.
   unsigned stagesFor(mlir::Operation *loop) const {
-    auto wish = loop->getAttrOfType<mlir::IntegerAttr>(
-        loop->hasAttr(StagesAttr) ? StagesAttr : tile::NumStagesAttr);
-    auto stages = wish ? unsigned(std::max<int64_t>(wish.getInt(), 1)) : options.numStages;
-    return std::min(stages, frugality.stageLimit);
+    if (unsigned given = attribute::Stages.of(loop))
+      return given;
+    auto asked = loop->getAttrOfType<mlir::IntegerAttr>(tile::NumStagesAttr);
+    return asked ? unsigned(std::max<int64_t>(asked.getInt(), 1)) : options.numStages;
   }
 
   /// The user's, but for `numWarps`, which `chooseWarps` may change.
   Options options;
-  Frugality frugality;
   Target target;
+  /// What the passes have assumed so far. `recordGuards` writes it into the IR.
   tile::GuardBuilder guards;
-  LaunchRecipe recipe;
   std::vector<Remark> remarks;
-  /// The registers that each thread starts with; 0 leaves that to the assembler.
-  unsigned maxRegisters = options.maxRegisters;
 };
 
 } // namespace despina::gpu

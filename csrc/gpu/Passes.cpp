@@ -1,6 +1,7 @@
 // The table of passes, which the compiler and despina-opt share.
 #include "gpu/Passes.h"
 
+#include "gpu/verify/Levels.h"
 #include "tile/analysis/Accesses.h"
 #include "tile/passes/AssumeSmallExtents.h"
 #include "tile/passes/Passes.h"
@@ -18,7 +19,8 @@ static void annotateAccesses(func::FuncOp kernel, Context &context) {
   tile::annotateAccesses(kernel, context.guards, context.allows(fastpath::PartialVectors));
   kernel.walk([&](Operation *op) {
     if (tile::AccessShape shape = tile::accessShapeOf(op, 0); shape.piece != shape.vector)
-      context.remark(op, fastpath::PartialVectors, "uses whole vectors up to its mask's end");
+      context.remark(op, fastpath::PartialVectors, "partial-vectors",
+                     "uses whole vectors up to its mask's end");
   });
 }
 
@@ -34,7 +36,9 @@ static void markExactOffsets(func::FuncOp kernel, Context &context) {
 static void raiseAccesses(func::FuncOp kernel, Context &context) {
   tile::raiseAccesses(
       kernel, context.guards, [](Operation *) { return true; },
-      [&](Operation *op, StringRef reason) { context.remark(op, fastpath::Raise, reason); });
+      [&](Operation *op, const Reason &why) {
+        context.decline(op, fastpath::Raise, "not raised", why);
+      });
 }
 
 static constexpr NamedPass Table[] = {
@@ -51,12 +55,13 @@ static constexpr NamedPass Table[] = {
     {"choose-warps", chooseWarps},
     {"transpose-dots", transposeDots},
     {"choose-stages", chooseStages},
+    {"verify-tile", withoutContext<verifyTile>},
     {"split-dots", splitDots},
     {"assume-small-extents", assumeSmallExtents},
     {"legalize-dots", legalizeDots},
     {"pad-tiles", padTiles},
     {"raise-accesses", raiseAccesses},
-    {"plan-producer", [](func::FuncOp kernel, Context &context) { planProducer(kernel, context); }},
+    {"plan-producer", planProducer},
     {"expand-boxes", withoutContext<tile::expandBoxes>},
     {"decide-comparisons", decideComparisons},
     {"predicate-loads", predicateLoads},
@@ -64,8 +69,10 @@ static constexpr NamedPass Table[] = {
     {"annotate-accesses", annotateAccesses},
     {"mark-exact-offsets", markExactOffsets},
     {"persist-programs", persistPrograms},
-    {"specialize-warps", specializeWarps},
-    {"pipeline-loops", pipelineLoops},
+    {"choose-channels", chooseChannels},
+    {"choose-dots", chooseDots},
+    {"verify-staged", withoutContext<verifyStaged>},
+    {"expand-channels", expandChannels},
     {"lower-dots", lowerDots},
     {"assign-layouts", assignLayouts},
     {"prefetch-loads", prefetchLoads},
@@ -81,7 +88,10 @@ static constexpr NamedPass Table[] = {
     {"allocate-shared", allocateShared},
     {"insert-barriers", insertBarriers},
     {"alternate-warpgroups", alternateWarpgroups},
+    {"elect-issuers", electIssuers},
     {"budget-registers", budgetRegisters},
+    {"record-guards", recordGuards},
+    {"verify-explicit", withoutContext<verifyExplicit>},
 };
 
 ArrayRef<NamedPass> allPasses() { return Table; }

@@ -18,14 +18,14 @@ Pass chooseStages;
 Pass splitDots;
 Pass legalizeDots;
 Pass padTiles;
-/// Returns whether it succeeded. If not, the kernel and the guards are in no state to go on with.
-bool planProducer(mlir::func::FuncOp kernel, Context &context);
+Pass planProducer;
 Pass decideComparisons;
 Pass predicateLoads;
 Pass inlineSingleTrips;
 Pass persistPrograms;
-Pass specializeWarps;
-Pass pipelineLoops;
+Pass chooseChannels;
+Pass chooseDots;
+Pass expandChannels;
 Pass lowerDots;
 Pass assignLayouts;
 Pass prefetchLoads;
@@ -41,7 +41,9 @@ Pass trimStages;
 Pass allocateShared;
 Pass insertBarriers;
 Pass alternateWarpgroups;
+Pass electIssuers;
 Pass budgetRegisters;
+Pass recordGuards;
 
 struct NamedPass {
   llvm::StringLiteral name;
@@ -52,8 +54,5 @@ struct NamedPass {
 llvm::ArrayRef<NamedPass> allPasses();
 /// Null if there is none.
 Pass *passNamed(llvm::StringRef name);
-
-/// Checks what `assignLayouts` promises to emission. Throws CompilerBug.
-void verifyLayouts(mlir::func::FuncOp kernel, unsigned numWarps);
 
 } // namespace despina::gpu

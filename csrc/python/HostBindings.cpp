@@ -1,6 +1,7 @@
 #include "python/HostBindings.h"
 
 #include "python/Paths.h"
+#include "python/Remarks.h"
 #include "runtime/host/OpenMp.h"
 #include "runtime/host/Team.h"
 
@@ -42,14 +43,10 @@ py::dict describe(const cpu::Manifest &manifest) {
 }
 
 py::dict describe(const HostBinary &binary) {
-  py::list remarks;
-  for (const auto &[position, fastPath, message] : binary.remarks)
-    remarks.append(py::make_tuple(pathObject(position.file), position.line, position.column,
-                                  fastPath, message));
   py::dict recipe = describe(binary.manifest);
   recipe["disjoint"] = binary.disjoint;
-  return py::dict("object"_a = py::bytes(binary.object), "recipe"_a = recipe, "remarks"_a = remarks,
-                  "listings"_a = binary.listings);
+  return py::dict("object"_a = py::bytes(binary.object), "recipe"_a = recipe,
+                  "remarks"_a = describeRemarks(binary.remarks), "listings"_a = binary.listings);
 }
 
 } // namespace

@@ -4,6 +4,7 @@
 #include "python/Borrowing.h"
 #include "python/HostBindings.h"
 #include "python/Paths.h"
+#include "python/Remarks.h"
 #include "python/Writes.h"
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
@@ -116,12 +117,9 @@ py::dict describe(const LaunchRecipe &recipe) {
 }
 
 py::dict describe(const Binary &binary) {
-  py::list remarks;
-  for (const auto &[position, fastPath, message] : binary.kernel.remarks)
-    remarks.append(py::make_tuple(pathObject(position.file), position.line, position.column,
-                                  fastPath, message));
   return py::dict("ptx"_a = binary.kernel.ptx, "target"_a = binary.kernel.target,
-                  "recipe"_a = describe(binary.kernel.recipe), "remarks"_a = remarks,
+                  "recipe"_a = describe(binary.kernel.recipe),
+                  "remarks"_a = describeRemarks(binary.kernel.remarks),
                   "listings"_a = binary.kernel.listings,
                   "cubin"_a = py::bytes(binary.assembly.cubin), "log"_a = binary.assembly.log,
                   "assembler"_a = binary.assembly.assembler);

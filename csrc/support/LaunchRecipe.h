@@ -30,6 +30,8 @@ struct LaunchGuards {
   std::vector<uint32_t> nonNegative;
   /// Pairs of pointer parameters whose tensors must not overlap.
   std::vector<std::pair<uint32_t, uint32_t>> disjoint;
+
+  bool operator==(const LaunchGuards &) const = default;
 };
 
 struct LaunchRecipe {

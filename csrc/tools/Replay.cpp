@@ -8,6 +8,13 @@
 
 namespace despina::tools {
 
+std::string describe(const std::vector<Remark> &remarks) {
+  std::string text;
+  for (const Remark &remark : remarks)
+    text += "// remark: " + remark.fastPath + ": " + remark.message + " [" + remark.id + "]\n";
+  return text;
+}
+
 std::optional<Reproducer> Reproducer::read(const std::string &text) {
   llvm::StringRef line = llvm::StringRef(text).split('\n').first;
   if (!line.starts_with("// target="))
@@ -66,10 +73,7 @@ std::string Reproducer::compileForGpu(tile::Module &module, const std::string &s
     return kernel.ptx;
   if (!kernel.listings.contains(stage))
     throw std::invalid_argument("there is no stage named " + stage);
-  std::string remarks;
-  for (const gpu::Remark &remark : kernel.remarks)
-    remarks += "// remark: " + remark.fastPath + ": " + remark.message + "\n";
-  return remarks + kernel.listings[stage];
+  return describe(kernel.remarks) + kernel.listings[stage];
 }
 
 std::string Reproducer::replay(const std::string &stage) const {

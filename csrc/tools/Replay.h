@@ -9,6 +9,9 @@
 
 namespace despina::tools {
 
+/// A comment line for each.
+std::string describe(const std::vector<Remark> &remarks);
+
 class Reproducer {
 public:
   /// Nothing unless `text` opens with such a line.

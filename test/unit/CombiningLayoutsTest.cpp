@@ -1,6 +1,6 @@
 // Reductions and scans must work in every layout, and not only in those that the compiler chooses
 // today. These tests draw layouts at random, and run the PTX in the simulator.
-#include "gpu/emit/EmitPtx.h"
+#include "GpuHarness.h"
 #include "gpu/ir/Scratch.h"
 #include "sim/Simulator.h"
 #include "tile/Module.h"
@@ -142,12 +142,9 @@ private:
                                                                body, scales, shifts)
                                                      .str());
 
-    LaunchRecipe recipe{"kernel", layout.numWarps() * WarpSize};
-    for (mlir::Operation &op : module.kernel().front()) {
-      op.setAttr(OffsetAttr, mlir::Builder(&module.context()).getI32IntegerAttr(0));
-      recipe.sharedBytes += scratchBytes(&op, layout.numWarps());
-    }
-    sim::Program program(emitPtx(module.kernel(), recipe, {Target(), layout.numWarps()}, nullptr));
+    const Kernel kernel = emitWithScratch(module.kernel(), layout.numWarps());
+    const LaunchRecipe &recipe = kernel.recipe;
+    sim::Program program(kernel.ptx);
 
     std::vector<Affine> data = input;
     auto address = reinterpret_cast<uint64_t>(data.data());

@@ -1,6 +1,6 @@
 // Conversions, gathers and slices must work between any two layouts, by shuffles and through shared
 // memory alike. These tests draw layouts at random, and run the PTX in the simulator.
-#include "gpu/emit/EmitPtx.h"
+#include "GpuHarness.h"
 #include "gpu/ir/Origins.h"
 #include "gpu/ir/SharedUse.h"
 #include "gpu/layout/Fragments.h"
@@ -75,15 +75,13 @@ void check(const Layout &from, const Layout &to, unsigned bytes, const std::stri
                              8 * bytes, body)
                    .str());
 
-  LaunchRecipe recipe{"kernel", from.numWarps() * WarpSize};
-  for (mlir::Operation &op : module.kernel().front()) {
-    op.setAttr(OffsetAttr, builder.getI32IntegerAttr(0));
-    recipe.sharedBytes += sharedUseOf(&op, Target(), from.numWarps()).bytes;
+  for (mlir::Operation &op : module.kernel().front())
     if (isShuffled(&op) && !mlir::isa<ConvertLayoutOp>(op) && !Origins(&op).picks())
       FAIL() << "each warp holds all that it needs";
-  }
+  const Kernel kernel = emitWithScratch(module.kernel(), from.numWarps());
+  const LaunchRecipe &recipe = kernel.recipe;
   EXPECT_LE(recipe.sharedBytes, 64 * 1024U);
-  sim::Program program(emitPtx(module.kernel(), recipe, {Target(), from.numWarps()}, nullptr));
+  sim::Program program(kernel.ptx);
 
   std::vector<uint8_t> input(size_t{bytes} << from.bits()), expected;
   std::ranges::generate(input, std::mt19937(from.bits()));

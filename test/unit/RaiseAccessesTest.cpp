@@ -131,7 +131,7 @@ bool useMaps(tile::Module &module, tile::GuardBuilder &guards, const TileLaunch 
   module.kernel().walk([&](Operation *op) {
     llvm::TypeSwitch<Operation *>(op).Case<tile::ReadOp, tile::WriteOp>([&](auto box) {
       tile::TensorMapPlan plan = tile::planTensorMap(box, guards);
-      ASSERT_STREQ(plan.refusal, nullptr);
+      ASSERT_EQ(plan.refusal, nullptr) << plan.refusal->text;
       useMap(box, plan, launch.steps(guards.program()));
     });
   });

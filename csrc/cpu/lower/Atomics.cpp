@@ -190,7 +190,8 @@ llvm::Value *Atomics::updateAdjacent(Operation *op, llvm::Value *first, const Va
   };
 
   if (emitter.plan.locksPages)
-    emitter.remark(op, fastpath::PageLocks, "updates whole rows under the lock of their page");
+    emitter.remark(op, fastpath::PageLocks, "locked-rows",
+                   "updates whole rows under the lock of their page");
   llvm::Value *inOnePage = emitter.plan.locksPages
                                ? fitsInBlock(first, count * bytes, uint64_t{1} << PageBits)
                                : builder.getTrue();

@@ -47,11 +47,16 @@ llvm::Type *Emitter::pointeeType(Value pointers) const {
   return storageType(builder.getContext(), pointer.getPointee());
 }
 
-void Emitter::remark(Operation *op, std::string_view fastPath, const std::string &message) {
-  if (!remarked.emplace(op, fastPath).second)
-    return;
-  std::vector<SourcePosition> stack = tile::sourceStack(op->getLoc());
-  remarks.push_back({stack.empty() ? SourcePosition() : stack[0], std::string(fastPath), message});
+void Emitter::remark(Operation *op, std::string_view fastPath, std::string_view id,
+                     const std::string &message) {
+  if (remarked.emplace(op, fastPath).second)
+    remarks.push_back(Remark::doing(tile::sourceStack(op->getLoc()), fastPath, id, message));
+}
+
+void Emitter::decline(Operation *op, std::string_view fastPath, const std::string &outcome,
+                      const Reason &why) {
+  if (remarked.emplace(op, fastPath).second)
+    remarks.push_back(Remark::declining(tile::sourceStack(op->getLoc()), fastPath, outcome, why));
 }
 
 void Emitter::emitKernel(func::FuncOp kernel) {

@@ -38,7 +38,10 @@ public:
   llvm::Type *pointeeType(mlir::Value pointers) const;
 
   /// Keeps the first remark that it is given about each op and fast path.
-  void remark(mlir::Operation *op, std::string_view fastPath, const std::string &message);
+  void remark(mlir::Operation *op, std::string_view fastPath, std::string_view id,
+              const std::string &message);
+  void decline(mlir::Operation *op, std::string_view fastPath, const std::string &outcome,
+               const Reason &why);
 
   llvm::IRBuilder<> &builder;
   Program &program;

@@ -18,6 +18,7 @@
 #include "cpu/lower/Combining.h"
 #include "cpu/lower/Speculation.h"
 #include "cpu/lower/Steps.h"
+#include "support/Reasons.h"
 
 using namespace mlir;
 
@@ -35,7 +36,7 @@ public:
 
   void emit() {
     if (nest.ops.size() > 1)
-      emitter.remark(nest.ops.back(), fastpath::Fusion,
+      emitter.remark(nest.ops.back(), fastpath::Fusion, "fused",
                      "fused " + std::to_string(nest.ops.size()) + " operations into one loop");
     if (llvm::any_of(nest.ops, isAtomic))
       atomics.emplace(emitter);
@@ -112,13 +113,14 @@ private:
   void remarkOn(Operation *op, llvm::Value *stride) {
     if (!isa<tile::LoadOp, tile::StoreOp>(op))
       return;
-    std::string slow = isa<tile::LoadOp>(op) ? "gathered: " : "scattered: ";
-    emitter.remark(op, fastpath::FullVectors,
-                   stride == builder.getInt64(1)
-                       ? "contiguous vectors of " + std::to_string(count) + " elements"
-                   : stride == builder.getInt64(0) ? "one address for each row"
-                   : stride ? slow + "its stride is not known to be 1 along any axis"
-                            : slow + "its addresses are not known to be evenly spaced");
+    if (stride == builder.getInt64(1))
+      emitter.remark(op, fastpath::FullVectors, "contiguous",
+                     "contiguous vectors of " + std::to_string(count) + " elements");
+    else if (stride == builder.getInt64(0))
+      emitter.remark(op, fastpath::FullVectors, "one-address", "one address for each row");
+    else
+      emitter.decline(op, fastpath::FullVectors, isa<tile::LoadOp>(op) ? "gathered" : "scattered",
+                      stride ? reason::NoDenseAxis : reason::UnevenAddresses);
   }
 
   void emitStretches() {

@@ -118,7 +118,7 @@ Prefetcher::Prefetcher(Emitter &emitter, const Step &nest) : emitter(emitter) {
       track(stream);
     if (stream.prefetching != &nest)
       continue;
-    emitter.remark(stream.access, fastpath::Streams, "the next tile is prefetched");
+    emitter.remark(stream.access, fastpath::Streams, "prefetched", "the next tile is prefetched");
     Array array{emitter.pointeeType(Access(stream.access).pointers),
                 builder.CreateLoad(builder.getPtrTy(), slot(stream, NextBase))};
     for (unsigned counter = 0; counter < nest.extents.size(); ++counter)

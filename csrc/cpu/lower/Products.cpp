@@ -149,7 +149,7 @@ private:
       return held;
     }
 
-    emitter.remark(load.ops[0], fastpath::DirectOperands,
+    emitter.remark(load.ops[0], fastpath::DirectOperands, "read-in-place",
                    "the dot reads full tiles straight from the tensor");
     llvm::Value *length = builder.getInt64(load.extents[along]);
     llvm::Value *isPlain = arePlain[side] =

@@ -6,41 +6,41 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-static const char *whyNotTensorCores(tile::DotOp dot) {
+static const Reason *whyNotTensorCores(tile::DotOp dot) {
   Type element = getElementTypeOrSelf(dot.getA());
   if (element.isF64())
-    return "the operands are float64";
+    return &reason::Float64;
   if (element.isF32() && dot.getPrecision() == tile::Precision::IEEE)
-    return "float32 operands need input_precision=\"tf32\" to use tensor cores";
+    return &reason::IeeeFloat32;
   if (dot.getA().getType().getShape().back() * tile::elementBytes(element) < FragmentBytes)
-    return "K is shorter than 32 bytes";
+    return &reason::ShortK;
   return nullptr;
 }
 
-static const char *whyNotWgmma(tile::DotOp dot, const Context &context) {
+static const Reason *whyNotWgmma(tile::DotOp dot, const Context &context) {
   ArrayRef<int64_t> shape = dot.getType().getShape();
   if (!context.target.isHopper())
-    return "the target is not sm_90";
+    return &reason::NotHopper;
   if (!context.allows(fastpath::Wgmma))
-    return "wgmma is disabled";
+    return &reason::WgmmaDisabled;
   if (shape.size() != 2)
-    return "the dot has a batch axis";
+    return &reason::BatchAxis;
   if (context.options.numWarps < WarpsPerGroup)
-    return "num_warps is less than 4";
+    return &reason::NoWarpgroup;
   if (shape[0] < WarpgroupRows || shape[1] < FragmentColumns)
-    return "the result is smaller than 64 by 8";
+    return &reason::SmallResult;
   return nullptr;
 }
 
 DotChoice chooseInstruction(tile::DotOp dot, const Context &context) {
-  if (const char *reason = whyNotTensorCores(dot))
-    return {DotInstruction::Fma, reason};
-  const char *reason = whyNotWgmma(dot, context);
-  if (!reason)
+  if (const Reason *why = whyNotTensorCores(dot))
+    return {DotInstruction::Fma, why};
+  const Reason *why = whyNotWgmma(dot, context);
+  if (!why)
     return {DotInstruction::Wgmma};
   if (!context.allows(fastpath::Mma))
-    return {DotInstruction::Fma, "mma is disabled"};
-  return {DotInstruction::Mma, reason};
+    return {DotInstruction::Fma, &reason::MmaDisabled};
+  return {DotInstruction::Mma, why};
 }
 
 /// Whether any use that `values` reach through arithmetic satisfies `wanted`.
@@ -75,7 +75,7 @@ bool isComputed(Value operand) {
     return isComputed(branch.thenYield().getOperand(number)) ||
            isComputed(branch.elseYield().getOperand(number));
   }
-  return !isa_and_nonnull<tile::LoadOp, tile::ReadOp, TmaReadOp, SharedLoadOp>(op);
+  return !isa_and_nonnull<tile::LoadOp, tile::ReadOp, MappedReadOp, SharedLoadOp>(op);
 }
 
 bool feedsLoad(Value value) {

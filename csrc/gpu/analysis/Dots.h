@@ -6,12 +6,10 @@
 
 namespace despina::gpu {
 
-enum class DotInstruction : uint8_t { Wgmma, Mma, Fma };
-
 struct DotChoice {
   DotInstruction instruction;
   /// Why the rung above was declined.
-  const char *reason = nullptr;
+  const Reason *why = nullptr;
 };
 
 DotChoice chooseInstruction(tile::DotOp dot, const Context &context);

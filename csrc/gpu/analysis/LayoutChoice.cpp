@@ -2,6 +2,7 @@
 
 #include "gpu/analysis/CombinedAxes.h"
 #include "gpu/analysis/Dots.h"
+#include "gpu/ir/Partition.h"
 #include "gpu/ir/Rearranging.h"
 #include "gpu/ir/Slicing.h"
 #include "gpu/rewrite/Rewriting.h"

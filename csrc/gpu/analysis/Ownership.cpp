@@ -59,10 +59,10 @@ Polynomial Ownerships::inTripCounts(const Polynomial &polynomial) {
 Ownerships::Ownership Ownerships::derive(Value pointers) {
   RankedTensorType type = tileTypeOf(pointers);
   const Layout &layout = layoutOf(pointers);
-  need(llvm::isPowerOf2_64(type.getNumElements()), "it is padded");
+  need(llvm::isPowerOf2_64(type.getNumElements()), reason::UnevenAddresses);
   tile::AffineForm form = forms.wrapping(pointers);
   Polynomial offset = modulo(inTripCounts(form.value), type.getNumElements());
-  need(form.clamps.empty() && isDense(offset, type.getShape()), "it is not dense");
+  need(form.clamps.empty() && isDense(offset, type.getShape()), reason::UnevenAddresses);
   return {form.root, offset, layout};
 }
 

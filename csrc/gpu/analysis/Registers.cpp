@@ -100,7 +100,7 @@ private:
     auto isFixed = [&](Value from) { return isTile(from) && !recomputed.contains(from); };
     if (isRepeatable(op) && llvm::none_of(op->getOperands(), isFixed))
       return recomputed.insert(value), true;
-    return !isTile(value) || isRearrangement(op) || isa<SharedLoadOp, TmaReadOp>(op) ||
+    return !isTile(value) || isRearrangement(op) || isa<SharedLoadOp, MappedReadOp>(op) ||
            isStaged(op) || (!isComputed(value) && isOnlyReadByWgmma(value));
   }
 

@@ -58,7 +58,7 @@ void shareResult(Emitter &emitter, mlir::Operation *op, Registers seen) {
   if (result.use_empty())
     return;
   uint32_t copies = isTile(result) ? layoutOf(result).lanes().ignoredMask() : WarpSize - 1;
-  bool acrossWarps = scratchSlots(op, emitter.options.numWarps);
+  bool acrossWarps = scratchSlots(op, emitter.partition.warps);
   if (copies && !acrossWarps) {
     Value *owner = emitter.ir.CreateAnd(emitter.lane(), ~copies);
     for (Value *&value : seen)
@@ -199,7 +199,7 @@ void emit(Emitter &emitter, tile::LoadOp op) {
   SmallVector<ptx::Words> otherwise = loadPartialVectors(emitter, op, access, result);
   for (auto [group, words] : zip_equal(access.vectors.groups, otherwise))
     place(result, group, load(emitter, op, access.whole(group), words));
-  if (op->hasAttr(PinnedAttr))
+  if (attribute::Pinned.of(op))
     ptx::schedulingFence(emitter.ir);
   if (op.getIsVolatile())
     return shareResult(emitter, op, std::move(result));

@@ -99,7 +99,7 @@ void emit(Emitter &emitter, tile::PrintOp op) {
   for (char letter : op.getPrefix())
     prefix.append(letter == '%' ? 2 : 1, letter);
   if (op.getValues().empty())
-    Printer(emitter, prefix).print(emitter.ir.CreateIsNull(emitter.thread()), {});
+    Printer(emitter, prefix).print(emitter.isFirstThread(), {});
 
   for (auto [number, value, isSigned] : enumerate(op.getValues(), op.getIsSigned())) {
     mlir::Type type = value.getType();

@@ -39,7 +39,7 @@ SmallVector<RegisterGroup> rowVectors(mlir::Value tile) {
 DenseScratch::DenseScratch(Emitter &emitter, mlir::Operation *op, mlir::Value held)
     : emitter(emitter), scratch(emitter, op), result(op->getResult(0)),
       elements(tileTypeOf(held).getNumElements()),
-      window(scratchSlots(op, emitter.options.numWarps)) {}
+      window(scratchSlots(op, emitter.partition.warps)) {}
 
 std::vector<DenseScratch::Write> DenseScratch::writesOf(mlir::Value tile) {
   std::vector<Write> writes;

@@ -1,6 +1,8 @@
 #include "gpu/emit/EmitPtx.h"
 
+#include "gpu/emit/Emitter.h"
 #include "gpu/emit/ptx/Version.h"
+#include "gpu/ir/SharedUse.h"
 #include "gpu/target/PtxHeader.h"
 #include "tile/LlvmSetup.h"
 
@@ -18,6 +20,9 @@ using namespace llvm;
 
 namespace despina::gpu {
 
+namespace {
+
+/// A valid PTX entry name for a Python function: its own name, wherever PTX allows that.
 std::string entryNameFor(StringRef pythonName) {
   std::string name;
   for (char letter : pythonName)
@@ -30,7 +35,15 @@ std::string entryNameFor(StringRef pythonName) {
   return reserved || isDigit(name.front()) ? "kernel_" + name : name;
 }
 
-namespace {
+LaunchRecipe recipeFor(mlir::func::FuncOp kernel) {
+  GuardsAttr guards = attribute::Guards.of(kernel);
+  return {.entry = entryNameFor(kernel.getName()),
+          .threads = threadsOf(kernel, attribute::Kernel.of(kernel).getWarps()),
+          .sharedBytes = sharedBytesOf(kernel),
+          .guards = guards ? guards.getValue() : LaunchGuards(),
+          .tensorMaps = tensorMapsOf(kernel),
+          .residentPrograms = attribute::ResidentPrograms.of(kernel)};
+}
 
 void registerNvptx() {
   LLVMInitializeNVPTXTargetInfo();
@@ -118,14 +131,13 @@ public:
     errors.collectFrom(context);
   }
 
-  void translate(mlir::func::FuncOp kernel, const LaunchRecipe &recipe,
-                 const EmitOptions &options) {
-    Emitter emitter(module, kernel, recipe, options);
+  void translate(mlir::func::FuncOp kernel, const LaunchRecipe &recipe) {
+    Emitter emitter(module, kernel, recipe);
+    const Target &target = emitter.options.target;
     emitter.emitBlock(kernel.front());
     emitter.finish();
     errors.verify(module);
-    header = {versionFor(module, *module.getFunction(recipe.entry), options.target),
-              options.target.name()};
+    header = {versionFor(module, *module.getFunction(recipe.entry), target), target.name()};
   }
 
   /// The emitter has folded what it could, and ptxas optimises again, so little is left to do.
@@ -169,15 +181,17 @@ private:
 
 } // namespace
 
-std::string emitPtx(mlir::func::FuncOp kernel, const LaunchRecipe &recipe,
-                    const EmitOptions &options, std::string *llvmListing) {
-  auto compilation = std::make_unique<Compilation>(options.target);
+Kernel emitKernel(mlir::func::FuncOp kernel, bool keepListing) {
+  const Target target{attribute::Kernel.of(kernel).getArch()};
+  Kernel emitted{.target = target.name(), .recipe = recipeFor(kernel)};
+  auto compilation = std::make_unique<Compilation>(target);
   try {
-    compilation->translate(kernel, recipe, options);
+    compilation->translate(kernel, emitted.recipe);
     compilation->optimize();
-    if (llvmListing)
-      *llvmListing = compilation->listing();
-    return compilation->selectInstructions();
+    if (keepListing)
+      emitted.listings["llvm"] = compilation->listing();
+    emitted.ptx = compilation->selectInstructions();
+    return emitted;
   } catch (const LlvmFailure &) {
     BuryPointer(std::move(compilation));
     throw;

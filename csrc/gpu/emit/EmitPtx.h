@@ -1,16 +1,13 @@
-// The last stage: GPU IR in, PTX out.
+// The last stage: explicit IR in, PTX and a launch recipe out.
 #pragma once
 
-#include "gpu/emit/Emitter.h"
+#include "gpu/Compile.h"
+#include "gpu/ir/Gpu.h"
 
 namespace despina::gpu {
 
-/// A valid PTX entry name for a Python function: its own name, wherever PTX allows that.
-std::string entryNameFor(llvm::StringRef pythonName);
-
-/// Emits LLVM IR, links libdevice, optimises, and selects instructions. If `llvmListing` is not
-/// null, it receives the optimised LLVM IR.
-std::string emitPtx(mlir::func::FuncOp kernel, const LaunchRecipe &recipe,
-                    const EmitOptions &options, std::string *llvmListing);
+/// Emits LLVM IR, links libdevice, optimises, and selects instructions. With `keepListing`, the
+/// result has the optimised LLVM IR too.
+Kernel emitKernel(mlir::func::FuncOp kernel, bool keepListing);
 
 } // namespace despina::gpu

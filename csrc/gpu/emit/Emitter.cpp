@@ -58,9 +58,16 @@ static Function *declareKernel(Emitter &emitter, Module &module, mlir::func::Fun
   return function;
 }
 
-Emitter::Emitter(Module &module, mlir::func::FuncOp kernel, const LaunchRecipe &recipe,
-                 const EmitOptions &options)
-    : ir(module.getContext()), options(options), recipe(recipe), mayFuse(options.fuseMultiplyAdd),
+static EmitOptions optionsFrom(KernelAttr kernel) {
+  return {{kernel.getArch()},
+          kernel.getRegisters(),
+          kernel.getFuseMultiplyAdd(),
+          kernel.getFlushDenormals()};
+}
+
+Emitter::Emitter(Module &module, mlir::func::FuncOp kernel, const LaunchRecipe &recipe)
+    : ir(module.getContext()), options(optionsFrom(attribute::Kernel.of(kernel))), recipe(recipe),
+      partition{.warps = attribute::Kernel.of(kernel).getWarps()}, mayFuse(options.fuseMultiplyAdd),
       library(std::make_unique<Libdevice>(module)) {
   function = declareKernel(*this, module, kernel);
   lines = std::make_unique<SourceLines>(*function, kernel.getLoc());
@@ -203,12 +210,16 @@ Value *Emitter::threadLacks(uint32_t bits) {
   return bits ? ir.CreateIsNull(ir.CreateAnd(thread(), bits)) : ir.getTrue();
 }
 
+Value *Emitter::isFirstThread() {
+  return ir.CreateICmpEQ(thread(), ir.getInt32(partition.firstWarp * WarpSize));
+}
+
 Value *Emitter::isOwner(const Layout &layout) {
   return threadLacks(layout.threads().ignoredMask());
 }
 
 Value *Emitter::isOwner(mlir::Value value) {
-  return isTile(value) ? isOwner(layoutOf(value)) : ir.CreateIsNull(thread());
+  return isTile(value) ? isOwner(layoutOf(value)) : isFirstThread();
 }
 
 Value *Emitter::both(Value *a, Value *b) {
@@ -238,8 +249,8 @@ Value *Emitter::permuteBytes(Value *low, Value *high, uint32_t selector) {
 }
 
 Value *Emitter::sharedAddress(mlir::Operation *op) {
-  auto offset = op->getAttrOfType<mlir::IntegerAttr>(OffsetAttr);
-  require(offset != nullptr, "an op that uses shared memory has been given some");
+  AreaAttr area = attribute::Area.of(op);
+  require(area != nullptr, "an op that uses shared memory has been given some");
   if (!sharedBase) {
     auto *memory =
         new GlobalVariable(*function->getParent(), ArrayType::get(ir.getInt8Ty(), 0),
@@ -248,7 +259,7 @@ Value *Emitter::sharedAddress(mlir::Operation *op) {
     memory->setAlignment(Align(SharedAlignment));
     sharedBase = ir.CreatePtrToInt(memory, ir.getInt32Ty());
   }
-  return ir.CreateAdd(sharedBase, ir.getInt32(offset.getInt()));
+  return ir.CreateAdd(sharedBase, ir.getInt32(area.getOffset()));
 }
 
 Value *Emitter::tensorMap(unsigned index) {
@@ -256,12 +267,12 @@ Value *Emitter::tensorMap(unsigned index) {
 }
 
 void Emitter::barrier() {
-  unsigned threads = options.numWarps * WarpSize;
+  unsigned threads = partition.warps * WarpSize;
   if (threads == recipe.threads)
     ir.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {ir.getInt32(0)});
   else
     ir.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_count,
-                       {ir.getInt32(1), ir.getInt32(threads)});
+                       {ir.getInt32(partition.barrier), ir.getInt32(threads)});
 }
 
 BasicBlock *Emitter::newBlock(const Twine &name) {

@@ -2,10 +2,11 @@
 //
 // The code is that of a single thread. A tile becomes one LLVM value per register of its layout,
 // and a scalar becomes one value. Pointers are in address space 1, 8-bit floats are `i8`, and a
-// shared tile, ring or set of signals is its `i32` address in shared memory.
+// buffer is its `i32` address in shared memory.
 #pragma once
 
-#include "gpu/ir/Gpu.h"
+#include "gpu/ir/Attributes.h"
+#include "gpu/ir/Partition.h"
 #include "gpu/target/Target.h"
 #include "support/LaunchRecipe.h"
 
@@ -20,10 +21,9 @@ class SourceLines;
 
 using Registers = llvm::SmallVector<llvm::Value *, 8>;
 
+/// From the kernel's `gpu.kernel`.
 struct EmitOptions {
   Target target;
-  /// The warps that hold tiles. A producer warpgroup comes after them.
-  unsigned numWarps = 4;
   unsigned maxRegisters = 0;
   bool fuseMultiplyAdd = true;
   bool flushDenormals = true;
@@ -32,13 +32,14 @@ struct EmitOptions {
 class Emitter {
 public:
   /// Adds a kernel function to `module`, and points `ir` at its entry.
-  Emitter(llvm::Module &module, mlir::func::FuncOp kernel, const LaunchRecipe &recipe,
-          const EmitOptions &options);
+  Emitter(llvm::Module &module, mlir::func::FuncOp kernel, const LaunchRecipe &recipe);
   ~Emitter();
 
   llvm::IRBuilder<> ir;
-  const EmitOptions &options;
+  const EmitOptions options;
   const LaunchRecipe &recipe;
+  /// The warps whose code is being emitted.
+  Partition partition;
   /// Whether the float operations being emitted may become part of a fused multiply-add.
   bool mayFuse;
 
@@ -64,6 +65,8 @@ public:
 
   /// `map(input)`, in a few shifts and masks.
   llvm::Value *apply(const LinearMap &map, llvm::Value *input);
+  /// Whether this is the partition's first thread.
+  llvm::Value *isFirstThread();
   /// Whether this thread holds the first copy of its elements.
   llvm::Value *isOwner(const Layout &layout);
   /// The same for a tile or a scalar.
@@ -85,7 +88,7 @@ public:
   /// The generic address of a tensor map, which is a `__grid_constant__` parameter.
   llvm::Value *tensorMap(unsigned index);
 
-  /// Waits for the warps that hold tiles, and orders their memory accesses.
+  /// Waits for the partition's warps, and orders their memory accesses.
   void barrier();
   /// Emits `body` to run only where `condition` holds.
   void emitIf(llvm::Value *condition, llvm::function_ref<void()> body);

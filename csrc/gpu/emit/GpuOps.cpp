@@ -1,10 +1,11 @@
 // Sends each op of the gpu dialect to the code that emits it.
 #include "gpu/emit/Accesses.h"
 #include "gpu/emit/ConvertLayout.h"
+#include "gpu/emit/Copies.h"
 #include "gpu/emit/Dots.h"
 #include "gpu/emit/Padding.h"
-#include "gpu/emit/Pipelines.h"
 #include "gpu/emit/SharedTile.h"
+#include "gpu/emit/Warps.h"
 #include "gpu/emit/ptx/Async.h"
 #include "gpu/ir/SharedUse.h"
 
@@ -12,7 +13,7 @@
 
 namespace despina::gpu {
 
-static void emitStage(Emitter &emitter, StageOp op) {
+static void emitIndex(Emitter &emitter, IndexOp op) {
   llvm::IRBuilder<> &ir = emitter.ir;
   llvm::Value *offset =
       ir.CreateMul(emitter.scalar(op.getIndex()), ir.getInt32(stageStride(allocationOf(op))));
@@ -24,9 +25,14 @@ static auto idleIn(mlir::Value tile) {
 }
 
 void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
+  auto mbarrierOf = [&](auto op) { return mbarrierAt(emitter, op.getMbarriers(), op.getIndex()); };
+  auto onNamedBarrier = [&](auto op, auto instruction) {
+    instruction(emitter.ir, emitter.scalar(op.getBarrier()), op.getThreads(),
+                op.getEnabled() ? emitter.scalar(op.getEnabled()) : nullptr);
+  };
   llvm::TypeSwitch<mlir::Operation *>(operation)
-      .Case<AllocOp, SignalsOp>([&](auto op) { emitter.set(op, {emitter.sharedAddress(op)}); })
-      .Case([&](StageOp op) { emitStage(emitter, op); })
+      .Case([&](AllocOp op) { emitter.set(op, {emitter.sharedAddress(op)}); })
+      .Case([&](IndexOp op) { emitIndex(emitter, op); })
       .Case([&](ViewOp op) { emitter.set(op, {emitter.scalar(op.getSource())}); })
       .Case([&](SharedLoadOp op) {
         emitter.set(op, SharedTile(emitter, op.getSource()).load(layoutOf(op), idleIn(op)));
@@ -46,11 +52,21 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       .Case([&](WgmmaWaitOp op) { emitWgmmaWait(emitter, op); })
       .Case([&](MmaOp op) { emitMma(emitter, op); })
       .Case([&](FmaDotOp op) { emitFmaDot(emitter, op); })
-      .Case([&](SpecializeOp op) { emitSpecialize(emitter, op); })
-      .Case([&](SignalWaitOp op) { emitSignalWait(emitter, op); })
-      .Case([&](SignalArriveOp op) { emitSignalArrive(emitter, op); })
-      .Case([&](AsyncArriveOp op) { emitAsyncArrive(emitter, op); })
-      .Case([&](TurnOp op) { emitTurn(emitter, op); })
+      .Case([&](PartitionsOp op) { emitPartitions(emitter, op); })
+      .Case([&](OneThreadOp op) { emitOneThread(emitter, op); })
+      .Case([&](WarpIdOp op) { emitter.set(op, {emitter.warp()}); })
+      .Case([&](BarrierSyncOp op) { onNamedBarrier(op, ptx::syncBarrier); })
+      .Case([&](BarrierArriveOp op) { onNamedBarrier(op, ptx::arriveAtBarrier); })
+      .Case([&](MbarrierInitOp op) { emitMbarrierInit(emitter, op); })
+      .Case([&](MbarrierExpectOp op) {
+        ptx::arriveExpecting(emitter.ir, mbarrierOf(op), op.getBytes());
+      })
+      .Case([&](MbarrierWaitOp op) { emitMbarrierWait(emitter, op); })
+      .Case([&](MbarrierArriveOp op) { emitMbarrierArrive(emitter, op); })
+      .Case([&](AsyncArriveOp op) { ptx::arriveAfterCopies(emitter.ir, mbarrierOf(op)); })
+      .Case([&](PrefetchTensorMapOp op) {
+        ptx::prefetchTensorMap(emitter.ir, emitter.tensorMap(op.getMap()));
+      })
       .Case([&](TmaLoadOp op) { emitTmaLoad(emitter, op); })
       .Default([](mlir::Operation *op) {
         throw CompilerBug("cannot emit " + op->getName().getStringRef().str());

@@ -176,14 +176,14 @@ private:
   Layout withinWarps(unsigned bits, uint32_t axis) const {
     constexpr int VectorBits = 2;
     LinearMap warps, lanes;
-    for (unsigned bit = bits; bit-- && warps.size() < emitter.options.numWarps;)
+    for (unsigned bit = bits; bit-- && warps.size() < emitter.partition.warps;)
       if (!(axis >> bit & 1))
         warps.append(1U << bit);
     unsigned skipped = std::clamp(int(bits - warps.bits() - LaneBits), 0, VectorBits);
     for (unsigned bit = skipped; lanes.bits() < LaneBits; ++bit)
       if (bit >= bits || !warps.contains(1U << bit))
         lanes.append(bit < bits ? 1U << bit : 0);
-    while (warps.size() < emitter.options.numWarps)
+    while (warps.size() < emitter.partition.warps)
       warps.append(0);
     return {bits, lanes, warps};
   }

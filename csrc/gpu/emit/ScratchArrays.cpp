@@ -10,7 +10,7 @@ namespace despina::gpu {
 
 ScratchArrays::ScratchArrays(Emitter &emitter, mlir::Operation *op)
     : emitter(emitter), base(emitter.sharedAddress(op)) {
-  uint32_t slots = scratchSlots(op, emitter.options.numWarps);
+  uint32_t slots = scratchSlots(op, emitter.partition.warps);
   uint32_t offset = 0;
   for (mlir::Type type : op->getResultTypes()) {
     arrays.push_back({emitter.typeOf(type), tile::elementBytes(type), offset});

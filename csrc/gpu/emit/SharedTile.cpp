@@ -9,7 +9,7 @@ SharedTile::SharedTile(Emitter &emitter, llvm::Value *base, LinearMap offsets, m
 
 SharedTile::SharedTile(Emitter &emitter, mlir::Value shared)
     : SharedTile(emitter, emitter.scalar(shared),
-                 mlir::cast<SharedType>(shared.getType()).getOffsets(),
+                 mlir::cast<BufferType>(shared.getType()).getOffsets(),
                  tileTypeOf(shared).getElementType()) {}
 
 LinearMap SharedTile::toBytes(const LinearMap &elements) const {

@@ -56,7 +56,7 @@ public:
   ptx::WgmmaOperand forWgmma(const Layout &accumulator, uint32_t resultElement, unsigned step) {
     if (isTile(value))
       return {fragment(resultElement, step)};
-    const LinearMap &offsets = mlir::cast<SharedType>(value.getType()).getOffsets();
+    const LinearMap &offsets = mlir::cast<BufferType>(value.getType()).getOffsets();
     std::optional<MatrixDescriptor> matrix = describeMatrix(axes, offsets, kAxis, elementBytes);
     if (!matrix)
       throw CompilerBug("wgmma cannot read this shared tile");

@@ -14,17 +14,29 @@
 //
 // Requires: waits scheduled; barriers inserted.
 #include "gpu/Passes.h"
+#include "gpu/ir/Partition.h"
 #include "gpu/layout/Fragments.h"
+#include "gpu/rewrite/Rewriting.h"
 
 using namespace mlir;
 
 namespace despina::gpu {
 
 static bool mayWaitForAll(Operation &op) {
-  return isa<tile::BarrierOp, RegionBranchOpInterface>(op) || op.hasAttr(OffsetAttr);
+  return isa<tile::BarrierOp, RegionBranchOpInterface>(op) || attribute::Area.of(&op);
 }
 
-static bool alternate(scf::ForOp loop, Context &context) {
+namespace {
+
+/// The `wgmma`s that a warpgroup passes its turn after, and takes it again before.
+struct Turn {
+  scf::ForOp loop;
+  Operation *lastLeading, *lastTrailing;
+};
+
+} // namespace
+
+static std::optional<Turn> findTurn(scf::ForOp loop) {
   // The last product before any result is read, and the last after all have been.
   Operation *lastLeading = nullptr, *lastTrailing = nullptr;
   bool hasReadResult = false;
@@ -41,34 +53,54 @@ static bool alternate(scf::ForOp loop, Context &context) {
     }
   }
   if (!lastLeading || !lastTrailing || llvm::any_of(loop.getOps(), mayWaitForAll))
-    return false;
+    return std::nullopt;
+  return Turn{loop, lastLeading, lastTrailing};
+}
 
-  OpBuilder builder(loop);
-  auto step = [&](TurnStep what) { TurnOp::create(builder, loop.getLoc(), what); };
-  step(TurnStep::Take);
-  builder.setInsertionPointAfter(lastLeading);
-  step(TurnStep::Pass);
-  builder.setInsertionPoint(lastTrailing);
-  step(TurnStep::Take);
-  builder.setInsertionPointAfter(loop);
-  step(TurnStep::Pass);
-  context.remark(loop, fastpath::PingPong, "two warpgroups take turns on the tensor cores");
-  return true;
+/// Warpgroup g waits for its turn at named barrier 2 + g, at which the other one arrives.
+static void takeTurns(func::FuncOp kernel, ArrayRef<Turn> turns) {
+  constexpr unsigned Threads = 2 * WarpsPerGroup * WarpSize;
+  Location loc = kernel.getLoc();
+  OpBuilder builder = OpBuilder::atBlockBegin(&kernel.front());
+  if (PartitionsOp partitions = partitionsOf(kernel))
+    builder.setInsertionPointAfter(partitions);
+  Value zero = constantIndex(builder, loc, 0), one = constantIndex(builder, loc, 1),
+        two = constantIndex(builder, loc, 2);
+  Value group = arith::ShRUIOp::create(builder, loc, WarpIdOp::create(builder, loc), two);
+  Value own = arith::OrIOp::create(builder, loc, group, two);
+  Value other = arith::XOrIOp::create(builder, loc, own, one);
+  auto groupIs = [&](arith::CmpIPredicate toZero) {
+    return arith::CmpIOp::create(builder, loc, toZero, group, zero);
+  };
+
+  // The first warpgroup is given the first turn, and at the end takes back the last one passed.
+  BarrierArriveOp::create(builder, loc, other, Threads, groupIs(arith::CmpIPredicate::ne));
+  builder.setInsertionPoint(kernel.front().getTerminator());
+  BarrierSyncOp::create(builder, loc, own, Threads, groupIs(arith::CmpIPredicate::eq));
+  for (auto [loop, lastLeading, lastTrailing] : turns) {
+    for (auto [takeBefore, passAfter] :
+         {std::pair<Operation *, Operation *>(loop, lastLeading), {lastTrailing, loop}}) {
+      builder.setInsertionPoint(takeBefore);
+      BarrierSyncOp::create(builder, loop.getLoc(), own, Threads, nullptr);
+      builder.setInsertionPointAfter(passAfter);
+      BarrierArriveOp::create(builder, loop.getLoc(), other, Threads, nullptr);
+    }
+  }
 }
 
 void alternateWarpgroups(func::FuncOp kernel, Context &context) {
   if (context.options.numWarps != 2 * WarpsPerGroup || !context.allows(fastpath::PingPong))
     return;
-  bool takesTurns = false;
-  kernel.walk([&](scf::ForOp loop) { takesTurns |= alternate(loop, context); });
-  if (!takesTurns)
-    return;
-  OpBuilder builder = OpBuilder::atBlockBegin(&kernel.front());
-  for (SpecializeOp specialize : kernel.getOps<SpecializeOp>())
-    builder.setInsertionPointAfter(specialize);
-  TurnOp::create(builder, kernel.getLoc(), TurnStep::Begin);
-  builder.setInsertionPoint(kernel.front().getTerminator());
-  TurnOp::create(builder, kernel.getLoc(), TurnStep::End);
+  SmallVector<Turn> turns;
+  kernel.walk([&](scf::ForOp loop) {
+    if (std::optional<Turn> turn = findTurn(loop)) {
+      turns.push_back(*turn);
+      context.remark(loop, fastpath::PingPong, "alternating",
+                     "two warpgroups take turns on the tensor cores");
+    }
+  });
+  if (!turns.empty())
+    takeTurns(kernel, turns);
 }
 
 } // namespace despina::gpu

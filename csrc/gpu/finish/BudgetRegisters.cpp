@@ -1,12 +1,15 @@
-// BudgetRegisters: share a processor's registers between a producer and its consumers.
+// BudgetRegisters: share an SM's registers between a producer and its consumers.
 //
 // All warps start with the same number. The producer's warpgroup then gives most of its own back,
-// and the consumers take them. We fit as many programs on a processor as shared memory and the
-// accumulators allow, since one program's products fill the gaps in another's.
+// and the consumers take them. We fit as many programs on an SM as shared memory and the
+// accumulators allow, since one program's matmuls fill the gaps in another's.
 //
 // Requires: shared memory allocated.
+// Ensures:  the kernel has a `gpu.kernel`.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Registers.h"
+#include "gpu/ir/Partition.h"
+#include "gpu/ir/SharedUse.h"
 #include "gpu/layout/Padding.h"
 #include "gpu/rewrite/Rewriting.h"
 
@@ -34,48 +37,43 @@ static unsigned fewestAtStart(func::FuncOp kernel) {
 
 /// ptxas does not know how much shared memory a block has, and spends registers on parallelism
 /// within a warp that would have let a second or third program in.
-static void limitForOccupancy(func::FuncOp kernel, Context &context) {
+static unsigned limitForOccupancy(func::FuncOp kernel, const Context &context) {
   // Below this, or with `mma.sync`, the estimate is too rough: most production kernels spilled.
   constexpr unsigned LowestLimit = 128;
-  if (context.maxRegisters || !context.allows(fastpath::Warps) || !holds<WgmmaOp>(kernel.getBody()))
-    return;
+  if (context.options.maxRegisters || !context.allows(fastpath::Warps) ||
+      !holds<WgmmaOp>(kernel.getBody()))
+    return context.options.maxRegisters;
   const Chip &chip = context.target.chip();
   unsigned programs =
       std::min({programsByRegisters(kernel, context), chip.programs,
-                chip.sharedBytes / (context.recipe.sharedBytes + Chip::ReservedSharedBytes)});
+                chip.sharedBytes / (sharedBytesOf(kernel) + Chip::ReservedSharedBytes)});
   // Each quarter of an SM has its own registers and warps.
   unsigned warps = llvm::divideCeil(programs * context.options.numWarps, 4);
   unsigned limit =
       warps ? llvm::alignDown(Chip::Registers / 4 / WarpSize / warps, RegisterStep) : ~0U;
-  if (limit < MostRegisters && limit >= std::max(fewestAtStart(kernel), LowestLimit))
-    context.maxRegisters = limit;
+  return limit < MostRegisters && limit >= std::max(fewestAtStart(kernel), LowestLimit) ? limit : 0;
 }
 
-void budgetRegisters(func::FuncOp kernel, Context &context) {
-  context.recipe.threads = context.options.numWarps * WarpSize;
-  auto specializations = kernel.getOps<SpecializeOp>();
-  if (specializations.empty())
-    return limitForOccupancy(kernel, context);
-  SpecializeOp specialize = *specializations.begin();
-  context.recipe.threads += WarpsPerGroup * WarpSize;
-
+/// Returns the registers that every thread starts with.
+static unsigned shareWithProducer(func::FuncOp kernel, PartitionsOp partitions,
+                                  const Context &context) {
+  unsigned threads = threadsOf(kernel, context.options.numWarps);
   unsigned consumers = context.options.numWarps / WarpsPerGroup;
   auto atStart = [&](unsigned programs) {
     return std::min<unsigned>(
-        llvm::alignDown(RegistersPerProcessor / programs / context.recipe.threads, RegisterStep),
-        MostRegisters);
+        llvm::alignDown(RegistersPerProcessor / programs / threads, RegisterStep), MostRegisters);
   };
   auto perConsumer = [&](unsigned programs, unsigned producer) {
     unsigned spare = atStart(programs) * (consumers + 1) - producer;
     return std::min<unsigned>(llvm::alignDown(spare / consumers, RegisterStep), MostRegisters);
   };
   unsigned fitting =
-      context.target.chip().sharedBytes / (context.recipe.sharedBytes + Chip::ReservedSharedBytes);
+      context.target.chip().sharedBytes / (sharedBytesOf(kernel) + Chip::ReservedSharedBytes);
   unsigned needed = holds<WgmmaOp, MmaOp, FmaDotOp>(kernel.getBody())
                         ? estimateRegisters(kernel, context)
                         : MostRegisters;
   unsigned vectors = 0;
-  specialize.walk([&](AsyncCopyOp copy) { vectors += vectorsPerThread(copy, WarpsPerGroup); });
+  partitions.walk([&](AsyncCopyOp copy) { vectors += vectorsPerThread(copy, WarpsPerGroup); });
   unsigned leanest = vectors ? registersForCopies(vectors) : LeanProducer;
   // The last few registers are worth less than a second program.
   auto fits = [&](unsigned programs) {
@@ -87,15 +85,23 @@ void budgetRegisters(func::FuncOp kernel, Context &context) {
   while (fits(programs + 1))
     ++programs;
 
-  if (context.recipe.residentPrograms)
-    context.recipe.residentPrograms = programs;
-  context.maxRegisters = atStart(programs);
+  if (attribute::ResidentPrograms.of(kernel))
+    attribute::ResidentPrograms.set(kernel, programs);
   unsigned producer =
       perConsumer(programs, RoomyProducer) >= needed ? std::max(leanest, RoomyProducer) : leanest;
-  if (perConsumer(programs, producer) > atStart(programs)) {
-    specialize.setProducerRegisters(producer);
-    specialize.setConsumerRegisters(perConsumer(programs, producer));
-  }
+  if (unsigned consumer = perConsumer(programs, producer); consumer > atStart(programs))
+    partitions.setRegisters(ArrayRef{int32_t(consumer), int32_t(producer)});
+  return atStart(programs);
+}
+
+void budgetRegisters(func::FuncOp kernel, Context &context) {
+  PartitionsOp partitions = partitionsOf(kernel);
+  unsigned registers = partitions ? shareWithProducer(kernel, partitions, context)
+                                  : limitForOccupancy(kernel, context);
+  const Options &options = context.options;
+  attribute::Kernel.set(kernel, KernelAttr::get(kernel.getContext(), options.arch, options.numWarps,
+                                                registers, options.fuseMultiplyAdd,
+                                                options.flushDenormals));
 }
 
 } // namespace despina::gpu

@@ -66,8 +66,8 @@ void chooseShuffles(func::FuncOp kernel, Context &context) {
       comparison = compare(op);
     if (!comparison || comparison->shuffles > comparison->sharedMemory)
       return;
-    op->setAttr(ShuffledAttr, UnitAttr::get(op->getContext()));
-    context.remark(op, fastpath::Shuffles,
+    attribute::Shuffled.set(op);
+    context.remark(op, fastpath::Shuffles, "shuffled",
                    comparison->crossesLanes ? "moves elements within warps, by shuffles"
                                             : "moves no element out of its thread");
   });

@@ -1,5 +1,6 @@
 #include "gpu/finish/DivergentCode.h"
 
+#include "gpu/ir/Partition.h"
 #include "gpu/ir/SharedUse.h"
 #include "gpu/rewrite/Rewriting.h"
 
@@ -40,7 +41,7 @@ void loadInEachThread(tile::LoadOp load) {
 }
 
 /// Whether it passes values between threads, through shared memory or by shuffles.
-bool needsAllThreads(Operation *op) { return op->hasAttr(OffsetAttr) || isShuffled(op); }
+bool needsAllThreads(Operation *op) { return attribute::Area.of(op) || isShuffled(op); }
 
 void requireOwnWork(Operation *op) {
   bool sharesResult = isa<tile::AtomicOp, tile::CompareExchangeOp>(op) && !op->use_empty() &&
@@ -58,8 +59,8 @@ void requireOwnWork(Operation *op) {
 /// and false in every one if not.
 struct Voting {
   const DenseSet<Operation *> &barriers, &voting;
-  /// The operands of `bar` that name the barrier of the warps that hold tiles.
-  std::string barrier;
+  unsigned ownWarps;
+  bool isPartitioned;
 
   void visit(Region &region, Value together) {
     for (Operation *op : to_vector(llvm::make_pointer_range(region.getOps()))) {
@@ -85,6 +86,10 @@ struct Voting {
 
   /// Threads that have parted do not vote again.
   Value vote(OpBuilder &builder, Value goesOn, Value together) const {
+    Partition partition = partitionAt(builder.getBlock()->getParent(), ownWarps);
+    std::string barrier = isPartitioned ? std::to_string(partition.barrier) + ", " +
+                                              std::to_string(partition.warps * WarpSize)
+                                        : "0";
     return inlinePtx(builder, goesOn.getLoc(), builder.getI1Type(),
                      "mov.pred $0, 0; @$2 bar.red.and.pred $0, " + barrier + ", $1;", "=&b,b,b",
                      {goesOn, together});
@@ -138,7 +143,7 @@ struct Voting {
 } // namespace
 
 DivergentCode::DivergentCode(func::FuncOp kernel, const Context &context)
-    : kernel(kernel), threads(context.options.numWarps * WarpSize) {
+    : kernel(kernel), ownWarps(context.options.numWarps) {
   const tile::Divergence divergence(kernel);
   SmallVector<tile::LoadOp> ownLoads;
   DenseSet<Operation *> cooperative;
@@ -166,9 +171,7 @@ DivergentCode::DivergentCode(func::FuncOp kernel, const Context &context)
 void DivergentCode::addVotes(const DenseSet<Operation *> &barriers) {
   if (voting.empty())
     return;
-  bool hasProducer = !kernel.getOps<SpecializeOp>().empty();
-  Voting{barriers, voting, hasProducer ? "1, " + std::to_string(threads) : "0"}.visit(
-      kernel.getBody(), {});
+  Voting{barriers, voting, ownWarps, partitionsOf(kernel) != nullptr}.visit(kernel.getBody(), {});
 }
 
 } // namespace despina::gpu

@@ -32,7 +32,7 @@ public:
 
 private:
   mlir::func::FuncOp kernel;
-  unsigned threads;
+  unsigned ownWarps;
   llvm::DenseSet<mlir::Operation *> perThread, voting;
 };
 

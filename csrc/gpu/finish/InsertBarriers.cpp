@@ -11,6 +11,7 @@
 #include "gpu/Passes.h"
 #include "gpu/analysis/Ownership.h"
 #include "gpu/finish/DivergentCode.h"
+#include "gpu/ir/Partition.h"
 #include "gpu/ir/SharedUse.h"
 #include "tile/analysis/Effects.h"
 #include "tile/analysis/Threads.h"
@@ -82,8 +83,7 @@ struct Accesses {
 class BarrierPlacement {
 public:
   BarrierPlacement(func::FuncOp kernel, Context &context)
-      : context(context), divergent(kernel, context),
-        hasProducer(!kernel.getOps<SpecializeOp>().empty()),
+      : context(context), divergent(kernel, context), hasProducer(partitionsOf(kernel) != nullptr),
         written(tile::effectsOf(kernel).writes) {}
 
   void visit(Region &region, Accesses &pending) {
@@ -94,13 +94,19 @@ public:
   void finish() {
     for (Operation *op : followsOwner)
       if (!isa_and_nonnull<tile::BarrierOp>(op->getPrevNode()))
-        context.remark(op, fastpath::Ownership, "needs no barrier, as each address has one thread");
+        context.remark(op, fastpath::Ownership, "owned",
+                       "needs no barrier, as each address has one thread");
     divergent.addVotes(inserted);
   }
 
 private:
   void visit(Operation *op, Accesses &pending) {
-    if (isa<tile::BarrierOp, SpecializeOp>(op)) {
+    if (isa<tile::BarrierOp, PartitionsOp>(op)) {
+      // Only their mbarriers order one partition's accesses with another's.
+      for (Region &partition : op->getRegions()) {
+        Accesses own;
+        visit(partition, own);
+      }
       pending = {};
     } else if (divergent.isPerThread(op)) {
       if (touchesMemory(op) && !(pending.reads.empty() && pending.writes.empty() &&
@@ -147,7 +153,7 @@ private:
       for (Region &region : loop->getRegions()) {
         visit(region, flowing);
         // Nothing orders one program's global accesses with another's.
-        if (loop->hasAttr(ProgramsAttr))
+        if (attribute::Programs.of(loop))
           flowing = {flowing.shared};
         flowing.disown([&](Ownerships::Id id) { return ownerships.lastsThrough(id, loop); });
         pending.merge(flowing);
@@ -213,13 +219,13 @@ private:
 
   /// Returns whether the op makes all threads wait between writing and reading its scratch.
   bool addSharedAccesses(Operation *op, SmallVectorImpl<SharedAccess> &accesses) {
-    if (isa<StageOp, ViewOp, AllocOp, SignalsOp, SignalWaitOp, SignalArriveOp>(op))
+    if (isa<IndexOp, ViewOp, AllocOp, MbarrierWaitOp, MbarrierArriveOp>(op))
       return false;
     for (Value operand : op->getOperands())
       if (AllocOp ring = allocationOf(operand))
         accesses.push_back(areaOf(ring, isa<SharedStoreOp, AsyncCopyOp>(op),
                                   ring.getScheduled() ? ring : nullptr));
-    if (!op->hasAttr(OffsetAttr))
+    if (!attribute::Area.of(op))
       return false;
     auto convert = dyn_cast<ConvertLayoutOp>(op);
     bool withinWarps = convert && exchangeFor(convert, context.target).withinWarps;
@@ -227,12 +233,9 @@ private:
     return !withinWarps;
   }
 
-  SharedAccess areaOf(Operation *owner, bool writes, Operation *keeper) {
-    auto [size, isNew] = sizes.try_emplace(owner);
-    if (isNew)
-      size->second = sharedUseOf(owner, context.target, context.options.numWarps).bytes;
-    auto begin = uint32_t(owner->getAttrOfType<IntegerAttr>(OffsetAttr).getInt());
-    return {begin, begin + size->second, writes, keeper};
+  static SharedAccess areaOf(Operation *owner, bool writes, Operation *keeper) {
+    AreaAttr area = attribute::Area.of(owner);
+    return {area.getOffset(), area.getOffset() + area.getBytes(), writes, keeper};
   }
 
   bool conflict(const Accesses &pending, const Accesses &later,
@@ -271,7 +274,6 @@ private:
   Ownerships ownerships;
   /// Accesses that only their ownership orders after an earlier one.
   SetVector<Operation *> followsOwner;
-  DenseMap<Operation *, uint32_t> sizes;
 };
 
 } // namespace

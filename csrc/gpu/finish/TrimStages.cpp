@@ -4,7 +4,7 @@
 // next stage can start there.
 //
 // Requires: layouts assigned.
-// Ensures:  such a ring has `gpu.stage_bytes`.
+// Ensures:  such a ring has `stageBytes`.
 #include "gpu/Passes.h"
 #include "gpu/layout/Padding.h"
 #include "gpu/layout/Transfer.h"
@@ -23,7 +23,7 @@ uint32_t cornerOffset(Value shared, function_ref<uint32_t(unsigned axis)> last) 
   uint32_t corner = 0;
   for (unsigned axis = 0; axis < axes.rank(); ++axis)
     corner |= axes.at(axis, last(axis));
-  return cast<SharedType>(shared.getType()).getOffsets()(corner);
+  return cast<BufferType>(shared.getType()).getOffsets()(corner);
 }
 
 /// The greatest `measure` of the first element of a register that is not idle.
@@ -50,7 +50,7 @@ uint32_t lastOffsetOfProduct(WgmmaOp product, OpOperand &operand) {
   });
 }
 
-uint32_t lastOffsetOfTransfer(Value tile, SharedType shared) {
+uint32_t lastOffsetOfTransfer(Value tile, BufferType shared) {
   const Layout &layout = layoutOf(tile);
   const LinearMap &offsets = shared.getOffsets();
   LinearMap varying = layout.threads();
@@ -62,12 +62,12 @@ uint32_t lastOffsetOfTransfer(Value tile, SharedType shared) {
 }
 
 /// An offset in the last block that an op touches, of the shared tile that is its `operand`.
-uint32_t lastOffset(OpOperand &operand, const LaunchRecipe &recipe) {
+uint32_t lastOffset(OpOperand &operand) {
   Value shared = operand.get();
-  auto type = cast<SharedType>(shared.getType());
+  auto type = cast<BufferType>(shared.getType());
   Axes axes = axesOf(shared);
   return TypeSwitch<Operation *, uint32_t>(operand.getOwner())
-      .Case<SignalWaitOp, SignalArriveOp>([](auto) { return 0; })
+      .Case<MbarrierWaitOp, MbarrierArriveOp, WgmmaWaitOp>([](auto) { return 0; })
       .Case([&](WgmmaOp product) { return lastOffsetOfProduct(product, operand); })
       .Case([&](SharedLoadOp load) { return lastOffsetOfTransfer(load, type); })
       .Case([&](SharedStoreOp store) { return lastOffsetOfTransfer(store.getValue(), type); })
@@ -76,7 +76,7 @@ uint32_t lastOffset(OpOperand &operand, const LaunchRecipe &recipe) {
       })
       .Case([&](TmaLoadOp load) {
         return cornerOffset(shared, [&](unsigned axis) {
-          uint32_t side = recipe.tensorMaps[load.getMap()].box[load.getAxes()[axis]];
+          uint32_t side = tensorMapAt(load, load.getMap()).box[load.getAxes()[axis]];
           return llvm::alignTo(axes.length(axis), side) - 1;
         });
       })
@@ -85,19 +85,19 @@ uint32_t lastOffset(OpOperand &operand, const LaunchRecipe &recipe) {
 
 } // namespace
 
-void trimStages(func::FuncOp kernel, Context &context) {
+void trimStages(func::FuncOp kernel, Context &) {
   kernel.walk([&](AllocOp ring) {
-    SharedType stage = ring.getType().getStage();
-    if (!Axes(stage.getTile().getShape()).isPadded())
+    BufferType stage = ring.getType();
+    if (stage.holdsMbarriers() || !Axes(stage.getTile().getShape()).isPadded())
       return;
     uint32_t last = 0;
     for (Operation *accessor : accessorsOf(ring))
       for (OpOperand &operand : accessor->getOpOperands())
-        if (isa<SharedType>(operand.get().getType()) && allocationOf(operand.get()) == ring)
-          last = std::max(last, lastOffset(operand, context.recipe));
+        if (allocationOf(operand.get()) == ring)
+          last = std::max(last, lastOffset(operand));
     uint32_t bytes = llvm::alignTo((last + 1) * tile::elementBytes(stage.getTile()), BlockBytes);
     if (bytes < stage.getBytes())
-      ring->setAttr(StageBytesAttr, Builder(ring).getI32IntegerAttr(int32_t(bytes)));
+      ring.setStageBytes(bytes);
   });
 }
 

@@ -1,11 +1,9 @@
-#include "gpu/ir/Gpu.h"
-
-#include "gpu/layout/Fragments.h"
+#include "gpu/ir/Attributes.h"
+#include "gpu/layout/Padding.h"
+#include "tile/analysis/Incoming.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>
-
-#include <bit>
 
 using namespace mlir;
 
@@ -21,78 +19,43 @@ using namespace mlir;
 namespace despina::gpu {
 
 void GpuDialect::initialize() {
-  addAttributes<LayoutAttr>();
-  addTypes<SharedType, RingType, SignalsType>();
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "gpu/ir/GpuAttrs.cpp.inc"
+      >();
+  addTypes<BufferType, MbarrierType>();
   addOperations<
 #define GET_OP_LIST
 #include "gpu/ir/GpuOps.cpp.inc"
       >();
 }
 
-static void printMap(AsmPrinter &printer, StringRef name, const LinearMap &map) {
-  printer << name << " [";
-  llvm::interleaveComma(map.images(), printer);
-  printer << "]";
+uint32_t BufferType::getBytes() const {
+  constexpr uint32_t MbarrierBytes = 8;
+  return holdsMbarriers() ? MbarrierBytes : getOffsets().size() * tile::elementBytes(getTile());
 }
 
-static ParseResult parseMap(AsmParser &parser, StringRef name, LinearMap &map) {
-  if (parser.parseKeyword(name))
-    return failure();
-  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
-    uint32_t image = 0;
-    ParseResult result = parser.parseInteger(image);
-    map.append(image);
-    return result;
-  });
-}
-
-void LayoutAttr::print(AsmPrinter &printer) const {
-  printMap(printer, "<registers", getValue().registers());
-  printMap(printer, " lanes", getValue().lanes());
-  printMap(printer, " warps", getValue().warps());
-  printer << ">";
-}
-
-Attribute LayoutAttr::parse(AsmParser &parser, Type) {
-  LinearMap registers, lanes, warps;
-  if (parser.parseLess() || parseMap(parser, "registers", registers) ||
-      parseMap(parser, "lanes", lanes) || parseMap(parser, "warps", warps) || parser.parseGreater())
-    return {};
-  unsigned bits = std::bit_width(registers.joined(lanes).joined(warps).outputMask());
-  return get(parser.getContext(), Layout(bits, lanes, warps));
-}
-
-void SharedType::print(AsmPrinter &printer) const {
-  printer << "<" << getTile();
-  printMap(printer, " offsets", getOffsets());
-  printer << ">";
-}
-
-Type SharedType::parse(AsmParser &parser) {
-  RankedTensorType tile;
-  LinearMap offsets;
-  if (parser.parseLess() || parser.parseType(tile) || parseMap(parser, "offsets", offsets) ||
-      parser.parseGreater())
-    return {};
-  return get(parser.getContext(), tile, offsets);
-}
-
-uint32_t SharedType::getBytes() const {
-  return getOffsets().size() * tile::elementBytes(getTile());
-}
-
-SmallVector<int32_t, 4> TmaReadOp::orderOf(ArrayRef<int32_t> axes) {
+SmallVector<int32_t, 4> MappedReadOp::orderOf(ArrayRef<int32_t> axes) {
   auto order = llvm::to_vector<4>(llvm::seq(int32_t(axes.size())));
   llvm::sort(order, [&](int32_t first, int32_t second) { return axes[first] < axes[second]; });
   return order;
 }
 
-unsigned warpsAt(Operation *op, unsigned numWarps) {
-  return op->getParentOfType<SpecializeOp>() ? WarpsPerGroup : numWarps;
+SmallVector<uint32_t> TmaLoadOp::getCorners() {
+  const TensorMapRecipe &map = tensorMapAt(*this, getMap());
+  Axes axes = axesOf(getTile());
+  LinearMap boxes;
+  for (auto [axis, mapAxis] : llvm::enumerate(getAxes()))
+    for (uint32_t start = map.box[mapAxis]; start < axes.length(axis); start *= 2)
+      boxes.append(axes.at(axis, start));
+  SmallVector<uint32_t> corners(llvm::map_range(llvm::seq(boxes.size()), boxes));
+  llvm::erase_if(corners, [&](uint32_t corner) { return isPadding(axes, corner); });
+  return corners;
 }
 
-bool makesCopies(SpecializeOp specialize) {
-  return specialize.walk([](AsyncCopyOp) { return WalkResult::interrupt(); }).wasInterrupted();
+uint32_t TmaLoadOp::getBytes() {
+  const TensorMapRecipe &map = tensorMapAt(*this, getMap());
+  return getCorners().size() * llvm::product_of(map.box) * map.elementBytes;
 }
 
 const Layout &layoutOf(Value tile) {
@@ -106,33 +69,62 @@ RankedTensorType withLayout(Type tile, const Layout &layout) {
 }
 
 RankedTensorType tileTypeOf(Value value) {
-  if (auto shared = dyn_cast<SharedType>(value.getType()))
-    return shared.getTile();
+  if (auto buffer = dyn_cast<BufferType>(value.getType()))
+    return buffer.getTile();
   require(isTile(value), "a scalar is not a tile");
   return cast<RankedTensorType>(value.getType());
 }
 
-AllocOp allocationOf(Value shared) {
-  Operation *definition = shared.getDefiningOp();
-  if (isa_and_nonnull<StageOp, ViewOp>(definition))
-    return allocationOf(definition->getOperand(0));
-  if (auto wait = dyn_cast_if_present<SignalWaitOp>(definition))
-    return allocationOf(wait.getTiles()[cast<OpResult>(shared).getResultNumber()]);
-  return dyn_cast_if_present<AllocOp>(definition);
+/// The buffers that `buffer` is a stage, a view or a copy of.
+static SmallVector<Value> sourcesOf(Value buffer) {
+  Operation *op = buffer.getDefiningOp();
+  if (isa_and_nonnull<IndexOp, ViewOp>(op))
+    return {op->getOperand(0)};
+  if (auto wait = dyn_cast_if_present<MbarrierWaitOp>(op))
+    return {wait.getTiles()[cast<OpResult>(buffer).getResultNumber()]};
+  return tile::incomingValues(buffer);
 }
 
-SmallVector<Operation *> accessorsOf(Value shared) {
+AllocOp allocationOf(Value buffer) {
+  auto type = dyn_cast<BufferType>(buffer.getType());
+  if (!type || type.holdsMbarriers())
+    return nullptr;
+  AllocOp found;
+  llvm::SmallSetVector<Value, 8> reached;
+  reached.insert(buffer);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    SmallVector<Value> sources = sourcesOf(reached[next]);
+    if (sources.empty() && (found || !(found = reached[next].getDefiningOp<AllocOp>())))
+      return nullptr;
+    reached.insert_range(sources);
+  }
+  return found;
+}
+
+/// The values that may be what `use` passes on, or a stage or view of it.
+static SmallVector<Value> namesGivenBy(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (op->hasTrait<OpTrait::IsTerminator>())
+    op = op->getParentOp();
+  SmallVector<Value> names(op->getResults());
+  for (Region &region : op->getRegions())
+    llvm::append_range(names, region.getArguments());
+  llvm::erase_if(names, [&](Value name) {
+    return !isa<BufferType>(name.getType()) || !llvm::is_contained(sourcesOf(name), use.get());
+  });
+  return names;
+}
+
+SmallVector<Operation *> accessorsOf(Value buffer) {
   SmallVector<Operation *> accessors;
-  for (OpOperand &use : shared.getUses()) {
-    Operation *user = use.getOwner();
-    if (isa<StageOp, ViewOp>(user)) {
-      accessors.append(accessorsOf(user->getResult(0)));
-      continue;
-    }
-    accessors.push_back(user);
-    if (auto wait = dyn_cast<SignalWaitOp>(user)) {
-      unsigned position = use.getOperandNumber() - wait.getTiles().getBeginOperandIndex();
-      accessors.append(accessorsOf(wait.getResult(position)));
+  llvm::SmallSetVector<Value, 8> names;
+  names.insert(buffer);
+  for (size_t next = 0; next < names.size(); ++next) {
+    for (OpOperand &use : names[next].getUses()) {
+      Operation *user = use.getOwner();
+      if (!isa<IndexOp, ViewOp>(user) && !isa<scf::SCFDialect>(user->getDialect()))
+        accessors.push_back(user);
+      names.insert_range(namesGivenBy(use));
     }
   }
   return accessors;

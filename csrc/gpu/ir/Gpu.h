@@ -1,8 +1,27 @@
-// The gpu dialect. Each op's meaning is given with its definition, in Gpu.td.
+// The gpu dialect. GpuBase.td describes its levels, and each op's meaning is in its definition.
 #pragma once
 
 #include "gpu/layout/Layout.h"
+#include "support/LaunchRecipe.h"
 #include "tile/ir/Tile.h"
+
+namespace despina {
+
+llvm::hash_code hash_value(const TensorMapRecipe &map); // NOLINT(readability-identifier-naming)
+llvm::hash_code hash_value(const LaunchGuards &guards); // NOLINT(readability-identifier-naming)
+
+namespace gpu {
+
+struct SharedMemory : mlir::SideEffects::Resource::Base<SharedMemory> {
+  llvm::StringRef getName() final { return "shared memory"; }
+};
+
+struct Progress : mlir::SideEffects::Resource::Base<Progress> {
+  llvm::StringRef getName() final { return "progress"; }
+};
+
+} // namespace gpu
+} // namespace despina
 
 #include "gpu/ir/GpuDialect.h.inc"
 #include "gpu/ir/GpuEnums.h.inc"
@@ -14,24 +33,6 @@
 #include "gpu/ir/GpuOps.h.inc"
 
 namespace despina::gpu {
-
-/// On an op that owns shared memory: where it starts, in bytes.
-inline constexpr llvm::StringLiteral OffsetAttr = "gpu.offset";
-/// On a ring: the bytes of each stage that are in use, if the rest is padding that nothing touches.
-inline constexpr llvm::StringLiteral StageBytesAttr = "gpu.stage_bytes";
-/// On a load: it is issued before any instruction that follows it.
-inline constexpr llvm::StringLiteral PinnedAttr = "gpu.pinned";
-
-/// On the loop with which a persistent kernel runs one program after another.
-inline constexpr llvm::StringLiteral ProgramsAttr = "gpu.programs";
-
-/// On a `tile.load` that a producer is to copy.
-inline constexpr llvm::StringLiteral ProducedAttr = "gpu.produced";
-
-/// The warps over which the tiles at `op` are spread: the producer's, or the kernel's `numWarps`.
-unsigned warpsAt(mlir::Operation *op, unsigned numWarps);
-/// Whether the producer copies with all its threads, and not just through TMA.
-bool makesCopies(SpecializeOp specialize);
 
 inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
 
@@ -48,11 +49,12 @@ inline bool hasPadding(mlir::Value value) {
   return !llvm::all_of(tile::shapeOf(value.getType()), llvm::isPowerOf2_64);
 }
 
-/// The allocation that a ring or a shared tile belongs to; null for any other value.
-AllocOp allocationOf(mlir::Value shared);
+/// The allocation that a ring of tiles, or one of its tiles, belongs to. Null for any other value,
+/// and for one that control flow takes from several allocations.
+AllocOp allocationOf(mlir::Value buffer);
 
-/// The ops that take `shared`, or a stage or view of it, other than to make such a stage or view.
-llvm::SmallVector<mlir::Operation *> accessorsOf(mlir::Value shared);
+/// The ops that take `buffer`, or a stage, view or copy of it, other than to make one of those.
+llvm::SmallVector<mlir::Operation *> accessorsOf(mlir::Value buffer);
 
 /// For a broadcast, reshape or permute: from each element of the result to its source.
 LinearMap sourceMap(mlir::Operation *rearrange);

@@ -1,5 +1,6 @@
 #include "gpu/ir/SharedUse.h"
 
+#include "gpu/ir/Partition.h"
 #include "gpu/ir/Scratch.h"
 #include "gpu/layout/Transfer.h"
 
@@ -11,24 +12,30 @@ Exchange exchangeFor(ConvertLayoutOp convert, const Target &target) {
 }
 
 uint32_t stageStride(AllocOp ring) {
-  if (auto used = ring->getAttrOfType<mlir::IntegerAttr>(StageBytesAttr))
-    return used.getInt();
-  return std::max(ring.getType().getStage().getBytes(), 128U);
+  BufferType type = ring.getType();
+  return ring.getStageBytes().value_or(std::max(type.getBytes(), type.holdsMbarriers() ? 0 : 128U));
 }
 
-SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned numWarps) {
+uint32_t sharedBytesOf(mlir::func::FuncOp kernel) {
+  uint32_t end = 0;
+  kernel.walk([&](mlir::Operation *op) {
+    if (AreaAttr area = attribute::Area.of(op))
+      end = std::max(end, area.getOffset() + area.getBytes());
+  });
+  return end;
+}
+
+SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned ownWarps) {
   if (auto alloc = mlir::dyn_cast<AllocOp>(op)) {
     uint32_t stride = stageStride(alloc);
     // The widest swizzle repeats every 8 rows of 128 bytes, counted from address zero.
     return {alloc.getType().getStages() * stride, std::min(stride, 1024U)};
   }
-  if (auto signals = mlir::dyn_cast<SignalsOp>(op))
-    return {signals.getType().getStages() * SignalBytes, SignalBytes};
   if (isShuffled(op))
     return {};
   if (auto convert = mlir::dyn_cast<ConvertLayoutOp>(op))
     return {exchangeFor(convert, target).bytes, AllBanksBytes};
-  return {scratchBytes(op, numWarps), VectorBytes};
+  return {scratchBytes(op, warpsAt(op, ownWarps)), VectorBytes};
 }
 
 } // namespace despina::gpu

@@ -1,7 +1,7 @@
 // The shared memory that an op owns.
 #pragma once
 
-#include "gpu/ir/Gpu.h"
+#include "gpu/ir/Attributes.h"
 #include "gpu/layout/Exchange.h"
 #include "gpu/target/Target.h"
 
@@ -12,17 +12,15 @@ struct SharedUse {
   uint32_t alignment = 1;
 };
 
-/// A ring, a set of signals, or scratch.
-SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned numWarps);
+/// A ring, or scratch.
+SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned ownWarps);
 
-/// On a conversion, gather or slice: it moves elements by shuffles, and has no scratch.
-inline constexpr llvm::StringLiteral ShuffledAttr = "gpu.shuffled";
-inline bool isShuffled(mlir::Operation *op) { return op->hasAttr(ShuffledAttr); }
+/// The end of the last area that has been placed.
+uint32_t sharedBytesOf(mlir::func::FuncOp kernel);
 
 Exchange exchangeFor(ConvertLayoutOp convert, const Target &target);
 
 /// From the start of one stage to the next. TMA writes only at multiples of 128 bytes.
 uint32_t stageStride(AllocOp ring);
-inline constexpr uint32_t SignalBytes = 8;
 
 } // namespace despina::gpu

@@ -5,7 +5,7 @@
 // shared memory again, and any other is converted. Each copy is made once, beside the original.
 //
 // Requires: dots lowered; accesses annotated.
-// Ensures:  what VerifyLayouts checks.
+// Ensures:  what `layoutsAgree` checks.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Dots.h"
 #include "gpu/analysis/LayoutChoice.h"
@@ -192,7 +192,7 @@ void assignLayouts(func::FuncOp kernel, Context &context) {
   LayoutChoice choice(kernel, context.options.numWarps,
                       context.allows(fastpath::CombinedAxes) && !tile::speaksOfThreads(kernel));
   for (Operation *op : choice.servedOps())
-    context.remark(op, fastpath::CombinedAxes,
+    context.remark(op, fastpath::CombinedAxes, "axis-kept-together",
                    "its tile is laid out to keep the axis in few threads");
   Assignment assignment(choice);
   for (Operation *op : ops)

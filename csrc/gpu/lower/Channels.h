@@ -1,25 +1,22 @@
-// Channels: the rings and mbarriers through which a producer warp hands tiles to its consumers.
-//
-//   producer: wait(empty[s]); tma_load(ring[s], full[s])
-//   consumer: wait(full[s]);  use(ring[s]);  arrive(empty[s])
-//
-// Both sides step through a channel's stages in the same order, flipping a parity at each lap.
+// The two ways in which ExpandChannels builds a channel, one for each issuer.
 #pragma once
 
-#include "gpu/Context.h"
+#include "gpu/ir/Attributes.h"
 
 namespace despina::gpu {
 
-struct ProducedRead {
+/// A load with a `gpu.channel`.
+struct StagedLoad {
   mlir::Operation *op;
-  SharedType type;
-  unsigned stages;
+  /// Its ring, with as many stages as the channel is deep.
+  BufferType ring;
 };
 
-/// Replaces each read with both sides' ops, in place, and allocates the channels at the kernel's
-/// start. Returns the producer's ops.
-llvm::SmallVector<mlir::Operation *> buildChannels(mlir::func::FuncOp kernel,
-                                                   llvm::MutableArrayRef<ProducedRead> reads,
-                                                   unsigned numWarps);
+/// Gives `loads` to a new partition of four warps.
+void buildProducerChannels(mlir::func::FuncOp kernel, llvm::ArrayRef<StagedLoad> loads,
+                           unsigned ownWarps);
+
+/// Has the warps that run `loop` copy `loads`, which are all in its body and equally deep.
+void buildConsumerChannels(mlir::scf::ForOp loop, llvm::ArrayRef<StagedLoad> loads);
 
 } // namespace despina::gpu

@@ -4,7 +4,7 @@
 // transposed. Any other is stored to a buffer of its own, once, where it is defined; so a query
 // tile that a loop uses is stored before the loop.
 //
-// Requires: dots legalised; no layouts assigned.
+// Requires: dots chosen; no layouts assigned.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Dots.h"
 #include "gpu/ir/Rearranging.h"
@@ -85,25 +85,21 @@ public:
   explicit DotLowering(Context &context) : context(context) {}
 
   void lower(tile::DotOp dot) {
-    DotChoice choice = chooseInstruction(dot, context);
     OpBuilder builder(dot);
     Location loc = dot.getLoc();
     Value a = dot.getA(), b = dot.getB(), result;
-    switch (choice.instruction) {
+    switch (attribute::Instruction.of(dot).getValue()) {
     case DotInstruction::Wgmma:
       a = leftStaysInRegisters(dot) ? a : share(builder, a, 1);
       result = WgmmaOp::create(builder, loc, a, share(builder, b, 0), dot.getAcc(),
                                isTile(a) && isUnpacked(a));
-      context.remark(dot, fastpath::Wgmma, "uses wgmma");
       break;
     case DotInstruction::Mma:
       result = MmaOp::create(builder, loc, a, b, dot.getAcc());
-      context.remark(dot, fastpath::Wgmma, Twine("uses mma.sync: ") + choice.reason);
       break;
     case DotInstruction::Fma:
       a = share(builder, a, std::nullopt);
       result = FmaDotOp::create(builder, loc, a, share(builder, b, std::nullopt), dot.getAcc());
-      context.remark(dot, fastpath::Mma, Twine("uses scalar multiply-adds: ") + choice.reason);
       break;
     }
     dot.replaceAllUsesWith(result);
@@ -128,30 +124,30 @@ private:
            (origin.source == dot.getA() || llvm::all_of(ingredientsOf(origin.source), isLoaded));
   }
 
-  static SharedType viewType(Value operand, const Origin &origin, Value buffer) {
-    return SharedType::get(operand.getContext(), tileTypeOf(operand),
-                           origin.elements.then(cast<SharedType>(buffer.getType()).getOffsets()));
+  static BufferType viewType(Value operand, const Origin &origin, Value buffer) {
+    return BufferType::get(tileTypeOf(operand),
+                           origin.elements.then(cast<BufferType>(buffer.getType()).getOffsets()));
   }
 
   /// `kAxis` is given for `wgmma`, which is particular; scalar code reads anything.
-  static bool isReadable(SharedType type, std::optional<unsigned> kAxis) {
+  static bool isReadable(BufferType type, std::optional<unsigned> kAxis) {
     return !kAxis || describeMatrix(Axes(type.getTile().getShape()), type.getOffsets(), *kAxis,
                                     tile::elementBytes(type.getTile()));
   }
 
   /// The arrangement nearest to the one that the operand has in global memory.
-  static SharedType chooseArrangement(Value operand, const Origin &origin,
+  static BufferType chooseArrangement(Value operand, const Origin &origin,
                                       std::optional<unsigned> kAxis) {
     Axes axes = axesOf(operand);
     SmallVector<int32_t, 4> order = lastAxisFirst(axes.rank());
     if (!kAxis)
-      return sharedTypeFor(operand.getType(), order);
+      return bufferTypeFor(operand.getType(), order);
     auto load = origin.source.getDefiningOp<tile::LoadOp>();
     uint32_t adjacent = origin.elements.inverse()(load ? memoryPatternOf(load).order[0] : 1);
     int32_t inner = adjacent & axes.mask(0) ? 0 : 1;
-    SharedType natural = sharedTypeFor(operand.getType(), {inner, 1 - inner});
+    BufferType natural = bufferTypeFor(operand.getType(), {inner, 1 - inner});
     return isReadable(natural, kAxis) ? natural
-                                      : sharedTypeFor(operand.getType(), {1 - inner, inner});
+                                      : bufferTypeFor(operand.getType(), {1 - inner, inner});
   }
 
   Value share(OpBuilder &builder, Value operand, std::optional<unsigned> kAxis) {
@@ -165,21 +161,21 @@ private:
         found != known.end()
             ? *found
             : known.emplace_back(store(origin, chooseArrangement(operand, origin, kAxis)));
-    SharedType type = viewType(operand, origin, buffer);
+    BufferType type = viewType(operand, origin, buffer);
     return type == buffer.getType() ? buffer
                                     : ViewOp::create(builder, operand.getLoc(), type, buffer);
   }
 
   /// Stores the origin's source so that the operand comes to lie as `wanted` says.
-  Value store(const Origin &origin, SharedType wanted) const {
+  Value store(const Origin &origin, BufferType wanted) const {
     Value source = origin.source;
     OpBuilder builder(source.getContext());
     builder.setInsertionPointAfterValue(source);
     Location loc = source.getLoc();
-    auto type = SharedType::get(source.getContext(), tileTypeOf(source),
-                                origin.elements.inverse().then(wanted.getOffsets()));
-    Value ring = AllocOp::create(builder, loc, RingType::get(source.getContext(), 1, type), false);
-    Value buffer = StageOp::create(builder, loc, type, ring, constantIndex(builder, loc, 0));
+    auto type =
+        BufferType::get(tileTypeOf(source), origin.elements.inverse().then(wanted.getOffsets()));
+    Value ring = AllocOp::create(builder, loc, type.withStages(1), false);
+    Value buffer = IndexOp::create(builder, loc, ring, constantIndex(builder, loc, 0));
     SharedStoreOp::create(builder, loc, source, buffer);
     if (context.target.isHopper())
       ProxyFenceOp::create(builder, loc);

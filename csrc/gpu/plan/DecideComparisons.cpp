@@ -91,7 +91,7 @@ void decideComparisons(func::FuncOp kernel, Context &context) {
       changed |= narrowEquality(op);
       continue;
     }
-    context.remark(op, fastpath::Comparisons,
+    context.remark(op, fastpath::Comparisons, "decided",
                    Twine("this comparison is always ") + (*outcome ? "true" : "false"));
     ImplicitLocOpBuilder builder(op.getLoc(), op);
     tile::replace(op, tile::SplatOp::create(builder, op.getType(),

@@ -46,7 +46,7 @@ static scf::ForOp findFirstPass(func::FuncOp kernel) {
   if (loops.size() < 2 || loops.size() > mostPasses)
     return nullptr;
   auto isCostly = [](Operation *op) {
-    return WalkResult(failure(isa<tile::DotOp, TmaReadOp>(op)));
+    return WalkResult(failure(isa<tile::DotOp, MappedReadOp>(op)));
   };
   if (kernel.walk(isCostly).wasInterrupted())
     return nullptr;
@@ -112,8 +112,8 @@ void inlineSingleTrips(func::FuncOp kernel, Context &context) {
   scf::ForOp first = context.allows(fastpath::SingleTrip) ? findFirstPass(kernel) : nullptr;
   if (!first)
     return;
-  context.remark(first, fastpath::SingleTrip,
-                 "when one trip covers the range, these loops share their loads");
+  context.remark(first, fastpath::SingleTrip, "loads-shared",
+                 "when one iteration covers the range, these loops share their loads");
   ImplicitLocOpBuilder builder(first.getLoc(), first);
   auto branch = scf::IfOp::create(builder, makesOneTrip(builder, first), /*withElseRegion=*/true);
   Block &body = kernel.front(), *loops = branch.elseBlock();

@@ -6,7 +6,8 @@
 // result, and nothing is paid for starting a block. The grid arrives as three more parameters.
 //
 // Legal unless a program may wait for another, or asks the hardware which one it is. Chosen when
-// every program makes the same number of trips; otherwise the hardware balances the load better.
+// every program makes the same number of iterations; otherwise the hardware balances the load
+// better.
 //
 // Requires: every guard that bounds a program id has been made.
 #include "gpu/Passes.h"
@@ -46,20 +47,17 @@ static bool hasEqualTrips(ArrayRef<Operation *> reads) {
   });
 }
 
-static const char *whyNot(func::FuncOp kernel, ArrayRef<Operation *> reads,
-                          const Context &context) {
-  const char *reason = nullptr;
+static const Reason *whyNot(func::FuncOp kernel, ArrayRef<Operation *> reads) {
+  const Reason *why = nullptr;
   kernel.walk([&](Operation *op) {
     if (isa<tile::PrintOp, tile::AssertOp, tile::InlineAsmOp>(op))
-      reason = "printing, assertions and inline PTX can see the hardware's own program number";
+      why = &reason::SeesProgramNumber;
     if (isa<scf::WhileOp>(op))
-      reason = "a while loop may wait for another program";
+      why = &reason::MayWait;
   });
-  if (reason)
-    return reason;
-  if (!context.frugality.mayPersist)
-    return "shared memory is too small";
-  return hasEqualTrips(reads) ? nullptr : "programs differ in their loops' lengths";
+  if (why)
+    return why;
+  return hasEqualTrips(reads) ? nullptr : &reason::UnevenPrograms;
 }
 
 /// Most grids have one axis, and are spared the divisions.
@@ -97,7 +95,7 @@ static void loopOverPrograms(func::FuncOp kernel) {
   Value total = arith::MulIOp::create(builder, loc, plane, grid[2]);
   auto loop =
       scf::ForOp::create(builder, loc, first, total, tile::NumProgramsOp::create(builder, loc, 0));
-  loop->setAttr(ProgramsAttr, builder.getUnitAttr());
+  attribute::Programs.set(loop);
 
   builder.setInsertionPointToStart(loop.getBody());
   Value program = loop.getInductionVar();
@@ -119,21 +117,20 @@ void persistPrograms(func::FuncOp kernel, Context &context) {
     return;
   if (reads.empty()) {
     if (context.guards.isEnabled() && isSmallProgram(kernel) &&
-        holds<tile::ProgramIdOp>(kernel.getBody()) && !whyNot(kernel, reads, context)) {
-      context.remark(kernel, fastpath::Persist,
+        holds<tile::ProgramIdOp>(kernel.getBody()) && !whyNot(kernel, reads)) {
+      context.remark(kernel, fastpath::Persist, "small-programs",
                      "on a large grid, each block runs several programs");
       loopOverPrograms(kernel);
-      context.recipe.residentPrograms = SmallProgramBlocks;
+      attribute::ResidentPrograms.set(kernel, SmallProgramBlocks);
     }
     return;
   }
-  const char *reason = whyNot(kernel, reads, context);
-  context.remark(reads.front(), fastpath::Persist,
-                 reason ? Twine("not made persistent: ") + reason : Twine("made persistent"));
-  if (reason)
-    return;
+  if (const Reason *why = whyNot(kernel, reads))
+    return context.decline(reads.front(), fastpath::Persist, "not made persistent", *why);
+  context.remark(reads.front(), fastpath::Persist, "persistent", "made persistent");
   loopOverPrograms(kernel);
-  context.recipe.residentPrograms = 1;
+  // `budgetRegisters` raises this to as many as fit.
+  attribute::ResidentPrograms.set(kernel, 1);
 }
 
 } // namespace despina::gpu

@@ -6,7 +6,7 @@
 // producer, uses descriptors or runs `wgmma` in a loop, and every large operand can go this way.
 //
 // Requires: dots legalised; no layouts assigned.
-// Ensures:  those loads are `gpu.tma_read`s, with their maps in the recipe, or `gpu.produced`.
+// Ensures:  those loads have a `gpu.channel`; those for TMA are `gpu.mapped_read`s.
 #include "gpu/Passes.h"
 #include "gpu/analysis/DependenceSlice.h"
 #include "gpu/analysis/Dots.h"
@@ -72,19 +72,18 @@ scf::ForOp findCandidate(func::FuncOp kernel, const Context &context) {
   return candidate;
 }
 
-const char *whyNotKernel(func::FuncOp kernel, const Context &context) {
+const Reason *whyNotKernel(func::FuncOp kernel, const Context &context) {
   if (!context.guards.isEnabled())
-    return "this is the general variant, which assumes nothing about its arguments";
+    return &reason::GeneralVariant;
   if (context.options.numWarps != WarpsPerGroup && context.options.numWarps != 2 * WarpsPerGroup)
-    return "num_warps is not 4 or 8";
+    return &reason::UnevenWarps;
   if (context.options.maxRegisters)
-    return "maxnreg fixes the registers of all warps alike";
+    return &reason::FixedRegisters;
   if (tile::speaksOfThreads(kernel))
-    return "inline PTX can see the block, which a producer would enlarge";
+    return &reason::SeesBlock;
   if (holds<tile::AssertOp>(kernel.getBody()))
-    return "it would read ahead of the kernel's assertions";
-  return holdsLoadsBack(kernel) ? "the kernel synchronises with other threads or programs"
-                                : nullptr;
+    return &reason::Asserts;
+  return holdsLoadsBack(kernel) ? &reason::Synchronizes : nullptr;
 }
 
 /// The tile that `read` gives or, if TMA fills in the same zeros, the one that it is padded to.
@@ -104,27 +103,27 @@ public:
       : kernel(kernel), written(written), context(context) {}
 
   /// Returns why not, or null once the read has been replaced.
-  const char *plan(tile::ReadOp read) {
+  const Reason *plan(tile::ReadOp read) {
     if (read.getPadWithNaN())
-      return "it pads with NaN";
+      return &reason::PadsWithNan;
     tile::GuardBuilder guards = context.guards;
     tile::TensorMapPlan map = tile::planTensorMap(read, guards);
     if (map.refusal)
       return map.refusal;
-    if (const char *reason = whyNotProducer(read, map.coordinates, false, guards))
-      return reason;
+    if (const Reason *why = whyNotProducer(read, map.coordinates, false, guards))
+      return why;
 
     Value tile = withZeroPadding(read);
     Axes axes = axesOf(tile);
     unsigned elementBytes = tile::elementBytes(read.getType());
-    SmallVector<int32_t, 4> order = TmaReadOp::orderOf(map.axes);
+    SmallVector<int32_t, 4> order = MappedReadOp::orderOf(map.axes);
     std::optional<SmallVector<uint32_t, 4>> box = copyBox(axes, order, elementBytes);
     if (!box)
-      return "its rows are shorter than 16 bytes";
+      return &reason::ShortRows;
     // Along an unchecked axis the map ends with the tile, so nothing past it is read.
     for (auto [axis, side] : llvm::enumerate(*box))
       if (read.getChecked()[axis] && axes.length(axis) % side != 0)
-        return "whole boxes would read past the end of its tile";
+        return &reason::RaggedBoxes;
     map.recipe.swizzleBytes = swizzleBytes(axes, order.front(), elementBytes);
     map.recipe.box.assign(map.recipe.extents.size(), 1);
     for (auto [mapAxis, side] : llvm::zip(map.axes, *box))
@@ -132,8 +131,10 @@ public:
 
     context.guards = std::move(guards);
     OpBuilder builder(read);
-    tile.replaceAllUsesWith(TmaReadOp::create(builder, read.getLoc(), tile.getType(),
-                                              map.coordinates, intern(map.recipe), map.axes));
+    auto mapped = MappedReadOp::create(builder, read.getLoc(), tile.getType(), map.coordinates,
+                                       intern(map.recipe), map.axes);
+    produce(mapped, Transport::Tma);
+    tile.replaceAllUsesWith(mapped);
     if (tile != read)
       tile.getDefiningOp()->erase();
     read.erase();
@@ -141,28 +142,33 @@ public:
   }
 
   /// The same for a load that is no box. Requires accesses annotated.
-  const char *plan(tile::LoadOp load) {
+  const Reason *plan(tile::LoadOp load) {
     if (!context.allows(fastpath::ProducerCopies) || !isInLoop(load))
-      return "this load is no box";
+      return &reason::NotStrided;
     if (!isCopyable(load))
-      return "cp.async needs 4 aligned bytes at a time";
+      return &reason::NarrowCopy;
     if (isa<scf::IfOp>(load->getParentOp()))
-      return "it is under a condition";
+      return &reason::Conditional;
     unsigned vectors = copiedVectors + vectorsPerThread(load, WarpsPerGroup);
     unsigned programs = programsBeside(registersForCopies(vectors));
     if (!programs)
-      return "the accumulators leave too few registers for a producer's pointers";
+      return &reason::NoProducerRegisters;
     if (!isSmallRead(load) &&
         programs < programsWithoutProducer(load->getParentOfType<scf::ForOp>()))
-      return "a producer that copies would take the registers of another program";
-    if (const char *reason = whyNotProducer(load, load->getOperands(), true, context.guards))
-      return reason;
+      return &reason::CostsOccupancy;
+    if (const Reason *why = whyNotProducer(load, load->getOperands(), true, context.guards))
+      return why;
     copiedVectors = vectors;
-    load->setAttr(ProducedAttr, UnitAttr::get(load.getContext()));
+    produce(load, Transport::Copy);
     return nullptr;
   }
 
 private:
+  static void produce(Operation *load, Transport transport) {
+    attribute::Channel.set(load,
+                           ChannelAttr::get(load->getContext(), transport, Issuer::Producer, 0));
+  }
+
   /// How many programs fit an SM's registers, if each thread of their producers has that many.
   unsigned programsBeside(unsigned producerRegisters) const {
     return RegistersPerProcessor / WarpSize /
@@ -176,10 +182,10 @@ private:
                               context.target.sharedBytes() / bytes);
   }
 
-  const char *whyNotProducer(Operation *read, ValueRange place, bool allowTiles,
-                             tile::GuardBuilder &guards) {
+  const Reason *whyNotProducer(Operation *read, ValueRange place, bool allowTiles,
+                               tile::GuardBuilder &guards) {
     if (auto loop = read->getParentOfType<scf::ForOp>(); loop && context.stagesFor(loop) < 2)
-      return "num_stages is 1";
+      return &reason::OneStage;
     DependenceSlice slice(kernel.getBody());
     slice.add(read->getParentOp());
     for (Value value : place)
@@ -192,18 +198,19 @@ private:
       bool isScalarWork = isa<scf::ForOp, scf::IfOp, tile::LoadOp>(op) ||
                           (!op->getNumRegions() && isMemoryEffectFree(op));
       if (handlesTiles ? !allowTiles || !isRepeatable(op) : !isScalarWork)
-        return "its place or its loop depends on more than address arithmetic";
+        return &reason::AddressNeedsTiles;
       if (auto load = dyn_cast<tile::LoadOp>(op))
         sources.merge(tile::targetsOf(load.getPointers()));
     }
-    return tile::mayOverlap(sources, written, guards) ? "the kernel may write what it reads"
-                                                      : nullptr;
+    return tile::mayOverlap(sources, written, guards) ? &reason::WritesSource : nullptr;
   }
 
   unsigned intern(const TensorMapRecipe &recipe) {
-    std::vector<TensorMapRecipe> &maps = context.recipe.tensorMaps;
-    if (!llvm::is_contained(maps, recipe))
+    std::vector<TensorMapRecipe> maps = tensorMapsOf(kernel);
+    if (!llvm::is_contained(maps, recipe)) {
       maps.push_back(recipe);
+      setTensorMaps(kernel, maps);
+    }
     return llvm::find(maps, recipe) - maps.begin();
   }
 
@@ -215,22 +222,16 @@ private:
   unsigned copiedVectors = 0;
 };
 
-} // namespace
+void decline(Operation *op, const Reason &why, Context &context) {
+  context.decline(op, fastpath::Tma, "no TMA or producer warp", why);
+}
 
-bool planProducer(func::FuncOp kernel, Context &context) {
-  scf::ForOp candidate = findCandidate(kernel, context);
-  if (!candidate || !context.target.isHopper() || !context.allows(fastpath::Tma))
-    return false;
-  auto decline = [&](Operation *op, const char *reason) {
-    context.remark(op, fastpath::Tma, Twine("no TMA or producer warp: ") + reason);
-    return false;
-  };
+/// Returns whether the producer has work enough. If not, the kernel is left half rewritten.
+bool planReads(func::FuncOp kernel, scf::ForOp candidate, Context &context) {
   tile::Effects effects = tile::effectsOf(kernel);
-  if (const char *reason = whyNotKernel(kernel, context))
-    return decline(candidate, reason);
   if (context.allows(fastpath::Raise))
-    tile::raiseAccesses(kernel, context.guards, isWanted, [&](Operation *op, StringRef reason) {
-      context.remark(op, fastpath::Raise, "this load is not known to read a box: " + reason);
+    tile::raiseAccesses(kernel, context.guards, isWanted, [&](Operation *op, const Reason &why) {
+      context.decline(op, fastpath::Raise, "this load is not known to read a strided block", why);
     });
 
   // This only asks what the later annotation will find, so its guards are not kept.
@@ -247,12 +248,37 @@ bool planProducer(func::FuncOp kernel, Context &context) {
   for (Operation *op : wanted) {
     bool inLoop = isInLoop(op), isLarge = isEssential(op);
     auto read = dyn_cast<tile::ReadOp>(op);
-    const char *reason = read ? planner.plan(read) : planner.plan(cast<tile::LoadOp>(op));
-    if (reason && isLarge)
-      return decline(op, reason);
-    feedsLoop |= inLoop && !reason && (read || isLarge);
+    const Reason *why = read ? planner.plan(read) : planner.plan(cast<tile::LoadOp>(op));
+    if (why && isLarge) {
+      decline(op, *why, context);
+      return false;
+    }
+    feedsLoop |= inLoop && !why && (read || isLarge);
   }
-  return feedsLoop || decline(candidate, "no load in the loop reads a box");
+  if (!feedsLoop)
+    decline(candidate, reason::NothingToProduce, context);
+  return feedsLoop;
+}
+
+} // namespace
+
+void planProducer(func::FuncOp kernel, Context &context) {
+  if (!context.target.isHopper() || !context.allows(fastpath::Tma))
+    return;
+  scf::ForOp candidate = findCandidate(kernel, context);
+  if (!candidate)
+    return;
+  if (const Reason *why = whyNotKernel(kernel, context))
+    return decline(candidate, *why, context);
+
+  // A load that has been raised in vain would come back with other addresses than the user's.
+  OwningOpRef<func::FuncOp> original = kernel.clone();
+  tile::GuardBuilder guards = context.guards;
+  if (planReads(kernel, candidate, context))
+    return;
+  kernel.getBody().takeBody(original->getBody());
+  attribute::TensorMaps.remove(kernel);
+  context.guards = std::move(guards);
 }
 
 } // namespace despina::gpu

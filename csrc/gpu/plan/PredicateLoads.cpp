@@ -112,7 +112,7 @@ void predicate(scf::IfOp branch, Context &context) {
     return;
   bool bothLoad = !ifTrue.empty() && !ifFalse.empty();
   auto replace = [&](tile::LoadOp first, tile::LoadOp second) {
-    context.remark(first ? first : second, fastpath::PredicateLoads,
+    context.remark(first ? first : second, fastpath::PredicateLoads, "predicated",
                    "its condition has become a mask, so that it can run ahead");
     Predication(branch).replace(first, second);
   };
@@ -139,7 +139,7 @@ SmallVector<scf::IfOp> findBranches(func::FuncOp kernel, const Context &context)
       loop = loop->getParentOp();
     if (isa<scf::ForOp>(loop) && !hasInnerLoop(cast<scf::ForOp>(loop)) &&
         context.stagesFor(loop) > 1 && holds<tile::DotOp>(loop->getRegion(0)) &&
-        !holds<TmaReadOp>(loop->getRegion(0)))
+        !holds<MappedReadOp>(loop->getRegion(0)))
       branches.push_back(branch);
   });
   return branches;

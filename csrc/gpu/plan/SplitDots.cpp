@@ -102,13 +102,12 @@ private:
   ImplicitLocOpBuilder builder;
 };
 
-const char *whyNotSplit(tile::DotOp dot, const Scheme &scheme, const Context &context) {
+const Reason *whyNotSplit(tile::DotOp dot, const Scheme &scheme, const Context &context) {
   if (!context.allows(fastpath::SplitDots) || !context.allows(fastpath::Mma))
-    return "tensor cores are disabled for it";
-  if (!context.frugality.maySplitDots)
-    return "the parts of the operands do not fit in shared memory";
+    return &reason::SplitDisabled;
+
   if (dot.getA().getType().getShape().back() * (scheme.isBfloat16 ? 2 : 4) < FragmentBytes)
-    return "K is shorter than one instruction's";
+    return &reason::ShortSplitK;
   return nullptr;
 }
 
@@ -120,12 +119,11 @@ void splitDots(func::FuncOp kernel, Context &context) {
     const Scheme *scheme = std::ranges::find(Schemes, name ? name.getValue() : "", &Scheme::name);
     if (scheme == std::end(Schemes))
       return;
-    if (const char *reason = whyNotSplit(dot, *scheme, context))
-      return context.remark(dot, fastpath::SplitDots,
-                            scheme->name + " uses plain float32: " + reason);
-    context.remark(dot, fastpath::SplitDots,
+    if (const Reason *why = whyNotSplit(dot, *scheme, context))
+      return context.decline(dot, fastpath::SplitDots, scheme->name + " uses plain float32", *why);
+    context.remark(dot, fastpath::SplitDots, "split",
                    scheme->name + " is " + Twine(scheme->parts * (scheme->parts + 1) / 2) +
-                       " products on tensor cores");
+                       " dots on tensor cores");
     tile::replace(dot, Splitter(dot, *scheme).product());
   });
 }

@@ -142,7 +142,7 @@ void compactLoads(func::FuncOp kernel, Context &context) {
     ArrayRef<int64_t> runs = rest.take_front(axesOf(load).rank());
     rest = rest.drop_front(runs.size());
     if (int64_t times = llvm::product_of(runs); times > 1 && compact(load, runs))
-      context.remark(load, fastpath::Repeats,
+      context.remark(load, fastpath::Repeats, "read-once",
                      "reads each address once, where the kernel names it " + Twine(times) +
                          " times");
   }

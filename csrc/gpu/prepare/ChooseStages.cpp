@@ -64,8 +64,8 @@ void chooseStages(func::FuncOp kernel, Context &context) {
     uint64_t stages = bytes ? bestStages(loop, bytes, programs, context) : wish;
     if (stages == wish)
       return;
-    loop->setAttr(StagesAttr, Builder(loop).getI32IntegerAttr(int32_t(stages)));
-    context.remark(loop, fastpath::Stages,
+    attribute::Stages.set(loop, stages);
+    context.remark(loop, fastpath::Stages, stages > wish ? "more-stages" : "fewer-stages",
                    "has " + Twine(stages) + " stages, since " +
                        (stages > wish
                             ? "more than num_stages fit at no cost"

@@ -65,7 +65,7 @@ void chooseWarps(func::FuncOp kernel, Context &context) {
   if (warps == wish)
     return;
   context.options.numWarps = warps;
-  context.remark(kernel, fastpath::Warps,
+  context.remark(kernel, fastpath::Warps, "warps-changed",
                  "runs on " + Twine(warps) + (warps == 1 ? " warp" : " warps") +
                      ", since its tiles are too " + (warps < wish ? "small" : "large") +
                      " for num_warps=" + Twine(wish));

@@ -146,7 +146,8 @@ void narrowFloats(func::FuncOp kernel, Context &context) {
   tile::FactAnalysis facts(kernel);
   for (tile::ConvertOp convert : candidates) {
     if (Value narrowed = Narrower(convert, facts).rounded(convert.getSource())) {
-      context.remark(convert, fastpath::NarrowFloats, "computed in 16 bits, with the same result");
+      context.remark(convert, fastpath::NarrowFloats, "narrowed",
+                     "computed in 16 bits, with the same result");
       convert.replaceAllUsesWith(narrowed);
     }
   }

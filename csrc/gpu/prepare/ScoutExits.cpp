@@ -83,20 +83,20 @@ void addExit(DependenceSlice &slice, CountedLoop counted) {
   }
 }
 
-const char *whyNotScouted(const DependenceSlice &exit, scf::WhileOp loop) {
+const Reason *whyNotScouted(const DependenceSlice &exit, scf::WhileOp loop) {
   bool reads = false;
   for (Operation *op : exit.operations()) {
     if (isa<tile::LoadOp, tile::ReadOp>(op))
       reads = true;
     else if (isa<tile::DotOp, tile::InlineAsmOp>(op) ||
              (!isa<scf::IfOp>(op) && !isMemoryEffectFree(op)))
-      return "whether it leaves depends on its results";
+      return &reason::ExitNeedsResults;
   }
   tile::Effects effects = tile::effectsOf(loop);
   if (reads && (effects.synchronizes || !effects.writes.empty()))
-    return "whether it leaves depends on memory, and it writes or synchronises";
+    return &reason::ExitNeedsMemory;
   if (reads && holds<tile::AssertOp>(loop.getAfter()))
-    return "whether it leaves depends on loads that an assertion may guard";
+    return &reason::ExitNeedsGuardedLoads;
   return nullptr;
 }
 
@@ -194,12 +194,12 @@ void scoutExits(func::FuncOp kernel, Context &context) {
     DependenceSlice exit(loop.getAfter());
     if (counted)
       addExit(exit, *counted);
-    if (const char *reason = counted ? whyNotScouted(exit, loop) : "it is not a 'for' loop") {
-      context.remark(loop, fastpath::Scout, Twine("this loop is not pipelined: ") + reason);
+    if (const Reason *why = counted ? whyNotScouted(exit, loop) : &reason::NotCounted) {
+      context.decline(loop, fastpath::Scout, "this loop is not pipelined", *why);
       continue;
     }
-    context.remark(loop, fastpath::Scout,
-                   "the exit is found first, so that the trips before it can be pipelined");
+    context.remark(loop, fastpath::Scout, "exit-found-first",
+                   "the exit is found first, so that the iterations before it can be pipelined");
     split(*counted, exit);
   }
 }

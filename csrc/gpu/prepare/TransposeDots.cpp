@@ -48,7 +48,7 @@ void transposeDots(func::FuncOp kernel, Context &context) {
     auto swapped = cast<tile::DotOp>(tile::rebuild(dot, operands, acc.getType()));
     if (chooseInstruction(swapped, context).instruction != DotInstruction::Wgmma)
       return;
-    context.remark(dot, fastpath::TransposeDots,
+    context.remark(dot, fastpath::TransposeDots, "transposed",
                    "transposed, so that its computed operand stays in registers");
     tile::replace(dot, transposed(builder, swapped));
   });

@@ -65,10 +65,9 @@ void unrollLoops(func::FuncOp kernel, Context &context) {
     });
     int64_t factor = std::min(wish.getInt(), MostOps / ops);
     if (mayPipeline || factor < 2)
-      return context.remark(loop, fastpath::Unroll,
-                            mayPipeline ? "this loop is not unrolled: it has a dot or num_stages"
-                                        : "this loop is not unrolled: its body is too long");
-    context.remark(loop, fastpath::Unroll, "unrolled " + Twine(factor) + " times");
+      return context.decline(loop, fastpath::Unroll, "this loop is not unrolled",
+                             mayPipeline ? reason::MayPipeline : reason::LongBody);
+    context.remark(loop, fastpath::Unroll, "unrolled", "unrolled " + Twine(factor) + " times");
     unroll(loop, factor);
   });
 }

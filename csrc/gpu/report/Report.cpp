@@ -31,7 +31,7 @@ json::Object describe(const Layout &layout) {
 
 bool holdsDecision(Operation *op) {
   if (isa<GpuDialect>(op->getDialect()))
-    return !isa<StageOp, ViewOp>(op);
+    return !isa<IndexOp, ViewOp>(op);
   return isa<scf::ForOp, scf::WhileOp, tile::LoadOp, tile::StoreOp, tile::AtomicOp,
              tile::CompareExchangeOp, tile::ReduceOp, tile::ScanOp, tile::SliceOp, tile::GatherOp,
              tile::HistogramOp, tile::BarrierOp>(op);
@@ -39,22 +39,27 @@ bool holdsDecision(Operation *op) {
 
 } // namespace
 
-struct Report::State {
-  unsigned placeOf(Operation *op) {
-    SourcePosition position = userPosition(op->getLoc());
-    auto [entry, isNew] = placeNumbers.try_emplace({position.file, position.line}, places.size());
-    if (isNew)
-      places.push_back(json::Array{json::fixUTF8(position.file), position.line});
-    return entry->second;
-  }
+unsigned Report::placeOf(Operation *op) {
+  SourcePosition position = userPosition(op->getLoc());
+  auto [entry, isNew] = placeNumbers.try_emplace({position.file, position.line}, places.size());
+  if (isNew)
+    places.push_back(json::Array{json::fixUTF8(position.file), position.line});
+  return entry->second;
+}
 
+class Report::Describer {
+public:
+  Describer(Report &report, func::FuncOp kernel, const Context &context)
+      : report(report), context(context), printer(kernel) {}
+
+  json::Object describeOp(Operation *op);
+
+private:
   /// Null for anything but a tile, in registers or in shared memory, or a ring of them.
   json::Value describeValue(Value value) const {
     Type type = value.getType();
-    if (auto ring = dyn_cast<RingType>(type))
-      type = ring.getStage();
-    auto shared = dyn_cast<SharedType>(type);
-    auto tile = shared ? shared.getTile() : dyn_cast<RankedTensorType>(type);
+    auto shared = dyn_cast<BufferType>(type);
+    auto tile = dyn_cast<RankedTensorType>(shared ? shared.getContent() : type);
     if (!tile)
       return nullptr;
     json::Object result{{"shape", json::Array(tile.getShape())},
@@ -62,6 +67,10 @@ struct Report::State {
                         {"element_bytes", tile::elementBytes(tile)}};
     if (!shared) {
       result["layout"] = describe(layoutOf(value));
+      std::string name;
+      llvm::raw_string_ostream out(name);
+      tile.getEncoding().print(out, printer);
+      result["layout_name"] = name;
       result["held"] = registersInUse(layoutOf(value), axesOf(value));
       return result;
     }
@@ -91,17 +100,17 @@ struct Report::State {
     json::Object result{{"length", vector.length},
                         {"allowed", allowed},
                         {"partial", shape.piece[vector.axis] < vector.length}};
-    auto found = llvm::find_if(narrow, [&](const NarrowAccess &each) {
+    auto found = llvm::find_if(report.narrow, [&](const NarrowAccess &each) {
       return each.location == access->getLoc() && each.vector == allowed;
     });
-    if (found != narrow.end()) {
+    if (found != report.narrow.end()) {
       result["limit"] = found->limit;
       result["unaligned"] = json::Array(found->unaligned);
     }
     return result;
   }
 
-  void addDetails(Operation *op, const Context &context, json::Object &entry) const {
+  void addDetails(Operation *op, json::Object &entry) const {
     auto addVector = [&](Value moved, Value spread) {
       if (isTile(spread) && tileTypeOf(spread).getRank() > 0)
         entry["vector"] = describeVector(op, moved, spread);
@@ -110,44 +119,47 @@ struct Report::State {
         .Case([&](tile::LoadOp load) { addVector(load, load); })
         .Case([&](tile::StoreOp store) { addVector(store.getValue(), store.getValue()); })
         .Case([&](AsyncCopyOp copy) { addVector(copy.getDestination(), copy.getPointers()); })
+        .Case([&](PartitionsOp partitions) {
+          entry["registers"] = json::Array(partitions.getRegisters().value_or(ArrayRef<int32_t>()));
+        })
         .Case([&](ConvertLayoutOp convert) {
           Exchange exchange = exchangeFor(convert, context.target);
           entry["within_warps"] = exchange.withinWarps;
           entry["pieces"] = exchange.sent.size();
         });
-    if (op->hasAttr(OffsetAttr))
-      entry["shared_bytes"] = sharedUseOf(op, context.target, context.options.numWarps).bytes;
-  }
-
-  json::Object describeOp(Operation *op, const Context &context) {
-    json::Object attributes;
-    for (NamedAttribute attribute : op->getAttrs()) {
-      if (auto number = dyn_cast<IntegerAttr>(attribute.getValue()))
-        attributes[attribute.getName().str()] = number.getValue().getSExtValue();
-      else if (isa<UnitAttr>(attribute.getValue()))
-        attributes[attribute.getName().str()] = 1;
+    if (AreaAttr area = attribute::Area.of(op)) {
+      entry["shared_offset"] = area.getOffset();
+      entry["shared_bytes"] = area.getBytes();
     }
-    json::Object entry{{"name", op->getName().getStringRef().str()},
-                       {"place", placeOf(op)},
-                       {"in_producer", op->getParentOfType<SpecializeOp>() != nullptr},
-                       {"operands", describeValues(op->getOperands())},
-                       {"results", describeValues(op->getResults())},
-                       {"attributes", std::move(attributes)}};
-    if (auto loop = op->getParentOfType<LoopLikeOpInterface>())
-      entry["loop"] = opNumbers.lookup(loop);
-    addDetails(op, context, entry);
-    return entry;
   }
 
-  json::Array places;
-  std::map<std::pair<std::string, unsigned>, unsigned> placeNumbers;
-  json::Object lines;
-  std::vector<NarrowAccess> narrow;
+  Report &report;
+  const Context &context;
+  /// Knows the names that the listing gives to layouts.
+  mutable AsmState printer;
   DenseMap<Operation *, unsigned> opNumbers;
 };
 
-Report::Report() : state(std::make_unique<State>()) {}
-Report::~Report() = default;
+json::Object Report::Describer::describeOp(Operation *op) {
+  opNumbers.try_emplace(op, opNumbers.size());
+  json::Object attributes;
+  for (NamedAttribute attribute : op->getAttrs()) {
+    if (auto number = dyn_cast<IntegerAttr>(attribute.getValue()))
+      attributes[attribute.getName().str()] = number.getValue().getSExtValue();
+    else if (isa<UnitAttr>(attribute.getValue()))
+      attributes[attribute.getName().str()] = 1;
+  }
+  json::Object entry{{"name", op->getName().getStringRef().str()},
+                     {"place", report.placeOf(op)},
+                     {"in_producer", op->getParentOfType<PartitionsOp>() != nullptr},
+                     {"operands", describeValues(op->getOperands())},
+                     {"results", describeValues(op->getResults())},
+                     {"attributes", std::move(attributes)}};
+  if (auto loop = op->getParentOfType<LoopLikeOpInterface>())
+    entry["loop"] = opNumbers.lookup(loop);
+  addDetails(op, entry);
+  return entry;
+}
 
 void Report::traceListing(func::FuncOp kernel, StringRef stage) {
   AsmState::LocationMap printedAt;
@@ -158,26 +170,24 @@ void Report::traceListing(func::FuncOp kernel, StringRef stage) {
   kernel.walk([&](Operation *op) {
     // One constant serves every line that has that value.
     if (printedAt.contains(op) && !isa<arith::ConstantOp>(op))
-      pairs.push_back(json::Array{printedAt[op].first, state->placeOf(op)});
+      pairs.push_back(json::Array{printedAt[op].first, placeOf(op)});
   });
-  state->lines[stage.str()] = std::move(pairs);
+  lines[stage.str()] = std::move(pairs);
 }
 
 void Report::noteAccesses(func::FuncOp kernel, const Context &context) {
-  state->narrow = findNarrowAccesses(kernel, context.guards);
+  narrow = findNarrowAccesses(kernel, context.guards);
 }
 
 std::string Report::finish(func::FuncOp kernel, const Context &context) {
+  Describer describer(*this, kernel, context);
   json::Array ops;
   kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (!holdsDecision(op))
-      return;
-    state->opNumbers[op] = ops.size();
-    ops.push_back(state->describeOp(op, context));
+    if (holdsDecision(op))
+      ops.push_back(describer.describeOp(op));
   });
-  return textOf(json::Value(json::Object{{"places", std::move(state->places)},
-                                         {"lines", std::move(state->lines)},
-                                         {"ops", std::move(ops)}}));
+  return textOf(json::Value(json::Object{
+      {"places", std::move(places)}, {"lines", std::move(lines)}, {"ops", std::move(ops)}}));
 }
 
 } // namespace despina::gpu

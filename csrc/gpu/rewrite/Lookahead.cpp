@@ -36,11 +36,11 @@ static tile::Targets globalWrites(scf::ForOp loop) {
   return writes;
 }
 
-const char *whyNotAhead(tile::LoadOp load, scf::ForOp loop, tile::GuardBuilder &guards) {
+const Reason *whyNotAhead(tile::LoadOp load, scf::ForOp loop, tile::GuardBuilder &guards) {
   if (!isPipelined(loop) && holdsLoadsBack(loop))
-    return "the loop synchronises with other threads or programs";
+    return &reason::Synchronizes;
   if (holds<tile::AssertOp>(loop.getRegion()))
-    return "an assertion in the loop may guard it";
+    return &reason::Asserts;
   DependenceSlice slice(loop.getRegion());
   slice.add(load.getOperation());
   tile::Targets read;
@@ -48,10 +48,9 @@ const char *whyNotAhead(tile::LoadOp load, scf::ForOp loop, tile::GuardBuilder &
     if (auto earlier = dyn_cast<tile::LoadOp>(op))
       read.merge(tile::targetsOf(earlier.getPointers()));
     else if (!isMemoryEffectFree(op) || isa<tile::DotOp, MmaOp, tile::ReduceOp, tile::ScanOp>(op))
-      return "its address depends on the loop's results";
+      return &reason::AddressNeedsResults;
   }
-  return tile::mayOverlap(read, globalWrites(loop), guards) ? "the loop may write what it reads"
-                                                            : nullptr;
+  return tile::mayOverlap(read, globalWrites(loop), guards) ? &reason::WritesSource : nullptr;
 }
 
 Lookahead::Lookahead(scf::ForOp loop, ArrayRef<Value> wanted) : loop(loop), wanted(wanted) {

@@ -15,7 +15,7 @@ bool holdsLoadsBack(mlir::Operation *scope);
 
 /// Why `load`, which is directly in `loop`'s body, may not be issued in an earlier iteration; null
 /// if it may. What only the launcher can rule out is assumed through `guards`.
-const char *whyNotAhead(tile::LoadOp load, mlir::scf::ForOp loop, tile::GuardBuilder &guards);
+const Reason *whyNotAhead(tile::LoadOp load, mlir::scf::ForOp loop, tile::GuardBuilder &guards);
 
 class Lookahead {
 public:

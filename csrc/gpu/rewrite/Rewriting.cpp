@@ -18,9 +18,9 @@ Value constantFlag(OpBuilder &builder, Location loc, bool value) {
   return arith::ConstantOp::create(builder, loc, builder.getBoolAttr(value));
 }
 
-SharedType sharedTypeFor(Type tile, ArrayRef<int32_t> order) {
+BufferType bufferTypeFor(Type tile, ArrayRef<int32_t> order) {
   auto type = cast<RankedTensorType>(tile).dropEncoding();
-  return SharedType::get(tile.getContext(), type,
+  return BufferType::get(type,
                          swizzledOffsets(Axes(type.getShape()), order, tile::elementBytes(type)));
 }
 

@@ -11,7 +11,7 @@ mlir::Value constantIndex(mlir::OpBuilder &builder, mlir::Location loc, int64_t 
 mlir::Value constantFlag(mlir::OpBuilder &builder, mlir::Location loc, bool value);
 
 /// A swizzled shared tile like `tile` whose axes lie in `order`, fastest first.
-SharedType sharedTypeFor(mlir::Type tile, llvm::ArrayRef<int32_t> order);
+BufferType bufferTypeFor(mlir::Type tile, llvm::ArrayRef<int32_t> order);
 
 /// Row-major order.
 llvm::SmallVector<int32_t, 4> lastAxisFirst(unsigned rank);
@@ -24,11 +24,6 @@ bool isCopyable(tile::LoadOp load);
 
 /// How many instructions each thread takes for an annotated access or copy.
 unsigned vectorsPerThread(mlir::Operation *access, unsigned numWarps);
-
-/// Whether `op` is a read that has been given to a producer.
-inline bool isProduced(mlir::Operation *op) {
-  return mlir::isa<TmaReadOp>(op) || op->hasAttr(ProducedAttr);
-}
 
 template <typename... Ops>
 bool holds(mlir::Region &region) {

@@ -25,7 +25,7 @@ static bool collectMovable(Operation *op, Operation *anchor, SetVector<Operation
     Operation *source = operand.getDefiningOp();
     if (!source || source->getBlock() != anchor->getBlock() || source->isBeforeInBlock(anchor))
       continue;
-    bool isCheap = isa<arith::ConstantOp, StageOp, ViewOp, SignalWaitOp>(source);
+    bool isCheap = isa<arith::ConstantOp, IndexOp, ViewOp, MbarrierWaitOp>(source);
     if (!isCheap || !collectMovable(source, anchor, moving))
       return false;
   }
@@ -68,7 +68,7 @@ static void hoistIn(Block &body, Context &context) {
       continue;
     for (Operation *op : moving)
       op->moveAfter(std::exchange(anchor, op));
-    context.remark(product, fastpath::Hoist, "started together with the product before it");
+    context.remark(product, fastpath::Hoist, "hoisted", "started together with the dot before it");
   }
 }
 

@@ -26,8 +26,8 @@ static void fenceAfter(Operation *op) {
 }
 
 /// Whether the TMA loads that follow a producer's wait overwrite what threads have read.
-static bool refillsWhatThreadsRead(SignalWaitOp wait) {
-  for (Operation *op = wait->getNextNode(); op && !isa<SignalWaitOp>(op); op = op->getNextNode())
+static bool refillsWhatThreadsRead(MbarrierWaitOp wait) {
+  for (Operation *op = wait->getNextNode(); op && !isa<MbarrierWaitOp>(op); op = op->getNextNode())
     if (auto load = dyn_cast<TmaLoadOp>(op);
         load && isAccessedBy<SharedLoadOp, FmaDotOp>(load.getTile()))
       return true;
@@ -38,8 +38,8 @@ void insertFences(func::FuncOp kernel, Context &) {
   auto isCopiedForWgmma = [](Value tile) {
     return isAccessedBy<AsyncCopyOp>(tile) && isAccessedBy<WgmmaOp>(tile);
   };
-  kernel.walk([&](SignalWaitOp wait) {
-    if (wait->getParentOfType<SpecializeOp>() ? refillsWhatThreadsRead(wait)
+  kernel.walk([&](MbarrierWaitOp wait) {
+    if (wait->getParentOfType<PartitionsOp>() ? refillsWhatThreadsRead(wait)
                                               : llvm::any_of(wait.getTiles(), isCopiedForWgmma))
       fenceAfter(wait);
   });

@@ -76,7 +76,8 @@ private:
       op->moveBefore(passed.back());
     for (Operation *op : passed)
       held[op] += registers;
-    context.remark(load, fastpath::EarlyLoads, "issued before the work that comes ahead of it");
+    context.remark(load, fastpath::EarlyLoads, "issued-early",
+                   "issued before the work that comes ahead of it");
   }
 
   /// An earlier load is not worth a guard, whose failure would cost the kernel all its fast paths.
@@ -84,7 +85,7 @@ private:
   bool mayPass(Operation *op) {
     auto stops = [&](Operation *inner) {
       if (inner->getNumRegions() || isa<GpuDialect>(inner->getDialect()))
-        return isa<scf::WhileOp, SpecializeOp>(inner);
+        return isa<scf::WhileOp, PartitionsOp>(inner);
       if (isa<tile::BarrierOp>(inner) && inner != op && isPipelined(inner->getParentOp()))
         return false;
       tile::Effects effects = tile::effectsOf(inner, targets);

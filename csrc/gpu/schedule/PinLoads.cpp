@@ -89,8 +89,8 @@ static bool pinRows(Block &block, Context &context) {
   for (Operation *op : llvm::reverse(waiting))
     if (op->isBeforeInBlock(rows.back()))
       op->moveAfter(rows.back());
-  rows.back()->setAttr(PinnedAttr, UnitAttr::get(rows.back().getContext()));
-  context.remark(rows.back(), fastpath::PinLoads,
+  attribute::Pinned.set(rows.back());
+  context.remark(rows.back(), fastpath::PinLoads, "row-pinned",
                  "the whole row is asked for before its first use");
   return true;
 }
@@ -105,8 +105,9 @@ void pinLoads(func::FuncOp kernel, Context &context) {
     for (tile::LoadOp load : block->getOps<tile::LoadOp>()) {
       if (!isTile(load) || independentWork(load) < EnoughWork)
         continue;
-      load->setAttr(PinnedAttr, UnitAttr::get(load.getContext()));
-      context.remark(load, fastpath::PinLoads, "issued before the arithmetic that follows it");
+      attribute::Pinned.set(load);
+      context.remark(load, fastpath::PinLoads, "load-pinned",
+                     "issued before the arithmetic that follows it");
     }
   });
 }

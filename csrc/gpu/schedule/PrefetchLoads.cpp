@@ -49,7 +49,8 @@ static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop, Context &context) 
       continue;
     registers += registersFor(load);
     chosen.push_back(load);
-    context.remark(load, fastpath::Prefetch, "loaded one iteration ahead of its use");
+    context.remark(load, fastpath::Prefetch, "loaded-ahead",
+                   "loaded one iteration ahead of its use");
   }
   return chosen;
 }

@@ -78,15 +78,16 @@ static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> rows) {
 void prefetchRows(func::FuncOp kernel, Context &context) {
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) {
-    if (context.allows(fastpath::Prefetch) && !loop->hasAttr(ProgramsAttr) && !hasInnerLoop(loop) &&
-        !loop.getOps<tile::ReduceOp>().empty() && !holds<WgmmaOp, MmaOp>(loop.getRegion()) &&
-        !tile::effectsOf(loop).writes.empty())
+    if (context.allows(fastpath::Prefetch) && !attribute::Programs.of(loop) &&
+        !hasInnerLoop(loop) && !loop.getOps<tile::ReduceOp>().empty() &&
+        !holds<WgmmaOp, MmaOp>(loop.getRegion()) && !tile::effectsOf(loop).writes.empty())
       loops.push_back(loop);
   });
   for (scf::ForOp loop : loops) {
     SmallVector<tile::LoadOp> rows = chooseRows(loop);
     for (tile::LoadOp load : rows)
-      context.remark(load, fastpath::Prefetch, "the next iteration's row is fetched into L2");
+      context.remark(load, fastpath::Prefetch, "row-prefetched",
+                     "the next iteration's row is fetched into L2");
     if (!rows.empty())
       prefetch(loop, rows);
   }

@@ -12,7 +12,7 @@
 // ptxas serialises every product (C7513, C7514) if a loop that reads results crosses its back edge
 // on partial waits alone. Such a loop therefore drains once, before its trailing products.
 //
-// Requires: layouts assigned; each `gpu.signal_arrive` at the end of its block.
+// Requires: layouts assigned; each `gpu.mbarrier_arrive` at the end of its block.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Registers.h"
 #include "gpu/rewrite/Rewriting.h"
@@ -26,7 +26,7 @@ namespace {
 
 /// A stage to give back.
 struct Release {
-  Value signals, index, enabled;
+  Value mbarriers, index, enabled;
 };
 
 struct Product {
@@ -62,7 +62,7 @@ bool drainsAll(Operation *op) {
 }
 
 /// Moves a release up to just after the last op that reads its tiles.
-void hoistRelease(SignalArriveOp release) {
+void hoistRelease(MbarrierArriveOp release) {
   Operation *last = release.getTiles().front().getDefiningOp();
   for (Value tile : release.getTiles()) {
     for (Operation *reader : accessorsOf(tile)) {
@@ -130,7 +130,7 @@ private:
                  drainsAll(op) || op == drainPoint || refills ? queue.size() : countNeededBy(op));
     if (auto product = dyn_cast<WgmmaOp>(op))
       return start(product);
-    if (auto release = dyn_cast<SignalArriveOp>(op))
+    if (auto release = dyn_cast<MbarrierArriveOp>(op))
       return postpone(release);
     if (auto loop = dyn_cast<scf::ForOp>(op); loop && overlap)
       return visitLoop(loop);
@@ -167,11 +167,11 @@ private:
       retireBefore(op->getNextNode(), overlap ? inherited : queue.size());
   }
 
-  void postpone(SignalArriveOp release) {
+  void postpone(MbarrierArriveOp release) {
     for (Product &product : llvm::reverse(queue)) {
       if (readsAny(product.op, release.getTiles())) {
         product.releases.push_back(
-            {release.getSignals(), release.getIndex(), release.getEnabled()});
+            {release.getMbarriers(), release.getIndex(), release.getEnabled()});
         return release.erase();
       }
     }
@@ -196,8 +196,8 @@ private:
     for (auto [before, after] : llvm::zip(results, wait.getResults()))
       before.replaceAllUsesExcept(after, wait);
     for (const Release &release : releases)
-      SignalArriveOp::create(builder, loc, release.signals, release.index, release.enabled,
-                             ValueRange());
+      MbarrierArriveOp::create(builder, loc, release.mbarriers, release.index, release.enabled,
+                               ValueRange());
   }
 
   /// Schedules the body with its trailing products in flight at both ends, and takes those of the
@@ -205,10 +205,10 @@ private:
   void visitLoop(scf::ForOp loop) {
     SmallVector<WgmmaOp> trailing = findTrailing(loop);
     SmallVector<SmallVector<std::pair<Value, unsigned>>> delayed(trailing.size());
-    for (SignalArriveOp release : llvm::to_vector(loop.getOps<SignalArriveOp>())) {
+    for (MbarrierArriveOp release : llvm::to_vector(loop.getOps<MbarrierArriveOp>())) {
       for (size_t index = trailing.size(); index-- > 0;) {
         if (readsAny(trailing[index], release.getTiles())) {
-          delayed[index].emplace_back(release.getSignals(), loop.getNumResults());
+          delayed[index].emplace_back(release.getMbarriers(), loop.getNumResults());
           loop = passToNextIteration(release, loop);
           break;
         }
@@ -222,8 +222,8 @@ private:
         Value result =
             isa<scf::YieldOp>(use.getOwner()) ? carried[use.getOperandNumber()] : nullptr;
         products.push_back({op, result, {}});
-        for (auto [signals, position] : releases)
-          products.back().releases.push_back({signals, carried[position], carried[position + 1]});
+        for (auto [mbarriers, position] : releases)
+          products.back().releases.push_back({mbarriers, carried[position], carried[position + 1]});
       }
       return products;
     };
@@ -243,7 +243,7 @@ private:
   }
 
   /// Replaces a release by two more carried values: its stage, and whether there is one yet.
-  static scf::ForOp passToNextIteration(SignalArriveOp release, scf::ForOp loop) {
+  static scf::ForOp passToNextIteration(MbarrierArriveOp release, scf::ForOp loop) {
     OpBuilder builder(loop);
     loop = carryAlso(loop, {constantIndex(builder, loop.getLoc(), 0),
                             constantFlag(builder, loop.getLoc(), false)});
@@ -264,14 +264,14 @@ private:
 } // namespace
 
 void scheduleWaits(func::FuncOp kernel, Context &context) {
-  SmallVector<SignalArriveOp> releases;
-  kernel.walk([&](SignalArriveOp release) { releases.push_back(release); });
+  SmallVector<MbarrierArriveOp> releases;
+  kernel.walk([&](MbarrierArriveOp release) { releases.push_back(release); });
   llvm::for_each(releases, hoistRelease);
   // Short of registers, ptxas would serialise every instruction (C7512), not just every product.
   unsigned limit = context.options.maxRegisters;
   bool cramped = limit && estimateRegisters(kernel, context) > limit;
   if (cramped && context.target.isHopper())
-    context.remark(kernel, fastpath::AsyncWgmma, "no product stays in flight: maxnreg is too low");
+    context.decline(kernel, fastpath::AsyncWgmma, "no wgmma stays in flight", reason::LowMaxnreg);
   Schedule(context.allows(fastpath::AsyncWgmma) && !cramped).run(kernel.front());
 }
 

@@ -10,7 +10,7 @@ namespace despina::gpu {
 
 /// Whether `op` reads a scheduled ring, or only rearranges what was read from one.
 static bool readsStage(Operation *op) {
-  if (isa<SharedLoadOp, SignalWaitOp, ViewOp>(op)) {
+  if (isa<SharedLoadOp, MbarrierWaitOp, ViewOp>(op)) {
     AllocOp ring = allocationOf(op->getOperands().back());
     return ring && ring.getScheduled();
   }
@@ -34,7 +34,7 @@ void sinkToUses(func::FuncOp kernel, Context &) {
         first = user;
     }
     // A stage is given back at the end of its block, so no read may pass that.
-    while (first && isa<SharedLoadOp>(op) && isa<SignalArriveOp>(first->getPrevNode()))
+    while (first && isa<SharedLoadOp>(op) && isa<MbarrierArriveOp>(first->getPrevNode()))
       first = first->getPrevNode();
     if (first)
       op->moveBefore(first);

@@ -17,8 +17,7 @@ concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 /// Passes all of a record's fields to `visit`. The bindings fail to compile if one is left out.
 template <typename T, typename Visit>
 void visitFields(T &record, Visit &visit) {
-  if constexpr (Is<T, gpu::Remark> || Is<T, SourcePosition> || Is<T, LaunchGuards> ||
-                Is<T, cpu::Remark>) {
+  if constexpr (Is<T, SourcePosition> || Is<T, LaunchGuards>) {
     auto &[a, b, c] = record;
     visit(a, b, c);
   } else if constexpr (Is<T, Assembly> || Is<T, cpu::Assertion>) {
@@ -27,7 +26,7 @@ void visitFields(T &record, Visit &visit) {
   } else if constexpr (Is<T, gpu::Kernel> || Is<T, LaunchStep> || Is<T, cpu::Kernel>) {
     auto &[a, b, c, d, e] = record;
     visit(a, b, c, d, e);
-  } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe>) {
+  } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe> || Is<T, Remark>) {
     auto &[a, b, c, d, e, f] = record;
     visit(a, b, c, d, e, f);
   } else if constexpr (Is<T, cpu::Manifest>) {

@@ -7,8 +7,6 @@ using namespace mlir;
 
 namespace despina::tile {
 
-static constexpr const char *notAffine = "its address is not a stride times each index";
-
 /// A reshape may split axes. Each source index is then a sum of result indices.
 static SmallVector<Polynomial> indicesBeforeReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
   SmallVector<Polynomial> indices(from.size());
@@ -19,7 +17,7 @@ static SmallVector<Polynomial> indicesBeforeReshape(ArrayRef<int64_t> from, Arra
       if (to[--next] != 1)
         indices[axis] = indices[axis] + Polynomial::constant(covered) *
                                             Polynomial::variable(AffineForms::index(next));
-    need(covered == from[axis], notAffine);
+    need(covered == from[axis], reason::NotAffine);
   }
   return indices;
 }
@@ -60,7 +58,7 @@ bool AffineForms::isLaunchInvariant(Polynomial::Variable variable) {
 }
 
 AffineForm AffineForms::opaque(Value value) {
-  need(!isTile(value), notAffine);
+  need(!isTile(value), reason::NotAffine);
   if (holdsPointers(value))
     return {.root = value};
   auto number = static_cast<int>(llvm::find(scalars, value) - scalars.begin());
@@ -87,7 +85,7 @@ AffineForm AffineForms::exact(Value value) {
   if (!bound && !isTile(value))
     return opaque(value);
   AffineForm form = wrapping(value);
-  need(bound.has_value(), "its offsets depend on loaded values, and might overflow");
+  need(bound.has_value(), reason::LoadedOffsets);
   if (!constantInteger(value) && !parameterNumber(value))
     form.conditions.insert(guards.overflowMargin(*bound, elementBits(value.getType())));
   return form;
@@ -125,7 +123,7 @@ AffineForm AffineForms::ofCarried(Value value) {
 AffineForm AffineForms::ofClamp(Operation *op) {
   if (auto select = dyn_cast<arith::SelectOp>(op)) {
     MaskForm mask = ofMask(select.getCondition());
-    need(mask.isComplete, notAffine);
+    need(mask.isComplete, reason::NotAffine);
     AffineForm form = exact(select.getTrueValue());
     for (const MaskForm::Term &term : mask.terms) {
       form.clamps.push_back(term.inequality);
@@ -137,7 +135,7 @@ AffineForm AffineForms::ofClamp(Operation *op) {
   x.clamps.push_back({x.value, limit.value + Polynomial::constant(isa<arith::MinSIOp>(op))});
   if (isa<arith::RemSIOp>(op)) {
     std::optional<uint32_t> dividend = guards.bound(op->getOperand(0));
-    need(dividend.has_value(), notAffine);
+    need(dividend.has_value(), reason::NotAffine);
     x.conditions.insert(*dividend);
   }
   return combine(x, limit, [](const Polynomial &kept, const Polynomial &) { return kept; });
@@ -180,7 +178,7 @@ AffineForm AffineForms::derive(Value value) {
         return combine(base, ofElementCount(offset.getOffset()), std::plus());
       })
       .Case<arith::RemSIOp, arith::MinSIOp, arith::SelectOp>([&](auto) {
-        need(!holdsPointers(value) || !isTile(value), notAffine);
+        need(!holdsPointers(value) || !isTile(value), reason::NotAffine);
         return isTile(value) ? ofClamp(op) : opaque(value);
       })
       .Default([&](Operation *) { return opaque(value); });
@@ -192,7 +190,7 @@ MaskForm::Term AffineForms::ofComparison(arith::CmpIOp comparison) {
   AffineForm lesser = exact(comparison.getLhs()), greater = exact(comparison.getRhs());
   need(llvm::is_contained({slt, sle, sgt, sge}, predicate) && lesser.clamps.empty() &&
            greater.clamps.empty(),
-       notAffine);
+       reason::NotAffine);
   if (predicate == sgt || predicate == sge)
     std::swap(lesser, greater);
   lesser.conditions.insert_range(greater.conditions);
@@ -215,7 +213,7 @@ MaskForm AffineForms::ofMask(Value mask) {
       for (MaskForm::Term &term : form.terms)
         rearrange(op, term.inequality);
     } else {
-      need(isa_and_nonnull<arith::CmpIOp>(op), notAffine);
+      need(isa_and_nonnull<arith::CmpIOp>(op), reason::NotAffine);
       form.terms.push_back(ofComparison(cast<arith::CmpIOp>(op)));
     }
   } catch (const Declined &) {

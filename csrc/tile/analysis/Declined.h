@@ -1,16 +1,17 @@
-// How a proof that a fast path is legal gives up. The exception never leaves this library.
+// How a proof that a fast path is legal gives up. The exception never leaves the compiler.
 #pragma once
+
+#include "support/Reasons.h"
 
 namespace despina::tile {
 
 struct Declined {
-  /// For a remark, so in the user's terms.
-  const char *reason;
+  const Reason *why;
 };
 
-inline void need(bool holds, const char *otherwise) {
+inline void need(bool holds, const Reason &otherwise) {
   if (!holds)
-    throw Declined{otherwise};
+    throw Declined{&otherwise};
 }
 
 } // namespace despina::tile

@@ -27,7 +27,7 @@ void FormBounds::addLimit(const Form &condition) {
   Polynomial sum = condition.value - fixed;
   int64_t scale = 0;
   for (const auto &[factors, coefficient] : sum.terms()) {
-    need(coefficient != INT64_MIN, "its mask is too intricate");
+    need(coefficient != INT64_MIN, reason::IntricateMask);
     scale = std::gcd(scale, coefficient);
   }
   if (scale == 0)

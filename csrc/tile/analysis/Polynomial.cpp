@@ -14,7 +14,7 @@ void Polynomial::addTerm(const Monomial &monomial, __int128_t coefficient) {
   __int128_t sum = coefficients[monomial] + coefficient;
   need(sum == static_cast<int64_t>(sum) && coefficients.size() <= mostTerms &&
            monomial.size() <= mostFactors,
-       "its address is too intricate");
+       reason::IntricateAddress);
   if (sum == 0)
     coefficients.erase(monomial);
   else

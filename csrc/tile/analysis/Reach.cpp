@@ -62,7 +62,7 @@ private:
 
   uint32_t distances(Operation *op, unsigned parameter) {
     try {
-      need(steps.program().size() < MostSteps, "the kernel has too many accesses");
+      need(steps.program().size() < MostSteps, reason::IntricateAddress);
       Conditions conditions;
       auto masked = [&](Value pointers, Value mask) {
         if (mask)
@@ -76,8 +76,7 @@ private:
               .Case([&](CompareExchangeOp swap) { return masked(swap.getPointers(), nullptr); })
               .Case([&](ReadOp read) { return addressIn(read, read.getType()); })
               .Case([&](WriteOp write) { return addressIn(write, write.getValue().getType()); })
-              .Default(
-                  [](auto) -> Form { throw Declined{"it may go anywhere from its pointers"}; });
+              .Default([](auto) -> Form { throw Declined{&reason::NotAffine}; });
       forms.assumeReached(op, conditions);
       const Form distance = address - forms.of(kernel.getArgument(parameter), {});
       const uint32_t lastByte = steps.constant(pointeeBytes(op->getOperand(0)) - 1);

@@ -55,10 +55,10 @@ public:
       : access(access), box(Box::of(access)), facts(facts), guards(guards) {}
 
   /// Returns the reason for refusing, if there is one.
-  const char *tryPlanning() try {
-    need(guards.isEnabled(), "the general variant has no tensor maps");
+  const Reason *tryPlanning() try {
+    need(guards.isEnabled(), reason::GeneralVariant);
     auto read = dyn_cast<ReadOp>(access);
-    need(!read || !read.getPadWithNaN(), "it pads with NaN");
+    need(!read || !read.getPadWithNaN(), reason::PadsWithNan);
     plan.recipe.elementBytes = box.bytes;
     plan.axes.resize(box.shape.size());
 
@@ -68,10 +68,10 @@ public:
       if (axis != innermost)
         addOuter(axis);
     addBase();
-    need(plan.recipe.box.size() <= mostAxes, "it needs more than five axes");
+    need(plan.recipe.box.size() <= mostAxes, reason::TooManyAxes);
     return nullptr;
   } catch (const Declined &declined) {
-    return declined.reason;
+    return declined.why;
   }
 
   TensorMapPlan commit() {
@@ -96,7 +96,7 @@ private:
   void expectOrdered(uint32_t lesser, uint32_t greater) {
     uint32_t difference = guards.combine(Subtract, greater, lesser);
     const LaunchStep &step = guards.program()[difference];
-    need(step.op != Constant || step.immediate >= 0, "an extent or a stride is out of TMA's range");
+    need(step.op != Constant || step.immediate >= 0, reason::BeyondTma);
     conditions.push_back(difference);
   }
 
@@ -124,7 +124,7 @@ private:
     if (found)
       return *found;
     std::optional<uint32_t> last = invariantStep(box.strides.back());
-    need(box.isPromisedAligned && last, "no axis is known to have a stride of one element");
+    need(box.isPromisedAligned && last, reason::NoDenseAxis);
     expectWithin(*last, 1, 1);
     return box.shape.size() - 1;
   }
@@ -132,7 +132,7 @@ private:
   void addAxis(unsigned axis) {
     std::optional<uint32_t> extent =
         box.checked[axis] ? invariantStep(box.extents[axis]) : guards.constant(box.shape[axis]);
-    need(extent.has_value(), "an extent differs between programs, or is loaded");
+    need(extent.has_value(), reason::VaryingExtent);
     expectWithin(*extent, 1, int64_t{1} << 31);
     plan.axes[axis] = static_cast<int32_t>(plan.recipe.box.size());
     plan.recipe.extents.push_back(*extent);
@@ -140,7 +140,7 @@ private:
 
     if (isa<WriteOp>(access) && box.checked[axis] && !facts.of(box.offsets[axis]).isNonNegative()) {
       std::optional<uint32_t> offset = guards.bound(box.offsets[axis]);
-      need(offset.has_value(), "it may start at a negative coordinate");
+      need(offset.has_value(), reason::NegativeStart);
       conditions.push_back(*offset);
     }
   }
@@ -149,13 +149,13 @@ private:
     addAxis(axis);
     need(isAligned(facts.of(box.offsets[axis]).origin) ||
              (box.isPromisedAligned && axis + 1 == box.shape.size()),
-         "its rows are not known to start at multiples of 16 bytes");
+         reason::UnalignedRowStart);
     if (!isa<WriteOp>(access))
       return;
     // A store writes whole chunks of 16 bytes, even past the extent.
     Congruence extent = box.checked[axis] ? facts.of(box.extents[axis]).origin
                                           : Congruence::exactly(box.shape[axis]);
-    need(isAligned(extent), "its rows are not known to end at multiples of 16 bytes");
+    need(isAligned(extent), reason::UnalignedRowEnd);
   }
 
   void addOuter(unsigned axis) {
@@ -164,13 +164,12 @@ private:
     Congruence step = facts.of(box.strides[axis]).origin;
     if (isNeverStepped)
       step = step * facts.of(box.offsets[axis]).origin;
-    need(box.isPromisedAligned || isAligned(step),
-         "a stride is not known to be a multiple of 16 bytes");
+    need(box.isPromisedAligned || isAligned(step), reason::UnalignedStride);
     if (isNeverStepped)
       return plan.recipe.byteStrides.push_back(guards.constant(alignment));
 
     std::optional<uint32_t> stride = invariantStep(box.strides[axis]);
-    need(stride.has_value(), "a stride differs between programs, or is loaded");
+    need(stride.has_value(), reason::VaryingStride);
     // PyTorch may give an axis of one element a stride of zero, and descriptors pass that on.
     expectWithin(*stride, box.isPromisedAligned ? 0 : 1, INT64_MAX / box.bytes);
     plan.recipe.byteStrides.push_back(
@@ -182,8 +181,7 @@ private:
   }
 
   void addBase() {
-    need(box.isPromisedAligned || isAlignedPointer(box.base),
-         "its base is not known to be a multiple of 16 bytes");
+    need(box.isPromisedAligned || isAlignedPointer(box.base), reason::UnalignedBase);
     std::optional<uint32_t> base = invariantStep(box.base);
     auto movesBase = [&](unsigned axis) { return box.movesBase(axis); };
     // A map's own base must be mapped memory, which only a parameter is sure to be.
@@ -202,8 +200,7 @@ private:
       return isAlignedPointer(parameter) &&
              (targets.unknown || targets.parameters.contains(parameter.getArgNumber()));
     });
-    need(found != kernel.getArguments().end(),
-         "its tensor is not known to start at a multiple of 16 bytes");
+    need(found != kernel.getArguments().end(), reason::UnalignedTensor);
     anchor = *found;
     for (int64_t stride : {alignment, alignment << distanceBits}) {
       plan.recipe.extents.push_back(guards.constant(int64_t{1} << distanceBits));
@@ -248,11 +245,11 @@ private:
 TensorMapPlan planTensorMap(Operation *access, GuardBuilder &guards) {
   FactAnalysis facts(access->getParentOfType<func::FuncOp>());
   MapPlanner planner(access, facts, guards);
-  const char *refusal = planner.tryPlanning();
+  const Reason *refusal = planner.tryPlanning();
   return refusal ? TensorMapPlan{.refusal = refusal} : planner.commit();
 }
 
-const char *whyNoTensorMap(Operation *access, const FactAnalysis &facts, GuardBuilder &guards) {
+const Reason *whyNoTensorMap(Operation *access, const FactAnalysis &facts, GuardBuilder &guards) {
   return MapPlanner(access, facts, guards).tryPlanning();
 }
 

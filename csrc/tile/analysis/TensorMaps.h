@@ -10,6 +10,7 @@
 // An unchecked axis joins the base too: its extent is the tile's, and its coordinate is zero.
 #pragma once
 
+#include "support/Remark.h"
 #include "tile/analysis/Guards.h"
 
 namespace despina::tile {
@@ -25,7 +26,7 @@ struct TensorMapPlan {
   /// Of the tile's first element, as `i32`, innermost first.
   llvm::SmallVector<mlir::Value> coordinates;
   /// Why there is no plan, if there is none. Nothing was then built or assumed.
-  const char *refusal = nullptr;
+  const Reason *refusal = nullptr;
 };
 
 /// Builds the coordinates just before the op, and assumes what the plan relies on, except for what
@@ -33,7 +34,7 @@ struct TensorMapPlan {
 TensorMapPlan planTensorMap(mlir::Operation *access, GuardBuilder &guards);
 
 /// The refusal that `planTensorMap` would give. It builds and assumes nothing.
-const char *whyNoTensorMap(mlir::Operation *access, const FactAnalysis &facts,
-                           GuardBuilder &guards);
+const Reason *whyNoTensorMap(mlir::Operation *access, const FactAnalysis &facts,
+                             GuardBuilder &guards);
 
 } // namespace despina::tile

@@ -1,6 +1,7 @@
 // The target-independent passes. Each source file opens with what its pass does and promises.
 #pragma once
 
+#include "support/Remark.h"
 #include "tile/ir/Tile.h"
 
 namespace despina::tile {
@@ -27,7 +28,7 @@ void fuseAccumulators(mlir::func::FuncOp kernel);
 void raiseAccesses(
     mlir::func::FuncOp kernel, GuardBuilder &guards,
     llvm::function_ref<bool(mlir::Operation *)> wanted,
-    llvm::function_ref<void(mlir::Operation *, llvm::StringRef reason)> declined = nullptr);
+    llvm::function_ref<void(mlir::Operation *, const Reason &why)> declined = nullptr);
 
 /// Rewrites every `tile.read` and `tile.write` as an access through a tile of pointers.
 void expandBoxes(mlir::func::FuncOp kernel);

@@ -22,8 +22,6 @@ using namespace mlir;
 
 namespace despina::tile {
 
-static constexpr const char *notABox = "its mask is not a bound on each index";
-
 namespace {
 
 /// Along a checked axis, the elements accessed are those with `0 <= offset + index < extent`.
@@ -81,7 +79,7 @@ private:
     Axis &axis = axes[limit.axis];
     if (axis.upperLimit == limit)
       return;
-    need(!axis.upperLimit, "it has two bounds on one index");
+    need(!axis.upperLimit, reason::TwoBounds);
     axis.upperLimit = limit;
     axis.extent = invariantPart(inequality.greater);
     axis.offset = limit.excess + axis.extent;
@@ -91,9 +89,9 @@ private:
   void addLowerLimit(const Inequality &inequality) {
     std::optional<Limit> opposite =
         limitOf({inequality.greater, inequality.lesser + Polynomial::constant(1)}, axes.size());
-    need(opposite.has_value(), notABox);
+    need(opposite.has_value(), reason::MaskNotBounds);
     Axis &axis = axes[opposite->axis];
-    need(axis.upperLimit && !axis.hasLowerLimit, notABox);
+    need(axis.upperLimit && !axis.hasLowerLimit, reason::MaskNotBounds);
     axis.hasLowerLimit = true;
     axis.offset = opposite->excess;
     axis.extent = axis.offset - axis.upperLimit->excess;
@@ -101,7 +99,7 @@ private:
 
   void readMask(Value mask) {
     MaskForm form = forms.ofMask(mask);
-    need(form.isComplete, notABox);
+    need(form.isComplete, reason::MaskNotBounds);
     SmallVector<Inequality> others;
     for (const MaskForm::Term &term : form.terms) {
       conditions.insert_range(term.conditions);
@@ -118,7 +116,7 @@ private:
     std::optional<Limit> limit = limitOf(clamp, axes.size());
     need(limit && (axes[limit->axis].upperLimit == limit ||
                    (!isStore && isUnobservedPast(tile, *limit, forms, conditions))),
-         "an index wraps around, and the wrapped elements may be used");
+         reason::WrappedIndex);
     addUpperLimit(*limit, clamp);
   }
 
@@ -127,8 +125,7 @@ private:
     for (auto [number, axis] : llvm::enumerate(axes)) {
       Polynomial::Variable index = AffineForms::index(number);
       axis.stride = address.factorOf(index);
-      need(axis.stride == invariantPart(axis.stride),
-           "a stride differs between programs, or is loaded");
+      need(axis.stride == invariantPart(axis.stride), reason::VaryingStride);
       address = address - axis.stride * (Polynomial::variable(index) + axis.offset);
     }
     return address;
@@ -148,10 +145,9 @@ private:
   /// Where pointers would read before the base, TMA gives zeros.
   void boundOffset(const Axis &axis, bool isStore) {
     bool mayBeNegative = axis.hasLowerLimit && !isStore;
-    need(!axis.extent.terms().empty(), "an extent differs between programs, or is loaded");
+    need(!axis.extent.terms().empty(), reason::VaryingExtent);
     std::optional<uint32_t> offset = guards.bound(build(axis.offset, 64));
-    need(offset && (mayBeNegative || isLikelyNonNegative(axis.offset)),
-         "it may start at a negative coordinate");
+    need(offset && (mayBeNegative || isLikelyNonNegative(axis.offset)), reason::NegativeStart);
     auto difference = [&](uint32_t a, uint32_t b) {
       return guards.combine(LaunchStep::Op::Subtract, a, b);
     };
@@ -193,12 +189,12 @@ static void replaceWithBox(StoreOp store, Operation *) { store.erase(); }
 
 /// Returns why not, or null on success.
 template <typename AccessOp>
-static const char *raise(AccessOp access, Value tile, FactAnalysis &facts, GuardBuilder &guards) {
+static const Reason *raise(AccessOp access, Value tile, FactAnalysis &facts, GuardBuilder &guards) {
   Operation *previous = access->getPrevNode();
   auto firstNewOp = [&] {
     return previous ? previous->getNextNode() : &access->getBlock()->front();
   };
-  const char *whyNot = nullptr;
+  const Reason *whyNot = nullptr;
   try {
     Raiser raiser(access, tile, guards);
     Operation *box =
@@ -213,7 +209,7 @@ static const char *raise(AccessOp access, Value tile, FactAnalysis &facts, Guard
       return nullptr;
     }
   } catch (const Declined &declined) {
-    whyNot = declined.reason;
+    whyNot = declined.why;
   }
   while (access->getPrevNode() != previous)
     access->getPrevNode()->erase();
@@ -222,7 +218,7 @@ static const char *raise(AccessOp access, Value tile, FactAnalysis &facts, Guard
 
 void raiseAccesses(func::FuncOp kernel, GuardBuilder &guards,
                    function_ref<bool(Operation *)> wanted,
-                   function_ref<void(Operation *, StringRef)> declined) {
+                   function_ref<void(Operation *, const Reason &)> declined) {
   SmallVector<Operation *> accesses;
   auto collect = [&](auto access) {
     if (isTile(access.getPointers()) && wanted(access))
@@ -236,13 +232,13 @@ void raiseAccesses(func::FuncOp kernel, GuardBuilder &guards,
 
   FactAnalysis facts(kernel);
   for (Operation *access : accesses) {
-    const char *whyNot = "it is volatile";
+    const Reason *whyNot = &reason::Volatile;
     if (auto store = dyn_cast<StoreOp>(access))
       whyNot = raise(store, store.getValue(), facts, guards);
     else if (auto load = cast<LoadOp>(access); !load.getIsVolatile())
       whyNot = raise(load, load.getResult(), facts, guards);
     if (whyNot && declined)
-      declined(access, whyNot);
+      declined(access, *whyNot);
   }
 }
 

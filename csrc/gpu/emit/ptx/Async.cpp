@@ -34,42 +34,42 @@ void waitForCopies(IRBuilder<> &ir, unsigned pending) {
 
 void fenceAsyncProxy(IRBuilder<> &ir) { Inline(ir).emit("fence.proxy.async.shared::cta;"); }
 
-void initSignal(IRBuilder<> &ir, SharedAddress signal, unsigned arrivals) {
+void initMbarrier(IRBuilder<> &ir, SharedAddress mbarrier, unsigned arrivals) {
   Inline ptx(ir);
-  ptx.emit("mbarrier.init.shared::cta.b64 " + operand(ptx, signal) + ", " +
+  ptx.emit("mbarrier.init.shared::cta.b64 " + operand(ptx, mbarrier) + ", " +
            std::to_string(arrivals) + ";");
 }
 
-void waitForSignal(IRBuilder<> &ir, SharedAddress signal, Value *parity) {
+void waitForMbarrier(IRBuilder<> &ir, SharedAddress mbarrier, Value *parity) {
   Inline ptx(ir, Inline::Kind::Collective);
   ptx.emit("{\n.reg .pred ended;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 ended, " +
-           operand(ptx, signal) + ", " + ptx.input(parity) + ";\n@!ended bra.uni again;\n}");
+           operand(ptx, mbarrier) + ", " + ptx.input(parity) + ";\n@!ended bra.uni again;\n}");
 }
 
-void arrive(IRBuilder<> &ir, SharedAddress signal, Value *condition) {
+void arrive(IRBuilder<> &ir, SharedAddress mbarrier, Value *condition) {
   Inline ptx(ir);
-  ptx.emit(ptx.guard(condition) + "mbarrier.arrive.shared::cta.b64 _, " + operand(ptx, signal) +
+  ptx.emit(ptx.guard(condition) + "mbarrier.arrive.shared::cta.b64 _, " + operand(ptx, mbarrier) +
            ";");
 }
 
-void arriveAfterCopies(IRBuilder<> &ir, SharedAddress signal) {
+void arriveAfterCopies(IRBuilder<> &ir, SharedAddress mbarrier) {
   Inline ptx(ir);
-  ptx.emit("cp.async.mbarrier.arrive.noinc.shared::cta.b64 " + operand(ptx, signal) + ";");
+  ptx.emit("cp.async.mbarrier.arrive.noinc.shared::cta.b64 " + operand(ptx, mbarrier) + ";");
 }
 
-void arriveExpecting(IRBuilder<> &ir, SharedAddress signal, uint32_t bytes) {
+void arriveExpecting(IRBuilder<> &ir, SharedAddress mbarrier, uint32_t bytes) {
   Inline ptx(ir);
-  ptx.emit("mbarrier.arrive.expect_tx.shared::cta.b64 _, " + operand(ptx, signal) + ", " +
+  ptx.emit("mbarrier.arrive.expect_tx.shared::cta.b64 _, " + operand(ptx, mbarrier) + ", " +
            std::to_string(bytes) + ";");
 }
 
 void loadBox(IRBuilder<> &ir, SharedAddress destination, Value *tensorMap,
-             ArrayRef<Value *> coordinates, SharedAddress signal) {
+             ArrayRef<Value *> coordinates, SharedAddress mbarrier) {
   Inline ptx(ir);
   ptx.emit("cp.async.bulk.tensor." + std::to_string(coordinates.size()) +
            "d.shared::cluster.global.mbarrier::complete_tx::bytes " + operand(ptx, destination) +
            ", [" + ptx.input(tensorMap) + ", " + braced(ptx.inputs(coordinates)) + "], " +
-           operand(ptx, signal) + ";");
+           operand(ptx, mbarrier) + ";");
 }
 
 void prefetchTensorMap(IRBuilder<> &ir, Value *tensorMap) {
@@ -84,14 +84,16 @@ Value *electLane(IRBuilder<> &ir) {
 
 void syncAllThreads(IRBuilder<> &ir) { collective(ir, "bar.sync 0;"); }
 
-void waitForWarpgroup(IRBuilder<> &ir, Value *barrier, Value *condition) {
+void syncBarrier(IRBuilder<> &ir, Value *barrier, unsigned threads, Value *condition) {
   Inline ptx(ir, Inline::Kind::Collective);
-  ptx.emit(ptx.guard(condition) + "bar.sync " + ptx.input(barrier) + ", 256;");
+  ptx.emit(ptx.guard(condition) + "bar.sync " + ptx.input(barrier) + ", " +
+           std::to_string(threads) + ";");
 }
 
-void signalWarpgroup(IRBuilder<> &ir, Value *barrier, Value *condition) {
+void arriveAtBarrier(IRBuilder<> &ir, Value *barrier, unsigned threads, Value *condition) {
   Inline ptx(ir, Inline::Kind::Collective);
-  ptx.emit(ptx.guard(condition) + "bar.arrive " + ptx.input(barrier) + ", 256;");
+  ptx.emit(ptx.guard(condition) + "bar.arrive " + ptx.input(barrier) + ", " +
+           std::to_string(threads) + ";");
 }
 
 void growRegisters(IRBuilder<> &ir, unsigned count) {

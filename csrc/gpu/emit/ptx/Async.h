@@ -14,25 +14,27 @@ void commitCopies(llvm::IRBuilder<> &ir);
 void waitForCopies(llvm::IRBuilder<> &ir, unsigned pending);
 void fenceAsyncProxy(llvm::IRBuilder<> &ir);
 
-void initSignal(llvm::IRBuilder<> &ir, SharedAddress signal, unsigned arrivals);
-void waitForSignal(llvm::IRBuilder<> &ir, SharedAddress signal, llvm::Value *parity);
-void arrive(llvm::IRBuilder<> &ir, SharedAddress signal, llvm::Value *condition);
+void initMbarrier(llvm::IRBuilder<> &ir, SharedAddress mbarrier, unsigned arrivals);
+void waitForMbarrier(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *parity);
+void arrive(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *condition);
 /// Arrives when this thread's earlier copies are done.
-void arriveAfterCopies(llvm::IRBuilder<> &ir, SharedAddress signal);
-void arriveExpecting(llvm::IRBuilder<> &ir, SharedAddress signal, uint32_t bytes);
+void arriveAfterCopies(llvm::IRBuilder<> &ir, SharedAddress mbarrier);
+void arriveExpecting(llvm::IRBuilder<> &ir, SharedAddress mbarrier, uint32_t bytes);
 
 /// Coordinates run innermost first.
 void loadBox(llvm::IRBuilder<> &ir, SharedAddress destination, llvm::Value *tensorMap,
-             llvm::ArrayRef<llvm::Value *> coordinates, SharedAddress signal);
+             llvm::ArrayRef<llvm::Value *> coordinates, SharedAddress mbarrier);
 void prefetchTensorMap(llvm::IRBuilder<> &ir, llvm::Value *tensorMap);
 
 /// True in exactly one lane of the warp.
 llvm::Value *electLane(llvm::IRBuilder<> &ir);
 /// Waits for every thread of the program, the producer's too.
 void syncAllThreads(llvm::IRBuilder<> &ir);
-/// A named barrier between two warpgroups: one waits at it, and the other only arrives.
-void waitForWarpgroup(llvm::IRBuilder<> &ir, llvm::Value *barrier, llvm::Value *condition);
-void signalWarpgroup(llvm::IRBuilder<> &ir, llvm::Value *barrier, llvm::Value *condition);
+/// A named barrier, at which some of `threads` wait and the others only arrive.
+void syncBarrier(llvm::IRBuilder<> &ir, llvm::Value *barrier, unsigned threads,
+                 llvm::Value *condition);
+void arriveAtBarrier(llvm::IRBuilder<> &ir, llvm::Value *barrier, unsigned threads,
+                     llvm::Value *condition);
 /// Changes the warpgroup's registers per thread.
 void growRegisters(llvm::IRBuilder<> &ir, unsigned count);
 void shrinkRegisters(llvm::IRBuilder<> &ir, unsigned count);

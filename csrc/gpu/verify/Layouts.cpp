@@ -1,9 +1,9 @@
-// VerifyLayouts: emission only picks registers, so a layout that disagrees with its neighbours
-// would silently give a wrong answer. This check is cheap, and always runs.
-#include "gpu/Passes.h"
+// Emission only picks registers, so a layout that disagrees with its neighbours would silently give
+// a wrong answer.
 #include "gpu/analysis/Dots.h"
 #include "gpu/analysis/LayoutChoice.h"
 #include "gpu/ir/Rearranging.h"
+#include "gpu/verify/Levels.h"
 
 using namespace mlir;
 
@@ -32,17 +32,14 @@ static bool agrees(Operation *op, ArrayRef<Value> tiles) {
   return !isGpuDot(op) || dotAgrees(op);
 }
 
-void verifyLayouts(func::FuncOp kernel, unsigned numWarps) {
-  kernel.walk([&](Operation *op) {
-    SmallVector<Value> tiles(llvm::make_filter_range(op->getOperands(), isTile));
-    llvm::append_range(tiles, llvm::make_filter_range(op->getResults(), isTile));
-    auto covers = [&](Value tile) {
-      return layoutOf(tile).bits() == axesOf(tile).bits() &&
-             layoutOf(tile).numWarps() == warpsAt(op, numWarps);
-    };
-    if (!tiles.empty() && !(llvm::all_of(tiles, covers) && agrees(op, tiles)))
-      throw CompilerBug("the layouts of " + op->getName().getStringRef().str() + " disagree");
-  });
+bool layoutsAgree(Operation *op, unsigned warps) {
+  SmallVector<Value> tiles(llvm::make_filter_range(op->getOperands(), isTile));
+  llvm::append_range(tiles, llvm::make_filter_range(op->getResults(), isTile));
+  auto covers = [&](Value tile) {
+    return tileTypeOf(tile).getEncoding() && layoutOf(tile).bits() == axesOf(tile).bits() &&
+           layoutOf(tile).numWarps() == warps;
+  };
+  return tiles.empty() || (llvm::all_of(tiles, covers) && agrees(op, tiles));
 }
 
 } // namespace despina::gpu

@@ -1,9 +1,9 @@
-#include "gpu/emit/Pipelines.h"
+#include "gpu/emit/Copies.h"
 
 #include "gpu/emit/Padding.h"
 #include "gpu/emit/SharedTile.h"
+#include "gpu/emit/Warps.h"
 #include "gpu/emit/ptx/Async.h"
-#include "gpu/ir/SharedUse.h"
 #include "gpu/layout/Vectors.h"
 #include "tile/analysis/Accesses.h"
 
@@ -103,127 +103,22 @@ void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
   emitter.emitIf(anyIsPartial, [&] { start(piece); });
 }
 
-static void initializeSignals(Emitter &emitter, mlir::Block &kernel) {
+void emitTmaLoad(Emitter &emitter, TmaLoadOp op) {
   llvm::IRBuilder<> &ir = emitter.ir;
-  emitter.emitIf(ir.CreateICmpEQ(emitter.thread(), ir.getInt32(0)), [&] {
-    for (unsigned map = 0; map < emitter.recipe.tensorMaps.size(); ++map)
-      ptx::prefetchTensorMap(ir, emitter.tensorMap(map));
-    for (SignalsOp signals : kernel.getOps<SignalsOp>())
-      for (unsigned stage = 0; stage < signals.getType().getStages(); ++stage)
-        ptx::initSignal(ir, {emitter.scalar(signals), stage * SignalBytes}, signals.getArrivals());
-    ptx::fenceAsyncProxy(ir);
-  });
-  ptx::syncAllThreads(ir);
-}
-
-static void onOneProducerThread(Emitter &emitter, llvm::function_ref<void()> body) {
-  llvm::IRBuilder<> &ir = emitter.ir;
-  emitter.emitIf(ir.CreateICmpEQ(emitter.warp(), ir.getInt32(emitter.options.numWarps)),
-                 [&] { emitter.emitIf(ptx::electLane(ir), body); });
-}
-
-void emitSpecialize(Emitter &emitter, SpecializeOp op) {
-  llvm::IRBuilder<> &ir = emitter.ir;
-  initializeSignals(emitter, *op->getBlock());
-
-  llvm::BasicBlock *producer = emitter.newBlock("producer");
-  llvm::BasicBlock *consumers = emitter.newBlock("consumers");
-  llvm::Value *firstProducer = ir.getInt32(emitter.options.numWarps);
-  ir.CreateCondBr(ir.CreateICmpUGE(emitter.warp(), firstProducer), producer, consumers);
-
-  ir.SetInsertPoint(producer);
-  if (op.getProducerRegisters())
-    ptx::shrinkRegisters(ir, op.getProducerRegisters());
-  if (makesCopies(op)) {
-    emitter.emitBlock(op.getProducer().front());
-    ptx::commitCopies(ir);
-    ptx::waitForCopies(ir, 0);
-  } else {
-    onOneProducerThread(emitter, [&] { emitter.emitBlock(op.getProducer().front()); });
-  }
-  ir.CreateRetVoid();
-
-  consumers->moveAfter(ir.GetInsertBlock());
-  ir.SetInsertPoint(consumers);
-  if (op.getConsumerRegisters())
-    ptx::growRegisters(ir, op.getConsumerRegisters());
-}
-
-template <typename SignalOp>
-static ptx::SharedAddress signalOf(Emitter &emitter, SignalOp op) {
-  llvm::IRBuilder<> &ir = emitter.ir;
-  return {ir.CreateAdd(emitter.scalar(op.getSignals()),
-                       ir.CreateMul(emitter.scalar(op.getIndex()), ir.getInt32(SignalBytes)))};
-}
-
-void emitSignalWait(Emitter &emitter, SignalWaitOp op) {
-  ptx::waitForSignal(emitter.ir, signalOf(emitter, op), emitter.scalar(op.getParity()));
-  for (auto [result, tile] : llvm::zip(op.getResults(), op.getTiles()))
-    emitter.set(result, {emitter.scalar(tile)});
-}
-
-void emitSignalArrive(Emitter &emitter, SignalArriveOp op) {
-  llvm::IRBuilder<> &ir = emitter.ir;
-  // One lane speaks for the warp, so the others' reads must be over.
-  ptx::syncWarp(ir);
-  llvm::Value *speaks = ir.CreateICmpEQ(emitter.lane(), ir.getInt32(0));
-  ptx::arrive(ir, signalOf(emitter, op), ir.CreateAnd(speaks, emitter.scalar(op.getEnabled())));
-}
-
-void emitAsyncArrive(Emitter &emitter, AsyncArriveOp op) {
-  ptx::arriveAfterCopies(emitter.ir, signalOf(emitter, op));
-}
-
-// Barriers 0 and 1 are taken. Warpgroup g waits for its turn at barrier 2 + g.
-void emitTurn(Emitter &emitter, TurnOp op) {
-  llvm::IRBuilder<> &ir = emitter.ir;
-  llvm::Value *group = ir.CreateLShr(emitter.warp(), 2);
-  llvm::Value *own = ir.CreateOr(group, 2), *other = ir.CreateXor(own, 1);
-  switch (op.getStep()) {
-  case TurnStep::Begin:
-    return ptx::signalWarpgroup(ir, other, ir.CreateIsNotNull(group));
-  case TurnStep::Take:
-    return ptx::waitForWarpgroup(ir, own, nullptr);
-  case TurnStep::Pass:
-    return ptx::signalWarpgroup(ir, other, nullptr);
-  case TurnStep::End:
-    return ptx::waitForWarpgroup(ir, own, ir.CreateIsNull(group));
-  }
-}
-
-static void loadBoxes(Emitter &emitter, TmaLoadOp op) {
-  llvm::IRBuilder<> &ir = emitter.ir;
-  SharedType type = op.getTile().getType();
-  const TensorMapRecipe &map = emitter.recipe.tensorMaps[op.getMap()];
-  ptx::SharedAddress signal = signalOf(emitter, op);
-
+  BufferType type = op.getTile().getType();
+  ptx::SharedAddress mbarrier = mbarrierAt(emitter, op.getMbarriers(), op.getIndex());
   Axes axes = axesOf(op.getTile());
-  LinearMap boxes;
-  for (auto [axis, mapAxis] : llvm::enumerate(op.getAxes()))
-    for (uint32_t start = map.box[mapAxis]; start < axes.length(axis); start *= 2)
-      boxes.append(axes.at(axis, start));
-  auto corners = llvm::map_to_vector(llvm::seq(boxes.size()), boxes);
-  llvm::erase_if(corners, [&](uint32_t corner) { return isPadding(axes, corner); });
-  ptx::arriveExpecting(ir, signal, corners.size() * llvm::product_of(map.box) * map.elementBytes);
-
-  for (uint32_t corner : corners) {
+  for (uint32_t corner : op.getCorners()) {
     Registers coordinates;
     for (mlir::Value coordinate : op.getCoordinates())
       coordinates.push_back(emitter.scalar(coordinate));
     for (auto [axis, mapAxis] : llvm::enumerate(op.getAxes()))
       coordinates[mapAxis] =
           ir.CreateAdd(coordinates[mapAxis], ir.getInt32(axes.coordinate(corner, axis)));
-    uint32_t offset = type.getOffsets()(corner) * map.elementBytes;
+    uint32_t offset = type.getOffsets()(corner) * tile::elementBytes(type.getTile());
     ptx::loadBox(ir, {emitter.scalar(op.getTile()), offset}, emitter.tensorMap(op.getMap()),
-                 coordinates, signal);
+                 coordinates, mbarrier);
   }
-}
-
-void emitTmaLoad(Emitter &emitter, TmaLoadOp op) {
-  if (makesCopies(op->getParentOfType<SpecializeOp>()))
-    onOneProducerThread(emitter, [&] { loadBoxes(emitter, op); });
-  else
-    loadBoxes(emitter, op);
 }
 
 } // namespace despina::gpu

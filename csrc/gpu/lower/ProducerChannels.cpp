@@ -1,7 +1,16 @@
-#include "gpu/lower/Channels.h"
-
+// ProducerChannels: the rings and mbarriers through which a producer hands tiles to its consumers.
+//
+//   producer: wait(empty[s]); expect(full[s]); tma_load(ring[s], full[s])
+//   consumer: wait(full[s]);  use(ring[s]);    arrive(empty[s])
+//
+// Both sides step through a channel's stages in the same order, flipping a parity at each lap. The
+// producer is the slice of the kernel that the loads need: its loops, conditions and scalar
+// arithmetic. It runs as far ahead as the rings allow, across nested and successive loops alike,
+// and the other warps never meet at a barrier for a load.
+#include "gpu/analysis/DependenceSlice.h"
 #include "gpu/analysis/Staging.h"
 #include "gpu/layout/Fragments.h"
+#include "gpu/lower/Channels.h"
 #include "gpu/rewrite/Rewriting.h"
 #include "tile/analysis/Accesses.h"
 
@@ -34,20 +43,20 @@ bool hasNoLoopBetween(Operation *first, Operation *last) {
                       [](Operation &op) { return isa<RegionBranchOpInterface>(op); });
 }
 
-/// Reads in one block that one dot consumes. They travel together, under one pair of signals.
-using Delivery = SmallVector<ProducedRead *, 2>;
+/// Reads in one block that one dot consumes. They travel together, under one pair of mbarriers.
+using Delivery = SmallVector<const StagedLoad *, 2>;
 
 struct Channel {
   SmallVector<Delivery> deliveries;
   SmallVector<Value> rings;
   Value full, empty;
 
-  unsigned stages() const { return deliveries.front().front()->stages; }
+  unsigned stages() const { return deliveries.front().front()->ring.getStages(); }
 };
 
-SmallVector<Delivery> groupDeliveries(MutableArrayRef<ProducedRead> reads) {
+SmallVector<Delivery> groupDeliveries(ArrayRef<StagedLoad> reads) {
   SmallVector<Delivery> deliveries;
-  for (ProducedRead &read : reads) {
+  for (const StagedLoad &read : reads) {
     Operation *consumer = dotServedBy(read.op);
     auto *found = llvm::find_if(deliveries, [&](const Delivery &other) {
       return consumer && dotServedBy(other.front()->op) == consumer &&
@@ -63,14 +72,14 @@ SmallVector<Delivery> groupDeliveries(MutableArrayRef<ProducedRead> reads) {
 bool canShare(const Delivery &first, const Delivery &second) {
   auto one = first.front()->op->getParentOfType<scf::ForOp>();
   auto other = second.front()->op->getParentOfType<scf::ForOp>();
-  auto alike = [](const ProducedRead *a, const ProducedRead *b) {
-    return a->type == b->type && a->stages == b->stages && a->op->getName() == b->op->getName();
+  auto alike = [](const StagedLoad *a, const StagedLoad *b) {
+    return a->ring == b->ring && a->op->getName() == b->op->getName();
   };
   return one && other && !one->isAncestor(other) && !other->isAncestor(one) &&
          std::ranges::equal(first, second, alike);
 }
 
-SmallVector<Channel> assignChannels(MutableArrayRef<ProducedRead> reads) {
+SmallVector<Channel> assignChannels(ArrayRef<StagedLoad> reads) {
   SmallVector<Channel> channels;
   for (const Delivery &delivery : groupDeliveries(reads)) {
     auto *found = llvm::find_if(channels, [&](const Channel &channel) {
@@ -82,7 +91,7 @@ SmallVector<Channel> assignChannels(MutableArrayRef<ProducedRead> reads) {
   return channels;
 }
 
-bool isBox(const ProducedRead *read) { return isa<TmaReadOp>(read->op); }
+bool isBox(const StagedLoad *read) { return isa<MappedReadOp>(read->op); }
 
 /// TMA arrives once for each box; then each of the producer's threads, once for all its copies.
 unsigned arrivalsFor(const Delivery &delivery) {
@@ -90,18 +99,25 @@ unsigned arrivalsFor(const Delivery &delivery) {
          (llvm::all_of(delivery, isBox) ? 0 : WarpsPerGroup * WarpSize);
 }
 
-void allocate(OpBuilder &builder, Channel &channel, unsigned numWarps) {
+/// Reserves the channel's memory at the kernel's start, and initialises its mbarriers in `setUp`.
+void allocate(OneThreadOp setUp, Channel &channel, unsigned ownWarps) {
+  OpBuilder builder = OpBuilder::atBlockBegin(setUp->getBlock());
+  OpBuilder inside = OpBuilder::atBlockBegin(setUp.getBody());
   const Delivery &delivery = channel.deliveries.front();
   Location loc = delivery.front()->op->getLoc();
-  MLIRContext *context = builder.getContext();
-  for (const ProducedRead *read : delivery)
-    channel.rings.push_back(
-        AllocOp::create(builder, loc, RingType::get(context, channel.stages(), read->type), true));
-  auto signals = SignalsType::get(context, channel.stages());
-  channel.full = SignalsOp::create(builder, loc, signals, arrivalsFor(delivery));
+  for (const StagedLoad *read : delivery)
+    channel.rings.push_back(AllocOp::create(builder, loc, read->ring, true));
+  auto mbarriers = [&](unsigned arrivals) {
+    auto type =
+        builder.getType<BufferType>(channel.stages(), builder.getType<MbarrierType>(), LinearMap());
+    Value ring = AllocOp::create(builder, loc, type, false);
+    MbarrierInitOp::create(inside, setUp.getLoc(), ring, arrivals);
+    return ring;
+  };
+  channel.full = mbarriers(arrivalsFor(delivery));
   // A tile that is read once is never waited for again.
   if (channel.stages() > 1)
-    channel.empty = SignalsOp::create(builder, loc, signals, numWarps);
+    channel.empty = mbarriers(ownWarps);
 }
 
 scf::IfOp yieldAlso(scf::IfOp branch, TypeRange added) {
@@ -173,20 +189,20 @@ private:
     Value stage = position[0], parity = position[1], one = constantIndex(builder, loc, 1);
     Value flipped = arith::XOrIOp::create(builder, loc, parity, one);
     SmallVector<Value> tiles;
-    for (auto [read, ring] : llvm::zip(delivery, channel.rings))
-      tiles.push_back(StageOp::create(builder, loc, read->type, ring, stage));
-    auto wait = SignalWaitOp::create(builder, loc, ValueRange(tiles).getTypes(), channel.full,
-                                     stage, parity, tiles);
+    for (Value ring : channel.rings)
+      tiles.push_back(IndexOp::create(builder, loc, ring, stage));
+    auto wait = MbarrierWaitOp::create(builder, loc, ValueRange(tiles).getTypes(), channel.full,
+                                       stage, parity, tiles);
     for (auto [read, tile] : llvm::zip(delivery, wait.getResults()))
       replaceRead(read->op, tile);
 
     builder.setInsertionPoint(delivery.back()->op);
     // On the first lap, the phase before the first counts as having ended.
     if (channel.empty)
-      producerOps.push_back(SignalWaitOp::create(builder, loc, TypeRange(), channel.empty, stage,
-                                                 flipped, ValueRange()));
+      producerOps.push_back(MbarrierWaitOp::create(builder, loc, TypeRange(), channel.empty, stage,
+                                                   flipped, ValueRange()));
     for (auto [read, tile] : llvm::zip(delivery, tiles))
-      producerOps.push_back(fill(builder, read->op, tile, stage));
+      fill(builder, read->op, tile, stage);
     if (!llvm::all_of(delivery, isBox))
       producerOps.push_back(AsyncArriveOp::create(builder, loc, channel.full, stage));
     Value following = arith::AddIOp::create(builder, loc, stage, one);
@@ -196,25 +212,30 @@ private:
         arith::SelectOp::create(builder, loc, lapEnds, constantIndex(builder, loc, 0), following),
         arith::SelectOp::create(builder, loc, lapEnds, flipped, parity)};
     if (channel.empty) {
-      // The release follows its product wherever that moves, so its flag is made first of all.
+      // The release follows its dot wherever that moves, so its flag is made first of all.
       builder.setInsertionPointAfterValue(channel.empty);
       Value always = constantFlag(builder, loc, true);
       builder.setInsertionPoint(wait->getBlock()->getTerminator());
-      SignalArriveOp::create(builder, loc, channel.empty, stage, always, wait.getResults());
+      MbarrierArriveOp::create(builder, loc, channel.empty, stage, always, wait.getResults());
     }
     return next;
   }
 
-  Operation *fill(OpBuilder &builder, Operation *read, Value tile, Value stage) const {
+  void fill(OpBuilder &builder, Operation *read, Value tile, Value stage) const {
     Location loc = read->getLoc();
-    if (auto box = dyn_cast<TmaReadOp>(read))
-      return TmaLoadOp::create(builder, loc, tile, channel.full, stage, box.getCoordinates(),
-                               box.getMap(), box.getAxes());
+    if (auto box = dyn_cast<MappedReadOp>(read)) {
+      auto load = TmaLoadOp::create(builder, loc, tile, channel.full, stage, box.getCoordinates(),
+                                    box.getMap(), box.getAxes());
+      OpBuilder before(load);
+      producerOps.append(
+          {MbarrierExpectOp::create(before, loc, channel.full, stage, load.getBytes()), load});
+      return;
+    }
     auto load = cast<tile::LoadOp>(read);
     auto copy = AsyncCopyOp::create(builder, loc, load.getPointers(), tile,
                                     constantFlag(builder, loc, true), load.getMask());
     tile::setAccessShape(copy, tile::accessShapeOf(load, axesOf(load).rank()));
-    return copy;
+    producerOps.push_back(copy);
   }
 
   static void replaceRead(Operation *read, Value tile) {
@@ -226,18 +247,56 @@ private:
   SmallVectorImpl<Operation *> &producerOps;
 };
 
+/// Moves `ops` to a partition that starts after `setUp`, with a copy of all that they depend on.
+void splitOffProducer(func::FuncOp kernel, OneThreadOp setUp, ArrayRef<Operation *> ops) {
+  DependenceSlice slice(kernel.getBody());
+  for (Operation *op : ops)
+    slice.add(op);
+  Location loc = kernel.getLoc();
+  OpBuilder builder = OpBuilder::atBlockBegin(&kernel.front());
+  auto partitions =
+      PartitionsOp::create(builder, loc, builder.getDenseI32ArrayAttr({WarpsPerGroup}), nullptr, 1);
+  builder.createBlock(&partitions.getRegion(0));
+  IRMapping copies;
+  slice.clone(builder, copies);
+  // A thread may not exit with copies in flight.
+  if (llvm::any_of(ops, llvm::IsaPred<AsyncCopyOp>)) {
+    AsyncCommitOp::create(builder, loc);
+    AsyncWaitOp::create(builder, loc, 0);
+  }
+
+  // Both sides use the same channels.
+  for (AllocOp ring : llvm::make_early_inc_range(kernel.getOps<AllocOp>())) {
+    ring->moveBefore(partitions);
+    Operation *copy = copies.lookup(ring.getOperation());
+    copy->replaceAllUsesWith(ring);
+    copy->erase();
+  }
+  setUp->moveBefore(partitions);
+  for (Operation *op : ops)
+    op->erase();
+}
+
 } // namespace
 
-SmallVector<Operation *> buildChannels(func::FuncOp kernel, MutableArrayRef<ProducedRead> reads,
-                                       unsigned numWarps) {
+void buildProducerChannels(func::FuncOp kernel, ArrayRef<StagedLoad> loads, unsigned ownWarps) {
+  Location loc = kernel.getLoc();
+  OpBuilder builder = OpBuilder::atBlockBegin(&kernel.front());
+  auto setUp = OneThreadOp::create(builder, loc, false);
+  builder.createBlock(&setUp.getRegion());
+  ProxyFenceOp::create(builder, loc);
+
   SmallVector<Operation *> producerOps;
-  for (Channel &channel : assignChannels(reads)) {
-    OpBuilder builder = OpBuilder::atBlockBegin(&kernel.front());
-    allocate(builder, channel, numWarps);
-    Value zero = constantIndex(builder, kernel.getLoc(), 0);
+  for (Channel &channel : assignChannels(loads)) {
+    builder.setInsertionPointToStart(&kernel.front());
+    allocate(setUp, channel, ownWarps);
+    Value zero = constantIndex(builder, loc, 0);
     ChannelBuilder(channel, producerOps).walk(kernel.front(), {zero, zero});
   }
-  return producerOps;
+  builder.setInsertionPointToStart(setUp.getBody());
+  for (unsigned map : llvm::seq(tensorMapsOf(kernel).size()))
+    PrefetchTensorMapOp::create(builder, loc, map);
+  splitOffProducer(kernel, setUp, producerOps);
 }
 
 } // namespace despina::gpu

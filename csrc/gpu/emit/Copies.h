@@ -1,0 +1,11 @@
+// Asynchronous copies into shared memory.
+#pragma once
+
+#include "gpu/emit/Emitter.h"
+
+namespace despina::gpu {
+
+void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op);
+void emitTmaLoad(Emitter &emitter, TmaLoadOp op);
+
+} // namespace despina::gpu

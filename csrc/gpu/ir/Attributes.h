@@ -1,0 +1,83 @@
+// The attributes that the gpu dialect puts on ops, those of other dialects too.
+#pragma once
+
+#include "gpu/ir/Gpu.h"
+
+namespace despina::gpu {
+
+/// One attribute's name, with its type.
+template <typename Attr>
+struct Annotation {
+  llvm::StringLiteral name;
+
+  /// Null if `op` has none.
+  Attr of(mlir::Operation *op) const {
+    return mlir::cast_if_present<Attr>(op->getDiscardableAttr(name));
+  }
+  void set(mlir::Operation *op, Attr value) const { op->setDiscardableAttr(name, value); }
+  void remove(mlir::Operation *op) const { op->removeDiscardableAttr(name); }
+};
+
+struct Flag : Annotation<mlir::UnitAttr> {
+  void set(mlir::Operation *op) const {
+    Annotation::set(op, mlir::UnitAttr::get(op->getContext()));
+  }
+};
+
+struct Count : Annotation<mlir::IntegerAttr> {
+  /// 0 if `op` has none.
+  unsigned of(mlir::Operation *op) const {
+    mlir::IntegerAttr count = Annotation::of(op);
+    return count ? count.getInt() : 0;
+  }
+  void set(mlir::Operation *op, unsigned count) const {
+    Annotation::set(op, mlir::Builder(op->getContext()).getI32IntegerAttr(int32_t(count)));
+  }
+};
+
+namespace attribute {
+
+// On the kernel.
+inline constexpr Annotation<KernelAttr> Kernel{"gpu.kernel"};
+inline constexpr Annotation<GuardsAttr> Guards{"gpu.guards"};
+/// Of `TensorMapAttr`. Ops name a map by its place here, which is also that of its parameter.
+inline constexpr Annotation<mlir::ArrayAttr> TensorMaps{"gpu.tensor_maps"};
+/// See LaunchRecipe::residentPrograms.
+inline constexpr Count ResidentPrograms{{"gpu.resident_programs"}};
+
+// On a loop.
+/// The stages that it has been given, in place of those that the user asked for.
+inline constexpr Count Stages{{"gpu.stages"}};
+/// With this loop a persistent kernel runs one program after another.
+inline constexpr Flag Programs{{"gpu.programs"}};
+
+// At the staged level.
+/// On a load that runs ahead.
+inline constexpr Annotation<ChannelAttr> Channel{"gpu.channel"};
+/// On every dot.
+inline constexpr Annotation<InstructionAttr> Instruction{"gpu.instruction"};
+
+// At the explicit level.
+/// On an op that owns shared memory.
+inline constexpr Annotation<AreaAttr> Area{"gpu.area"};
+/// On a load: it is issued before any instruction that follows it.
+inline constexpr Flag Pinned{{"gpu.pinned"}};
+/// On a conversion, gather or slice: it moves elements by shuffles, and has no scratch.
+inline constexpr Flag Shuffled{{"gpu.shuffled"}};
+
+} // namespace attribute
+
+/// Whether `op` is a load that a producer is to issue.
+inline bool isProduced(mlir::Operation *op) {
+  ChannelAttr channel = attribute::Channel.of(op);
+  return channel && channel.getIssuer() == Issuer::Producer;
+}
+
+inline bool isShuffled(mlir::Operation *op) { return attribute::Shuffled.of(op) != nullptr; }
+
+std::vector<TensorMapRecipe> tensorMapsOf(mlir::func::FuncOp kernel);
+void setTensorMaps(mlir::func::FuncOp kernel, llvm::ArrayRef<TensorMapRecipe> maps);
+/// One of the maps of the kernel that `op` is in.
+const TensorMapRecipe &tensorMapAt(mlir::Operation *op, unsigned number);
+
+} // namespace despina::gpu

@@ -1,0 +1,39 @@
+// Dots, from the fastest to the most general.
+include "gpu/ir/GpuBase.td"
+
+class Gpu_DotOp<string mnemonic, list<Trait> traits>
+    : Gpu_Op<mnemonic, !listconcat(traits, [AllTypesMatch<["acc", "result"]>])> {
+  let results = (outs Tile_Tile:$result);
+}
+
+def Gpu_WgmmaOp : Gpu_DotOp<"wgmma", [MemoryEffects<!listconcat(Gpu_Reads, Gpu_Orders)>]> {
+  let summary = "Starts a warpgroup's matmul, as one group";
+  let description = [{
+    Until a `gpu.wgmma_wait` retires it, the result may only be the accumulator of another
+    `gpu.wgmma`, and the operands' registers and shared tiles must stay as they are. If it is
+    `stepwise`, its first steps along K may start while the rest of `a` is still being computed.
+  }];
+  let arguments = (ins AnyTypeOf<[Tile_Tile, Gpu_SharedTile]>:$a, Gpu_SharedTile:$b,
+                       Tile_Tile:$acc, UnitAttr:$stepwise);
+}
+
+def Gpu_WgmmaWaitOp
+    : Gpu_Op<"wgmma_wait", [AttrSizedOperandSegments, MemoryEffects<Gpu_Orders>]> {
+  let summary = "Retires all but the newest `pending` of them, and releases their results";
+  let description = [{ `held` names the rings that those read, to keep them alive. }];
+  let arguments = (ins Variadic<Tile_Tile>:$values, Variadic<Gpu_TileRing>:$held, I32Attr:$pending);
+  let results = (outs Variadic<Tile_Tile>:$results);
+  let assemblyFormat = [{
+    `(` $values `)` `held` `(` $held `)` attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Gpu_MmaOp : Gpu_DotOp<"mma", [Pure]> {
+  let summary = "A matmul by `mma.sync`";
+  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$acc);
+}
+
+def Gpu_FmaDotOp : Gpu_DotOp<"fma_dot", [MemoryEffects<Gpu_Reads>]> {
+  let summary = "A matmul by scalar multiply-adds, for any shape and type";
+  let arguments = (ins Gpu_SharedTile:$a, Gpu_SharedTile:$b, Tile_Tile:$acc);
+}
