@@ -13,37 +13,37 @@ OPS = {
     "math": "absf absi ceil cos erf exp exp2 floor fma log log2 rsqrt sin sqrt",
     "scf": "for if while",
 }
-#: How a remark begins when its fast path was taken.
+#: For each fast path, the identifier of the remark that says it was taken.
 REMARKS = {
-    "wgmma": "uses wgmma",
-    "mma": "uses mma.sync",
-    "pipeline": "copied by cp.async",
-    "prefetch": "loaded one iteration ahead",
-    "pin-loads": "issued before",
-    "tma": "loaded by a producer",
-    "producer-copies": "copied by a producer",
-    "persist": "made persistent",
-    "hoist-wgmma": "started together",
-    "ping-pong": "two warpgroups",
-    "partial-vectors": "uses whole vectors",
-    "scout-exits": "the exit is found first",
+    "wgmma": "wgmma",
+    "pipeline": "copy",
+    "prefetch": "loaded-ahead",
+    "pin-loads": "load-pinned",
+    "tma": "tma",
+    "producer-copies": "producer-copy",
+    "persist": "persistent",
+    "hoist-wgmma": "hoisted",
+    "ping-pong": "alternating",
+    "partial-vectors": "partial-vectors",
+    "scout-exits": "exit-found-first",
     "unroll": "unrolled",
-    "single-trip": "when one trip covers",
-    "ownership": "needs no barrier",
-    "repeats": "reads each address once",
-    "predicate-loads": "its condition has become a mask",
-    "early-loads": "issued before",
-    "warps": "runs on",
-    "stages": "has",
+    "single-trip": "loads-shared",
+    "ownership": "owned",
+    "repeats": "read-once",
+    "predicate-loads": "predicated",
+    "early-loads": "issued-early",
+    "warps": "warps-changed",
+    "stages": "more-stages",
     "fusion": "fused",
-    "full-vectors": "contiguous vectors",
-    "direct-operands": "the dot reads full tiles",
-    "streams": "the next tile is prefetched",
-    "page-locks": "updates whole rows",
+    "full-vectors": "contiguous",
+    "direct-operands": "read-in-place",
+    "streams": "prefetched",
+    "page-locks": "locked-rows",
 }
 #: Every switch of DESPINA_DISABLE.
 FAST_PATHS = (
     *REMARKS,
+    "mma",
     "async-wgmma",
     "raise",
     "guards",
@@ -68,13 +68,14 @@ def reached(compiled, backend, source):
         compiled = compiled.general
     lines, recipe = source.splitlines(), compiled.recipe
     taken = {
-        path: [lines[each.line - 1] for each in compiled.remarks if each.message.startswith(words)]
-        for path, words in REMARKS.items()
+        path: [lines[each.line - 1] for each in compiled.remarks if each.id == name]
+        for path, name in REMARKS.items()
     }
     taken["guards"] = recipe.get("non_negative") or recipe["disjoint"]
     if not backend.startswith("native"):
         # TMA reads through plain pointers only once they have been raised.
         taken["raise"] = any(re.search(r"tl\.load\(p\w+ \+", line) for line in taken["tma"])
+        taken["mma"] = "mma.sync" in compiled.asm["ptx"]
         taken["async-wgmma"] = re.search(r"wgmma\.wait_group\S* [1-9]", compiled.asm["ptx"])
     return {path for path, evidence in taken.items() if evidence}
 

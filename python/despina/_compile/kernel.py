@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from despina import _C, knobs
 from despina._base import ports
@@ -21,7 +21,12 @@ from despina._compile.lowering import lower
 from despina._compile.native import PortableKernel, start_native
 from despina._compile.options import Options, parse_options
 from despina._compile.reach import Reach
+<<<<<<< HEAD
 from despina._compile.relaunch import Relaunch, Snapshot, follow, picker
+=======
+from despina._compile.relaunch import Relaunch, follow, picker
+from despina._compile.remarks import Remark, remark_from
+>>>>>>> 40db71a (Read remarks by their identifiers, and test the explicit level)
 from despina._compile.source import ASTSource, Leaf
 from despina._device.driver import driver
 from despina._device.target import GPUTarget
@@ -39,16 +44,6 @@ def compiling_in_background() -> Iterator[None]:
         yield
     finally:
         _is_deferring.reset(token)
-
-
-class Remark(NamedTuple):
-    """What a fast path did at one line, or why it declined."""
-
-    file: str
-    line: int
-    column: int
-    fast_path: str
-    message: str
 
 
 class LazyDict:
@@ -155,9 +150,10 @@ class CompiledKernel:
 
     @property
     def asm(self) -> Mapping[str, Any]:
-        """Its keys are "tile", "llvm", and "gpu", "ptx" and "cubin", or "asm" and "object"."""
+        """Has "tile", "llvm", and "staged", "gpu", "ptx" and "cubin", or "asm" and "object"."""
         makers: dict[str, Callable[[], Any]] = {"tile": lambda: self._native.tile}
         if self._target.chip:
+            makers["staged"] = lambda: self._listings["staged"]
             makers["gpu"] = lambda: self._listings["gpu"]
             makers["llvm"] = lambda: self._listings["llvm"]
             makers["ptx"] = lambda: self._binary["ptx"]
@@ -171,7 +167,7 @@ class CompiledKernel:
     @property
     def remarks(self) -> list[Remark]:
         """What each fast path did, or why it declined."""
-        return [Remark(*remark) for remark in self._binary["remarks"]] if self._has_binary else []
+        return list(map(remark_from, self._binary["remarks"])) if self._has_binary else []
 
     @property
     def recipe(self) -> dict[str, Any]:

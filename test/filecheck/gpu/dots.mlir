@@ -1,5 +1,5 @@
-// RUN: despina-opt %s --legalize-dots --lower-dots | FileCheck %s --check-prefixes=CHECK,HOPPER
-// RUN: despina-opt %s --arch=80 --legalize-dots --lower-dots | FileCheck %s --check-prefixes=CHECK,AMPERE
+// RUN: despina-opt %s --legalize-dots --choose-dots --lower-dots | FileCheck %s --check-prefixes=CHECK,HOPPER
+// RUN: despina-opt %s --arch=80 --legalize-dots --choose-dots --lower-dots | FileCheck %s --check-prefixes=CHECK,AMPERE
 
 // A tile that two products read, one of them transposed, is stored once.
 // CHECK-LABEL: @stored_once(

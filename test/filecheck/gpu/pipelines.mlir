@@ -1,10 +1,11 @@
-// RUN: despina-opt %s --disable=tma --annotate-accesses --pipeline-loops --lower-dots --assign-layouts --schedule-waits | FileCheck %s --check-prefix=COPY
-// RUN: despina-opt %s --plan-producer --specialize-warps --lower-dots --assign-layouts --schedule-waits | FileCheck %s --check-prefix=TMA
+// RUN: despina-opt %s --disable=tma --annotate-accesses --choose-channels --choose-dots --expand-channels --lower-dots --assign-layouts --schedule-waits | FileCheck %s --check-prefix=COPY
+// RUN: despina-opt %s --plan-producer --choose-channels --choose-dots --expand-channels --lower-dots --assign-layouts --schedule-waits | FileCheck %s --check-prefix=TMA
 // RUN: despina-opt %s --plan-producer --persist-programs | FileCheck %s --check-prefix=PERSIST
 
 // Two copies start before the loop. In it, the third starts only once the previous iteration's
 // product has retired in every warp, and this iteration's stays in flight.
-// COPY:          gpu.alloc {scheduled} {{.*}}ring<3,
+// COPY:          [[RING:![a-z0-9]+]] = !gpu.buffer<3 x
+// COPY:          gpu.alloc {scheduled} : [[RING]]
 // COPY-COUNT-2:  gpu.async_commit
 // COPY:          scf.for
 // COPY-NEXT:       gpu.async_wait {pending = 1
@@ -17,23 +18,23 @@
 
 // The producer holds the loop and nothing of the product. Consumers give a stage back one
 // iteration late, and the last one after the loop.
-// TMA:           gpu.specialize
+// TMA:           gpu.partitions
 // TMA:             scf.for
-// TMA:               gpu.signal_wait %[[EMPTY:[0-9]+]]
-// TMA:               gpu.tma_load %{{[0-9]+}}, %[[FULL:[0-9]+]]
+// TMA:               gpu.mbarrier_wait %[[EMPTY:[0-9]+]]
+// TMA:               gpu.tma_load {{.*}} on %[[FULL:[0-9]+]]
 // TMA-NOT:           gpu.wgmma
 // TMA:           scf.for
-// TMA:             gpu.signal_wait %[[FULL]]
+// TMA:             gpu.mbarrier_wait %[[FULL]]
 // TMA:             gpu.wgmma
 // TMA-NEXT:        gpu.wgmma_wait{{.*}}pending = 1
-// TMA-NEXT:        gpu.signal_arrive %[[EMPTY]], %arg
+// TMA-NEXT:        gpu.mbarrier_arrive %[[EMPTY]][%arg
 // TMA:           gpu.wgmma_wait{{.*}}pending = 0
-// TMA-NEXT:      gpu.signal_arrive %[[EMPTY]]
+// TMA-NEXT:      gpu.mbarrier_arrive %[[EMPTY]]
 
-// Every program makes the same number of trips, so one may do the work of many.
+// Every program makes the same number of iterations, so one may do the work of many.
 // PERSIST:       scf.for
 // PERSIST:         scf.for
-// PERSIST:           gpu.tma_read
+// PERSIST:           gpu.mapped_read
 // PERSIST:       } {gpu.programs}
 !I = tensor<64x64xi32>
 !P = tensor<64x64x!tile.ptr<f16>>

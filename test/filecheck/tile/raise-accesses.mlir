@@ -33,11 +33,11 @@ func.func @masked(%p: !tile.ptr<f32> {tile.divisibility = 16}, %n: i32, %table: 
 // -----
 
 // Each refusal has its reason, and leaves the access as it was.
-// CHECK:         remark: raise: an index wraps around, and the wrapped elements may be used
-// CHECK-NEXT:    remark: raise: its mask is not a bound on each index
-// CHECK-NEXT:    remark: raise: its base is not known to be a multiple of 16 bytes
-// CHECK-NEXT:    remark: raise: it is volatile
-// CHECK-NEXT:    remark: raise: its rows are not known to end at multiples of 16 bytes
+// CHECK:         remark: raise: not raised: an index wraps around, and the wrapped elements may be used
+// CHECK-NEXT:    remark: raise: not raised: its mask is not a bound on each index
+// CHECK-NEXT:    remark: raise: not raised: its base is not known to be a multiple of 16 bytes
+// CHECK-NEXT:    remark: raise: not raised: it is volatile
+// CHECK-NEXT:    remark: raise: not raised: its rows are not known to end at multiples of 16 bytes
 // CHECK-LABEL: @refused(
 // CHECK-NOT:     tile.read
 // CHECK-NOT:     tile.write

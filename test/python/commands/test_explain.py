@@ -2,14 +2,12 @@
 
 import ctypes
 import re
-from pathlib import Path
 
 import pytest
 import torch
 
 from despina import _C
 from despina._inspect.chips import programs_allowed
-from despina._inspect.explain.remedies import REMEDIES
 from explained_kernels import (
     accesses,
     compiled_accesses,
@@ -124,12 +122,6 @@ def test_a_launched_kernel_explains_itself_on_every_back_end(device, backend):
         assert f"Registers {compiled.n_regs} " in flat(text)
     assert ("Occupancy" in text) == backend.startswith(("sim", "cuda"))
     assert "<script>" in text.html() and repr(text) == text
-
-
-def test_every_remedy_answers_a_reason_that_the_compiler_gives():
-    sources = (Path(__file__).parents[3] / "csrc").rglob("*.cpp")
-    code = re.sub(r'"\s+"', "", "".join(path.read_text() for path in sources))
-    assert [phrase for phrase in REMEDIES if phrase not in code] == []
 
 
 @pytest.mark.parametrize(

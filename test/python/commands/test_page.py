@@ -46,7 +46,7 @@ def test_the_page_needs_no_other_file(tmp_path):
 
 def test_the_picture_of_an_accumulator_is_that_of_the_ptx_manual():
     """Of mma.sync's 16 by 8, lane l holds a pair from column 2(l % 4), in rows l / 4 and 8 on."""
-    tile = Tile((16, 8), "f32", 4, Layout((1, 64), (2, 4, 8, 16, 32), ()), 4, None, 0, 0)
+    tile = Tile((16, 8), "f32", 4, Layout((1, 64), (2, 4, 8, 16, 32), ()), "", 4, None, 0, 0)
     cells = re.findall(r"row (\d+), column (\d+): thread (\d+)", thread_corner(Plane.of(tile)))
     expected = {(l // 4 + down, l % 4 * 2, l) for l in range(32) for down in (0, 8)}  # noqa: E741
     assert {tuple(map(int, cell)) for cell in cells} == expected

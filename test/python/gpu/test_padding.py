@@ -123,7 +123,7 @@ def test_a_slice_of_an_accumulator_feeds_the_next_dot_in_place(device):
     compiled = chained[(1,)](a.to(device), b.to(device), c.to(device), out)
     assert torch.equal(out.cpu(), (a.float() @ b.float())[:, 16:] @ c.float()[16:])
     slices = [line for line in compiled.asm["gpu"].splitlines() if "tile.slice" in line]
-    assert len(slices) == 1 and "gpu.offset" not in slices[0]
+    assert len(slices) == 1 and "gpu.area" not in slices[0]
 
 
 @despina.jit

@@ -103,6 +103,9 @@ def test_misaligned_operand_declines_with_a_remark(device):
     kernel = check_matmul(device, 64, 64, 64, shift=1)
     assert not used_tma(kernel)
     assert "no TMA or producer warp" in remarks(kernel)
+    (refusal,) = (each for each in kernel.remarks if each.fast_path == "tma")
+    assert refusal.declined and refusal.id == "narrow-copy" and "tl.multiple_of" in refusal.remedy
+    assert len(refusal) == 5
 
 
 def test_stages_shrink_to_fit_shared_memory(device):

@@ -60,6 +60,7 @@ def _on_card(kernel: CompiledKernel) -> Account:
     report = Report.parse(stages["report"], parameter_names(kernel))
     listings = {
         "GPU IR": Listing(stages["gpu"], report.lines["gpu"]),
+        "Staged IR": Listing(stages["staged"], report.lines["staged"]),
         "Tile IR": Listing(stages["tile"], report.lines["tile"]),
         "PTX": Listing(code, ptx.places_of_lines(code)),
     }

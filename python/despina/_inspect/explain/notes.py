@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from despina._compile.kernel import Remark
-from despina._inspect.explain.remedies import ALIGN, remedy_for
+from despina._compile.remarks import Remark
 from despina._inspect.explain.report import Op, Place, Report, Tile, byte_size
 from despina._inspect.words import counted
 
@@ -31,7 +30,8 @@ def notes_by_place(report: Report | None, remarks: Iterable[Remark]) -> dict[Pla
             notes[op.place] += describe(op, report)
     told = {place for place, here in notes.items() if here}
     for remark in remarks:
-        note, place = _from_remark(remark), Place(remark.file, remark.line)
+        note = Note(remark.fast_path, remark.message, remark.declined, remark.remedy)
+        place = Place(remark.file, remark.line)
         is_repeated = remark.fast_path in _TOLD_BY_OPS and place in told
         # Persistence is told as a fact of the whole kernel.
         if note.is_declined or not (is_repeated or remark.fast_path == "persist"):
@@ -45,13 +45,6 @@ def _without_repeats(notes: list[Note]) -> Iterator[Note]:
     for note in sorted(dict.fromkeys(notes), key=lambda note: note.is_declined):
         yield note._replace(remedy="") if note.remedy in remedies else note
         remedies.add(note.remedy)
-
-
-def _from_remark(remark: Remark) -> Note:
-    """A remark that declines reads "what happened: why"."""
-    _, colon, reason = remark.message.partition(": ")
-    remedy = remedy_for(remark.message) if reason else ""
-    return Note(remark.fast_path, remark.message, bool(colon), remedy)
 
 
 # Memory
@@ -113,7 +106,8 @@ def _why_narrow(op: Op, tile: Tile, report: Report) -> Iterator[Note]:
         ),
         "alignment": (
             f"the addresses are not known to be aligned{culprits}",
-            ALIGN,
+            "pad the rows so that 16 divides each stride, or promise an offset's alignment with "
+            "tl.multiple_of",
         ),
         "mask": (
             "the mask may switch on and off within a vector",
@@ -153,7 +147,7 @@ def _dot(op: Op, report: Report) -> Iterator[Note]:
 
 def _wgmma_wait(op: Op, report: Report) -> Iterator[Note]:
     if pending := op.attributes["pending"]:
-        yield Note("dot", f"waits with {counted(pending, 'product')} still in flight")
+        yield Note("dot", f"waits with {counted(pending, 'wgmma')} still in flight")
 
 
 def _combine(op: Op, report: Report) -> Iterator[Note]:
@@ -183,7 +177,7 @@ def _convert(op: Op, report: Report) -> Iterator[Note]:
     route = f"through {byte_size(_scratch(op))} of shared memory{pieces}, {waits}"
     if not _scratch(op):
         route = "in registers, within each warp"
-    often = ", on every trip of its loop" if is_in_inner_loop(op, report) else ""
+    often = ", on every iteration of its loop" if is_in_inner_loop(op, report) else ""
     yield Note("layout", f"{op.results[0]} changes layout {route}{often}")
 
 

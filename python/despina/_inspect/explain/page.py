@@ -26,9 +26,13 @@ _PYTHON_TOKEN = re.compile(
     r"""|(?P<number>\b\d[\w.]*)|(?P<name>\w+)"""
 )
 _MNEMONIC = re.compile(r"""^[\s{]*(?:@\S+ )?(?:%[^=]*= )?([a-z][\w.:]*)""")
-_LAYOUT = re.compile(r"#gpu\.layout<registers \[(.*?)\] lanes \[(.*?)\] warps \[(.*?)\]>")
-_NOTABLE_OP = re.compile(r"\.(load|store|read|dot|reduce|wgmma|mma|fma_dot|tma_load|async_copy) ")
-_OFFSETS = re.compile(r" offsets \[[\d, ]*\]")
+_NOTABLE_OPS = {
+    *(f"tile.{name}" for name in ("load", "store", "read", "dot", "reduce")),
+    *(
+        f"gpu.{name}"
+        for name in ("wgmma", "mma", "fma_dot", "mapped_read", "tma_load", "async_copy")
+    ),
+}
 _PURPOSES = {
     "tile.load": "loaded",
     "tile.store": "stored",
@@ -84,7 +88,6 @@ class _KernelPage:
         self.account = account
         places = (place for excerpt in account.excerpts for place, _ in excerpt.numbered())
         self.links = {place: str(number) for number, place in enumerate(places)}
-        self.layout_names: dict[Layout, str] = {}
 
     def section(self, number: int) -> Markup:
         account = self.account
@@ -136,20 +139,14 @@ class _KernelPage:
         for number, text in enumerate(listing.text.split("\n"), 1):
             if not text.strip() or re.match(r"\s*(\.loc\s|// (begin|end) inline asm)", text):
                 continue
-            text = _OFFSETS.sub("", _LAYOUT.sub(self.name_of_printed, text)).expandtabs(2)
+            text = text.expandtabs(2)
             parts: list[str] = [text]
             if found := _MNEMONIC.match(text):
                 parts = [text[: found.start(1)], tag("b", found[1]), text[found.end(1) :]]
             place = self.links.get(listing.places[number]) if number in listing.places else None
-            kind = "line notable" if _NOTABLE_OP.search(text) or ptx.is_notable(text) else "line"
+            is_notable = (found and found[1] in _NOTABLE_OPS) or ptx.is_notable(text)
+            kind = "line notable" if is_notable else "line"
             yield tag("div", tag("code", parts), class_=kind, data_line=number, data_place=place)
-
-    def name_of(self, layout: Layout) -> str:
-        return self.layout_names.setdefault(layout, f"#L{len(self.layout_names) + 1}")
-
-    def name_of_printed(self, printed: re.Match[str]) -> str:
-        maps = (tuple(map(int, re.findall(r"\d+", images))) for images in printed.groups())
-        return self.name_of(Layout(*maps))
 
     # Pictures
 
@@ -159,7 +156,7 @@ class _KernelPage:
             yield from loops
         areas = [op for op in report.ops if "shared_bytes" in op.details]
         if areas:
-            total = max(op.attributes["gpu.offset"] + op.details["shared_bytes"] for op in areas)
+            total = max(op.details["shared_offset"] + op.details["shared_bytes"] for op in areas)
             yield tag("h2", "Shared memory")
             yield pipeline_pictures.shared_memory(report, total, self.links.get)
 
@@ -182,7 +179,7 @@ class _KernelPage:
         uses = dict.fromkeys((op.place, _PURPOSES[op.name]) for op in ops)
         return tag(
             "div",
-            tag("h3", f"{self.name_of(layout)} {list(tile.shape)} ", tag("small", summary)),
+            tag("h3", f"{tile.layout_name} {list(tile.shape)} ", tag("small", summary)),
             tag("p", (self.chip(place, purpose) for place, purpose in uses)),
             tag("div", layout_pictures.warp_map(plane), layout_pictures.thread_corner(plane)),
             class_="card layout",

@@ -80,13 +80,13 @@ def shared_memory(report: Report, total: int, link: Linker) -> Markup:
     fillers = {tile.ring: op.place for op in report.ops if (tile := op.filled_ring)}
     areas = {
         (
-            op.attributes["gpu.offset"],
+            op.details["shared_offset"],
             op.details["shared_bytes"],
             op.name,
             fillers.get(op.number, op.place),
         ): op
         for op in report.ops
-        if "shared_bytes" in op.details and op.name != "gpu.signals"
+        if "shared_bytes" in op.details and (op.results or op.name != "gpu.alloc")
     }
     scale, height = (_WIDTH - _LABELS - 2) / total, _ROW * 2 // 3
     rows = []

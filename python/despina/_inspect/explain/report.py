@@ -27,6 +27,8 @@ class Tile(NamedTuple):
     element: str
     element_bytes: int
     layout: Layout | None
+    #: What the listing calls that layout.
+    layout_name: str
     #: How many elements a thread holds.
     held: int
     ring: int | None
@@ -114,6 +116,7 @@ def _tile(value: dict[str, Any]) -> Tile:
         value["element"],
         value["element_bytes"],
         Layout(*(tuple(maps[name]) for name in Layout._fields)) if maps else None,
+        value.get("layout_name", ""),
         value.get("held", 0),
         value.get("ring"),
         value.get("stages", 0),

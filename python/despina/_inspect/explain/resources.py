@@ -93,9 +93,9 @@ def _registers(allocation: Allocation | None, report: Report) -> Iterator[Fact]:
         yield Fact("Registers", "unknown", missing)
         return
     detail = "for each thread"
-    for op in report.named("gpu.specialize"):
-        if consumer := op.attributes["consumerRegisters"]:
-            producer = op.attributes["producerRegisters"]
+    for op in report.named("gpu.partitions"):
+        if op.details["registers"]:
+            consumer, producer = op.details["registers"]
             detail += f" at the start; then {consumer} to compute, and {producer} in the producer"
     yield Fact("Registers", str(allocation.registers), detail)
     if allocation.spill_stores or allocation.spill_loads:
@@ -112,7 +112,7 @@ def _registers(allocation: Allocation | None, report: Report) -> Iterator[Fact]:
 
 
 def _shared_uses(report: Report) -> str:
-    rings = sum(op.details.get("shared_bytes", 0) for op in report.named("gpu.alloc"))
+    rings = sum(op.details["shared_bytes"] for op in report.named("gpu.alloc") if op.results)
     return f"; the tiles that are staged there add up to {byte_size(rings)}" if rings else ""
 
 
