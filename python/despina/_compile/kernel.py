@@ -21,12 +21,8 @@ from despina._compile.lowering import lower
 from despina._compile.native import PortableKernel, start_native
 from despina._compile.options import Options, parse_options
 from despina._compile.reach import Reach
-<<<<<<< HEAD
 from despina._compile.relaunch import Relaunch, Snapshot, follow, picker
-=======
-from despina._compile.relaunch import Relaunch, follow, picker
 from despina._compile.remarks import Remark, remark_from
->>>>>>> 40db71a (Read remarks by their identifiers, and test the explicit level)
 from despina._compile.source import ASTSource, Leaf
 from despina._device.driver import driver
 from despina._device.target import GPUTarget
