@@ -108,7 +108,7 @@ const Target &hostTarget(std::string_view limit) {
   static const Targets targets = findHostTargets();
   const auto found = targets.find(limit);
   if (found == targets.end())
-    throw std::invalid_argument("this processor lacks " + std::string(limit));
+    throw std::invalid_argument("this CPU lacks " + std::string(limit));
   return found->second;
 }
 
@@ -116,9 +116,8 @@ const Target &portableTarget(std::string_view level) {
   static const Targets targets = findPortableTargets();
   const auto found = targets.find(level);
   if (found == targets.end())
-    throw std::invalid_argument("the processor must be one of " +
-                                join(make_first_range(targets), ", ") + ", got '" +
-                                std::string(level) + "'");
+    throw std::invalid_argument("the CPU must be one of " + join(make_first_range(targets), ", ") +
+                                ", got '" + std::string(level) + "'");
   return found->second;
 }
 

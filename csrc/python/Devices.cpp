@@ -83,7 +83,7 @@ DeviceIndex deviceForMixedTensors(const Specializer &arguments, const Signature 
             ? "but '" + highest.parameter->name.cast<std::string>() + "' is on " +
                   nameOf(highest.device)
             : "which " + nameOf(device) +
-                  " cannot reach. Tensors on several cards run on the current one, which needs "
+                  " cannot reach. Tensors on several GPUs run on the current one, which needs "
                   "peer access to the others";
     signature.reject(PyExc_ValueError, *origin.parameter,
                      "is on " + nameOf(origin.device) + ", " + conflict);

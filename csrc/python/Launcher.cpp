@@ -374,7 +374,7 @@ void runCompiled(py::handle given, const Signature &signature,
   if (runsOnHost != (device == hostDevice))
     raiseAtCaller(PyExc_ValueError, "kernel '" + signature.kernelName + "' was compiled for " +
                                         target.name() + ", but its tensors are on " +
-                                        (runsOnHost ? "a card" : "the CPU"));
+                                        (runsOnHost ? "a GPU" : "the CPU"));
   start(compiled, kernel, call, arguments, readGrid(grid, signature.kernelName), device, stream);
 }
 

@@ -20,7 +20,7 @@ std::string Target::name() const {
 
 Target cardTarget(unsigned chip, const Settings &settings) {
   if (chip < gpu::OldestArch)
-    throw UsageError("Despina needs a card of compute capability 8.0 or later, got " +
+    throw UsageError("Despina needs a GPU of compute capability 8.0 or later, got " +
                      archName(chip));
   if (!settings.arch)
     return {Backend::Cuda, chip, chip};

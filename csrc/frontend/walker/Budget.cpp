@@ -74,7 +74,7 @@ py::object Budget::Unrolling::next() {
     return item;
   if (budget.trips > MaxUnrolledTrips && budget.overdue > GraceStatements)
     throw Mistake("the loop is past the limit on unrolling: at most ", MaxUnrolledTrips,
-                  " trips, counting the unrolled loops around it\n",
+                  " iterations, counting the unrolled loops around it\n",
                   "help: a loop over range() or tl.range() is not unrolled");
   budget.calls = outerCalls;
   budget.countStatement();

@@ -51,7 +51,7 @@ HostKernel::Loaded &HostKernel::load(bool general, Poll poll) {
 
   if (const cpu::Target &processor = *compilation.target.processor; !processor.runsHere())
     throw UsageError("kernel '" + compilation.name + "' was compiled for " + processor.processor +
-                     ", which this processor lacks");
+                     ", which this CPU lacks");
   const HostBinary &code = binary(general, poll);
   try {
     auto made = std::make_unique<Loaded>(code);

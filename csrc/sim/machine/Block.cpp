@@ -208,7 +208,7 @@ Fault Block::deadlock() const {
 }
 
 Fault Block::spinFault() const {
-  return faultAt({Check::Deadlock, "every program that fits on the card spins on memory that "
+  return faultAt({Check::Deadlock, "every program that fits on the GPU spins on memory that "
                                    "none of them changes"},
                  *spinningAt, spinningThread);
 }

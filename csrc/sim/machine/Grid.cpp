@@ -87,7 +87,7 @@ void Grid::checkLimits() const {
            chip.arch, " has ", chip.sharedBytesPerProgram);
   if (kernel.registersPerThread * launch.threads > registersPerProcessor)
     refuse(Check::OutOfResources, launch.threads, " threads of ", kernel.registersPerThread,
-           " registers need more than the ", registersPerProcessor, " that a processor has");
+           " registers need more than the ", registersPerProcessor, " that an SM has");
 }
 
 /// How many programs a card could hold at once.
