@@ -1,4 +1,4 @@
-"""Despina compiles kernels written in Triton's language, for NVIDIA cards and for the CPU."""
+"""Despina compiles kernels written in Triton's language, for NVIDIA GPUs and for the CPU."""
 
 from __future__ import annotations
 

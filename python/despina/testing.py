@@ -86,7 +86,7 @@ def do_bench(
     quantiles: Sequence[float] | None = None,
     return_mode: str = "mean",
 ) -> Any:
-    """The time of `fn()` in milliseconds: on the current card with a cold L2, or else on the CPU.
+    """The time of `fn()` in milliseconds: on the current GPU with a cold L2, or else on the CPU.
 
     It runs for about `warmup` milliseconds, and is then timed for about `rep`. The result is the
     `quantiles` of the times, or else their "min", "max", "mean" or "median", or "all" of them.
@@ -143,7 +143,7 @@ def cuda_graph_without_gc(*args: Any, **kwargs: Any) -> Iterator[Any]:
 
 
 def nvsmi(attrs: Sequence[str]) -> list[int]:
-    """What `nvidia-smi` says of the first card for each of `attrs`, such as "clocks.max.sm"."""
+    """What `nvidia-smi` says of the first GPU for each of `attrs`, such as "clocks.max.sm"."""
     query = ["--id=0", f"--query-gpu={','.join(attrs)}", "--format=csv,noheader,nounits"]
     answer = subprocess.check_output(["nvidia-smi", *query], text=True)
     return [int(float(number)) for number in answer.split(",")]
@@ -169,7 +169,7 @@ def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: st
 
 
 def _card(device: int | None) -> tuple[dict[str, int], int]:
-    """A card's properties, and its compute capability times ten."""
+    """A GPU's properties, and its compute capability times ten."""
     cards: Any = driver.active if hasattr(driver.active, "get_device_capability") else CudaDriver()
     index = cards.get_current_device() if device is None else device
     major, minor = cards.get_device_capability(index)
@@ -177,14 +177,14 @@ def _card(device: int | None) -> tuple[dict[str, int], int]:
 
 
 def get_dram_gbps(device: int | None = None) -> float:
-    """A card's peak memory bandwidth, in GB/s."""
+    """A GPU's peak memory bandwidth, in GB/s."""
     properties, _ = _card(device)
     transfers_per_second = 2 * properties["mem_clock_rate"] * 1e3
     return transfers_per_second * properties["mem_bus_width"] / 8 / 1e9
 
 
 def get_max_tensorcore_tflops(dtype: Any, clock_rate: float, device: int | None = None) -> float:
-    """A card's dense peak on its tensor cores, in TFLOP/s, at `clock_rate` in kHz."""
+    """A GPU's dense peak on its tensor cores, in TFLOP/s, at `clock_rate` in kHz."""
     properties, capability = _card(device)
     # Multiply-adds of 16-bit numbers by one processor in one cycle.
     rate = {80: 1024, 90: 2048, 100: 4096, 103: 4096}.get(capability, 512)
@@ -193,7 +193,7 @@ def get_max_tensorcore_tflops(dtype: Any, clock_rate: float, device: int | None 
 
 
 def get_max_simd_tflops(dtype: Any, clock_rate: float, device: int | None = None) -> float:
-    """A card's peak without its tensor cores, in TFLOP/s, at `clock_rate` in kHz."""
+    """A GPU's peak without its tensor cores, in TFLOP/s, at `clock_rate` in kHz."""
     properties, capability = _card(device)
     spelling = type_spelling(dtype)
     if spelling not in ("fp32", "fp16", "bf16"):

@@ -103,7 +103,7 @@ class UnknownArgumentError(_ExplainedError, TypeError, KeyError):
 
 
 class OutOfResources(TritonError):
-    """A kernel needs more of `name` than the card has. The autotuner skips such a config."""
+    """A kernel needs more of `name` than the GPU has. The autotuner skips such a config."""
 
     def __init__(self, required: int, limit: int, name: str) -> None:
         super().__init__(required, limit, name)

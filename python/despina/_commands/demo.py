@@ -8,7 +8,7 @@ from despina._commands import lacks_torch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "It uses a card if PyTorch finds one, and the CPU otherwise."
+    parser.epilog = "It uses a GPU if PyTorch finds one, and the CPU otherwise."
 
 
 def run(options: argparse.Namespace) -> int:

@@ -53,10 +53,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "packages",
         metavar="PACKAGE",
         nargs="*",
-        help="check these installed libraries in place of the machine: which of Triton's names "
+        help="check these installed libraries instead of the machine: which of Triton's names "
         "their source uses, and whether Despina has each. None of their code runs",
     )
-    parser.epilog = "It exits with 1 if it finds a problem. Having no card is not one."
+    parser.epilog = "It exits with 1 if it finds a problem. Having no GPU is not one."
 
 
 def run(options: argparse.Namespace) -> int:
@@ -136,7 +136,7 @@ def _open_driver() -> tuple[Finding, int]:
         library = ctypes.CDLL(name)
     except OSError as error:
         advice = (
-            "Kernels run on the CPU, and `despina explain --arch sm_90` needs no card. To use one, "
+            "Kernels run on the CPU, and `despina explain --arch sm_90` needs no GPU. To use one, "
             "install NVIDIA's driver 525 or later, and start a container with `--gpus all`."
         )
         return Finding(_PROBLEM if os.getenv("DESPINA_LIBCUDA") else _ABSENT, str(error), advice), 0
@@ -148,7 +148,7 @@ def _open_driver() -> tuple[Finding, int]:
     result = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(cards))
     if result == _NO_DEVICE or (result == 0 and cards.value == 0):
         advice = "If the machine has one, check CUDA_VISIBLE_DEVICES and `nvidia-smi`."
-        return Finding(_ABSENT, f"{text}, sees no card", advice), 0
+        return Finding(_ABSENT, f"{text}, sees no GPU", advice), 0
     if result:
         advice = "See what `nvidia-smi` says. After an upgrade of the driver, reboot."
         return Finding(_PROBLEM, f"{text}, does not start: CUDA error {result}", advice), 0
@@ -162,7 +162,7 @@ def _driver() -> Iterator[Finding]:
 def _cards() -> Iterator[Finding]:
     for index in range(_open_driver()[1]):
         name, processors, _ = _C.card_identity(index)
-        text = f"{index}: {name}, {processors} processors, {_C.target_for(index).name}"
+        text = f"{index}: {name}, {processors} SMs, {_C.target_for(index).name}"
         if not importlib.util.find_spec("torch") or _torch().cuda.is_available():
             yield _try_kernel(f"cuda:{index}", text)
         else:
@@ -235,7 +235,7 @@ def _cpu() -> Iterator[Finding]:
 def _cache() -> Iterator[Finding]:
     settings = _C.settings()
     folder = settings.cache_directory
-    advice = "Every process compiles afresh. Set DESPINA_CACHE_DIR to a folder that you can write."
+    advice = "Every process has to compile again. Set DESPINA_CACHE_DIR to a writable folder."
     if not folder:
         yield Finding(_PROBLEM, "there is none, since HOME is not set", advice)
         return
@@ -257,7 +257,7 @@ _CHECKS = {
     "PyTorch": _pytorch,
     "Triton": _triton,
     "Driver": _driver,
-    "Cards": _cards,
+    "GPUs": _cards,
     "Assembler": _assemblers,
     "libdevice": _libdevice,
     "CPU": _cpu,

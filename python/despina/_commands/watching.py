@@ -26,14 +26,14 @@ def add_selection(parser: argparse.ArgumentParser, variants: str) -> None:
     parser.usage = f"%(prog)s [OPTION ...] {USAGE}"
     parser.allow_abbrev = False
     parser.epilog = (
-        "Options may also follow the script. The program gets all other words, and all that follow "
-        "`--`. Ctrl-C stops the program, and reports on the launches so far."
+        "Options may also follow the script. The program gets all other arguments, and everything "
+        "after `--`. Ctrl-C stops the program, and reports on the launches so far."
     )
     parser.add_argument(
         "--kernel",
         metavar="PATTERN",
         default="",
-        help="only the kernels whose names hold PATTERN, in which * matches anything",
+        help="only the kernels whose names contain PATTERN, in which * matches anything",
     )
     parser.add_argument(
         "--limit",

@@ -162,7 +162,7 @@ class CompiledKernel:
 
     @property
     def remarks(self) -> list[Remark]:
-        """What each fast path did, or why it declined."""
+        """What each fast path did, or why it did not apply."""
         return list(map(remark_from, self._binary["remarks"])) if self._has_binary else []
 
     @property
@@ -205,7 +205,7 @@ class CompiledKernel:
 
     @property
     def n_regs(self) -> int:
-        """Registers per thread. Like the next two, it is 0 unless the kernel runs on a card."""
+        """Registers per thread. Like the next two, it is 0 unless the kernel runs on a GPU."""
         return self._handles[2]
 
     @property
@@ -218,10 +218,10 @@ class CompiledKernel:
         return self._handles[4]
 
     def explain(self, arch: str | None = None) -> Any:
-        """The kernel's source, with what the compiler did on each line and what it declined.
+        """The kernel's source, with what the compiler did on each line and what it could not.
 
         The result is a string, which also has `write_html(path)`. `arch`, such as "sm_90", explains
-        the same specialisation as it is compiled for that chip, which needs no card.
+        the same specialisation as it is compiled for that architecture, which needs no GPU.
         """
         return ports.explain(self, arch)
 
@@ -238,7 +238,7 @@ class CompiledKernel:
         return LazyDict(compute)
 
     def _init_handles(self) -> tuple[int, ...]:
-        """Loads the kernel on its card. Raises OutOfResources if it does not fit."""
+        """Loads the kernel on its GPU. Raises OutOfResources if it does not fit."""
         return self._handles
 
     def _finish(self) -> None:

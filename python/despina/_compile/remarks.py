@@ -14,7 +14,7 @@ class _Told(NamedTuple):
 
 
 class Remark(_Told):
-    """What a fast path did at one line, or why it declined."""
+    """What a fast path did at one line, or why it did not apply."""
 
     #: Names what was done, or the reason. Unlike the message, it is meant for programs.
     id = ""

@@ -43,7 +43,7 @@ class _Benchmarking:
 
 
 class CudaDriver(_Benchmarking):
-    """PyTorch's current card and stream."""
+    """PyTorch's current GPU and stream."""
 
     _runs_on_cards = True
 
@@ -63,7 +63,7 @@ class CudaDriver(_Benchmarking):
         return int(_torch().cuda.current_device())
 
     def set_printf_fifo_size(self, size: int) -> None:
-        """Sets the bytes that kernels on the current card can print, before any has printed."""
+        """Sets the bytes that kernels on the current GPU can print, before any has printed."""
         _torch().cuda.synchronize()  # it makes the card's context current
         library = ctypes.CDLL(_C.toolchain()["driver"])
         if result := library.cuCtxSetLimit(_LIMIT_PRINTF_FIFO_SIZE, ctypes.c_size_t(size)):
@@ -91,7 +91,7 @@ class CudaDriver(_Benchmarking):
 
 
 class CpuDriver(_Benchmarking):
-    """The CPU. Under `DESPINA_BACKEND=sim:...` its target is the simulated card."""
+    """The CPU. Under `DESPINA_BACKEND=sim:...` its target is the simulated GPU."""
 
     _runs_on_cards = False
 
@@ -140,7 +140,7 @@ class _DriverChoice:
 
     @property
     def default(self) -> CudaDriver | CpuDriver:
-        """The card's driver, unless there is no card or DESPINA_BACKEND is set."""
+        """The GPU's driver, unless there is no GPU or DESPINA_BACKEND is set."""
         return self._cpu if self._cpu.is_active() else self._cuda
 
     @property

@@ -58,7 +58,7 @@ extern "C" {{
 /// Runs the first of these variants that fits, on {" or ".join(plan.targets)}:
 ///
 {variants}///
-/// `device` is DESPINA_CPU or a card's number. On a card the kernel is queued on `stream`, a
+/// `device` is DESPINA_CPU or a GPU's number. On a GPU the kernel is queued on `stream`, a
 /// CUstream or cudaStream_t. Any number of threads may call it at once.
 {_prototype(f"{plan.name}_launch", [*place, *declared])};
 

@@ -41,9 +41,9 @@ def compile(
     target: GPUTarget | str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> CompiledKernel:
-    """Compiles `src`, and for a card assembles it.
+    """Compiles `src`, and for a GPU assembles it.
 
-    `target` is a GPUTarget or a name such as "sm_90", which needs no card and no driver. By default
+    `target` is a GPUTarget or a name such as "sm_90", which needs no GPU and no driver. By default
     it is the current device. For a CPU it may be "native", or a level such as "x86-64-v3".
     `options` are a launch's, such as `num_warps`. Any others are ignored.
     """

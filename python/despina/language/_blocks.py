@@ -1,4 +1,4 @@
-"""Block pointers and tensor descriptors: two ways to address a box of a strided array."""
+"""Block pointers and tensor descriptors: two ways to address a block of a strided array."""
 
 from __future__ import annotations
 

@@ -35,13 +35,13 @@ class static_range(_Bounds):
 
 
 class range(_Bounds):
-    """Like `range`, with wishes about how the loop is compiled. None of them changes results.
+    """Like `range`, with hints about how the loop is compiled. None of them changes results.
 
     `num_stages` is how many iterations' loads may be in flight, and `warp_specialize` asks for
     warps of their own to do the loading. Where there are such warps, their loads run ahead from one
     pass of an inner loop into the next, with or without `flatten`. Loops are never fused, so
     `flatten` only asks for a remark that says whether this happens.
-    `loop_unroll_factor` repeats the body within a trip, on a GPU, unless the loop has a `tl.dot` or
+    `loop_unroll_factor` unrolls the loop that many times on a GPU, unless it has a `tl.dot` or
     `num_stages`. The other options are accepted and ignored.
     """
 

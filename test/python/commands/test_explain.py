@@ -154,7 +154,7 @@ def test_registers_and_occupancy_are_the_drivers(options, unaligned):
 def test_a_program_for_a_card_is_explained_with_or_without_one(command, programs):
     result = command("explain", programs / "model.py", "--arch", "sm_90", "-v", "--", "--limit")
     assert result.stdout.startswith("checked -v --limit\n")
-    assert ("there is no card" in result.stderr) != torch.cuda.is_available()
+    assert ("there is no GPU" in result.stderr) != torch.cuda.is_available()
     titles = re.findall(r"^(\w+), compiled for (.*)", result.stdout, re.MULTILINE)
     assert titles == [
         ("linear", "sm_90"),

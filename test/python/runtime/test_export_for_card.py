@@ -237,7 +237,7 @@ def test_cards_streams_threads_and_the_drivers_errors(card, tmp_path):
     assert [launch.device for launch in card.launches] == [0, 1, 0]
     assert card.controls.ptx_loads == 2
 
-    with pytest.raises(RuntimeError, match="cannot find the card for 'put'"):
+    with pytest.raises(RuntimeError, match="cannot find the GPU for 'put'"):
         exported(C, 1, 1, 1, device=2)
     card.controls.launch_result = 700
     with pytest.raises(RuntimeError, match=r"cannot launch the kernel.*ILLEGAL_ADDRESS"):

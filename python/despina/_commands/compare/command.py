@@ -56,7 +56,7 @@ def run(options: argparse.Namespace) -> int:
     watcher = Watcher(selection)
     if not has_card:
         print(
-            "despina compare: there is no card. The program runs on the CPU, in Triton's slow "
+            "despina compare: there is no GPU. The program runs on the CPU, in Triton's slow "
             "interpreter, and do_bench runs nothing. Ctrl-C reports on the launches so far.",
             file=sys.stderr,
         )
@@ -81,7 +81,7 @@ def run(options: argparse.Namespace) -> int:
         print(f"--limit 0 would add {counted(selection.left_out, 'more launch', 'more launches')}.")
     if not has_card:
         print(
-            f"With no card, these are the results of Triton's interpreter and of Despina's "
+            f"With no GPU, these are the results of Triton's interpreter and of Despina's "
             f"`{_C.target_for(HOST).name}` back end. Speed was not compared."
         )
         if any(each.verdict == "different" and "bfloat16" in each.inputs for each in outcomes):

@@ -73,7 +73,7 @@ def _summary(outcomes: Sequence[Outcome]) -> Iterator[str]:
     yield f"{counted(len(outcomes), 'launch', 'launches')}: {counts}."
     if speedups := [outcome.speedup for outcome in outcomes if outcome.speedup]:
         mean = statistics.geometric_mean(speedups)
-        yield f"Despina is {mean:.2f} times as fast, as a geometric mean of time on the card."
+        yield f"Despina is {mean:.2f} times as fast, as a geometric mean of GPU times."
 
 
 def as_json(outcomes: Sequence[Outcome], versions: dict[str, str]) -> str:

@@ -123,7 +123,7 @@ class Trial:
             with torch.no_grad():
                 yield
         except torch.cuda.OutOfMemoryError:
-            self._outcome.skipped = "the card has no room for copies of its tensors"
+            self._outcome.skipped = "the GPU has no room for copies of its tensors"
         except (_Skipped, NoTwin) as reason:
             self._outcome.skipped = str(reason)
         except _Failed as failure:

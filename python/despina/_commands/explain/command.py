@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--arch",
         type=_arch,
-        help="explain the code for this chip, such as sm_90. It needs no card: without one, what "
+        help="explain the code for this architecture, such as sm_90. Without a GPU, what "
         'the program puts on "cuda" is made and computed on the CPU',
     )
     parser.add_argument(
@@ -94,7 +94,7 @@ def run(options: argparse.Namespace) -> int:
         print(f"--limit 0 would add {counted(selection.left_out, 'more specialisation')}.")
     is_all_on_cpu = options.arch is None and not any(account.report for account in accounts)
     if is_all_on_cpu and (accounts or ("torch" in sys.modules and not CudaDriver.is_active())):
-        print("With --arch sm_90, it explains the code for that chip, and needs no card.")
+        print("With --arch sm_90, it explains the code for that architecture, and needs no GPU.")
     return status or int(not accounts)
 
 
@@ -114,7 +114,7 @@ def standing_in(watcher: Watcher, arch: int, limit: int) -> Iterator[None]:
         return absent_card.no_time(**kwargs)
 
     print(
-        f"despina explain: there is no card. Kernels are compiled for sm_{arch}, but the program "
+        f"despina explain: there is no GPU. Kernels are compiled for sm_{arch}, but the program "
         "runs on the CPU, where do_bench gives NaN. Ctrl-C explains the kernels so far.",
         file=sys.stderr,
     )
@@ -139,7 +139,7 @@ def _accounts(usage: Usage, is_untimed: bool) -> Iterator[Account]:
     account.circumstances.insert(0, Fact("Launches", str(launches), f"on the grid {shown}"))
     if usage.configs > 1:
         choice = (
-            "the first config that fits, as there is no card to time"
+            "the first config that fits, as there is no GPU to time them on"
             if is_untimed
             else ("the autotuner's choice among")
         )

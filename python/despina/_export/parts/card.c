@@ -165,7 +165,7 @@ static despina_status start_on_card(void *erased, const call *self, const char *
     return DESPINA_REFUSED;
   map_values maps[MAX_MAPS];
   const char *objection = code->shared_bytes > (unsigned)device->shared_bytes
-                              ? "it needs more shared memory than this card has"
+                              ? "it needs more shared memory than this GPU has"
                               : check_guards(code, self, maps);
   if (objection) {
     *reason = objection;
@@ -176,7 +176,7 @@ static despina_status start_on_card(void *erased, const call *self, const char *
   if (!succeeds(driver.cuCtxGetCurrent(&current), "read the context"))
     return DESPINA_FAILED;
   const bool stays = may_stay_in(current, device, self->stream);
-  if (!stays && !succeeds(driver.cuCtxSetCurrent(device->context), "enter the card's context"))
+  if (!stays && !succeeds(driver.cuCtxSetCurrent(device->context), "enter the GPU's context"))
     return DESPINA_FAILED;
   const bool is_queued = enqueue(code, self, device, maps);
   if (!stays)

@@ -28,9 +28,9 @@ enum {
   X(cuDeviceGetAttribute, int *, int, int)                                                         \
   X(cuDevicePrimaryCtxRetain, void **, int)                                                        \
   X(cuCtxGetCurrent, void **)                                                                      \
-  X(cuCtxGetDevice, int *)  \
-  X(cuCtxGetId, void *, unsigned long long *)  \
-  X(cuStreamGetCtx, void *, void **)  \
+  X(cuCtxGetDevice, int *)                                                                         \
+  X(cuCtxGetId, void *, unsigned long long *)                                                      \
+  X(cuStreamGetCtx, void *, void **)                                                               \
   X(cuCtxSetCurrent, void *)                                                                       \
   X(cuPointerGetAttributes, unsigned, int *, void **, unsigned long long)                          \
   X(cuModuleLoadDataEx, void **, const void *, unsigned, int *, void **)                           \
@@ -90,13 +90,13 @@ static bool open_driver(void) {
 }
 
 static bool query(int *value, int attribute, int handle) {
-  return succeeds(driver.cuDeviceGetAttribute(value, attribute, handle), "query the card");
+  return succeeds(driver.cuDeviceGetAttribute(value, attribute, handle), "query the GPU");
 }
 
 static void open_card(card *found, int number) {
   int handle = 0, major = 0, minor = 0;
   void *context = NULL;
-  if (open_driver() && succeeds(driver.cuDeviceGet(&handle, number), "find the card") &&
+  if (open_driver() && succeeds(driver.cuDeviceGet(&handle, number), "find the GPU") &&
       query(&major, CARD_MAJOR, handle) && query(&minor, CARD_MINOR, handle) &&
       query(&found->processors, CARD_PROCESSORS, handle) &&
       query(&found->shared_bytes, CARD_SHARED_BYTES, handle) &&

@@ -269,7 +269,7 @@ static despina_status start_on_host(void *erased, const call *self, const char *
     return DESPINA_REFUSED;
   const char *objection = code->is_supported()
                               ? find_overlap(self, &code->apart, may_be_shared_page)
-                              : "this processor lacks instructions that it was compiled for";
+                              : "this CPU lacks instructions that it was compiled for";
   if (objection) {
     *reason = objection;
     return DESPINA_REFUSED;

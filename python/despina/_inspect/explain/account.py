@@ -123,7 +123,7 @@ def _launching(kernel: CompiledKernel) -> Iterator[Fact]:
             "Options", f"num_warps={options.num_warps}, num_stages={options.num_stages}{limit}"
         )
         if resident := kernel.recipe["resident_programs"]:
-            how = "on each processor, to run the grid's programs one after another"
+            how = "on each SM, to run the grid's programs one after another"
             yield Fact("Persistent", counted(resident, "block"), how)
     if checks := "; ".join(guards(kernel, parameter_names(kernel))):
         yield Fact("Guards", checks)

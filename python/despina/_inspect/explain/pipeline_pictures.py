@@ -47,7 +47,7 @@ def _pipeline(loop: Place, fills: list[Op], products: list[Op], link: Linker) ->
         for trip in range(steps - first):
             left = _LABELS + (first + trip) * step_width
             box = {"x": left, "y": top, "width": step_width - _GAP, "height": _ROW, "rx": 5}
-            hint = tag("title", f"trip {trip}, in stage {trip % ring}")
+            hint = tag("title", f"iteration {trip}, in stage {trip % ring}")
             shapes.append(tag("rect", hint, class_=f"c{trip % ring % _COLOURS}", **box))
             middle = left + (step_width - _GAP) / 2
             shapes.append(tag("text", f"{verb} {trip}", x=middle, y=top + _ROW / 2))
@@ -68,7 +68,7 @@ def _pipeline(loop: Place, fills: list[Op], products: list[Op], link: Linker) ->
 
     caption = (
         f"The loop at line {loop.line} has {counted(stages, 'stage')}, each in its own colour. "
-        f"Loads run {'up to ' * has_producer}{counted(stages - 1, 'trip')} ahead of their use. "
+        f"Loads run {'up to ' * has_producer}{counted(stages - 1, 'iteration')} ahead of use. "
         "From left to right is the order of events, not a measured time."
     )
     return _figure(rows, len(rows) * (_ROW + _GAP) - _GAP, caption)

@@ -71,7 +71,7 @@ def card_resources(kernel: CompiledKernel, report: Report) -> Iterator[Fact]:
     limits = " and ".join(name for name, count in allowed.items() if count == programs)
     warps = f"{programs * recipe['threads'] // WARP_SIZE} of {chip.threads // WARP_SIZE} warps"
     value = ("" if allocation else "at most ") + counted(programs, "program")
-    yield Fact("Occupancy", value, f"on each processor ({warps}), held to that by {limits}")
+    yield Fact("Occupancy", value, f"on each SM ({warps}), limited by {limits}")
     for warning in dict.fromkeys(re.findall(r"\((C75\d\d)\) (.*)", _assembler_log(kernel))):
         yield Fact("Assembler", warning[0], warning[1], is_worrying=True)
 

@@ -20,7 +20,7 @@ _GUTTER = 6
 _UNBREAKABLE = "\N{NO-BREAK SPACE}"
 _BOLD, _DIM, _GREEN, _YELLOW, _CYAN = 1, 2, 32, 33, 36
 LEGEND = (
-    "Under a line, + is what the compiler did, - what it declined, and > what would allow that."
+    "Under a line, + is what the compiler did, - what it could not, and > what would allow that."
 )
 
 #: A line, and the terminal's code for its style.
