@@ -1,5 +1,6 @@
 """Functions whose kernels go through views and pointers, to compare with and without a graph."""
 
+import pytest
 import torch
 
 import despina
@@ -215,6 +216,22 @@ def store_afar(a, distance):
 
 def written_by_distance(x, distance):
     store_afar[(1,)](x, distance)
+
+
+def check_reads_past_an_input(device):
+    """The graph computes the updated row afresh, without the rows that follow it."""
+
+    def read(row, updates):
+        if updates:
+            row += 1
+        out = row.new_empty(4)
+        sum_rows[(4,)](row, row, out, 16)
+        return out
+
+    x, compiled = torch.arange(64.0, device=device).view(4, 16), torch.compile(read, fullgraph=True)
+    assert torch.equal(compiled(x[0], False), read(x[0], False))
+    with pytest.raises(RuntimeError, match=r"reads past a view that is an input|out-of-bounds"):
+        compiled(x[0], True)
 
 
 def check(program, compiled, device, rows=4):

@@ -246,3 +246,7 @@ def test_a_graph_may_not_overwrite_what_autograd_saved(device, compiler):
     compiled = torch.compile(programs.overwrites_what_autograd_saved, backend=compiler)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         compiled(torch.zeros(16, device=device, requires_grad=True)).backward()
+
+
+def test_a_read_past_an_input_is_right_or_refused(device):
+    programs.check_reads_past_an_input(device)

@@ -46,7 +46,7 @@ def shared_bases(
         if is_functional(tensor):
             sharing.setdefault(_storage_of(tensor), []).append(key)
     for keys in sharing.values():
-        base = _base_of(tensors[keys[0]])
+        base = base_of(tensors[keys[0]])
         parts = [key for key in keys if not _is_whole(tensors[key], base)]
         if any(key in written for key in keys):
             if parts or len(keys) > 1:
@@ -61,7 +61,7 @@ def offset_in(base: Any, view: Any) -> Any:
     return view.storage_offset() - before // view.element_size()
 
 
-def _base_of(tensor: Any) -> Any:
+def base_of(tensor: Any) -> Any:
     return getattr(tensor, _BASES).get(_storage_of(tensor), tensor)
 
 

@@ -12,8 +12,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from despina._base.errors import TritonError
+from despina._launch.function import innermost
 from despina._torch.effects import OPAQUE, Effects
-from despina._torch.inputs import writes_partial_input
+from despina._torch.inputs import has_partial_input
+from despina._torch.strays import note_input_view
 
 
 def kernel_nodes() -> Any:
@@ -53,7 +55,7 @@ def break_at_opaque_launches(functions: Any) -> None:
         }
         if any(hasattr(value, "is_neg") and value.is_neg() for value in examples.values()):
             self.raise_unsupported("an argument is lazily negated. Pass its `.resolve_neg()`")
-        effects = effects_of_node(node, examples)
+        effects, graph = effects_of_node(node, examples), output.root_tracer.graph
         if effects and effects.is_opaque:
             self.raise_unsupported(explain_opaque(variable.kernel))
         if effects and effects.lost_name:
@@ -63,8 +65,11 @@ def break_at_opaque_launches(functions: Any) -> None:
             )
         if effects and not output.root_tx.one_graph:
             written = [examples[variable.kernel.arg_names[path[0]]] for path in effects.written]
-            if writes_partial_input(output.root_tracer.graph, written):
+            if has_partial_input(graph, written):
                 self.raise_unsupported("it writes an input that is a part of a larger tensor")
+        for name, value in examples.items():
+            if hasattr(value, "untyped_storage") and has_partial_input(graph, [value]):
+                note_input_view(innermost(variable.kernel).__name__, name)
         return result
 
     tracer.call_HOP = call_hop

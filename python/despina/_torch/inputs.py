@@ -11,18 +11,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 
-def writes_partial_input(graph: Any, written: Iterable[Any]) -> bool:
-    """`graph` is Dynamo's, and `written` are fake tensors."""
-    storages = {tensor.untyped_storage()._cdata for tensor in written}
+def has_partial_input(graph: Any, tensors: Iterable[Any]) -> bool:
+    """Whether one of the fake `tensors` lies in such an input of `graph`, which is Dynamo's."""
+    storages = {tensor.untyped_storage()._cdata for tensor in tensors}
     inputs = (node.meta.get("example_value") for node in graph.find_nodes(op="placeholder"))
     return any(
-        value.untyped_storage()._cdata in storages and _is_partial(value)
+        value.untyped_storage()._cdata in storages and is_partial(value)
         for value in inputs
         if str(getattr(value, "layout", "")) == "torch.strided"
     )
 
 
-def _is_partial(tensor: Any) -> bool:
+def is_partial(tensor: Any) -> bool:
     """Judged on the call that is traced. The size of a storage has a symbol of its own, or none."""
     sizes = tensor.numel() * tensor.element_size(), tensor.untyped_storage().nbytes()
     own, whole = (size if isinstance(size, int) else size.node.hint for size in sizes)
@@ -38,7 +38,7 @@ def refuse_wrong_copies(post_grad: Any) -> None:
     def update_and_check(updater: Any, graph: Any, **options: Any) -> None:
         update_in_place(updater, graph, **options)
         for copied in _copied_for_kernels(graph):
-            if copied.op == "placeholder" and _is_partial(copied.meta["val"]):
+            if copied.op == "placeholder" and is_partial(copied.meta["val"]):
                 raise NotImplementedError(
                     "a kernel writes an input of the compiled function that is a part of a larger "
                     "tensor, which Inductor cannot copy rightly. Pass the whole tensor, and slice "

@@ -28,9 +28,9 @@ from despina._launch.function import innermost
 from despina._torch.bases import is_functional, offset_in, remember_bases, shared_bases
 from despina._torch.effects import Effects, effects_of
 from despina._torch.imports import after_import
-from despina._torch.inputs import refuse_wrong_copies
+from despina._torch.inputs import is_partial, refuse_wrong_copies
 from despina._torch.staleness import guard_dependencies
-from despina._torch.strays import require_within_storage
+from despina._torch.strays import note_input_view, require_within_storage
 from despina.language import constexpr
 
 #: An argument with holes for what is known only at run time. It is one of ("tensor", number),
@@ -186,10 +186,14 @@ def _launch(
     integers: Sequence[int],
     grids: Sequence[int],
 ) -> None:
-    is_written = _plan_named(name).is_written
+    plan = _plan_named(name)
+    is_written = plan.is_written
     sources = iter(read), iter(written)
     tensors = {number: next(sources[each]) for number, each in enumerate(is_written)}
     note_versions([each for each in written if is_functional(each)])
+    for parameter, form in plan.given:
+        if any(is_partial(tensors[number]) for _, number in _tensors_in(form, ())):
+            note_input_view(innermost(plan.kernel).__name__, parameter)
     bases: list[torch.Tensor] = []
     # Those that are only read follow the other tensors that are, and are numbered from the end.
     read_bases: list[torch.Tensor] = []
@@ -263,8 +267,8 @@ def _launch_on_bases(
     if isinstance(compiled, CompiledKernel) and (name, compiled.hash) not in _confirmed:
         _confirm_writes(compiled, dict(values), list(itertools.compress(tensors, plan.is_written)))
         named = dict(zip(compiled.src.fn.arg_names, launched, strict=True))
-        require_within_storage(compiled, tuple(grid(named)), launched)
-        _confirmed.add((name, compiled.hash))
+        if not require_within_storage(compiled, tuple(grid(named)), launched):
+            _confirmed.add((name, compiled.hash))
 
 
 def _confirm_writes(

@@ -1,6 +1,7 @@
-"""Refuses, in a graph, a launch that an integer argument takes from one tensor into another.
+"""Refuses, in a graph, a launch that goes to memory which the graph does not know that it touches.
 
-`kernel[grid](a, (b.data_ptr() - a.data_ptr()) // 4)` touches `b`, and the graph does not know it.
+`kernel[grid](a, (b.data_ptr() - a.data_ptr()) // 4)` touches `b`. And a kernel that is given a view
+which is an input of the graph may read past it, though the graph may give it a copy of the view.
 """
 
 from __future__ import annotations
@@ -9,22 +10,50 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from despina._device.tensors import span
+
 #: How many arguments of `CompiledKernel.run` precede the kernel's own.
 LEADING = 9
+#: The names of kernels and parameters that were traced with such a view. None stands for a base.
+_given_views: set[tuple[str, str | None]] = set()
+#: A reach this long tells only the type of a loaded index.
+_UNKNOWN_BYTES = 2**31
 
 
-def require_within_storage(kernel: Any, grid: Sequence[int], args: Sequence[Any]) -> None:
-    """Only a bound that misses a storage altogether is proof: one that overhangs may be loose."""
+def note_input_view(kernel: str, parameter: str) -> None:
+    _given_views.update([(kernel, parameter), (f"{kernel}_on_views", None)])
+
+
+def require_within_storage(kernel: Any, grid: Sequence[int], args: Sequence[Any]) -> bool:
+    """Says whether later launches need the check too, since the kernel goes past an input view.
+
+    Of any other, only a bound that misses a storage is proof: one that overhangs may be loose.
+    """
+    function, goes_past_view = kernel.src.fn, False
+    names = [function.arg_names[leaf.path[0]] for leaf in kernel._leaves for _ in leaf.divisors]
     for reach in kernel._reach(grid, args):
         begin, end = reach.storage
         low, high = reach.bound or (0, 0)
+        is_outside = begin < end and low < high and not begin <= low < high <= end
         is_written = reach.parameter in kernel._native.effects[1]
         first, last = reach.written if is_written else reach.read
-        if begin < end and low < high and first == last and not begin <= low < high <= end:
+        if is_outside and first == last:
             raise RuntimeError(
                 f"kernel '{kernel.name}' goes from one of its tensors to memory outside that "
                 "tensor's storage, which a graph cannot follow. Pass it the tensor that it touches"
             )
+        name = names[reach.parameter]
+        key = function.__name__, None if name.startswith("despina_base") else name
+        if key in _given_views and 0 < high - low < _UNKNOWN_BYTES:
+            view = span(reach.tensor)
+            if is_outside and view == reach.storage:
+                raise RuntimeError(
+                    f"kernel '{kernel.name}' reads past a view that is an input of the compiled "
+                    "function, and the graph has copied only that view. Pass the whole tensor, and "
+                    "slice it inside the function"
+                )
+            goes_past_view |= low < view[0] or high > view[1]
+    return goes_past_view
 
 
 def check_first_launches(heuristics: Any) -> None:
@@ -44,6 +73,6 @@ def check_first_launches(heuristics: Any) -> None:
 
 def _run_checked(scope: dict[str, Any], *given: Any) -> None:
     kernel = scope["bin"]
-    require_within_storage(kernel, given[:3], given[LEADING:])
-    scope["runner"] = kernel.run
+    if not require_within_storage(kernel, given[:3], given[LEADING:]):
+        scope["runner"] = kernel.run
     kernel.run(*given)

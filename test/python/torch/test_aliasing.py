@@ -181,3 +181,7 @@ def test_a_whole_input_of_any_size_stays_in_one_graph(device):
     for rows in (4, 6):
         programs.check(programs.views_of_an_input, compiled, device, rows)
     assert counter.frame_count == 1
+
+
+def test_a_read_past_an_input_is_right_or_refused(device):
+    programs.check_reads_past_an_input(device)
