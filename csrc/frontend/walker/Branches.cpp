@@ -5,6 +5,7 @@
 #include "frontend/semantics/Conversions.h"
 #include "frontend/semantics/Shapes.h"
 #include "frontend/walker/Merge.h"
+#include "frontend/walker/Uses.h"
 
 namespace despina::frontend {
 
@@ -26,7 +27,7 @@ static Merge::Arm walkArm(Scope &scope, const Value &condition, bool when,
 
 Walker::Truth Walker::truthOf(py::handle condition) {
   if (!isTensor(condition))
-    return static_cast<bool>(py::bool_(py::reinterpret_borrow<py::object>(condition)));
+    return truthNoted(condition);
   locate();
   Value value = valueIn(condition);
   if (elementCount(value.shape) == 1)

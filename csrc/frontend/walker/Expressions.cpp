@@ -3,6 +3,7 @@
 #include "frontend/semantics/Arithmetic.h"
 #include "frontend/semantics/Conversions.h"
 #include "frontend/semantics/Shapes.h"
+#include "frontend/walker/Uses.h"
 
 namespace despina::frontend {
 
@@ -17,7 +18,7 @@ py::object checked(PyObject *result) {
 py::object negated(const py::object &condition) {
   if (isTensor(condition))
     return makeTensor(logicalNot(valueIn(condition)));
-  return py::bool_(!py::bool_(condition));
+  return py::bool_(!truthNoted(condition));
 }
 
 /// The `and`, or the `or`, of operands that arrive one by one. A compile-time operand
@@ -29,7 +30,7 @@ public:
   /// Gives false once later operands cannot matter.
   bool add(const py::object &operand) {
     if (!isTensor(operand)) {
-      bool decides = static_cast<bool>(py::bool_(operand)) != isAnd;
+      bool decides = truthNoted(operand) != isAnd;
       if (decides || !result || !isTensor(result))
         result = operand;
       return !decides;
@@ -90,6 +91,7 @@ py::object Walker::evaluateExpression(Node node) {
     py::object container = evaluate(field<"value">(node));
     py::object index = evaluate(field<"slice">(node));
     locate();
+    noteUse("getitem", container, index);
     return normalize(container[index]);
   }
   case Syntax::Slice: {
@@ -108,6 +110,7 @@ py::object Walker::evaluateExpression(Node node) {
     return hook<"join_text">()(evaluateAll(field<"values">(node)));
   case Syntax::FormattedValue: {
     py::object value = evaluate(field<"value">(node)), format = field<"format_spec">(node);
+    noteUse("format", value);
     return hook<"format_value">()(value, field<"conversion">(node),
                                   format.is_none() ? py::str() : py::str(evaluate(format)));
   }
@@ -135,6 +138,7 @@ py::tuple Walker::evaluateAll(py::handle nodes) {
 
 py::object Walker::applyOperator(Node operation, py::handle left, py::handle right) {
   locate();
+  noteUse(operation, left, right);
   PyObject *a = left.ptr(), *b = right.ptr();
   switch (syntaxOf(operation)) {
     // clang-format off
@@ -211,6 +215,7 @@ py::object Walker::applyArithmetic(Node operation, py::handle left, py::handle r
 py::object Walker::evaluateUnary(Node node) {
   py::object operand = evaluate(field<"operand">(node));
   locate();
+  noteUse(field<"op">(node), operand);
   switch (syntaxOf(field<"op">(node))) {
   case Syntax::USub:
     return -operand;
@@ -293,7 +298,7 @@ void Walker::comprehend(Node node, size_t clause, py::list &results) {
     assign(field<"target">(generator), item);
     bool isKept = true;
     for (Node filter : field<"ifs">(generator))
-      isKept = isKept && py::bool_(evaluate(filter));
+      isKept = isKept && truthNoted(evaluate(filter));
     if (isKept)
       comprehend(node, clause + 1, results);
   }

@@ -1,6 +1,8 @@
 // Calls, the look-up of names, and the reporting of mistakes.
 #include "frontend/walker/Walker.h"
 
+#include "frontend/walker/Uses.h"
+
 namespace despina::frontend {
 
 /// The variables with which `callee`, a `@jit` function or a lambda, starts.
@@ -155,6 +157,7 @@ py::object Walker::lookUp(py::handle name) {
 
 py::object Walker::attribute(py::handle object, py::handle name) {
   locate(); // `x.T` makes an op.
+  noteUse("getattr", object, name);
   auto value = py::reinterpret_steal<py::object>(PyObject_GetAttr(object.ptr(), name.ptr()));
   if (!value) {
     if (!PyErr_ExceptionMatches(PyExc_AttributeError))

@@ -114,7 +114,7 @@ class Dependencies:
         self._items: set[tuple[int, str]] = set()
         self._classes: set[tuple[type, bool]] = set()
         self._holders: list[_Holder] = []
-        self._names: set[str] = set()
+        self._names: set[str] = {"getattr"} if function is getattr else set()
         #: The strings in the code, and those that may name attributes.
         self._literals: set[str] = set()
         self._words: set[str] = set()

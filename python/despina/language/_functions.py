@@ -41,6 +41,12 @@ def observing_calls(observer: Callable[[PythonCall], None] | None) -> Iterator[N
         _observation.observer = outer
 
 
+def note_call(function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+    """For one that the frontend makes itself."""
+    if observer := _observation.observer:
+        observer(PythonCall(function, args, {}))
+
+
 def call_python(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     observer = _observation.observer
     if observer is None:

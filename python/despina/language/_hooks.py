@@ -14,7 +14,7 @@ from enum import Enum
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
-from despina._base.diagnostics import __file__, render
+from despina._base.diagnostics import render
 from despina._base.errors import CompilationError, UnsupportedLanguageConstruct
 from despina._base.source import SourceFunction
 from despina.language import _semantics
@@ -37,12 +37,13 @@ from despina.language._program import static_assert
 from despina.language._tensor import tensor, to_tensor
 from despina.language._text import format_value, join_text
 from despina.language._types import dtype
+from despina.language._uses import note_use
 
 __all__ = [
     "AST", "Aggregate", "Enum", "Home", "Lambda", "SourceFunction", "Store", "check_overflow",
     "constexpr", "dtype", "format_value", "host_descriptor", "in_fixed_order", "join_text",
-    "measure_iterable", "observe_statement", "observes_statements", "range", "static_assert",
-    "tensor",
+    "measure_iterable", "note_use", "observe_statement", "observes_statements", "range",
+    "static_assert", "tensor",
 ]  # fmt: skip
 
 BUILTINS = dict(
@@ -128,6 +129,7 @@ def _suggestion(name: str, known: Iterable[str]) -> str:
 
 def unpack(targets: Sequence[ast.expr], value: Any) -> tuple[Any, ...]:
     """One part of `value` for each of an assignment's targets."""
+    note_use("iter", value)
     parts = tuple(value)
     for position, target in enumerate(targets):
         if isinstance(target, ast.Starred) and len(parts) >= len(targets) - 1:

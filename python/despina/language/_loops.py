@@ -12,6 +12,7 @@ from despina.language import _semantics
 from despina.language._constexpr import static_int
 from despina.language._functions import primitive
 from despina.language._tensor import Operand, tensor
+from despina.language._uses import note_use
 
 
 class _Bounds:
@@ -78,6 +79,7 @@ def condition(arg1: Operand, disable_licm: bool = False) -> Operand:
 
 def measure_iterable(iterable: Iterable[Any], enough: int) -> tuple[Iterator[Any], int]:
     """An iterator over `iterable`, and its length, counted no further than `enough`."""
+    note_use("iter", iterable)
     items = iter(iterable)
     try:
         length = operator.length_hint(items, -1)

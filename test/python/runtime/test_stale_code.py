@@ -337,6 +337,14 @@ SYSTEM = """
         def __init__(self):
             self.n = int(open(PATH).read())
 
+    class File:
+        size = property(lambda self: os.path.getsize(PATH))
+        __getitem__ = lambda self, index: [self.size][index]
+        __bool__ = lambda self: self.size == 2
+        __contains__ = lambda self, n: self.size == n
+
+    FILE = tl.constexpr(File())
+
     @despina.constexpr_function
     def read():
         return {inner}
@@ -363,6 +371,14 @@ SYSTEM = """
         ("0", "os.stat(PATH)[6]"),
         ("0", "GAIN.item()"),
         ("0", "int(GAIN)"),
+        ("0", "int(-GAIN * -1)"),
+        ("0", "2 if GAIN > 1 else 1"),
+        ("0", "GAIN[None].tolist()[0]"),
+        ("0", "FILE.size"),
+        ("0", "FILE[0]"),
+        ("0", "2 if FILE else 1"),
+        ("0", "1 + (2 in FILE)"),
+        ("0", "[n for n in FILE][0]"),
     ],
 )
 def test_a_file_or_a_tensors_data_is_followed(cache, load, tmp_path, inner, outer):
@@ -394,7 +410,7 @@ def test_a_file_or_a_tensors_data_is_followed(cache, load, tmp_path, inner, oute
 )
 def test_what_cannot_be_followed_is_refused(cache, load, inner, outer):
     module = load(SYSTEM.format(path="", inner=inner, outer=outer))
-    with module.lines, pytest.raises(despina.CompilationError, match=r"(?s)py:22:.*on the host"):
+    with module.lines, pytest.raises(despina.CompilationError, match=r"(?s)py:30:.*on the host"):
         module.kernel[(1,)](HostArray(1))
 
 
