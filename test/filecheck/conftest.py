@@ -1,11 +1,8 @@
 """Make each .mlir file a test, which passes when the commands on its RUN lines do."""
 
-import os
-import re
-import shlex
-import subprocess
-
 import pytest
+
+from run_lines import commands_of, run
 
 
 def pytest_collect_file(file_path, parent):
@@ -16,30 +13,20 @@ def pytest_collect_file(file_path, parent):
 
 class RunLines(pytest.File):
     def collect(self):
-        lines = re.findall(r"^\s*// RUN:(.*)$", self.path.read_text(), re.MULTILINE)
-        commands = "\n".join(lines).replace("\\\n", " ").splitlines()
+        commands = commands_of(self.path)
         if not commands:
             raise self.CollectError(f"{self.path} has no RUN line")
         for number, command in enumerate(commands, 1):
-            yield Command.from_parent(self, name=f"run{number}", text=command.strip())
+            yield Command.from_parent(self, name=f"run{number}", text=command)
 
 
 class Command(pytest.Item):
     def __init__(self, *, text, **options):
         super().__init__(**options)
-        self.text = text.replace("%s", shlex.quote(str(self.path)))
+        self.text = text
 
     def runtest(self):
-        # FileCheck, `not` and split-file lie beside llvm-config.
-        llvm = subprocess.check_output(["llvm-config-22", "--bindir"], text=True).strip()
-        folders = [str(self.config.getoption("--build-dir")), llvm, os.environ["PATH"]]
-        result = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", self.text],
-            env={**os.environ, "PATH": os.pathsep.join(folders)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
+        result = run(self.text, self.config)
         if result.returncode:
             message = f"$ {self.text}\n{result.stdout}exit status {result.returncode}"
             pytest.fail(message, pytrace=False)

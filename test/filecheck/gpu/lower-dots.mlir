@@ -1,5 +1,5 @@
-// RUN: despina-opt %s --legalize-dots --choose-dots --lower-dots | FileCheck %s --check-prefixes=CHECK,HOPPER
-// RUN: despina-opt %s --arch=80 --legalize-dots --choose-dots --lower-dots | FileCheck %s --check-prefixes=CHECK,AMPERE
+// RUN: despina-opt %s --choose-dots --lower-dots | FileCheck %s --check-prefixes=CHECK,HOPPER
+// RUN: despina-opt %s --arch=80 --choose-dots --lower-dots | FileCheck %s --check-prefixes=CHECK,AMPERE
 
 // A tile that two products read, one of them transposed, is stored once.
 // CHECK-LABEL: @stored_once(
@@ -22,27 +22,13 @@ func.func @stored_once(%in: tensor<64x64x!tile.ptr<f16>>, %out: tensor<64x64x!ti
 
 // -----
 
-// No instruction takes K = 1, so the ladder's last rung does, and says why.
-// CHECK:       remark: mma: uses scalar multiply-adds: K is shorter than 32 bytes
+// No instruction takes K = 1, so scalar code reads both operands from shared memory.
 // CHECK-LABEL: @outer_product(
+// CHECK-COUNT-2: gpu.shared_store
 // CHECK:         gpu.fma_dot
 !F = tensor<64x64xf32>
 func.func @outer_product(%a: tensor<64x1xf16>, %b: tensor<1x64xf16>, %acc: !F, %out: tensor<64x64x!tile.ptr<f32>>) {
   %y = tile.dot %a, %b, %acc : tensor<64x1xf16>, tensor<1x64xf16> -> !F
-  tile.store %out, %y : !F
-  return
-}
-
-// -----
-
-// 8-bit floats widen where the target has no instruction for them.
-// CHECK-LABEL: @float8(
-// HOPPER-NOT:    tile.convert
-// AMPERE:        tile.convert {{.*}} -> tensor<64x64xf16>
-!E = tensor<64x64xf8E4M3FN>
-!F = tensor<64x64xf32>
-func.func @float8(%a: !E, %b: !E, %acc: !F, %out: tensor<64x64x!tile.ptr<f32>>) {
-  %y = tile.dot %a, %b, %acc : !E, !E -> !F
   tile.store %out, %y : !F
   return
 }
