@@ -1,7 +1,6 @@
 """Make each .mlir file a test, which passes when the commands on its RUN lines do."""
 
 import pytest
-
 from run_lines import commands_of, run
 
 
