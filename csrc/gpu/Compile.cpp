@@ -29,8 +29,8 @@ constexpr Names Prepare{
 // To the staged level: how each load travels, and which instruction each dot takes.
 constexpr Names PlanAccesses{
     "assume-small-extents", "split-dots", "legalize-dots", "pad-tiles", "plan-producer",
-    "expand-boxes", "simplify", "decide-comparisons", "predicate-loads", "inline-single-trips",
-    "annotate-accesses"};
+    "plan-consumer-tma", "expand-boxes", "simplify", "decide-comparisons", "predicate-loads",
+    "inline-single-trips", "annotate-accesses"};
 constexpr Names PlanLoops{
     "mark-exact-offsets", "persist-programs", "choose-channels", "choose-dots", "verify-staged"};
 
@@ -178,10 +178,10 @@ private:
         estimateRegisters(kernel(), context) > attribute::Kernel.of(kernel()).getRegisters();
     const Snapshot withProducer = save();
     restore(tile);
-    context.options.disabled.emplace(fastpath::Tma);
+    context.options.disabled.emplace(fastpath::Producer);
     lowerToFit(save());
     if (spills || sharedBytesOf(kernel()) < context.target.sharedBytes() / 2)
-      context.decline(kernel(), fastpath::Tma, "no TMA or producer warp", reason::LoneConsumer);
+      context.decline(kernel(), fastpath::Producer, "no producer warp", reason::LoneConsumer);
     else
       restore(withProducer);
   }

@@ -18,6 +18,8 @@ inline constexpr std::string_view Prefetch = "prefetch";
 inline constexpr std::string_view PinLoads = "pin-loads";
 inline constexpr std::string_view AsyncWgmma = "async-wgmma";
 inline constexpr std::string_view Tma = "tma";
+inline constexpr std::string_view Producer = "producer";
+inline constexpr std::string_view ConsumerTma = "consumer-tma";
 inline constexpr std::string_view ProducerCopies = "producer-copies";
 inline constexpr std::string_view Raise = "raise";
 inline constexpr std::string_view Persist = "persist";
@@ -42,11 +44,11 @@ inline constexpr std::string_view SplitDots = "split-dots";
 inline constexpr std::string_view Comparisons = "comparisons";
 
 inline constexpr std::array All{
-    Wgmma,          Mma,    Pipeline,   Prefetch,   PinLoads, AsyncWgmma,     Tma,
-    ProducerCopies, Raise,  Persist,    Hoist,      PingPong, PartialVectors, Scout,
-    Unroll,         Guards, SingleTrip, Ownership,  Repeats,  NarrowFloats,   TransposeDots,
-    PredicateLoads, Warps,  Stages,     EarlyLoads, Shuffles, CombinedAxes,   SplitDots,
-    Comparisons};
+    Wgmma,          Mma,      Pipeline,   Prefetch,   PinLoads, AsyncWgmma,     Tma,
+    ProducerCopies, Raise,    Persist,    Hoist,      PingPong, PartialVectors, Scout,
+    Unroll,         Guards,   SingleTrip, Ownership,  Repeats,  NarrowFloats,   TransposeDots,
+    PredicateLoads, Warps,    Stages,     EarlyLoads, Shuffles, CombinedAxes,   SplitDots,
+    Comparisons,    Producer, ConsumerTma};
 } // namespace fastpath
 
 struct Context {

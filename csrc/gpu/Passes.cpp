@@ -62,6 +62,7 @@ static constexpr NamedPass Table[] = {
     {"pad-tiles", padTiles},
     {"raise-accesses", raiseAccesses},
     {"plan-producer", planProducer},
+    {"plan-consumer-tma", planConsumerTma},
     {"expand-boxes", withoutContext<tile::expandBoxes>},
     {"decide-comparisons", decideComparisons},
     {"predicate-loads", predicateLoads},

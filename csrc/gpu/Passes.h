@@ -19,6 +19,7 @@ Pass splitDots;
 Pass legalizeDots;
 Pass padTiles;
 Pass planProducer;
+Pass planConsumerTma;
 Pass decideComparisons;
 Pass predicateLoads;
 Pass inlineSingleTrips;

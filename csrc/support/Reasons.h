@@ -52,8 +52,7 @@ inline constexpr Reason UnevenWarps{"uneven-warps", "num_warps is not 4 or 8",
                                     "launch with num_warps=4 or 8"};
 inline constexpr Reason FixedRegisters{
     "fixed-registers", "maxnreg fixes the registers of all warps alike", "leave maxnreg out"};
-inline constexpr Reason SeesBlock{"sees-block",
-                                  "inline PTX can see the block, which a producer would enlarge"};
+inline constexpr Reason SeesBlock{"sees-block", "inline PTX can see the block's threads"};
 inline constexpr Reason Asserts{"asserts", "it would read ahead of an assertion that may guard it"};
 inline constexpr Reason Synchronizes{
     "synchronizes", "the kernel synchronises with other threads or programs",
@@ -62,7 +61,7 @@ inline constexpr Reason OneStage{
     "one-stage", "the loop has only one stage",
     "launch with num_stages=2 or more, and blocks so small that two fit"};
 inline constexpr Reason LoneConsumer{
-    "lone-consumer", "they would leave one warpgroup on each SM",
+    "lone-consumer", "it would leave one warpgroup on each SM",
     "launch with num_warps=8 or smaller blocks, or insist with tl.range(warp_specialize=True)"};
 inline constexpr Reason NoProducerRegisters{
     "no-producer-registers", "the accumulators leave too few registers for a producer's pointers",

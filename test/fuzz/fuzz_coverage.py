@@ -20,6 +20,7 @@ REMARKS = {
     "prefetch": "loaded-ahead",
     "pin-loads": "load-pinned",
     "tma": "tma",
+    "consumer-tma": "consumer-tma",
     "producer-copies": "producer-copy",
     "persist": "persistent",
     "hoist-wgmma": "hoisted",
@@ -44,6 +45,7 @@ REMARKS = {
 FAST_PATHS = (
     *REMARKS,
     "mma",
+    "producer",
     "async-wgmma",
     "raise",
     "guards",
@@ -75,6 +77,7 @@ def reached(compiled, backend, source):
     if not backend.startswith("native"):
         # TMA reads through plain pointers only once they have been raised.
         taken["raise"] = any(re.search(r"tl\.load\(p\w+ \+", line) for line in taken["tma"])
+        taken["producer"] = taken["tma"] or taken["producer-copies"]
         taken["mma"] = "mma.sync" in compiled.asm["ptx"]
         taken["async-wgmma"] = re.search(r"wgmma\.wait_group\S* [1-9]", compiled.asm["ptx"])
     return {path for path, evidence in taken.items() if evidence}

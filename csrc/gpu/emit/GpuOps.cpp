@@ -58,6 +58,7 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       .Case([&](BarrierSyncOp op) { onNamedBarrier(op, ptx::syncBarrier); })
       .Case([&](BarrierArriveOp op) { onNamedBarrier(op, ptx::arriveAtBarrier); })
       .Case([&](MbarrierInitOp op) { emitMbarrierInit(emitter, op); })
+      .Case([&](MbarrierInvalidateOp op) { emitMbarrierInvalidate(emitter, op); })
       .Case([&](MbarrierExpectOp op) {
         ptx::arriveExpecting(emitter.ir, mbarrierOf(op), op.getBytes());
       })

@@ -58,6 +58,13 @@ void emitMbarrierInit(Emitter &emitter, MbarrierInitOp op) {
                       op.getArrivals());
 }
 
+void emitMbarrierInvalidate(Emitter &emitter, MbarrierInvalidateOp op) {
+  BufferType ring = op.getMbarriers().getType();
+  for (unsigned stage = 0; stage < ring.getStages(); ++stage)
+    ptx::invalidateMbarrier(emitter.ir,
+                            {emitter.scalar(op.getMbarriers()), stage * ring.getBytes()});
+}
+
 void emitMbarrierWait(Emitter &emitter, MbarrierWaitOp op) {
   ptx::waitForMbarrier(emitter.ir, mbarrierAt(emitter, op.getMbarriers(), op.getIndex()),
                        emitter.scalar(op.getParity()));

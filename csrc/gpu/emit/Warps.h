@@ -12,6 +12,7 @@ void emitOneThread(Emitter &emitter, OneThreadOp op);
 ptx::SharedAddress mbarrierAt(Emitter &emitter, mlir::TypedValue<BufferType> ring,
                               mlir::Value index);
 void emitMbarrierInit(Emitter &emitter, MbarrierInitOp op);
+void emitMbarrierInvalidate(Emitter &emitter, MbarrierInvalidateOp op);
 void emitMbarrierWait(Emitter &emitter, MbarrierWaitOp op);
 void emitMbarrierArrive(Emitter &emitter, MbarrierArriveOp op);
 

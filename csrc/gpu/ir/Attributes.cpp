@@ -4,6 +4,11 @@ using namespace mlir;
 
 namespace despina::gpu {
 
+bool hasProducedLoad(Operation *scope) {
+  return scope->walk([](Operation *op) { return WalkResult(failure(isProduced(op))); })
+      .wasInterrupted();
+}
+
 std::vector<TensorMapRecipe> tensorMapsOf(func::FuncOp kernel) {
   std::vector<TensorMapRecipe> maps;
   if (ArrayAttr all = attribute::TensorMaps.of(kernel))
@@ -35,10 +40,8 @@ static LogicalResult verifyChannel(Operation *load, ChannelAttr channel) {
   bool isTma = channel.getTransport() == Transport::Tma;
   if (isTma != isa<MappedReadOp>(load) || !isTile(load->getResult(0)))
     return load->emitOpError("needs a tensor map for TMA, and a tile of pointers for a copy");
-  if (channel.getIssuer() == Issuer::Producer)
+  if (isTma || channel.getIssuer() == Issuer::Producer)
     return success();
-  if (isTma)
-    return load->emitOpError("needs a producer to issue its TMA");
   if (!isa<scf::ForOp>(load->getParentOp()) || channel.getDepth() < 2)
     return load->emitOpError("needs a loop and two stages, for its own warps to copy it ahead");
   return success();

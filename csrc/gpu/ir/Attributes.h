@@ -73,6 +73,9 @@ inline bool isProduced(mlir::Operation *op) {
   return channel && channel.getIssuer() == Issuer::Producer;
 }
 
+/// Whether there is one anywhere in `scope`.
+bool hasProducedLoad(mlir::Operation *scope);
+
 inline bool isShuffled(mlir::Operation *op) { return attribute::Shuffled.of(op) != nullptr; }
 
 std::vector<TensorMapRecipe> tensorMapsOf(mlir::func::FuncOp kernel);

@@ -44,7 +44,7 @@ def Gpu_ChannelAttr : Gpu_Attr<"Channel", "channel"> {
   let summary = "how a load reaches shared memory ahead of its use";
   let description = [{
     `copy` is `cp.async`. The consumers are the warps that use the tile. `depth` counts the stages;
-    it is 0 from `plan-producer` until `choose-channels`.
+    it may be 0 until `choose-channels`.
   }];
   let parameters = (ins EnumParameter<Gpu_Transport>:$transport, EnumParameter<Gpu_Issuer>:$issuer,
                         "unsigned":$depth);

@@ -32,8 +32,8 @@ bool suitsOneThread(Operation *op) {
   if (auto load = dyn_cast<tile::LoadOp>(op))
     return !load.getIsVolatile();
   return isa<scf::SCFDialect>(op->getDialect()) || isMemoryEffectFree(op) ||
-         isa<MbarrierInitOp, MbarrierExpectOp, MbarrierWaitOp, TmaLoadOp, PrefetchTensorMapOp,
-             ProxyFenceOp>(op);
+         isa<MbarrierInitOp, MbarrierInvalidateOp, MbarrierExpectOp, MbarrierWaitOp, TmaLoadOp,
+             PrefetchTensorMapOp, ProxyFenceOp>(op);
 }
 
 } // namespace despina::gpu

@@ -61,6 +61,13 @@ def Gpu_MbarrierInitOp : Gpu_MbarrierOp<"mbarrier_init"> {
   let assemblyFormat = "$mbarriers `arrivals` $arrivals attr-dict `:` qualified(type($mbarriers))";
 }
 
+def Gpu_MbarrierInvalidateOp : Gpu_MbarrierOp<"mbarrier_invalidate"> {
+  let summary = "Ends the mbarriers' use, so that they may be initialised again. One thread must run it";
+  let arguments = (ins Gpu_Mbarriers:$mbarriers);
+  let assemblyFormat = "$mbarriers attr-dict `:` qualified(type($mbarriers))";
+  let hasVerifier = 0;
+}
+
 def Gpu_MbarrierExpectOp : Gpu_MbarrierOp<"mbarrier_expect"> {
   let summary = "Arrives once, and keeps the phase open for `bytes` of TMA. One thread must run it";
   let arguments = (ins Gpu_Mbarriers:$mbarriers, I32:$index, I32Attr:$bytes);

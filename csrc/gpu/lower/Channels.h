@@ -12,6 +12,14 @@ struct StagedLoad {
   BufferType ring;
 };
 
+BufferType mbarriersType(mlir::MLIRContext *context, unsigned stages);
+
+/// Builds the two ops that fill `tile` as `read` would at `coordinates`, and arrive on
+/// `full[stage]`.
+std::array<mlir::Operation *, 2> startTma(mlir::OpBuilder &builder, MappedReadOp read,
+                                          mlir::ValueRange coordinates, mlir::Value tile,
+                                          mlir::Value full, mlir::Value stage);
+
 /// Gives `loads` to a new partition of four warps.
 void buildProducerChannels(mlir::func::FuncOp kernel, llvm::ArrayRef<StagedLoad> loads,
                            unsigned ownWarps);

@@ -7,6 +7,7 @@
 //                                   use(shared_load(ring[i % 3]))
 //
 // The one barrier both publishes this iteration's tiles and frees the previous iteration's stage.
+// A tile that comes by TMA is published by an mbarrier instead, and one thread starts its load.
 // The tiles may have any rank, and their addresses may depend on other loads, which
 // PrefetchLoads later moves further ahead still.
 #include "gpu/analysis/Staging.h"
@@ -20,28 +21,6 @@ using namespace mlir;
 namespace despina::gpu {
 namespace {
 
-void emitCopies(OpBuilder &builder, Lookahead &ahead, ArrayRef<StagedLoad> loads, ValueRange rings,
-                Value stage) {
-  Lookahead::Iteration iteration = ahead.step(builder);
-  for (auto [staged, ring] : llvm::zip(loads, rings)) {
-    auto load = cast<tile::LoadOp>(staged.op);
-    Value mask = load.getMask();
-    Value destination = IndexOp::create(builder, load.getLoc(), ring, stage);
-    auto copy = AsyncCopyOp::create(
-        builder, load.getLoc(), iteration.values.lookupOrDefault(load.getPointers()), destination,
-        iteration.exists, mask ? iteration.values.lookupOrDefault(mask) : Value());
-    tile::setAccessShape(copy, tile::accessShapeOf(load, axesOf(load).rank()));
-  }
-  AsyncCommitOp::create(builder, ahead.getLoop().getLoc());
-}
-
-void readFromStage(Operation *load, Value ring, Value index) {
-  OpBuilder builder(load);
-  Value stage = IndexOp::create(builder, load->getLoc(), ring, index);
-  load->getResult(0).replaceAllUsesWith(readStaged(builder, load, stage));
-  load->erase();
-}
-
 /// The first `wgmma` of the body, after which the copies cost no tensor-core time.
 Operation *firstWgmma(scf::ForOp loop) {
   for (tile::DotOp dot : loop.getOps<tile::DotOp>())
@@ -50,47 +29,162 @@ Operation *firstWgmma(scf::ForOp loop) {
   return nullptr;
 }
 
+void onOneThread(OpBuilder &builder, Location loc, function_ref<void()> build) {
+  auto op = OneThreadOp::create(builder, loc, true);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.createBlock(&op.getRegion());
+  build();
+}
+
+class LoopPipeline {
+public:
+  LoopPipeline(scf::ForOp loop, ArrayRef<StagedLoad> loads)
+      : builder(loop), loc(loop.getLoc()), stages(loads.front().ring.getStages()) {
+    SmallVector<Value> addresses;
+    for (const StagedLoad &staged : loads) {
+      Value ring = AllocOp::create(builder, loc, staged.ring, true);
+      if (auto read = dyn_cast<MappedReadOp>(staged.op)) {
+        mapped.emplace_back(read, ring);
+        llvm::append_range(addresses, read.getCoordinates());
+        continue;
+      }
+      auto load = cast<tile::LoadOp>(staged.op);
+      copied.emplace_back(load, ring);
+      addresses.push_back(load.getPointers());
+      if (Value mask = load.getMask())
+        addresses.push_back(mask);
+    }
+    if (!mapped.empty())
+      setUpMbarriers();
+    ahead.emplace(loop, addresses);
+  }
+
+  void build() {
+    for (unsigned stage = 0; stage + 1 < stages; ++stage)
+      fill(constantIndex(builder, loc, stage), false);
+    Value first = constantIndex(builder, loc, 0), last = constantIndex(builder, loc, stages - 1);
+    Value one = constantIndex(builder, loc, 1);
+    SmallVector<Value> initial{first, last};
+    if (full) {
+      // No thread may wait on an mbarrier before it has been initialised.
+      tile::BarrierOp::create(builder, loc);
+      initial.push_back(first);
+    }
+    SmallVector<Value> carried = ahead->enterLoop(initial);
+    Value current = carried[0], previous = carried[1];
+    scf::ForOp loop = ahead->getLoop();
+
+    Operation *wgmma = firstWgmma(loop);
+    builder.setInsertionPointToStart(loop.getBody());
+    if (!copied.empty())
+      awaitCopies(wgmma != nullptr);
+    ValueRange arrived = full ? awaitTma(current, carried[2]) : ValueRange();
+    if (wgmma)
+      builder.setInsertionPointAfter(wgmma);
+    fill(previous, copied.empty());
+    ahead->leaveLoop();
+
+    Value wraps = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::eq, current, last);
+    Value following = arith::AddIOp::create(builder, loc, current, one);
+    yieldFor(current, arith::SelectOp::create(builder, loc, wraps, first, following));
+    yieldFor(previous, current);
+    if (full) {
+      Value flipped = arith::XOrIOp::create(builder, loc, carried[2], one);
+      yieldFor(carried[2], arith::SelectOp::create(builder, loc, wraps, flipped, carried[2]));
+      if (loop->getParentOfType<LoopLikeOpInterface>())
+        retireMbarriers(loop);
+    }
+    for (auto [load, ring] : copied) {
+      builder.setInsertionPoint(load);
+      replace(load, IndexOp::create(builder, load.getLoc(), ring, current));
+    }
+    for (auto [read, tile] : llvm::zip(llvm::make_first_range(mapped), arrived))
+      replace(read, tile);
+  }
+
+private:
+  /// The rings may lie where threads have just been at work, which TMA does not wait for.
+  void setUpMbarriers() {
+    full = AllocOp::create(builder, loc, mbarriersType(builder.getContext(), stages), false);
+    ProxyFenceOp::create(builder, loc);
+    tile::BarrierOp::create(builder, loc);
+    onOneThread(builder, loc, [&] {
+      MbarrierInitOp::create(builder, loc, full, mapped.size());
+      ProxyFenceOp::create(builder, loc);
+    });
+  }
+
+  /// A loop that runs again initialises them again.
+  void retireMbarriers(scf::ForOp loop) {
+    builder.setInsertionPointAfter(loop);
+    tile::BarrierOp::create(builder, loc);
+    onOneThread(builder, loc, [&] { MbarrierInvalidateOp::create(builder, loc, full); });
+  }
+
+  void awaitCopies(bool feedsWgmma) {
+    AsyncWaitOp::create(builder, loc, stages - 2);
+    if (feedsWgmma)
+      ProxyFenceOp::create(builder, loc);
+    tile::BarrierOp::create(builder, loc);
+  }
+
+  ValueRange awaitTma(Value stage, Value parity) {
+    SmallVector<Value> tiles;
+    for (auto [read, ring] : mapped)
+      tiles.push_back(IndexOp::create(builder, read.getLoc(), ring, stage));
+    return MbarrierWaitOp::create(builder, mapped.front().first.getLoc(),
+                                  ValueRange(tiles).getTypes(), full, stage, parity, tiles)
+        .getResults();
+  }
+
+  /// Starts the loads of the next iteration that has not been fetched. With `needsBarrier`, other
+  /// warps may still be reading `stage`.
+  void fill(Value stage, bool needsBarrier) {
+    Lookahead::Iteration iteration = ahead->step(builder);
+    auto early = [&](Value value) {
+      return value ? iteration.values.lookupOrDefault(value) : value;
+    };
+    for (auto [load, ring] : copied) {
+      Value tile = IndexOp::create(builder, load.getLoc(), ring, stage);
+      auto copy = AsyncCopyOp::create(builder, load.getLoc(), early(load.getPointers()), tile,
+                                      iteration.exists, early(load.getMask()));
+      tile::setAccessShape(copy, tile::accessShapeOf(load, axesOf(load).rank()));
+    }
+    if (!copied.empty())
+      AsyncCommitOp::create(builder, loc);
+    if (mapped.empty())
+      return;
+    if (needsBarrier)
+      tile::BarrierOp::create(builder, loc);
+    onOneThread(builder, loc, [&] {
+      builder.setInsertionPoint(scf::IfOp::create(builder, loc, iteration.exists).thenYield());
+      for (auto [read, ring] : mapped)
+        startTma(builder, read, llvm::map_to_vector(read.getCoordinates(), early),
+                 IndexOp::create(builder, read.getLoc(), ring, stage), full, stage);
+    });
+  }
+
+  void replace(Operation *load, Value tile) {
+    builder.setInsertionPoint(load);
+    load->getResult(0).replaceAllUsesWith(readStaged(builder, load, tile));
+    load->erase();
+  }
+
+  OpBuilder builder;
+  Location loc;
+  unsigned stages;
+  /// Each load with its ring.
+  SmallVector<std::pair<tile::LoadOp, Value>> copied;
+  SmallVector<std::pair<MappedReadOp, Value>> mapped;
+  /// The mbarriers on which the `mapped` tiles arrive; null if there are none.
+  Value full;
+  std::optional<Lookahead> ahead;
+};
+
 } // namespace
 
 void buildConsumerChannels(scf::ForOp loop, ArrayRef<StagedLoad> loads) {
-  Location loc = loop.getLoc();
-  OpBuilder builder(loop);
-  unsigned stages = loads.front().ring.getStages();
-  SmallVector<Value> rings, addresses;
-  for (const StagedLoad &staged : loads) {
-    auto load = cast<tile::LoadOp>(staged.op);
-    rings.push_back(AllocOp::create(builder, loc, staged.ring, true));
-    addresses.push_back(load.getPointers());
-    if (Value mask = load.getMask())
-      addresses.push_back(mask);
-  }
-
-  Lookahead ahead(loop, addresses);
-  for (unsigned stage = 0; stage + 1 < stages; ++stage)
-    emitCopies(builder, ahead, loads, rings, constantIndex(builder, loc, stage));
-  Value first = constantIndex(builder, loc, 0), last = constantIndex(builder, loc, stages - 1);
-  Value one = constantIndex(builder, loc, 1);
-  SmallVector<Value> indices = ahead.enterLoop({first, last});
-  Value current = indices[0], previous = indices[1];
-  loop = ahead.getLoop();
-
-  Operation *wgmma = firstWgmma(loop);
-  builder.setInsertionPointToStart(loop.getBody());
-  AsyncWaitOp::create(builder, loc, stages - 2);
-  if (wgmma)
-    ProxyFenceOp::create(builder, loc);
-  tile::BarrierOp::create(builder, loc);
-  if (wgmma)
-    builder.setInsertionPointAfter(wgmma);
-  emitCopies(builder, ahead, loads, rings, previous);
-  ahead.leaveLoop();
-
-  Value wraps = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::eq, current, last);
-  Value following = arith::AddIOp::create(builder, loc, current, one);
-  yieldFor(current, arith::SelectOp::create(builder, loc, wraps, first, following));
-  yieldFor(previous, current);
-  for (auto [staged, ring] : llvm::zip(loads, rings))
-    readFromStage(staged.op, ring, current);
+  LoopPipeline(loop, loads).build();
 }
 
 } // namespace despina::gpu

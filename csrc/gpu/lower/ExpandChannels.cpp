@@ -1,8 +1,8 @@
 // ExpandChannels: turn each load's channel into a ring, the copies that fill it, and the waits.
 //
 // Whoever issues it, the load becomes a `gpu.shared_load` from the current stage of a ring. The
-// issuer decides how that stage is known to be full, and later free: by mbarriers for a producer
-// (ProducerChannels.cpp), and by copy groups and a barrier otherwise (ConsumerChannels.cpp).
+// issuer decides how that stage is known to be full, and later free: see ProducerChannels.cpp
+// and ConsumerChannels.cpp.
 //
 // Requires: the staged level.
 #include "gpu/Passes.h"
@@ -14,10 +14,26 @@ using namespace mlir;
 
 namespace despina::gpu {
 
+BufferType mbarriersType(MLIRContext *context, unsigned stages) {
+  return BufferType::get(context, stages, MbarrierType::get(context), LinearMap());
+}
+
+std::array<Operation *, 2> startTma(OpBuilder &builder, MappedReadOp read, ValueRange coordinates,
+                                    Value tile, Value full, Value stage) {
+  auto expect = MbarrierExpectOp::create(builder, read.getLoc(), full, stage, 0);
+  auto load = TmaLoadOp::create(builder, read.getLoc(), tile, full, stage, coordinates,
+                                read.getMap(), read.getAxes());
+  expect.setBytes(load.getBytes());
+  return {expect, load};
+}
+
 static StagedLoad stage(Operation *load, Context &context) {
   ChannelAttr channel = attribute::Channel.of(load);
   std::string depth = " through " + std::to_string(channel.getDepth()) + " stages";
-  if (channel.getTransport() == Transport::Tma)
+  if (channel.getTransport() == Transport::Tma && channel.getIssuer() == Issuer::Consumer)
+    context.remark(load, fastpath::ConsumerTma, "consumer-tma",
+                   "loaded by the same warps with TMA" + depth);
+  else if (channel.getTransport() == Transport::Tma)
     context.remark(load, fastpath::Tma, "tma", "loaded by a producer warp with TMA" + depth);
   else if (channel.getIssuer() == Issuer::Producer)
     context.remark(load, fastpath::ProducerCopies, "producer-copy",
@@ -44,7 +60,7 @@ void expandChannels(func::FuncOp kernel, Context &context) {
   }
 
   llvm::MapVector<Operation *, SmallVector<StagedLoad>> copiedIn;
-  kernel.walk([&](tile::LoadOp load) {
+  kernel.walk([&](Operation *load) {
     // The producer has its own copy of any load that its addresses need.
     if (attribute::Channel.of(load) && !load->getParentOfType<PartitionsOp>())
       copiedIn[load->getParentOp()].push_back(stage(load, context));

@@ -108,9 +108,8 @@ void allocate(OneThreadOp setUp, Channel &channel, unsigned ownWarps) {
   for (const StagedLoad *read : delivery)
     channel.rings.push_back(AllocOp::create(builder, loc, read->ring, true));
   auto mbarriers = [&](unsigned arrivals) {
-    auto type =
-        builder.getType<BufferType>(channel.stages(), builder.getType<MbarrierType>(), LinearMap());
-    Value ring = AllocOp::create(builder, loc, type, false);
+    Value ring =
+        AllocOp::create(builder, loc, mbarriersType(builder.getContext(), channel.stages()), false);
     MbarrierInitOp::create(inside, setUp.getLoc(), ring, arrivals);
     return ring;
   };
@@ -223,14 +222,9 @@ private:
 
   void fill(OpBuilder &builder, Operation *read, Value tile, Value stage) const {
     Location loc = read->getLoc();
-    if (auto box = dyn_cast<MappedReadOp>(read)) {
-      auto load = TmaLoadOp::create(builder, loc, tile, channel.full, stage, box.getCoordinates(),
-                                    box.getMap(), box.getAxes());
-      OpBuilder before(load);
-      producerOps.append(
-          {MbarrierExpectOp::create(before, loc, channel.full, stage, load.getBytes()), load});
-      return;
-    }
+    if (auto mapped = dyn_cast<MappedReadOp>(read))
+      return llvm::append_range(producerOps, startTma(builder, mapped, mapped.getCoordinates(),
+                                                      tile, channel.full, stage));
     auto load = cast<tile::LoadOp>(read);
     auto copy = AsyncCopyOp::create(builder, loc, load.getPointers(), tile,
                                     constantFlag(builder, loc, true), load.getMask());

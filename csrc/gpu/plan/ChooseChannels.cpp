@@ -1,7 +1,8 @@
 // ChooseChannels: settle which loads run ahead of their use, and by how many stages.
 //
 // PlanProducer has given some loads to a producer. In each innermost loop that has none of those,
-// the warps that use a tile copy it ahead themselves. Each load is judged on its own.
+// the warps that use a tile fetch it ahead themselves: by TMA where PlanConsumerTma has said so,
+// and otherwise by cp.async. Each load is judged on its own.
 //
 // Requires: accesses annotated; programs made persistent, since that adds a loop.
 // Ensures:  every `gpu.channel` has its depth.
@@ -26,8 +27,25 @@ static unsigned depthForProducer(Operation *load, const Context &context) {
   return hasInnerLoop(loop) ? 2 : std::max(context.stagesFor(loop), 2U);
 }
 
+/// Simplifying may have taken a read out of its loop. It then gets one of a single iteration.
+static void keepInLoop(MappedReadOp read) {
+  if (auto loop = dyn_cast<scf::ForOp>(read->getParentOp()); loop && !hasInnerLoop(loop))
+    return;
+  OpBuilder builder(read);
+  Location loc = read.getLoc();
+  Value zero = constantIndex(builder, loc, 0), one = constantIndex(builder, loc, 1);
+  Value unread = arith::ConstantOp::create(builder, loc, builder.getZeroAttr(read.getType()));
+  auto loop = scf::ForOp::create(builder, loc, zero, one, one, unread);
+  attribute::Stages.set(loop, 2);
+  read.replaceAllUsesWith(loop.getResult(0));
+  builder.setInsertionPointToEnd(loop.getBody());
+  read->moveBefore(scf::YieldOp::create(builder, loc, read.getResult()));
+}
+
 static void chooseCopies(scf::ForOp loop, Context &context) {
   unsigned depth = context.stagesFor(loop);
+  for (MappedReadOp read : loop.getOps<MappedReadOp>())
+    setChannel(read, Transport::Tma, Issuer::Consumer, std::max(depth, 2U));
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
     if (!isWorthStaging(load))
       continue;
@@ -44,7 +62,7 @@ static void chooseCopies(scf::ForOp loop, Context &context) {
 /// `flatten` asks that loads keep running ahead from one pass of an inner loop to the next. A
 /// producer does that for any nest, with no need to fuse the loops.
 static void answerFlatten(scf::ForOp loop, Context &context) {
-  if (loop.walk([](Operation *op) { return WalkResult(failure(isProduced(op))); }).wasInterrupted())
+  if (hasProducedLoad(loop))
     context.remark(loop, fastpath::Pipeline, "flattened",
                    "flatten: the producer's loads run ahead from one inner loop into the next");
   else
@@ -53,6 +71,10 @@ static void answerFlatten(scf::ForOp loop, Context &context) {
 }
 
 void chooseChannels(func::FuncOp kernel, Context &context) {
+  kernel.walk([&](MappedReadOp read) {
+    if (!isProduced(read))
+      keepInLoop(read);
+  });
   kernel.walk([&](Operation *op) {
     if (!isProduced(op))
       return;

@@ -139,7 +139,7 @@ SmallVector<scf::IfOp> findBranches(func::FuncOp kernel, const Context &context)
       loop = loop->getParentOp();
     if (isa<scf::ForOp>(loop) && !hasInnerLoop(cast<scf::ForOp>(loop)) &&
         context.stagesFor(loop) > 1 && holds<tile::DotOp>(loop->getRegion(0)) &&
-        !holds<MappedReadOp>(loop->getRegion(0)))
+        !hasProducedLoad(loop))
       branches.push_back(branch);
   });
   return branches;

@@ -66,7 +66,8 @@ bool hasInnerLoop(scf::ForOp loop) {
 
 bool isPipelined(Operation *op) {
   auto loop = dyn_cast<scf::ForOp>(op);
-  return loop && !loop.getOps<AsyncCopyOp>().empty() && !hasInnerLoop(loop);
+  return loop && llvm::any_of(loop.getOps(), llvm::IsaPred<AsyncCopyOp, OneThreadOp>) &&
+         !hasInnerLoop(loop);
 }
 
 scf::ForOp carryAlso(scf::ForOp loop, ValueRange initial) {

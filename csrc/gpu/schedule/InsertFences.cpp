@@ -5,10 +5,11 @@
 // stores, so there is one only where the two kinds meet:
 //
 //   copied by cp.async, read by wgmma     in the consumer, after its wait
-//   read by threads, refilled by TMA      in the producer, which has nothing else to wait for
+//   read by threads, refilled by TMA      in the thread that issues it
 //
 // Requires: dots lowered; waits not yet scheduled.
 #include "gpu/Passes.h"
+#include "gpu/rewrite/Rewriting.h"
 
 using namespace mlir;
 
@@ -42,6 +43,15 @@ void insertFences(func::FuncOp kernel, Context &) {
     if (wait->getParentOfType<PartitionsOp>() ? refillsWhatThreadsRead(wait)
                                               : llvm::any_of(wait.getTiles(), isCopiedForWgmma))
       fenceAfter(wait);
+  });
+  kernel.walk([&](OneThreadOp issuer) {
+    auto refills = [](TmaLoadOp load) {
+      return WalkResult(failure(isAccessedBy<SharedLoadOp, FmaDotOp>(load.getTile())));
+    };
+    if (isPipelined(issuer->getParentOp()) && issuer.walk(refills).wasInterrupted()) {
+      OpBuilder builder = OpBuilder::atBlockBegin(issuer.getBody());
+      ProxyFenceOp::create(builder, issuer.getLoc());
+    }
   });
 }
 

@@ -61,6 +61,13 @@ bool drainsAll(Operation *op) {
   return isa<RegionBranchOpInterface, tile::AssertOp, tile::PrintOp>(op);
 }
 
+/// Whether the previous iteration's stage is overwritten from here: by a copy, or by TMA once the
+/// warps have met.
+bool startsRefill(Operation *op) {
+  return isa<AsyncCopyOp>(op) ||
+         (isa<tile::BarrierOp>(op) && isa_and_nonnull<OneThreadOp>(op->getNextNode()));
+}
+
 /// Moves a release up to just after the last op that reads its tiles.
 void hoistRelease(MbarrierArriveOp release) {
   Operation *last = release.getTiles().front().getDefiningOp();
@@ -125,7 +132,7 @@ public:
 
 private:
   void visit(Operation *op) {
-    bool refills = isa<AsyncCopyOp>(op) && inherited > 0;
+    bool refills = startsRefill(op) && inherited > 0;
     retireBefore(op,
                  drainsAll(op) || op == drainPoint || refills ? queue.size() : countNeededBy(op));
     if (auto product = dyn_cast<WgmmaOp>(op))

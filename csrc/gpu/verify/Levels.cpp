@@ -113,7 +113,7 @@ private:
               !isa<TmaLoadOp, PrefetchTensorMapOp, ProxyFenceOp, MbarrierExpectOp, MbarrierWaitOp>(
                   op),
           "needs sm_90 or later");
-    if (isa<MbarrierInitOp, MbarrierExpectOp, TmaLoadOp>(op))
+    if (isa<MbarrierInitOp, MbarrierInvalidateOp, MbarrierExpectOp, TmaLoadOp>(op))
       check(op, op->getParentOfType<OneThreadOp>() != nullptr, "is not in a gpu.one_thread");
     if (isa<WgmmaOp>(op)) {
       check(op, partition.warps % WarpsPerGroup == 0, "needs whole warpgroups");

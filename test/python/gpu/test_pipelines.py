@@ -84,7 +84,9 @@ def test_awkward_operands(device, options):
     check_matmul(device, 144, 80, 112, **options)
 
 
-@pytest.mark.parametrize("path", ["tma", "raise", "persist", "async-wgmma", "wgmma", "guards"])
+@pytest.mark.parametrize(
+    "path", ["tma", "producer", "raise", "persist", "async-wgmma", "wgmma", "guards"]
+)
 def test_each_fast_path_can_be_switched_off(device, monkeypatch, path):
     monkeypatch.setenv("DESPINA_DISABLE", path)
     check_matmul(device, 272, 144, 176, tile=128, wrap=True)
@@ -99,11 +101,11 @@ def test_pointer_matmul_gets_tma_and_becomes_persistent(device, wrap):
 
 
 @on_hopper
-def test_misaligned_operand_declines_with_a_remark(device):
+def test_a_misaligned_operand_costs_the_producer_but_not_the_other_operands_tma(device):
     kernel = check_matmul(device, 64, 64, 64, shift=1)
-    assert not used_tma(kernel)
-    assert "no TMA or producer warp" in remarks(kernel)
-    (refusal,) = (each for each in kernel.remarks if each.fast_path == "tma")
+    assert kernel.asm["staged"].count("tma by consumer") == 1
+    assert "no producer warp" in remarks(kernel)
+    (refusal,) = (each for each in kernel.remarks if each.fast_path == "producer")
     assert refusal.declined and refusal.id == "narrow-copy" and "tl.multiple_of" in refusal.remedy
     assert len(refusal) == 5
 

@@ -40,6 +40,11 @@ void initMbarrier(IRBuilder<> &ir, SharedAddress mbarrier, unsigned arrivals) {
            std::to_string(arrivals) + ";");
 }
 
+void invalidateMbarrier(IRBuilder<> &ir, SharedAddress mbarrier) {
+  Inline ptx(ir);
+  ptx.emit("mbarrier.inval.shared::cta.b64 " + operand(ptx, mbarrier) + ";");
+}
+
 void waitForMbarrier(IRBuilder<> &ir, SharedAddress mbarrier, Value *parity) {
   Inline ptx(ir, Inline::Kind::Collective);
   ptx.emit("{\n.reg .pred ended;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 ended, " +

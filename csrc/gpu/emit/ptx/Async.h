@@ -15,6 +15,7 @@ void waitForCopies(llvm::IRBuilder<> &ir, unsigned pending);
 void fenceAsyncProxy(llvm::IRBuilder<> &ir);
 
 void initMbarrier(llvm::IRBuilder<> &ir, SharedAddress mbarrier, unsigned arrivals);
+void invalidateMbarrier(llvm::IRBuilder<> &ir, SharedAddress mbarrier);
 void waitForMbarrier(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *parity);
 void arrive(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *condition);
 /// Arrives when this thread's earlier copies are done.

@@ -12,7 +12,15 @@ from despina._inspect.words import counted
 
 _WIDEST_BYTES = 16
 #: The fast paths whose success the note on an op already tells, with more detail.
-_TOLD_BY_OPS = ("tma", "producer-copies", "pipeline", "partial-vectors", "wgmma", "mma")
+_TOLD_BY_OPS = (
+    "tma",
+    "consumer-tma",
+    "producer-copies",
+    "pipeline",
+    "partial-vectors",
+    "wgmma",
+    "mma",
+)
 
 
 class Note(NamedTuple):
@@ -71,7 +79,8 @@ def _async_copy(op: Op, report: Report) -> Iterator[Note]:
 def _tma_load(op: Op, report: Report) -> Iterator[Note]:
     stage = op.filled_ring
     assert stage
-    yield Note("load", f"{stage} by TMA from the producer warp, {_ring(stage)}")
+    who = "the producer warp" if op.in_producer else "the same warps"
+    yield Note("load", f"{stage} by TMA from {who}, {_ring(stage)}")
 
 
 def _ring(stage: Tile) -> str:

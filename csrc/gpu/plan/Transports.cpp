@@ -1,0 +1,155 @@
+#include "gpu/plan/Transports.h"
+
+#include "gpu/analysis/DependenceSlice.h"
+#include "gpu/analysis/Dots.h"
+#include "gpu/analysis/LayoutChoice.h"
+#include "gpu/analysis/Staging.h"
+#include "gpu/layout/Swizzle.h"
+#include "gpu/rewrite/Lookahead.h"
+#include "gpu/rewrite/Rewriting.h"
+#include "tile/analysis/Divergence.h"
+#include "tile/analysis/TensorMaps.h"
+#include "tile/analysis/Values.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+
+/// A load this small may stay with the consumers without holding the tensor cores up.
+static constexpr int64_t SmallLoadElements = 512;
+
+static bool isInLoop(Operation *op) { return op->getParentOfType<scf::ForOp>() != nullptr; }
+
+static bool isDotOperand(Value value) {
+  return llvm::all_of(value.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    return isa<tile::PermuteOp, PadOp>(user) ? isDotOperand(user->getResult(0))
+                                             : isa<tile::DotOp>(user) && use.getOperandNumber() < 2;
+  });
+}
+
+/// Outside loops, only a tile that is bound for shared memory anyway gains from TMA.
+bool suitsSharedMemory(Operation *op) {
+  if (!isa<tile::LoadOp, tile::ReadOp>(op) || !isTile(op->getResult(0)))
+    return false;
+  Value tile = op->getResult(0);
+  if (feedsLoad(tile))
+    return false;
+  if (!isInLoop(op))
+    return isDotOperand(tile);
+  return isa<tile::ReadOp>(op) || feedsDot(tile) || (isWorthStaging(op) && isSmallRead(op));
+}
+
+bool isLargeLoopLoad(Operation *op) {
+  return suitsSharedMemory(op) && isInLoop(op) &&
+         tileTypeOf(op->getResult(0)).getNumElements() > SmallLoadElements;
+}
+
+scf::ForOp findLoopForTma(func::FuncOp kernel, const Context &context) {
+  scf::ForOp candidate;
+  kernel.walk([&](Operation *op) {
+    auto loop = op->getParentOfType<scf::ForOp>();
+    auto dot = dyn_cast<tile::DotOp>(op);
+    if (loop && !candidate &&
+        (loop->hasAttr(tile::WarpSpecializeAttr) || isa<tile::ReadOp>(op) ||
+         (dot && chooseInstruction(dot, context).instruction == DotInstruction::Wgmma)))
+      candidate = loop;
+  });
+  return candidate;
+}
+
+const Reason *whyKeptInOrder(func::FuncOp kernel, const Context &context) {
+  if (!context.guards.isEnabled())
+    return &reason::GeneralVariant;
+  if (tile::speaksOfThreads(kernel))
+    return &reason::SeesBlock;
+  if (holds<tile::AssertOp>(kernel.getBody()))
+    return &reason::Asserts;
+  return holdsLoadsBack(kernel) ? &reason::Synchronizes : nullptr;
+}
+
+/// The tile that `read` gives or, if TMA fills in the same zeros, the one that it is padded to.
+static Value withZeroPadding(tile::ReadOp read) {
+  auto pad = read->hasOneUse() ? dyn_cast<PadOp>(*read->user_begin()) : nullptr;
+  if (!pad || !pad.getFill() || !tile::isAllZeroBits(pad.getFill()))
+    return read;
+  for (auto [axis, isChecked] : llvm::enumerate(read.getChecked()))
+    if (isChecked && pad.getType().getDimSize(axis) != read.getType().getDimSize(axis))
+      return read;
+  return pad;
+}
+
+Transports::Transports(func::FuncOp kernel, Context &context)
+    : kernel(kernel), context(context), written(tile::effectsOf(kernel).writes) {}
+
+const Reason *Transports::useTma(tile::ReadOp read, Issuer issuer) {
+  if (read.getPadWithNaN())
+    return &reason::PadsWithNan;
+  tile::GuardBuilder guards = context.guards;
+  tile::TensorMapPlan map = tile::planTensorMap(read, guards);
+  if (map.refusal)
+    return map.refusal;
+  if (const Reason *why = whyNotApart(read, map.coordinates, false, guards))
+    return why;
+
+  Value tile = withZeroPadding(read);
+  Axes axes = axesOf(tile);
+  unsigned elementBytes = tile::elementBytes(read.getType());
+  SmallVector<int32_t, 4> order = MappedReadOp::orderOf(map.axes);
+  std::optional<SmallVector<uint32_t, 4>> box = copyBox(axes, order, elementBytes);
+  if (!box)
+    return &reason::ShortRows;
+  // Along an unchecked axis the map ends with the tile, so nothing past it is read.
+  for (auto [axis, side] : llvm::enumerate(*box))
+    if (read.getChecked()[axis] && axes.length(axis) % side != 0)
+      return &reason::RaggedBoxes;
+  map.recipe.swizzleBytes = swizzleBytes(axes, order.front(), elementBytes);
+  map.recipe.box.assign(map.recipe.extents.size(), 1);
+  for (auto [mapAxis, side] : llvm::zip(map.axes, *box))
+    map.recipe.box[mapAxis] = side;
+
+  context.guards = std::move(guards);
+  OpBuilder builder(read);
+  auto mapped = MappedReadOp::create(builder, read.getLoc(), tile.getType(), map.coordinates,
+                                     intern(map.recipe), map.axes);
+  attribute::Channel.set(mapped, ChannelAttr::get(mapped.getContext(), Transport::Tma, issuer, 0));
+  tile.replaceAllUsesWith(mapped);
+  if (tile != read)
+    tile.getDefiningOp()->erase();
+  read.erase();
+  return nullptr;
+}
+
+const Reason *Transports::whyNotApart(Operation *load, ValueRange address, bool allowTiles,
+                                      tile::GuardBuilder &guards) const {
+  if (auto loop = load->getParentOfType<scf::ForOp>(); loop && context.stagesFor(loop) < 2)
+    return &reason::OneStage;
+  DependenceSlice slice(kernel->getRegion(0));
+  slice.add(load->getParentOp());
+  for (Value value : address)
+    slice.add(value);
+  tile::Targets sources = tile::effectsOf(load).reads;
+  for (Operation *op : slice.operations()) {
+    auto isNeededTile = [&](Value value) { return isTile(value) && slice.contains(value); };
+    bool handlesTiles = llvm::any_of(op->getResults(), isNeededTile) ||
+                        (!isa<scf::ForOp>(op) && llvm::any_of(op->getOperands(), isTile));
+    bool isScalarWork = isa<scf::ForOp, scf::IfOp, tile::LoadOp>(op) ||
+                        (!op->getNumRegions() && isMemoryEffectFree(op));
+    if (handlesTiles ? !allowTiles || !isRepeatable(op) : !isScalarWork)
+      return &reason::AddressNeedsTiles;
+    if (auto earlier = dyn_cast<tile::LoadOp>(op))
+      sources.merge(tile::targetsOf(earlier.getPointers()));
+  }
+  return tile::mayOverlap(sources, written, guards) ? &reason::WritesSource : nullptr;
+}
+
+unsigned Transports::intern(const TensorMapRecipe &recipe) {
+  std::vector<TensorMapRecipe> maps = tensorMapsOf(kernel);
+  if (!llvm::is_contained(maps, recipe)) {
+    maps.push_back(recipe);
+    setTensorMaps(kernel, maps);
+  }
+  return llvm::find(maps, recipe) - maps.begin();
+}
+
+} // namespace despina::gpu
