@@ -129,3 +129,16 @@ func.func @read_in_flight(%a: !Left, %b: !Right, %acc: !Sum) attributes {
   %twice = arith.addf %c, %c : !Sum
   return
 }
+
+// -----
+
+// CHECK: gpu.mbarrier_invalidate is not in a gpu.one_thread
+!Mbarriers = !gpu.buffer<2 x !gpu.mbarrier>
+func.func @invalidated_by_all() attributes {gpu.kernel = #gpu.kernel<arch = 90, warps = 1>} {
+  %full = gpu.alloc {gpu.area = #gpu.area<16 at 0>} : !Mbarriers
+  gpu.one_thread {
+    gpu.mbarrier_init %full arrivals 1 : !Mbarriers
+  }
+  gpu.mbarrier_invalidate %full : !Mbarriers
+  return
+}
