@@ -24,7 +24,7 @@ def card(mock_library, tmp_path, monkeypatch):
     path = shutil.copy(mock_library, tmp_path)
     monkeypatch.setenv("DESPINA_LIBCUDA", str(path))
     monkeypatch.delenv("DESPINA_ARCH", raising=False)
-    # On a machine with a GPU, PyTorch would be asked for the streams of GPUs that only the mock has.
+    # Beside a real GPU, PyTorch would be asked for the streams of those that only the mock has.
     monkeypatch.setattr("torch.cuda.is_initialized", lambda: False)
     return mock_driver.MockDriver(path)
 
