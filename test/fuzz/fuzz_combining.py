@@ -138,16 +138,44 @@ def scanned(scope, shape, depth):
     return scope.define(scope.pick(*forms), shape, tile.dtype, ANY)
 
 
+def sortable(scope, shape, depth):
+    """A tile whose order is defined. In Triton, that of a NaN is not."""
+    return ordered(scope, shape, depth) if scope.portable else scope.tile(shape, depth)
+
+
 def sorted_tile(scope, shape, depth):
     axis = len(shape) - 1 if scope.portable or not shape else any_axis(scope, shape)
     if not shape or shape[axis] > LONGEST_SORT:
         return None
-    longer = replaced(shape, axis, 2 * shape[axis] + scope.has_odd_extents)
-    if scope.chance(0.3) and scope.holds(longer):
-        tile = ordered(scope, longer, depth)
-        return scope.like(tile, f"tl.topk({tile}, {shape[axis]}, {axis})", shape)
-    tile = ordered(scope, shape, depth)
-    return scope.like(tile, f"tl.sort({tile}, {axis}, descending={scope.chance(0.5)})", shape)
+    count, order = shape[axis], f"descending={scope.chance(0.5)}"
+    longer = replaced(shape, axis, scope.pick(2, 2, 4, 32) * count + scope.has_odd_extents)
+    selects, keyed = scope.chance(0.5) and scope.holds(longer), scope.extension(0.5)
+    tile = sortable(scope, longer if selects else shape, depth)
+    if selects and keyed:
+        both = f"tl.topk({tile}, {count}, {axis}, {order}, return_indices=True)"
+        if scope.chance(0.5):
+            return scope.like(tile, f"{both}[0]", shape)
+        return scope.define(f"{both}[1]", shape, "int32", longer[axis])
+    if selects:
+        options = f", {order}" * (not scope.portable)
+        return scope.like(tile, f"tl.topk({tile}, {count}, {axis}{options})", shape)
+    if keyed and scope.chance(0.5):
+        values = scope.tile(shape, 0)
+        return scope.like(values, f"tl.sort_by_key({tile}, {values}, {axis}, {order})[1]", shape)
+    if keyed:
+        return scope.define(f"tl.argsort({tile}, {axis}, {order})", shape, "int32", count)
+    return scope.like(tile, f"tl.sort({tile}, {axis}, {order})", shape)
+
+
+def searched(scope, shape, depth):
+    if scope.portable:
+        return None
+    rows = shape[:-1] if scope.chance(0.5) else ()
+    length = min(scope.extent_beside(rows), LONGEST_SORT)
+    values = scope.tile(shape, depth, NUMBERS)
+    sequence = scope.tile((*rows, length), 0, (values.dtype,))
+    text = f"tl.searchsorted(tl.sort({sequence}), {values}, right={scope.chance(0.5)})"
+    return scope.define(text, shape, "int32", length)
 
 
 def histogram(scope, shape, depth):
@@ -162,4 +190,4 @@ def histogram(scope, shape, depth):
     return scope.define(f"tl.histogram({values}, {shape[0]}, {mask})", shape, "int32", source[0])
 
 
-KINDS = {reduced: 6, normalised: 1, scanned: 3, sorted_tile: 0.8, histogram: 0.8}
+KINDS = {reduced: 6, normalised: 1, scanned: 3, sorted_tile: 1.4, searched: 0.4, histogram: 0.8}

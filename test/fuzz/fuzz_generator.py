@@ -32,9 +32,10 @@ KINDS = {
     **dots.KINDS,
     **{stores.exchanged: 1, stores.update_in_place: 0.4, control.called: 1},
 }
+SORTS = (combining.sorted_tile, combining.searched)
 # Beside products, the expressions that matmul and attention kernels use get most of the weight.
 KINDS_BESIDE_PRODUCTS = {
-    **{kind: weight / 12 for kind, weight in KINDS.items() if kind is not combining.sorted_tile},
+    **{kind: weight / 12 for kind, weight in KINDS.items() if kind not in SORTS},
     **{dots.product: 5, shapes.permuted: 1.5, combining.normalised: 2, combining.reduced: 1.5},
     **{arithmetic.selection: 1, arithmetic.float_arithmetic: 1.5, shapes.sliced: 0.8},
 }

@@ -66,8 +66,39 @@ llvm::Value *Lanes::compute(Operation *op, const Position &position) {
   return builder.CreateSelect(isFirst, a, lower::spread(builder, b, lanes));
 }
 
+/// The constant `mask`, if each element's index is its own place along the axis, XOR `mask`.
+static std::optional<int64_t> swapMask(const Recomputation &recomputation, tile::GatherOp op,
+                                       const Position &position) {
+  const auto [indices, at] = recomputation.viewed({op.getIndices(), position});
+  auto flip = indices.getDefiningOp<arith::XOrIOp>();
+  if (!flip)
+    return std::nullopt;
+  const auto [places, along] = recomputation.viewed({flip.getLhs(), at});
+  std::optional<int64_t> mask = tile::constantInteger(flip.getRhs());
+  int64_t length = shapeOf(op)[op.getAxis()];
+  bool swaps = places.getDefiningOp<tile::IotaOp>() && along[0] == position[op.getAxis()] &&
+               length == shapeOf(op.getSource())[op.getAxis()] && llvm::isPowerOf2_64(length);
+  return swaps && mask > 0 && mask < length ? mask : std::nullopt;
+}
+
+/// A step of a sorting network reads one whole vector, and reorders its lanes. That counts on each
+/// vector's starting at a multiple of its length, as one of the target's own length does.
+llvm::Value *Lanes::swap(tile::GatherOp op, const Position &position, int64_t mask) {
+  unsigned counter = position[op.getAxis()].steps.begin()->first;
+  int64_t withinVector = count && counter == laneCounter ? mask & (count - 1) : 0;
+  Lanes partners(emitter, counters, laneCounter, count, active);
+  partners.counters[counter] = emitter.builder.CreateXor(counters[counter], mask - withinVector);
+  llvm::Value *bits = partners.read({op.getSource(), position});
+  return !withinVector ? bits : shuffle(emitter.builder, spread(bits), nullptr, count, [&](int i) {
+    return i ^ static_cast<int>(withinVector);
+  });
+}
+
 /// An index outside the axis is clamped to its end.
 llvm::Value *Lanes::gather(tile::GatherOp op, const Position &position) {
+  if (std::optional<int64_t> mask = swapMask(emitter.plan.recomputation, op, position);
+      mask && count <= emitter.plan.lanes)
+    return swap(op, position, *mask);
   llvm::IRBuilder<> &builder = emitter.builder;
   Value source = op.getSource();
   Buffer buffer = emitter.bufferOf(source);

@@ -48,6 +48,7 @@ private:
   /// The `i32` value of `index` in each lane.
   llvm::Value *each(const Index &index) const;
   llvm::Value *gather(tile::GatherOp op, const Position &position);
+  llvm::Value *swap(tile::GatherOp op, const Position &position, int64_t mask);
   llvm::Value *readScattered(mlir::Value tile, llvm::Value *addresses);
   llvm::Value *fromMemory(mlir::Value tile, llvm::Value *bits) const;
 

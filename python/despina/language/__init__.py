@@ -99,7 +99,7 @@ from despina.language._shapes import (
     zeros,
     zeros_like,
 )
-from despina.language._sorting import bitonic_merge, sort, topk
+from despina.language._sorting import argsort, bitonic_merge, searchsorted, sort, sort_by_key, topk
 from despina.language._tensor import tensor, to_tensor
 from despina.language._types import (
     bfloat16,
@@ -170,6 +170,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "associative_scan",
     "assume",
     "atomic_add",
@@ -274,11 +275,13 @@ __all__ = [
     "reduce_or",
     "reshape",
     "rsqrt",
+    "searchsorted",
     "sigmoid",
     "sin",
     "slice",
     "softmax",
     "sort",
+    "sort_by_key",
     "split",
     "sqrt",
     "sqrt_rn",
