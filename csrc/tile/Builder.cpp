@@ -1,5 +1,6 @@
 // The builder's types, constants, and ops without regions.
 #include "tile/BuilderState.h"
+#include "tile/analysis/KnownDifference.h"
 #include "tile/ir/AtomicLoads.h"
 #include "tile/ir/DotAttributes.h"
 
@@ -142,7 +143,7 @@ std::optional<int64_t> Builder::knownInteger(Value value) const {
   if (isConstantInteger(unwrap(value)) &&
       mlir::matchPattern(unwrap(value), mlir::m_ConstantInt(&constant)))
     return constant.getSExtValue();
-  return std::nullopt;
+  return knownDifference(unwrap(value));
 }
 
 bool Builder::isZero(Value value) const {

@@ -26,11 +26,11 @@ INVALID = {
         *("tl.reduce(tl.arange(0, 4), 0, lambda a: a)", "tl.abs({v}, {v}, {v})"),
     ],
     "syntax": [
-        *("raise ValueError", "del {v}", "{v}[0] = 1", "{v}.field = 1", "with {v}: pass"),
+        *("raise ValueError", "del {v}", "{v}.T[0] = 1", "{v}.field = 1", "with {v}: pass"),
         *("{{1: {v}}}", "{{{v}}}", "def inner(): pass", "class Inner: pass", "global anywhere"),
         *("from math import pi", "yield {v}", "tl.abs(**{v})", "{{k: k for k in (1,)}}"),
         *("try: pass\nfinally: pass", "match {v}:\n    case _: pass", "for k in {v}: pass"),
-        *("while False: pass\nelse: pass", "{v}[0] += 1", "async def inner(): pass"),
+        *("while False: pass\nelse: pass", "{v}.shape[0] += 1", "async def inner(): pass"),
     ],
 }
 #: Values that fit few places.

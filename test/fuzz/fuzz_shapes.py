@@ -129,7 +129,52 @@ def indexed(scope, shape, depth):
     return scope.like(tile, f"{tile}[{':, ' * axis}{index}]", shape)
 
 
+def moving_slice(scope, count):
+    """An extent, and a slice of `count` elements of it whose start is known only at run time."""
+    step, starts = scope.pick(1, 1, 1, 2, 3), scope.pick(1, 2, 5, count + 1)
+    span, start = (count - 1) * step + 1, scope.assign("start", indices.position(scope, (), starts))
+    return span + starts - 1, f"{start} : {start} + {span} : {step}"
+
+
+def windowed(scope, shape, depth):
+    if scope.portable or not shape:
+        return None
+    axis = any_axis(scope, shape)
+    extent, part = moving_slice(scope, shape[axis])
+    if not scope.holds(replaced(shape, axis, extent)):
+        return None
+    tile = scope.tile(replaced(shape, axis, extent), depth)
+    return scope.like(tile, f"{tile}[{':, ' * axis}{part}]", shape)
+
+
+def patched(scope, shape, depth):
+    """A copy of a tile, with a part of it assigned."""
+    if scope.portable or not shape:
+        return None
+    tile, parts, extents = scope.tile(shape, depth), [], []
+    for extent in shape:
+        count = scope.pick(extent, max(extent // 2, 1), scope.random.randint(1, extent))
+        step, room = scope.pick(1, 1, max(extent // count, 1)), extent - count
+        kind = scope.pick("fixed", "fixed", "moving", "index")
+        if kind == "index":
+            parts.append(indices.position(scope, (), extent))
+            continue
+        if kind == "moving":
+            start = scope.assign("start", indices.position(scope, (), room + 1))
+            parts.append(f"{start} : {start} + {count}")
+        elif scope.chance(0.2):
+            parts.append(f"{(count - 1) * step}::{-step}")
+        else:
+            start = scope.pick(0, extent - count * step)
+            parts.append(f"{start}:{start + count * step}:{step}")
+        extents.append(count if scope.chance(0.85) else 1)
+    value = scope.tile(tuple(extents), 0, (tile.dtype,))
+    result = scope.define(tile, shape, tile.dtype, max(tile.bound, value.bound))
+    scope.write(f"{result}[{', '.join(parts)}] = {value}")
+    return result
+
+
 KINDS = {
     **{permuted: 3, reshaped: 2.5, broadcast: 2, joined: 1.5, halved: 1.2, gathered: 1.5},
-    **{flipped: 0.5, sliced: 4, indexed: 2, concatenated: 0.7},
+    **{flipped: 0.5, sliced: 4, indexed: 2, concatenated: 0.7, windowed: 1, patched: 1.5},
 }

@@ -178,7 +178,7 @@ py::object Walker::contains(py::handle container, py::handle item) {
   if (isTensor(container))
     throw Mistake("'in' needs a tuple or another compile-time collection, got ",
                   describe(container),
-                  "\nhelp: compare with ==, and reduce the result with tl.max");
+                  "\nhelp: compare with ==, and reduce the result with tl.any");
   bool holdsTensor =
       PyTuple_Check(container.ptr()) && std::any_of(container.begin(), container.end(), isTensor);
   if (!holdsTensor && !isTensor(item))

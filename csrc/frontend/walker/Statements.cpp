@@ -31,15 +31,22 @@ void Walker::executeStatement(Node node) {
     return;
   }
   case Syntax::Assign: {
-    py::object value = decay(evaluate(field<"value">(node)));
+    // A number that goes into a tile takes the tile's type, with no rounding on the way.
+    py::object value = evaluate(field<"value">(node)), variable = decay(value);
     for (Node target : field<"targets">(node))
-      assign(target, value);
+      assign(target, syntaxOf(target) == Syntax::Subscript ? value : variable);
     return;
   }
   case Syntax::AugAssign: {
-    py::object target = field<"target">(node), before = evaluate(target);
-    py::object change = evaluate(field<"value">(node));
-    return assign(target, decay(applyArithmetic(field<"op">(node), before, change)));
+    py::object target = field<"target">(node);
+    auto changed = [&](const py::object &before) {
+      return decay(applyArithmetic(field<"op">(node), before, evaluate(field<"value">(node))));
+    };
+    if (syntaxOf(target) != Syntax::Subscript)
+      return assign(target, changed(evaluate(target)));
+    return assignPart(target, [&](py::handle tile, py::handle indices) {
+      return changed(hook<"part_of">()(tile, indices));
+    });
   }
   case Syntax::AnnAssign:
     return executeAnnotatedAssign(node);
@@ -84,13 +91,34 @@ void Walker::assign(Node target, py::handle value) {
   }
   if (syntax == Syntax::Starred)
     return assign(field<"value">(target), value);
+  if (syntax == Syntax::Subscript)
+    return assignPart(
+        target, [&](py::handle, py::handle) { return py::reinterpret_borrow<py::object>(value); });
   if (syntax != Syntax::Tuple && syntax != Syntax::List)
-    throw Unsupported("cannot assign to an element or an attribute: values in a kernel are "
-                      "immutable\nhelp: build a new value, for a tile with tl.where");
+    throw Unsupported("cannot assign to an attribute: values in a kernel are immutable\n"
+                      "help: build a new value, for an aggregate with tl.aggregate_replace");
   py::list targets = field<"elts">(target);
   py::tuple parts = hook<"unpack">()(targets, value);
   for (size_t index = 0; index < targets.size(); ++index)
     assign(targets[index], parts[index]);
+}
+
+void Walker::assignPart(Node target,
+                        const std::function<py::object(py::handle, py::handle)> &part) {
+  py::list subscripts, indices;
+  auto variable = py::reinterpret_borrow<py::object>(target);
+  for (; syntaxOf(variable) == Syntax::Subscript; variable = field<"value">(variable))
+    subscripts.insert(0, field<"slice">(variable));
+  py::object tile = evaluate(variable);
+  if (syntaxOf(variable) != Syntax::Name || !isTensor(tile))
+    throw Unsupported("cannot assign to an element of anything but a tile in a variable\n"
+                      "help: build a new value, since tuples and aggregates are immutable");
+  for (Node subscript : subscripts)
+    indices.append(evaluate(subscript));
+  locate();
+  py::object value = part(tile, indices);
+  locate();
+  assign(variable, hook<"with_part">()(tile, indices, value));
 }
 
 void Walker::executeAnnotatedAssign(Node node) {

@@ -30,6 +30,14 @@ void collectAssigned(py::handle tree, py::dict &names) {
     if (isInstance<"Store">(field<"ctx">(tree)))
       names[field<"id">(tree)] = py::none();
   } else if (isInstance<"AST">(tree)) {
+    // `x[i] = y` gives `x` a new value.
+    if (syntaxOf(tree) == Syntax::Subscript && isInstance<"Store">(field<"ctx">(tree))) {
+      py::object tile = field<"value">(tree);
+      while (syntaxOf(tile) == Syntax::Subscript)
+        tile = field<"value">(tile);
+      if (syntaxOf(tile) == Syntax::Name)
+        names[field<"id">(tile)] = py::none();
+    }
     for (py::handle name : field<"_fields">(tree))
       collectAssigned(py::getattr(tree, name, py::none()), names);
   }

@@ -10,6 +10,7 @@
 #include "frontend/walker/Scope.h"
 #include "frontend/walker/Syntax.h"
 
+#include <functional>
 #include <utility>
 
 namespace despina::frontend {
@@ -90,6 +91,9 @@ private:
   void executeAll(const py::list &statements, size_t first = 0);
   void executeStatement(Node node);
   void assign(Node target, py::handle value);
+  /// Gives `x` in `x[i][j]` a new value. `part` gets the old `x` and the indices, and gives what
+  /// belongs there.
+  void assignPart(Node target, const std::function<py::object(py::handle, py::handle)> &part);
   void executeAnnotatedAssign(Node node);
   void exitLoop(bool stops);
   void returnValue(const py::object &result);

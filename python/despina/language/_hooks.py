@@ -24,6 +24,7 @@ from despina.language._constexpr import Unavailable as Unavailable
 from despina.language._constexpr import constexpr, constexpr_type
 from despina.language._elementwise import builtin_max, builtin_min
 from despina.language._functions import call_python
+from despina.language._indexing import part_of, with_part
 from despina.language._lambdas import Home, Lambda
 from despina.language._loops import in_fixed_order, measure_iterable, range
 from despina.language._observers import (
@@ -42,8 +43,8 @@ from despina.language._uses import note_use
 __all__ = [
     "AST", "Aggregate", "Enum", "Home", "Lambda", "SourceFunction", "Store", "check_overflow",
     "constexpr", "dtype", "format_value", "host_descriptor", "in_fixed_order", "join_text",
-    "measure_iterable", "note_use", "observe_statement", "observes_statements", "range",
-    "static_assert", "tensor",
+    "measure_iterable", "note_use", "observe_statement", "observes_statements", "part_of", "range",
+    "static_assert", "tensor", "with_part",
 ]  # fmt: skip
 
 BUILTINS = dict(

@@ -1,6 +1,7 @@
 """Slices and indices of tiles, against NumPy's."""
 
 import random
+import textwrap
 
 import pytest
 import torch
@@ -88,6 +89,84 @@ def test_indices_known_at_run_time(device, row, column):
     }
     indices = {"i": torch.tensor(row, dtype=torch.int32), "j": torch.tensor(column)}
     expect(device, ", ".join(cases), tuple(cases.values()), x=x, **indices)
+
+
+def run_on(device, statements, x, y, *scalars, num_warps=4):
+    """What the tile `x` is after the statements, which may also read `y`, `i` and `j`."""
+    body = [
+        f"at = tl.arange(0, {x.numel()}).reshape({tuple(x.shape)})",
+        f"y = tl.load(ys + tl.arange(0, {y.numel()}).reshape({tuple(y.shape)}))",
+        "x = tl.load(xs + at)",
+        textwrap.dedent(statements),
+        "tl.store(xs + at, x)",
+    ]
+    kernel = kernel_of(", ".join(["xs", "ys", *"ij"[: len(scalars)]]), "\n".join(body))
+    out = x.to(device, copy=True)
+    kernel[(1,)](out, y.to(device), *scalars, num_warps=num_warps)
+    return out.cpu()
+
+
+def check_against_numpy(device, statements, x, y, *scalars, num_warps=4):
+    scope = {"x": x.numpy().copy(), "y": y.numpy(), **dict(zip("ij", scalars, strict=False))}
+    exec(textwrap.dedent(statements), scope)
+    got = run_on(device, statements, x, y, *scalars, num_warps=num_warps)
+    assert torch.equal(got, torch.from_numpy(scope["x"])), statements
+
+
+@pytest.mark.parametrize("seed", seeds(16, 200))
+def test_assignment_to_any_index(device, seed):
+    rng = random.Random(seed)
+    x = whole(*SHAPES[seed % len(SHAPES)], dtype=rng.choice([torch.int16, torch.float32]))
+    index = random_index(rng, x.shape)
+    shape = eval(f"x[{index}]", {"x": x.numpy()}).shape
+    shape = [extent if rng.random() < 0.8 else 1 for extent in shape][rng.random() < 0.2 :]
+    y = torch.randint(10, 99, shape, dtype=torch.int8)
+    statement = f"x[{index}] {rng.choice(['=', '=', '+='])} y"
+    check_against_numpy(device, statement, x, y, num_warps=rng.choice([1, 4]))
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "x[0] = x[1] * x[2, i : i + 8][3]",
+        "x[:, :8] = x[:, (j + 1) * 4 : (j + 3) * 4]",
+        "x[1:3, :4] = x[j : j + 2, i // 2 : i // 2 + 12 : 3]",
+        "x[j, i : i + 8] = y",
+        "x[-j, i : 15 + i : 2] -= y",
+        "x[:, i] = 0.1",
+        "x[1][i : i + 8][::-1] = y",
+        "x[0, 0], x[j, 1:9] = 7, y",
+        "for k in range(j + 1):\n  x[k, k * 8 : k * 8 + 8] = y + k",
+        "if j > 1:\n  x[:2] = x[3:]\nelse:\n  x[j] = 1",
+    ],
+)
+def test_starts_known_at_run_time(device, statements):
+    check_against_numpy(device, statements, whole(5, 24, dtype=torch.float64), whole(8), 9, 2)
+
+
+def test_assignment_changes_only_its_own_variable(device):
+    x = whole(8)
+    got = run_on(device, "copy = x\ncopy[:4] = y\nx = x - copy", x, torch.zeros(4))
+    assert got.tolist() == [*x[:4].tolist(), 0, 0, 0, 0]
+
+
+def test_an_index_with_an_effect_is_evaluated_once(device):
+    counter = torch.zeros(1, dtype=torch.int32)
+    statements = "x[tl.atomic_add(ys, 1)] += 5\nx[tl.atomic_add(ys, 1)] += 7"
+    assert run_on(device, statements, torch.zeros(4), counter).tolist() == [5, 7, 0, 0]
+
+
+def test_assignment_among_pointers(device):
+    statements = "from_ = xs + at\nfrom_[i : i + 2] = ys + at[:2]\nx = tl.load(from_)"
+    assert run_on(device, statements, torch.zeros(4), torch.ones(2), 2).tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.backends("reference", "native", "sim:sm_90")
+@pytest.mark.parametrize("start", [5, -1, 2**32])
+@pytest.mark.parametrize("statement", ["x[:4] = x[i : i + 4]", "x[i : i + 4] = 0", "x[9 * i] = 0"])
+def test_a_start_out_of_range_is_an_error(device, statement, start):
+    with pytest.raises(Exception, match=r"is out of range for axis 0 of float32\[8\]"):
+        run_on(device, statement, whole(8), whole(1), start)
 
 
 PICK = "tl.store(out, tl.load(x + tl.arange(0, 5))[i])"
