@@ -48,6 +48,8 @@ APPROXIMATE = (
     *(("7.0 / ({})", "{} + 0.25", 3), ("libdevice.tanh({})", "{} * 0.0625", 3)),
     *(("libdevice.log1p({})", "tl.abs({}) * 0.125", 3), ("libdevice.atan({})", "{} * 0.25", 3)),
 )
+#: Those that Triton lacks.
+OWN_APPROXIMATE = (("tl.tanh({})", "{} * 0.0625", 3), ("tl.log1p({})", "tl.abs({}) * 0.125", 3))
 
 
 def operands(scope, shape, depth, among, bound=ANY):
@@ -153,7 +155,7 @@ def promotion(scope, shape, depth):
 def comparison(scope, shape, depth):
     a, b = operands(scope, shape, depth, (BOOL, *NUMBERS))
     text = f"{a} {scope.pick('<', '<=', '>', '>=', '==', '!=')} {b}"
-    return scope.define(text, shape, BOOL, 1)
+    return scope.define(f"tl.isnan({a})" if scope.extension(0.1) else text, shape, BOOL, 1)
 
 
 def selection(scope, shape, depth):
@@ -238,7 +240,7 @@ def approximate(scope, shape, depth):
     """A result that nothing else may use, and its bound in units in the last place."""
     among = ("float32", "float32", "float64") if scope.portable else FLOATS
     tile = scope.tile(shape, depth, among, 60)
-    function, argument, ulps = scope.pick(*APPROXIMATE)
+    function, argument, ulps = scope.pick(*APPROXIMATE, *OWN_APPROXIMATE * (not scope.portable))
     text = f"({function.format(argument.format(tile))}).to(tl.{tile.dtype})"
     result = scope.define(text, shape, tile.dtype, ANY)
     scope.blocks[-1].tiles.remove(result)

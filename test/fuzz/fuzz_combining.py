@@ -72,7 +72,16 @@ def reduction(scope, source, depth, axis, keep, shape):
     count = math.prod(source) if axis is None else source[axis]
     where = axis if axis is None else spelled(scope, axis, len(source))
     keeping = ", keep_dims=True" * keep
-    kind = scope.weighted({"sum": 4, "extreme": 3, "index": 1.5, "bits": 1, "custom": 2})
+    kinds = {"sum": 4, "extreme": 3, "index": 1.5, "bits": 1, "custom": 2}
+    kind = scope.weighted(kinds if scope.portable else {**kinds, "truth": 1, "mean": 0.7})
+    if kind == "truth":
+        text = f"tl.{scope.pick('any', 'all')}({scope.tile(source, depth)}, dim={where}{keeping})"
+        return text, shape, BOOL, 1
+    if kind == "mean":
+        tile = scope.tile(source, depth, ("float32", "int32", "float64"), 2**22 // count)
+        scope.loose_zeros = True
+        dtype = tile.dtype.replace("int32", "float32")
+        return f"tl.mean({tile}, {where}{keeping})", shape, dtype, ANY
     if kind == "sum":
         tile = summands(scope, source, depth, count)
         return f"tl.sum({tile}, {where}{keeping})", shape, widened(tile.dtype), tile.bound * count
@@ -123,7 +132,7 @@ def scanned(scope, shape, depth):
     if scope.chance(0.45):
         tile = summands(scope, shape, depth, shape[axis])
         dtype = widened(tile.dtype).replace("bfloat16", "float32")
-        text = f"tl.cumsum({tile}, {where}{reverse})"
+        text = f"tl.cumsum({tile}, {where}{reverse}{', exclusive=True' * scope.extension(0.4)})"
         return scope.define(text, shape, dtype, tile.bound * shape[axis])
     if scope.chance(0.3):
         tile = scope.tile(shape, depth, NUMBERS)
@@ -131,7 +140,7 @@ def scanned(scope, shape, depth):
             tile, f"tl.associative_scan({tile}, {where}, last_nonzero{reverse})", shape
         )
     tile = scope.tile(shape, depth, INTEGERS)
-    forms = [f"tl.cumprod({tile} | 1, {where}{reverse})"]
+    forms = [f"tl.cumprod({tile} | 1, {where}{reverse}{', exclusive=True' * scope.extension(0.4)})"]
     forms += [f"tl.associative_scan(({tile} | 1, {tile}), {where}, compose{reverse})[1]"] * 2
     combiner = "lambda a, b: a ^ b" if scope.extension(0.5) else "greater"
     forms += [f"tl.associative_scan({tile}, {where}, {combiner}{reverse})"]

@@ -51,6 +51,8 @@ def dot(scope, left, right, onto=None, dtype=None):
         arguments.append(f"input_precision='{scope.pick('ieee', 'ieee', 'tf32x3')}'")
     if left.dtype in FLOAT8 and left.shape[-1] >= 32 and scope.odd(0.3):
         arguments.append(f"max_num_imprecise_acc={scope.pick(32, left.shape[-1])}")
+    if len(arguments) == 2 and dtype == accumulator_type(left.dtype) and scope.extension(0.2):
+        return f"({left} @ {right})"
     arguments.append(f"out_dtype=tl.{dtype or accumulator_type(left.dtype)}")
     return f"tl.dot({', '.join(map(str, arguments))})"
 

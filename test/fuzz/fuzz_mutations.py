@@ -13,7 +13,7 @@ from despina.language.extra import libdevice
 INVALID = {
     "name": ["{v} + nowhere", "tl.laod({v})", "{v}.shpae", "libdevice.sine({v})", "tl.math.x"],
     "type": [
-        *("{v} + None", "{v}.to('float32')", "tl.load(({v}).to(tl.int1))", "{v} @ {v}", "{v}()"),
+        *("{v} + None", "{v}.to('float32')", "tl.load(({v}).to(tl.int1))", "{v} @ 2", "{v}()"),
         *("~tl.zeros_like({v}).to(tl.float32)", "tl.arange(0, 1.5)", "'text' * {v}.to(tl.float32)"),
     ],
     "shape": [

@@ -208,7 +208,7 @@ def plus(dtype, bound):
 
 
 def resolved(lines):
-    operator = "-" if any("tl.dot" in line for line in lines) else "+"
+    operator = "-" if any("tl.dot" in line or " @ " in line for line in lines) else "+"
     return tuple(line.replace(INEXACT_PLUS, operator) for line in lines)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from despina.language import _semantics, _types
 from despina.language._constexpr import static_int
 from despina.language._elementwise import maximum, where
@@ -48,6 +50,21 @@ def dot(
     wanted = _types.float32 if out_dtype is None else out_dtype
     precision = str(input_precision).lower()
     return _semantics.dot(input, other, acc, precision, max_num_imprecise_acc, wanted)
+
+
+@primitive
+def _matmul(left: tensor, right: tensor) -> tensor:
+    """`left @ right`. As in NumPy, a vector is a row on the left and a column on the right."""
+    if not (isinstance(right, tensor) and left.shape and right.shape):
+        raise TypeError(f"@ needs two tiles, got {left} and {right!r}\nhelp: scale with *")
+    rows = left if len(left.shape) > 1 else left[None, :]
+    columns = right if len(right.shape) > 1 else right[:, None]
+    batch = max(rows.shape[:-2], columns.shape[:-2], key=lambda axes: (len(axes), math.prod(axes)))
+    rows, columns = (broadcast_to(each, *batch, *each.shape[-2:]) for each in (rows, columns))
+    return reshape(dot(rows, columns), (*batch, *left.shape[-2:-1], *right.shape[1:][-1:]))
+
+
+tensor.__matmul__ = _matmul
 
 
 @primitive

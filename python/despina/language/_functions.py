@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from despina._base.source import SourceFunction
 from despina.language import _semantics
+from despina.language._advice import unexpected_keyword
 from despina.language._constexpr import unwrap
 
 _Parameters = ParamSpec("_Parameters")
@@ -56,14 +58,38 @@ def call_python(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dic
         return function(*args, **kwargs)
 
 
+#: For a keyword that a function lacks, the one that it may have in its place.
+_SYNONYMS = {"dim": "axis", "axis": "dim", "keepdim": "keep_dims", "keepdims": "keep_dims"}
+
+
+def _with_own_keywords(
+    name: str, parameters: Mapping[str, inspect.Parameter], given: dict[str, Any]
+) -> dict[str, Any]:
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return given
+    own: dict[str, Any] = {}
+    for keyword, value in given.items():
+        meant = keyword if keyword in parameters else _SYNONYMS.get(keyword, keyword)
+        if meant not in parameters:
+            raise TypeError(f"{name}() {unexpected_keyword(keyword, parameters)}")
+        if meant in own:
+            raise TypeError(f"{name}() got '{meant}' twice, under two names")
+        own[meant] = value
+    return own
+
+
 def primitive(fn: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
     """Marks one of the language's own functions, which runs while its caller is compiled."""
+
+    parameters = functools.cache(lambda: inspect.signature(fn).parameters)
 
     @functools.wraps(fn)
     def call(*args: Any, _semantic: Any = None, _generator: Any = None, **kwargs: Any) -> _Result:
         if _semantic is not None:  # The caller is another library's `builtin`.
             args = _semantics.normalize(args)
             kwargs = {name: _semantics.normalize(value) for name, value in kwargs.items()}
+        if kwargs:
+            kwargs = _with_own_keywords(fn.__name__, parameters(), kwargs)
         try:
             return fn(*args, **kwargs)
         except AttributeError as error:  # such as the `shape` of what is no tensor

@@ -9,7 +9,7 @@ import inspect
 import numbers
 import os
 from ast import AST, Store
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
@@ -18,6 +18,7 @@ from despina._base.diagnostics import render
 from despina._base.errors import CompilationError, UnsupportedLanguageConstruct
 from despina._base.source import SourceFunction
 from despina.language import _semantics
+from despina.language._advice import close_name, other_spelling, unexpected_keyword
 from despina.language._aggregates import Aggregate, tuple_type
 from despina.language._blocks import host_descriptor
 from despina.language._constexpr import Unavailable as Unavailable
@@ -57,6 +58,7 @@ BUILTINS = dict(
 )
 
 _IMMUTABLE = (constexpr, dtype, ModuleType, Enum, numbers.Number, str, tuple, frozenset, type(None))
+_LANGUAGE = ("despina.language", "despina.language.math")
 _MOST_NOTED_VARIABLES = 4
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -85,7 +87,7 @@ def check_global(name: str, value: object) -> None:
 
 def unknown_name(name: str, function: SourceFunction, variables: dict[str, Any]) -> NoReturn:
     known = [*variables, *function._cells, *function.__globals__]
-    raise NameError(f"name '{name}' is not defined{_suggestion(name, known)}")
+    raise NameError(f"name '{name}' is not defined{close_name(name, known)}")
 
 
 def import_modules(node: ast.Import) -> dict[str, ModuleType]:
@@ -112,20 +114,16 @@ def missing_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, int | float) and hasattr(tensor, name):
         return getattr(to_tensor(owner), name)
     what = f"module '{owner.__name__}'" if isinstance(owner, ModuleType) else repr(owner)
-    raise AttributeError(f"{what} has no attribute '{name}'{_suggestion(name, dir(owner))}")
+    is_tensor = isinstance(owner, tensor)
+    is_language = is_tensor or (isinstance(owner, ModuleType) and owner.__name__ in _LANGUAGE)
+    advice = (is_language and other_spelling(name, is_tensor)) or close_name(name, dir(owner))
+    raise AttributeError(f"{what} has no attribute '{name}'{advice}")
 
 
 def _type_of(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple_type(map(_type_of, value), getattr(value, "_fields", None))
     return value.type if isinstance(value, tensor) else constexpr_type(value)
-
-
-def _suggestion(name: str, known: Iterable[str]) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(name, [each for each in known if each[:1] != "_"], n=1)
-    return f"\nhelp: did you mean '{close[0]}'?" if close else ""
 
 
 def unpack(targets: Sequence[ast.expr], value: Any) -> tuple[Any, ...]:
@@ -150,7 +148,10 @@ def bind_arguments(
     try:
         bound = function.signature.bind(*args, **kwargs)
     except TypeError as error:
-        raise TypeError(f"cannot call {function.__name__}(): {error}") from None
+        parameters = function.signature.parameters
+        unknown = [keyword for keyword in kwargs if keyword not in parameters]
+        reason = unexpected_keyword(unknown[0], parameters) if unknown else error
+        raise TypeError(f"cannot call {function.__name__}(): {reason}") from None
     bound.apply_defaults()
     return bound.arguments
 

@@ -9,9 +9,9 @@ from typing import Any
 from despina.language import _semantics, _types
 from despina.language._constexpr import as_tuple, static_int
 from despina.language._elementwise import maximum, minimum, where, widen_bfloat16
-from despina.language._functions import primitive
+from despina.language._functions import next_power_of_2, primitive
 from despina.language._rules import rules
-from despina.language._shapes import broadcast_to, checked_axis, positions, ravel, reshape
+from despina.language._shapes import broadcast_to, checked_axis, full, positions, ravel, reshape
 from despina.language._tensor import Operand, method, tensor, to_tensor
 from despina.language.math import div_rn, exp
 
@@ -82,9 +82,34 @@ def xor_sum(input: Operand, axis: int | None = None, keep_dims: bool = False) ->
 
 
 @method
-def reduce_or(input: Operand, axis: int | None, keep_dims: bool = False) -> tensor:
+def reduce_or(input: Operand, axis: int | None = None, keep_dims: bool = False) -> tensor:
     """The bitwise or of the integers along `axis`."""
     return _fold(input, axis, operator.or_, keep_dims)
+
+
+@method
+def any(input: Operand, axis: int | None = None, keep_dims: bool = False) -> tensor:
+    """Whether some element along `axis` is not zero, as `int1`."""
+    return _fold(to_tensor(input).to(_types.int1), axis, operator.or_, keep_dims)
+
+
+@method
+def all(input: Operand, axis: int | None = None, keep_dims: bool = False) -> tensor:
+    """Whether no element along `axis` is zero, as `int1`."""
+    return _fold(to_tensor(input).to(_types.int1), axis, operator.and_, keep_dims)
+
+
+@method
+def mean(input: Operand, axis: int | None = None, keep_dims: bool = False) -> tensor:
+    """The mean along `axis`: in `float64` for that type, and in `float32` for any other."""
+    input = to_tensor(input)
+    if input.dtype is not _types.float64:
+        input = input.to(_types.float32)
+    total = sum(input, axis, keep_dims)
+    count = input.numel // total.numel
+    if count == next_power_of_2(count):  # the reciprocal is exact
+        return total * (1 / count)
+    return div_rn(total, count)
 
 
 def _extreme_with_index(
@@ -137,7 +162,7 @@ min = _extremum("min", "least", minimum, operator.lt)
 
 @method
 def argmax(
-    input: Operand, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
+    input: Operand, axis: int | None = None, tie_break_left: bool = True, keep_dims: bool = False
 ) -> tensor:
     """The first index of the greatest element along `axis`, ignoring NaN, as `int32`."""
     return _extreme_with_index(input, axis, operator.gt, keep_dims)[1]
@@ -145,38 +170,62 @@ def argmax(
 
 @method
 def argmin(
-    input: Operand, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
+    input: Operand, axis: int | None = None, tie_break_left: bool = True, keep_dims: bool = False
 ) -> tensor:
     """The first index of the least element along `axis`, ignoring NaN, as `int32`."""
     return _extreme_with_index(input, axis, operator.lt, keep_dims)[1]
 
 
-@method
-def cumsum(
-    input: tensor, axis: int = 0, reverse: bool = False, dtype: _types.dtype | None = None
+def _accumulate(
+    terms: tensor, axis: int, combine: Any, reverse: bool, identity: int | None
 ) -> tensor:
-    """The running sum along `axis`, in `dtype`.
+    """A scan. With an `identity`, each result leaves out its own term."""
 
-    By default it widens as `tl.sum` does, and before Triton 3.9 `bfloat16` to `float32`.
-    """
-    terms = _for_summing(widen_bfloat16(input), dtype)
-    result: tensor = associative_scan(terms, axis, operator.add, reverse)
+    def extend(total: tensor, _: tensor, more: tensor, before: tensor) -> tuple[tensor, tensor]:
+        return combine(total, more), combine(total, before)
+
+    if identity is None:
+        result: tensor = associative_scan(terms, axis, combine, reverse)
+    else:  # Taking the term away again would lose the small ones before it, or give NaN.
+        nothing = full(terms.shape, identity, terms.dtype)
+        result = associative_scan((terms, nothing), axis, primitive(extend), reverse)[1]
     return result
 
 
 @method
-def cumprod(
-    input: tensor, axis: int = 0, reverse: bool = False, dtype: _types.dtype | None = None
+def cumsum(
+    input: tensor,
+    axis: int = 0,
+    reverse: bool = False,
+    dtype: _types.dtype | None = None,
+    exclusive: bool = False,
 ) -> tensor:
-    """The running product along `axis`, in `dtype`.
+    """The running sum along `axis`, in `dtype`. If `exclusive`, each leaves out its own element.
+
+    By default it widens as `tl.sum` does, and before Triton 3.9 `bfloat16` to `float32`.
+    """
+    terms = _for_summing(widen_bfloat16(input), dtype)
+    if exclusive and terms.dtype.is_int():
+        return _accumulate(terms, axis, operator.add, reverse, None) - terms
+    return _accumulate(terms, axis, operator.add, reverse, 0 if exclusive else None)
+
+
+@method
+def cumprod(
+    input: tensor,
+    axis: int = 0,
+    reverse: bool = False,
+    dtype: _types.dtype | None = None,
+    exclusive: bool = False,
+) -> tensor:
+    """The running product along `axis`, in `dtype`. If `exclusive`, the first result is 1.
 
     By default it widens as `tl.cumsum` does, but for integers before Triton 3.9.
     """
     factors = widen_bfloat16(input)
     if dtype is not None or rules().widens_products:
         factors = _for_summing(factors, dtype)
-    result: tensor = associative_scan(factors, axis, operator.mul, reverse)
-    return result
+    return _accumulate(factors, axis, operator.mul, reverse, 1 if exclusive else None)
 
 
 @method

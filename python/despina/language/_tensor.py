@@ -61,6 +61,8 @@ class tensor:
     handle: _semantics.Handle
     #: Slices and indexes as NumPy does. `_indexing` defines it.
     __getitem__: ClassVar[Callable[[tensor, Any], tensor]]
+    #: `a @ b` is `tl.dot(a, b)`. `_dot` defines it.
+    __matmul__: ClassVar[Callable[[tensor, tensor], tensor]]
 
     def __init__(self, handle: _semantics.Handle, type: _types.dtype) -> None:
         if not isinstance(handle, _semantics.Handle):
@@ -165,7 +167,11 @@ class tensor:
         return _semantics.absolute(self)
 
     def __iter__(self) -> NoReturn:
-        raise TypeError(f"cannot iterate over or unpack {self}")
+        raise TypeError(
+            f"cannot iterate over or unpack {self}\n"
+            "help: index it, or reduce it with tl.sum, tl.any or tl.all. For the indices too, give "
+            "tl.max or tl.topk return_indices=True"
+        )
 
     def __index__(self) -> int:
         """The value of an integer that is a constant after all, such as `half = BLOCK // 2`."""

@@ -11,11 +11,11 @@ from typing import TypeVar
 from despina.language import _semantics, _types
 from despina.language._functions import primitive
 from despina.language._rules import rules
-from despina.language._tensor import Operand, method, tensor, with_typed_literals
+from despina.language._tensor import Operand, method, tensor, to_tensor, with_typed_literals
 
 __all__ = [
-    "abs", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "log", "log2",
-    "rsqrt", "sin", "sqrt", "sqrt_rn", "umulhi",
+    "abs", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "isnan", "log",
+    "log1p", "log2", "rsqrt", "sin", "sqrt", "sqrt_rn", "tanh", "umulhi",
 ]  # fmt: skip
 
 #: Part of the interface of Triton's module of this name.
@@ -47,6 +47,12 @@ def log(x: Operand) -> tensor:
 
 
 @method
+def log1p(x: Operand) -> tensor:
+    """`log(1 + x)`, which stays accurate for a small `x`."""
+    return _from_libdevice("log1p", x)
+
+
+@method
 def log2(x: Operand) -> tensor:
     """The logarithm of `x` to base 2."""
     return _semantics.math_function("log2", (x,))
@@ -62,6 +68,19 @@ def sin(x: Operand) -> tensor:
 def cos(x: Operand) -> tensor:
     """The cosine of `x`, in radians."""
     return _semantics.math_function("cos", (x,))
+
+
+@method
+def tanh(x: Operand) -> tensor:
+    """The hyperbolic tangent of `x`."""
+    return _from_libdevice("tanh", x)
+
+
+@method
+def isnan(x: Operand) -> tensor:
+    """Whether `x` is NaN, as `int1`. An integer never is."""
+    x = to_tensor(x)
+    return x != x
 
 
 @method
@@ -138,6 +157,16 @@ def fdiv(x: Operand, y: Operand, ieee_rounding: bool = False, approx: bool = Fal
     quotient = div_rn(x, y) if ieee_rounding else x / y
     keeps_type = x.dtype is y.dtype and x.dtype.is_floating() and not rules().divides_in_float32
     return quotient.to(x.dtype) if keeps_type else quotient
+
+
+def _from_libdevice(name: str, x: Operand) -> tensor:
+    x = to_tensor(x)
+    if not x.dtype.is_floating():
+        raise TypeError(f"tl.{name} needs floats, got {x}")
+    if x.dtype is _types.float64:
+        return _semantics.library_call(f"__nv_{name}", [x], x.dtype)
+    wide = x.to(_types.float32)
+    return _semantics.library_call(f"__nv_{name}f", [wide], wide.dtype).to(x.dtype)
 
 
 def _correctly_rounded(name: str, *arguments: Operand) -> tensor:
