@@ -136,8 +136,21 @@ def test_configs_that_do_not_fit_are_skipped(device):
 def test_a_mistake_in_one_config_is_not_hidden():
     bench = Bench()
     kernel = despina.autotune(configs(32, -1), ["n"], do_bench=bench)(accumulate)
-    with pytest.raises(despina.CompilationError, match="arange"):
+    with pytest.raises(despina.CompilationError, match="arange") as caught:
         kernel[bench.grid](*tensors(), 64)
+    assert "note: in the autotuner's config BLOCK=-1, num_warps=4" in str(caught.value)
+    assert str(caught.value).count("config") == 1
+
+
+def test_a_fault_in_one_trial_names_its_config():
+    @despina.jit
+    def fill(x, BLOCK: tl.constexpr):
+        tl.store(x, tl.arange(0, 32)[tl.program_id(0) + BLOCK])
+
+    with pytest.raises(despina.runtime.errors.ExecutionError) as caught:
+        despina.autotune(configs(8, 4096, 16), [])(fill)[(1,)](torch.zeros(16))
+    (note,) = caught.value.__notes__
+    assert "config BLOCK=4096," in note
 
 
 def test_pruning():

@@ -25,7 +25,7 @@ from despina._launch.tuning import choices
 from despina._launch.tuning.copies import Copies, await_pending_copies
 from despina._launch.tuning.regions import Unsafe
 from despina._launch.tuning.search import find_fastest
-from despina._launch.tuning.trials import Candidate, Trials
+from despina._launch.tuning.trials import Candidate, Trials, naming
 from despina._launch.tuning.tunable import Tunable
 
 #: A config that raises one of these is skipped. Any other error is the user's to see.
@@ -228,7 +228,8 @@ class _Session:
     @contextlib.contextmanager
     def skipping_unfit(self, config: Config) -> Iterator[None]:
         try:
-            yield
+            with naming(config):
+                yield
         except _UNFIT as error:
             self.skipped.append((config, error))
 

@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from despina._base.arrays import as_tensor
-from despina._base.errors import ExecutionError
-from despina._base.messages import at_caller
+from despina._base.errors import CompilationError, ExecutionError
+from despina._base.messages import at_caller, quote
 from despina._compile.kernel import CompiledKernel
 from despina._device.descriptor import TensorDescriptor
 from despina._device.tensors import MockTensor, span, storage_range, tensors_in
@@ -33,6 +33,24 @@ class Candidate(NamedTuple):
     args: Sequence[Any]
     #: With the config's values and those of the heuristics.
     keywords: dict[str, Any]
+
+
+@contextlib.contextmanager
+def naming(config: Config) -> Iterator[None]:
+    """Has an error say which config it came from."""
+    try:
+        yield
+    except Exception as error:
+        if vars(error).setdefault("_config", config) is config:
+            values = ", ".join(
+                f"{name}={quote(each)}" for name, each in config.all_kwargs().items()
+            )
+            note = f"note: in the autotuner's config {values}"
+            if isinstance(error, CompilationError):
+                error.message = error.message.removesuffix(f"\n{note}") + f"\n{note}"
+            elif note not in vars(error).setdefault("__notes__", []):
+                error.__notes__.append(note)
+        raise
 
 
 class Trials:
@@ -56,6 +74,10 @@ class Trials:
         self._told: list[Exception] = []
 
     def compile(self, config: Config) -> Candidate:
+        with naming(config):
+            return self._compile(config)
+
+    def _compile(self, config: Config) -> Candidate:
         args, keywords = self._args, self._tuner._keywords(config, self._kwargs)
         has_descriptor = any(isinstance(v, TensorDescriptor) for v in (*args, *keywords.values()))
         if config.pre_hook and has_descriptor:
@@ -101,7 +123,8 @@ class Trials:
             except Exception as error:
                 self._told.append(error)
                 tuner.post_hook(named, exception=error)
-                raise
+                with naming(config):  # entered only now, to stay out of the timing
+                    raise
 
         return Run(work, before, lambda: tuner.post_hook(named, exception=None))
 
