@@ -107,6 +107,37 @@ static std::optional<Layout> layoutForSlices(Value tile, const MemoryPattern &pa
   return layout;
 }
 
+/// Whether a sorting network swaps the neighbours of `tile`, by an XOR over an axis of two.
+static bool swapsNeighbours(Value tile) {
+  constexpr size_t FarthestSwap = 64;
+  SetVector<Value> reached;
+  reached.insert(tile);
+  for (size_t next = 0; next < std::min(reached.size(), FarthestSwap); ++next) {
+    for (Operation *user : reached[next].getUsers()) {
+      if (auto reduce = dyn_cast<tile::ReduceOp>(user);
+          reduce && axesOf(reached[next]).mask(reduce.getAxis()) == 1 &&
+          isa<arith::XOrIOp>(reduce.getCombiner().front().front()))
+        return true;
+      if (isPositionwise(user) || isa<tile::ReshapeOp>(user))
+        reached.insert_range(user->getResults());
+    }
+  }
+  return false;
+}
+
+/// The layout that `tl.sort` counts on, even of an unaligned row: a thread holds a vector, lanes
+/// fill a cache line, and further lanes and warps take other rows before more of the same one.
+static Layout layoutForSorting(Value tile, const MemoryPattern &pattern, unsigned numWarps) {
+  constexpr unsigned LineBytes = 128;
+  Axes axes = axesOf(tile);
+  LinearMap first, last;
+  for (uint32_t bit : pattern.order.images()) {
+    bool isFurther = bit & axes.mask(axes.rank() - 1) && bit * pattern.elementBytes >= LineBytes;
+    (isFurther ? last : first).append(bit);
+  }
+  return Layout::blocked(first.joined(last), VectorBytes / pattern.elementBytes, numWarps);
+}
+
 LayoutChoice::LayoutChoice(func::FuncOp kernel, unsigned numWarps, bool servesCombining)
     : numWarps(numWarps), servesCombining(servesCombining) {
   std::multimap<double, Operation *, std::greater<>> anchors;
@@ -201,6 +232,8 @@ std::optional<Layout> LayoutChoice::freeLayout(Operation *access, const MemoryPa
   if (std::optional<Layout> sliced =
           loads ? layoutForSlices(tile, pattern, numWarps) : std::nullopt)
     return sliced;
+  if (loads && servesCombining && pattern.run > 1 && pattern.order[0] == 1 && swapsNeighbours(tile))
+    return layoutForSorting(tile, pattern, numWarps);
   std::optional<CombiningLayout> combining =
       servesCombining ? layoutForCombining(tile, pattern, numWarps) : std::nullopt;
   if (!combining)

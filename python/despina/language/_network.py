@@ -23,7 +23,7 @@ from despina.language._tensor import tensor
 #: The integer tiles that make up each key, most significant first.
 Words = tuple[tensor, ...]
 
-_VECTOR_BITS = 128
+_VECTOR_BITS, _CACHE_LINE_BITS = 128, 1024
 _WARP_SIZE = 32
 #: The compiler changes `num_warps` to keep a thread's share of a tile between these.
 _FEWEST_PER_THREAD, _MOST_PER_THREAD = 4, 128
@@ -168,7 +168,10 @@ def _register_bits(shape: Sequence[int], axis: int, element_bits: int, num_warps
     own = min(max(own, _log2(_FEWEST_PER_THREAD)), _log2(_MOST_PER_THREAD))
     own = max(min(own, total - _log2(_WARP_SIZE)), 0)
     vector = min(own, _log2(_VECTOR_BITS // element_bits))
-    held = [*range(vector), *range(total - 1, total - 1 - (own - vector), -1)]
+    # Past a cache line of the last axis, threads go to other rows first.
+    further = range(_log2(_CACHE_LINE_BITS // element_bits), _log2(shape[axis]) * (below == 0))
+    order = sorted(range(total), key=further.__contains__)
+    held = order[:vector] + order[::-1][: own - vector]
     return [bit - below for bit in held if 0 <= bit - below < _log2(shape[axis])]
 
 
