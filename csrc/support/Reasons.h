@@ -8,8 +8,6 @@ namespace despina::remedy {
 inline constexpr std::string_view Align = "pad the rows so that 16 divides each stride, or promise "
                                           "an offset's alignment with tl.multiple_of";
 inline constexpr std::string_view Enable = "take it out of DESPINA_DISABLE";
-inline constexpr std::string_view MakeArgument =
-    "make it an argument of the kernel, so that one tensor map serves every program";
 inline constexpr std::string_view MakeDense =
     "pass a tensor that is dense along one of the tile's axes";
 
@@ -88,7 +86,8 @@ inline constexpr Reason NothingToProduce{"nothing-to-produce",
 // Strided blocks and tensor maps.
 inline constexpr Reason Volatile{"volatile", "it is volatile"};
 inline constexpr Reason NotAffine{"not-affine", "its address is not a stride times each index",
-                                  "address it as base + row * stride + column, with no lookup"};
+                                  "address it as base + row * stride + column"};
+inline constexpr Reason LookedUp{"looked-up", "its indices are loaded"};
 inline constexpr Reason IntricateAddress{"intricate-address", "its address is too intricate"};
 inline constexpr Reason IntricateMask{"intricate-mask", "its mask is too intricate"};
 inline constexpr Reason MaskNotBounds{
@@ -102,10 +101,11 @@ inline constexpr Reason WrappedIndex{"wrapped-index",
 inline constexpr Reason LoadedOffsets{"loaded-offsets",
                                       "its offsets depend on loaded values, and might overflow",
                                       "convert the loaded value with .to(tl.int64)"};
-inline constexpr Reason VaryingStride{
-    "varying-stride", "a stride differs between programs, or is loaded", remedy::MakeArgument};
-inline constexpr Reason VaryingExtent{
-    "varying-extent", "an extent differs between programs, or is loaded", remedy::MakeArgument};
+inline constexpr Reason LoadedMask{"loaded-mask", "its mask depends on loaded values"};
+inline constexpr Reason VaryingStride{"varying-stride",
+                                      "a stride differs between programs, or is loaded"};
+inline constexpr Reason VaryingExtent{"varying-extent",
+                                      "an extent differs between programs, or is loaded"};
 inline constexpr Reason NegativeStart{"negative-start", "it may start at a negative coordinate",
                                       "add `index >= 0` to the mask"};
 inline constexpr Reason PadsWithNan{"pads-with-nan", "it pads with NaN",
@@ -152,7 +152,7 @@ inline constexpr Reason SharedMemoryFull{"shared-memory-full", "shared memory is
                                          "use smaller blocks, or fewer stages"};
 inline constexpr Reason SeesProgramNumber{
     "sees-program-number",
-    "printing, assertions and inline PTX can see the hardware's own program number", "remove them"};
+    "printing, assertions and inline PTX can see the hardware's own program number"};
 inline constexpr Reason MayWait{"may-wait", "a while loop may wait for another program"};
 inline constexpr Reason UnevenPrograms{"uneven-programs",
                                        "programs differ in their loops' lengths"};

@@ -32,6 +32,23 @@ static SmallVector<unsigned> unalignedParameters(func::FuncOp kernel, Value poin
   return unaligned;
 }
 
+/// Whether each element has an index of its own that is data, and not arithmetic on positions.
+static bool isLookup(Value pointers) {
+  auto count = [](Value value) { return llvm::product_of(tile::shapeOf(value.getType())); };
+  SetVector<Value> sources;
+  sources.insert(pointers);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (!op)
+      continue;
+    if (isa<tile::LoadOp, tile::AtomicOp, tile::GatherOp, tile::ReduceOp, tile::ScanOp>(op) &&
+        count(sources[next]) == count(pointers))
+      return true;
+    sources.insert_range(op->getOperands());
+  }
+  return false;
+}
+
 static const char *whatForbids(int64_t length, unsigned axis, Value pointers,
                                const tile::Facts &facts) {
   tile::Shape shape = tile::shapeOf(pointers.getType());
@@ -39,7 +56,7 @@ static const char *whatForbids(int64_t length, unsigned axis, Value pointers,
   if (shape[axis] % length != 0)
     return "extent";
   if (facts.contiguity(shape, axis, bytes) < length)
-    return "contiguity";
+    return isLookup(pointers) ? "lookup" : "contiguity";
   return facts.divisibility(shape, axis, length) < length * bytes ? "alignment" : "mask";
 }
 

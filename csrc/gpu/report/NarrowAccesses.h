@@ -9,7 +9,7 @@ struct NarrowAccess {
   mlir::Location location;
   /// The most elements that one instruction may access.
   int64_t vector;
-  /// What forbids twice as many: "extent", "contiguity", "alignment" or "mask".
+  /// What forbids twice as many: "extent", "contiguity", "lookup", "alignment" or "mask".
   const char *limit;
   /// The parameters in the addresses that are not known to be multiples of 16.
   llvm::SmallVector<unsigned> unaligned;

@@ -151,6 +151,7 @@ json::Object Report::Describer::describeOp(Operation *op) {
   }
   json::Object entry{{"name", op->getName().getStringRef().str()},
                      {"place", report.placeOf(op)},
+                     {"column", userPosition(op->getLoc()).column},
                      {"in_producer", op->getParentOfType<PartitionsOp>() != nullptr},
                      {"operands", describeValues(op->getOperands())},
                      {"results", describeValues(op->getResults())},

@@ -216,6 +216,31 @@ static const Reason *raise(AccessOp access, Value tile, FactAnalysis &facts, Gua
   return whyNot;
 }
 
+/// Whether arithmetic makes `value` from a load that `counts`.
+static bool comesFromLoad(Value value, function_ref<bool(LoadOp)> counts) {
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    if (auto load = sources[next].getDefiningOp<LoadOp>(); load && counts(load))
+      return true;
+    if (Operation *op = sources[next].getDefiningOp())
+      sources.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+/// The first obstacle may have a remedy that is of no use, since a lookup or a loaded length would
+/// still stand in the way.
+static const Reason &rootCause(Operation *access, const Reason &first) {
+  auto load = dyn_cast<LoadOp>(access);
+  Value mask = load ? load.getMask() : cast<StoreOp>(access).getMask();
+  if (first.remedy.empty())
+    return first;
+  if (comesFromLoad(access->getOperand(0), [](LoadOp index) { return isTile(index); }))
+    return reason::LookedUp;
+  return mask && comesFromLoad(mask, [](LoadOp) { return true; }) ? reason::LoadedMask : first;
+}
+
 void raiseAccesses(func::FuncOp kernel, GuardBuilder &guards,
                    function_ref<bool(Operation *)> wanted,
                    function_ref<void(Operation *, const Reason &)> declined) {
@@ -238,7 +263,7 @@ void raiseAccesses(func::FuncOp kernel, GuardBuilder &guards,
     else if (auto load = cast<LoadOp>(access); !load.getIsVolatile())
       whyNot = raise(load, load.getResult(), facts, guards);
     if (whyNot && declined)
-      declined(access, *whyNot);
+      declined(access, rootCause(access, *whyNot));
   }
 }
 

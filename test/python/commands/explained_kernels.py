@@ -33,6 +33,28 @@ def accesses(x, indices, flags, out, shift, BLOCK: tl.constexpr):
 
 
 @despina.jit
+def sampler(logits, lengths, out, n, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    x = tl.load(logits + n + i)
+    best, order = tl.topk(x, 8, return_indices=True)
+    total = tl.sum(tl.load(logits + order)) + tl.sum(tl.sort(x)[:2])
+    for _ in range(n):
+        total += tl.load(lengths)
+    tl.store(out + tl.arange(0, 8), best + total)
+
+
+@despina.jit
+def ragged_product(a, b, starts, out, k, MASKED: tl.constexpr, WIDE: tl.constexpr):
+    i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    first = tl.load(starts).to(tl.int64 if WIDE else tl.int32)
+    for step in range(0, k, 64):
+        inside = i[:, None] < tl.load(starts + 1) if MASKED else None
+        left = tl.load(a + (first + i[:, None]) * 4096 + step + i[None, :], mask=inside)
+        total += left @ tl.load(b + (step + i[:, None]) * 64 + i[None, :])
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+@despina.jit
 def hostile(out, TEXT: tl.constexpr):
     """</code></div></section><script>window.injected = 1</script>
     <img src=x onerror="window.injected = 2"> &lt; <!--"""

@@ -10,9 +10,12 @@ from despina import _C
 from despina._inspect.chips import programs_allowed
 from explained_kernels import (
     accesses,
+    compile_for,
     compiled_accesses,
     compiled_hostile,
     compiled_product,
+    ragged_product,
+    sampler,
 )
 
 
@@ -76,7 +79,7 @@ def test_each_narrow_access_names_what_holds_it_back():
     assert "vectors of 4 (16 bytes)" in wide and "ld.global.v4.b32 x2" in wide and "- " not in wide
     for line, reason in [
         ("shifted =", "aligned, and these arguments in them are not multiples of 16: `shift`"),
-        ("gathered =", "not known to be consecutive >"),
+        ("gathered =", "each element's address depends on data ptx:"),
         ("masked =", "the mask may switch on and off"),
     ]:  # fmt: skip
         notes = under(text, line)
@@ -84,6 +87,44 @@ def test_each_narrow_access_names_what_holds_it_back():
     # An inlined function is shown too.
     combined = "8 elements in each thread, then 32 lanes by shuffles, then 4 warps through shared"
     assert combined in under(text, "return tl.sum")
+
+
+def explained_sampler():
+    types = "*fp32 *fp32 *fp32 i32"
+    return compile_for("sm_90", sampler, types, ["n"], BLOCK=1024).explain()
+
+
+def test_a_library_function_is_one_step():
+    text = explained_sampler()
+    selecting, sorting = under(text, "tl.topk"), under(text, "tl.sort")
+    assert selecting.count("+ ") == 1
+    assert re.match(r"\+ topk: its steps are \d+ in registers, \d+ by shuffles", selecting)
+    # The line's own sums are still told.
+    assert sorting.count("+ sort:") == 1 and sorting.count("+ reduce:") == 2
+
+
+def ranking(text):
+    return [(int(share), code) for share, code in re.findall(r"(\d+)%  \S+:\d+  (.*)", text)]
+
+
+def test_lines_are_ranked_by_cost():
+    (share, first), (_, second), *_ = ranking(explained_sampler())
+    assert "tl.sort" in first and "tl.topk" in second and 50 < share < 100
+    # A loop's few instructions outweigh the many after it.
+    in_loop = [code for _, code in ranking(compiled_product("sm_80").explain())[:2]]
+    assert any("tl.dot" in code for code in in_loop) and "tl.store" not in "".join(in_loop)
+
+
+def test_a_remedy_is_given_only_where_following_it_helps():
+    def notes(masked, wide):
+        types = "*fp16 *fp16 *i32 *fp32 i32"
+        compiled = compile_for("sm_90", ragged_product, types, MASKED=masked, WIDE=wide)
+        return under(compiled.explain(), "left =")
+
+    assert "> convert the loaded value with .to(tl.int64)" in notes(masked=False, wide=False)
+    assert "by TMA" in notes(masked=False, wide=True)
+    hopeless = notes(masked=True, wide=False)
+    assert "its mask depends on loaded values" in hopeless and " > " not in hopeless
 
 
 def test_spills_are_those_of_the_assembler():

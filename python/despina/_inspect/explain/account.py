@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from despina import _C
 from despina._compile.kernel import CompiledKernel, start_compiling
+from despina._compile.remarks import Remark
 from despina._inspect.explain import ptx
+from despina._inspect.explain.costs import shares_of_lines
+from despina._inspect.explain.library_calls import library_calls
 from despina._inspect.explain.notes import Note, notes_by_place
 from despina._inspect.explain.report import Place, Report
 from despina._inspect.explain.resources import Fact, card_resources, guards, host_resources
 from despina._inspect.explain.sources import Excerpt, excerpts
 from despina._inspect.words import counted
+
+_MOST_RANKED, _LEAST_RANKED_SHARE = 5, 0.02
 
 
 class Listing(NamedTuple):
@@ -36,6 +41,15 @@ class Account:
     instructions: dict[Place, Counter[str]] = field(default_factory=dict)
     #: Only a GPU kernel has one.
     report: Report | None = None
+    #: Each line's estimated fraction of a GPU kernel's instructions, the greatest first.
+    shares: dict[Place, float] = field(default_factory=dict)
+
+    def costliest(self) -> list[tuple[Place, float, str]]:
+        """The few lines that matter most, each with its share and its text."""
+        texts = {place: text for excerpt in self.excerpts for place, text in excerpt.numbered()}
+        ranked = [(place, share) for place, share in self.shares.items() if place in texts]
+        worthy = [(place, share) for place, share in ranked if share >= _LEAST_RANKED_SHARE]
+        return [(place, share, texts[place].strip()) for place, share in worthy[:_MOST_RANKED]]
 
 
 def target_for_arch(arch: int) -> _C.Target:
@@ -64,22 +78,28 @@ def _on_card(kernel: CompiledKernel) -> Account:
         "Tile IR": Listing(stages["tile"], report.lines["tile"]),
         "PTX": Listing(code, ptx.places_of_lines(code)),
     }
-    notes = notes_by_place(report, kernel.remarks)
+    places = [*(op.place for op in report.ops), *report.lines["tile"].values()]
+    functions = excerpts(kernel.src.fn, [*places, *_places_of(kernel.remarks)])
     return Account(
         kernel.name,
         f"sm_{kernel._target.arch}" + ", general variant" * kernel._is_general,
         [*_specialisation(kernel), *_launching(kernel)],
-        excerpts(kernel.src.fn, [*notes, *report.lines["tile"].values()]),
-        notes,
+        functions,
+        notes_by_place(report, kernel.remarks, library_calls(functions)),
         list(card_resources(kernel, report)),
         listings,
         ptx.notable_instructions(code),
         report,
+        shares_of_lines(code),
     )
 
 
+def _places_of(remarks: Iterable[Remark]) -> list[Place]:
+    return [Place(remark.file, remark.line) for remark in remarks]
+
+
 def _on_cpu(kernel: CompiledKernel) -> Account:
-    notes = notes_by_place(None, kernel.remarks)
+    functions = excerpts(kernel.src.fn, _places_of(kernel.remarks))
     text, sources = kernel._native.tile_lines()
     listings = {"Tile IR": Listing(text, {line: Place(*each) for line, each in sources.items()})}
     if "asm" in kernel.asm:
@@ -88,8 +108,8 @@ def _on_cpu(kernel: CompiledKernel) -> Account:
         kernel.name,
         "the CPU" + ", general variant" * kernel._is_general,
         [*_specialisation(kernel), *_launching(kernel)],
-        excerpts(kernel.src.fn, notes),
-        notes,
+        functions,
+        notes_by_place(None, kernel.remarks, library_calls(functions)),
         list(host_resources(kernel)),
         listings,
     )

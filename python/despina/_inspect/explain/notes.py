@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from despina._compile.remarks import Remark
+from despina._inspect.explain.library_calls import LibraryCalls
 from despina._inspect.explain.report import Op, Place, Report, Tile, byte_size
 from despina._inspect.words import counted
 
@@ -21,6 +22,8 @@ _TOLD_BY_OPS = (
     "wgmma",
     "mma",
 )
+#: The ops that a library function such as `tl.topk` is made of.
+_MOVING = ("tile.reduce", "tile.scan", "tile.gather", "tile.slice", "gpu.convert_layout")
 
 
 class Note(NamedTuple):
@@ -30,17 +33,25 @@ class Note(NamedTuple):
     remedy: str = ""
 
 
-def notes_by_place(report: Report | None, remarks: Iterable[Remark]) -> dict[Place, list[Note]]:
+def notes_by_place(
+    report: Report | None, remarks: Iterable[Remark], calls: LibraryCalls
+) -> dict[Place, list[Note]]:
     """Each note once, though unrolling, inlining and pipelining repeat a line's ops."""
     notes = defaultdict[Place, list[Note]](list)
+    steps = defaultdict[tuple[Place, int], list[Op]](list)
     for op in report.ops if report else ():
-        if report and (describe := _DESCRIBERS.get(op.name)):
+        if op.name in _MOVING and (site := (op.place, op.details["column"])) in calls:
+            steps[site].append(op)
+        elif report and (describe := _DESCRIBERS.get(op.name)):
             notes[op.place] += describe(op, report)
+    for site, ops in steps.items():
+        notes[site[0]].insert(0, _library_call(calls[site], ops))
     told = {place for place, here in notes.items() if here}
     for remark in remarks:
         note = Note(remark.fast_path, remark.message, remark.declined, remark.remedy)
         place = Place(remark.file, remark.line)
         is_repeated = remark.fast_path in _TOLD_BY_OPS and place in told
+        is_repeated |= (place, remark.column) in calls
         # Persistence is told as a fact of the whole kernel.
         if note.is_declined or not (is_repeated or remark.fast_path == "persist"):
             notes[place].append(note)
@@ -108,15 +119,18 @@ def _why_narrow(op: Op, tile: Tile, report: Report) -> Iterator[Note]:
     reasons = {
         "layout": ("the tile has the layout that its other uses need", ""),
         "extent": ("the tile is no longer along its dense axis", ""),
+        "lookup": ("each element's address depends on data", ""),
         "contiguity": (
             f"neighbouring addresses are not known to be consecutive{culprits}",
-            "give one axis a stride of 1. For indices that are loaded or divided, promise their "
+            "give one axis a stride of 1. For indices that are divided, promise their "
             "runs with tl.max_contiguous and tl.multiple_of",
         ),
         "alignment": (
             f"the addresses are not known to be aligned{culprits}",
             "pad the rows so that 16 divides each stride, or promise an offset's alignment with "
-            "tl.multiple_of",
+            "tl.multiple_of"
+            if names
+            else "",
         ),
         "mask": (
             "the mask may switch on and off within a vector",
@@ -170,6 +184,23 @@ def _combine(op: Op, report: Report) -> Iterator[Note]:
     ]
     how = ", then ".join(filter(None, steps)) or "nothing to combine"
     yield Note(op.name.removeprefix("tile."), f"{tile} along axis {axis}: {how}")
+
+
+def _library_call(name: str, ops: list[Op]) -> Note:
+    routes = Counter(map(_route, ops))
+    steps = ", ".join(f"{count} {route}" for route, count in routes.items())
+    return Note(name, f"its steps are {steps}")
+
+
+def _route(op: Op) -> str:
+    """The furthest that an op moves any element."""
+    tile = op.operands[0]
+    if _scratch(op):
+        return "through shared memory"
+    if tile.layout and op.name in ("tile.reduce", "tile.scan"):
+        is_local = tile.spread_along(op.attributes["axis"], tile.layout.lanes) == 1
+        return "in registers" if is_local else "by shuffles"
+    return "by shuffles" if "gpu.shuffled" in op.attributes else "in registers"
 
 
 def _through_scratch(op: Op, report: Report) -> Iterator[Note]:

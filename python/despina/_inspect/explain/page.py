@@ -18,7 +18,7 @@ from despina._inspect.explain.notes import Note
 from despina._inspect.explain.report import Layout, Op, Place, Report, Tile
 from despina._inspect.explain.resources import Fact
 from despina._inspect.explain.sources import Excerpt
-from despina._inspect.explain.text import instruction_list, short_place
+from despina._inspect.explain.text import RANKING, instruction_list, short_place
 from despina._inspect.words import counted
 
 _PYTHON_TOKEN = re.compile(
@@ -99,11 +99,19 @@ class _KernelPage:
             tag("h1", account.name, " ", tag("small", f"compiled for {account.target}")),
             tag("div", map(_tile, account.resources), class_="tiles"),
             tag("dl", map(_definition, account.circumstances), class_="card"),
+            self.ranking(),
             tag("div", self.source(), tag("div", panes, class_="listings"), class_="linked"),
             pictures,
             id=f"kernel-{number}",
             class_="kernel",
         )
+
+    def ranking(self) -> list[Markup]:
+        rows = [
+            tag("div", tag("dt", self.chip(place, f"{share:.0%}")), tag("dd", tag("code", source)))
+            for place, share, source in self.account.costliest()
+        ]
+        return [tag("dl", tag("b", RANKING), rows, class_="card ranking")] * bool(rows)
 
     # Source and listings
 

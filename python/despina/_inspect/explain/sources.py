@@ -15,6 +15,7 @@ class Excerpt(NamedTuple):
     name: str
     start: Place
     lines: list[str]
+    definition: ast.FunctionDef | None = None
 
     def holds(self, place: Place) -> bool:
         return place.file == self.start.file and 0 <= place.line - self.start.line < len(self.lines)
@@ -54,4 +55,4 @@ def _excerpt(file: str, lines: list[str], function: ast.FunctionDef) -> Excerpt:
     own = lines[function.lineno - 1 : function.end_lineno]
     indent = own[0][: function.col_offset]
     texts = [line.removeprefix(indent).rstrip().expandtabs(4) for line in own]
-    return Excerpt(function.name, Place(file, function.lineno), texts)
+    return Excerpt(function.name, Place(file, function.lineno), texts, function)

@@ -19,6 +19,7 @@ _GUTTER = 6
 #: Keeps a count with its instruction.
 _UNBREAKABLE = "\N{NO-BREAK SPACE}"
 _BOLD, _DIM, _GREEN, _YELLOW, _CYAN = 1, 2, 32, 33, 36
+RANKING = "Costliest lines, by an estimate of their instructions"
 LEGEND = (
     "Under a line, + is what the compiler did, - what it could not, and > what would allow that."
 )
@@ -38,6 +39,12 @@ def _lines(account: Account) -> Iterator[_Styled]:
     yield f"{account.name}, compiled for {account.target}", _BOLD
     for fact in account.circumstances:
         yield from _fact(fact)
+    if costliest := account.costliest():
+        yield "", None
+        yield f"  {RANKING}", _BOLD
+    for place, share, source in costliest:
+        where = f"{os.path.basename(place.file)}:{place.line}"
+        yield f"{share:>{_GUTTER}.0%}  {where}  {source}"[:_WIDTH], None
     for excerpt in account.excerpts:
         yield "", None
         yield f"  {short_place(excerpt.start)}", _BOLD
