@@ -3,6 +3,7 @@
 #include "eval/FactChecker.h"
 #include "eval/Planner.h"
 #include "eval/Turns.h"
+#include "support/races/Detector.h"
 
 using namespace mlir;
 
@@ -61,13 +62,15 @@ void Evaluator::run(const Launch &launch) const {
              llvm::zip_equal(program->body.inputs, program->parameterTypes, launch.parameters))
           frame[slot][0] = type.wrap(bits);
         while (started < programs) {
-          const uint64_t number = started++;
+          const uint64_t number = frame.programNumber = started++;
           frame.programId = {uint32_t(number % width), uint32_t(number % area / width),
                              uint32_t(number / area)};
           frame.tries = 0;
           frame.poll();
           frame.keptPromises = frame.metAssumptions = true;
           frame.run(program->body.steps);
+          if (launch.races)
+            launch.races->finish(number);
         }
       },
       launch.poll);

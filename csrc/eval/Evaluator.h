@@ -10,6 +10,10 @@
 #include <span>
 #include <string_view>
 
+namespace despina::races {
+class Detector;
+} // namespace despina::races
+
 namespace despina::eval {
 
 /// The addresses from `begin` up to, but not including, `end`.
@@ -56,6 +60,8 @@ struct Launch {
   std::span<const Footprint> footprints;
   /// If given, the only other memory that a loaded pointer may write.
   std::span<const MemoryRange> pointees;
+  /// If given, it is told of every access. Programs are numbered with axis 0 fastest.
+  races::Detector *races = nullptr;
 };
 
 class Evaluator {

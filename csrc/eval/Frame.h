@@ -64,7 +64,10 @@ public:
   std::function<void()> giveWay;
   AddressSpace memory;
   std::array<uint32_t, 3> programId = {};
+  uint64_t programNumber = 0;
   uint64_t tries = 0;
+  /// Counts the runs of accesses, to tell the race detector which elements belong to one.
+  uint32_t accesses = 0;
 
   /// For checking facts: what the launcher would work out, and whether this program has so far
   /// kept the user's promises and met the compiler's assumptions.

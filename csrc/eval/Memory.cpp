@@ -1,5 +1,7 @@
 // Loads, stores and atomics. Elements are visited in row-major order, and each is bounds-checked.
 #include "eval/Planner.h"
+#include "eval/RaceSites.h"
+#include "support/races/Detector.h"
 #include "tile/analysis/Effects.h"
 
 #include <llvm/Support/FormatVariadic.h>
@@ -16,7 +18,8 @@ namespace {
 struct Site {
   Site(Operation *op, Planner &planner, const char *kind, Value pointers, Type values)
       : kind(kind), bytes(tile::elementBytes(values)), shape(tile::shapeOf(values)),
-        targets(planner.targets.of(pointers)), where(tile::sourceStack(op->getLoc())) {
+        targets(planner.targets.of(pointers)), where(tile::sourceStack(op->getLoc())),
+        forRaces(raceSiteOf(op, values)) {
     auto kernel = op->getParentOfType<func::FuncOp>();
     for (unsigned parameter : targets.parameters) {
       auto name = kernel.getArgAttrOfType<StringAttr>(parameter, tile::NameAttr);
@@ -31,22 +34,30 @@ struct Site {
   tile::Targets targets;
   std::vector<std::string> targetNames;
   std::vector<SourcePosition> where;
+  std::optional<races::Site> forRaces;
 };
 
 /// One run of an access. Its elements usually lie in one tensor, which it remembers.
 class Port {
 public:
-  Port(Frame &frame, const Site &site, bool writes) : frame(frame), site(site), writes(writes) {}
+  Port(Frame &frame, const Site &site, bool writes)
+      : frame(frame), site(site), writes(writes),
+        races(site.forRaces ? frame.launch.races : nullptr) {
+    if (races)
+      races->enter(frame.programNumber, *site.forRaces, ++frame.accesses);
+  }
 
   uint64_t read(size_t element, uint64_t address) {
-    const void *bytes = checked(element, address);
-    uint64_t cell = 0;
-    withSize([&](auto size) { std::memcpy(&cell, bytes, size); });
+    const uint64_t cell = peek(checked(element, address));
+    if (races)
+      races->touch(address, site.bytes, cell, cell, element);
     return cell;
   }
 
   void write(size_t element, uint64_t address, uint64_t cell) {
     void *bytes = checked(element, address);
+    if (races)
+      races->touch(address, site.bytes, peek(bytes), cell, element);
     withSize([&](auto size) { std::memcpy(bytes, &cell, size); });
   }
 
@@ -58,9 +69,11 @@ public:
       while (!__atomic_compare_exchange_n(word, &old, Word(change(old)), false, __ATOMIC_SEQ_CST,
                                           __ATOMIC_SEQ_CST))
         continue;
+      if (races)
+        races->touch(address, site.bytes, old, change(old), element);
       return old;
     };
-    const uint64_t guess = read(element, address);
+    const uint64_t guess = peek(bytes);
     return site.bytes == 1   ? swap(uint8_t(guess))
            : site.bytes == 2 ? swap(uint16_t(guess))
            : site.bytes == 4 ? swap(uint32_t(guess))
@@ -68,6 +81,12 @@ public:
   }
 
 private:
+  uint64_t peek(const void *bytes) const {
+    uint64_t cell = 0;
+    withSize([&](auto size) { std::memcpy(&cell, bytes, size); });
+    return cell;
+  }
+
   /// Passes the element size as a constant, which turns a copy into one instruction.
   void withSize(auto copy) const {
     switch (site.bytes) {
@@ -139,6 +158,7 @@ private:
   Frame &frame;
   const Site &site;
   bool writes;
+  races::Detector *races;
   MemoryRange recent;
 };
 

@@ -9,6 +9,7 @@
 #include "runtime/compile/Pipeline.h"
 #include "runtime/cuda/Card.h"
 #include "sim/Simulator.h"
+#include "support/races/Site.h"
 
 #include <pybind11/stl.h>
 #include <unistd.h>
@@ -34,11 +35,21 @@ py::object messageOf(const std::exception &error) {
   return own(PyUnicode_DecodeUTF8(text.data(), Py_ssize_t(text.size()), "replace"));
 }
 
-py::list stackOf(const KernelError &error) {
+py::list stackOf(const std::vector<SourcePosition> &positions) {
   py::list stack;
-  for (const SourcePosition &position : error.stack)
+  for (const SourcePosition &position : positions)
     stack.append(py::make_tuple(pathObject(position.file), position.line, position.column));
   return stack;
+}
+
+py::list stackOf(const KernelError &error) { return stackOf(error.stack); }
+
+py::list describe(const races::RacesFound &found) {
+  py::list described;
+  for (const auto &[message, where, otherMessage, otherWhere, help] : found.races)
+    described.append(
+        py::make_tuple(message, stackOf(where), otherMessage, stackOf(otherWhere), help));
+  return described;
 }
 
 void translate(std::exception_ptr thrown) {
@@ -46,6 +57,8 @@ void translate(std::exception_ptr thrown) {
     std::rethrow_exception(std::move(thrown));
   } catch (const RejectedKernel &error) {
     raiseMade("compilation_error", messageOf(error), stackOf(error));
+  } catch (const races::RacesFound &found) {
+    raiseMade("race_error", describe(found));
   } catch (const sim::Fault &fault) {
     raiseMade("execution_error", messageOf(fault), stackOf(fault), sim::nameOf(fault.check));
   } catch (const KernelError &error) {

@@ -141,6 +141,7 @@ void readCompilationSettings(Reader &reader, Settings &settings) {
   const std::string driver = reader.own("LIBCUDA").text;
   settings.driverLibrary = driver.empty() ? "libcuda.so.1" : driver;
   settings.simulatorSeed = reader.own("SIM_SEED").number();
+  settings.checkRaces = reader.own("CHECK_RACES").flag(true);
   settings.compilationId = reader.identify();
 }
 

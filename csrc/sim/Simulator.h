@@ -13,6 +13,10 @@
 #include <span>
 #include <string_view>
 
+namespace despina::races {
+class Detector;
+} // namespace despina::races
+
 namespace despina::sim {
 
 /// The kinds of fault that the simulator finds.
@@ -72,6 +76,10 @@ struct Launch {
   std::function<void()> poll;
   /// Receives what the kernel prints. Without it, text goes to standard output.
   std::function<void(std::string_view)> print;
+  /// If given, it is told of every access to global memory, with each block as one program.
+  races::Detector *races = nullptr;
+  /// Whether the store at a position adds to what it loaded from the same addresses.
+  std::function<bool(const SourcePosition &)> accumulatesAt;
 };
 
 struct Module;

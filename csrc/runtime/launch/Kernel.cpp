@@ -3,6 +3,7 @@
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
 #include "runtime/host/HostKernel.h"
+#include "runtime/launch/RaceCheck.h"
 #include "sim/Simulator.h"
 #include "support/Contain.h"
 #include "support/LaunchRules.h"
@@ -18,22 +19,33 @@ constexpr unsigned warpSize = 32;
 class ReferenceKernel : public Kernel {
 public:
   ReferenceKernel(Compilation source, tile::ParameterEffects effects)
-      : Kernel(std::move(source), std::move(effects)), evaluator(prepare()) {}
+      : Kernel(std::move(source), std::move(effects)), evaluator(prepare()),
+        raceCheck(RaceCheck::of(compilation, this->effects)) {}
 
   void wait(Poll) override {}
 
   void launch(const Launch &launch) override {
+    if (!raceCheck)
+      return run(launch, nullptr);
+    races::Detector detector = raceCheck->detectorFor(launch, launch.grid, "program");
+    // Inline PTX runs apart from the evaluator, which never learns what it orders.
+    detector.comparesPrograms = !raceCheck->sharing.synchronizesInPtx;
+    run(launch, &detector);
+    detector.conclude();
+  }
+
+private:
+  void run(const Launch &launch, races::Detector *detector) {
     const std::vector<Footprint> expected =
         compilation.settings->verify ? footprints.of(launch) : std::vector<Footprint>();
     try {
       evaluator.run({launch.grid, launch.parameters, launch.storage, launch.poll, launch.print,
-                     expected, launch.pointees});
+                     expected, launch.pointees, detector});
     } catch (const CompilerBug &fault) {
       reportBug(compilation, fault);
     }
   }
 
-private:
   eval::Evaluator prepare() const {
     try {
       return contained([&] {
@@ -50,6 +62,7 @@ private:
   }
 
   eval::Evaluator evaluator;
+  std::optional<RaceCheck> raceCheck;
 };
 
 /// The evaluator has no threads, so a kernel that tells them apart needs the simulator.
@@ -113,11 +126,9 @@ const Function &PtxKernel::load(bool general, DeviceIndex device, void *stream, 
   auto &entry = *variant.loaded.try_emplace(device).first;
   std::unique_ptr<Function> &function = entry.second;
   if (!function) [[unlikely]]
-    function =
-        device == hostDevice
-            ? loadInSimulator(code, compilation.target.arch, compilation.settings->simulatorSeed,
-                              effects.readsUnknown || effects.writesUnknown)
-            : loadOnCard(code, cuda::Card::get(device, *compilation.settings), stream);
+    function = device == hostDevice
+                   ? loadInSimulator(code, compilation, effects)
+                   : loadOnCard(code, cuda::Card::get(device, *compilation.settings), stream);
   variant.latest.store(&entry, std::memory_order_release);
   return *function;
 }

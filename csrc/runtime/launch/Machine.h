@@ -1,8 +1,9 @@
 // Machine: something that runs PTX. A card and the simulator differ only behind this interface.
 #pragma once
 
-#include "runtime/compile/Binary.h"
+#include "runtime/compile/Pipeline.h"
 #include "runtime/launch/Launch.h"
+#include "tile/analysis/ParameterEffects.h"
 
 namespace despina::runtime {
 
@@ -56,8 +57,7 @@ public:
 /// Throws OutOfResources if the card is too small. `stream` is the one that it will first run on.
 std::unique_ptr<Function> loadOnCard(const Binary &binary, cuda::Card &card, void *stream);
 
-/// `roams` says that the kernel makes pointers of its own, and so may touch any mapped memory.
-std::unique_ptr<Function> loadInSimulator(const Binary &binary, unsigned arch, uint64_t seed,
-                                          bool roams);
+std::unique_ptr<Function> loadInSimulator(const Binary &binary, const Compilation &compilation,
+                                          const tile::ParameterEffects &effects);
 
 } // namespace despina::runtime

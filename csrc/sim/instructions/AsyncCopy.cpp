@@ -35,6 +35,13 @@ bool fillsEarly(Block &block, const std::vector<Piece> &pieces) {
   return early;
 }
 
+void noteLoads(Warp &warp, const std::vector<Piece> &pieces) {
+  GlobalRaces &log = warp.block.grid.races;
+  log.enter(warp, races::Kind::Load);
+  for (const Piece &piece : pieces)
+    log.touch(warp, std::bit_cast<uint64_t>(piece.global), piece.validBytes);
+}
+
 void requireAligned(const char *what, uint64_t address, unsigned alignment) {
   if (address % alignment)
     violate(Check::Misaligned, what, " ", Hex{address}, " is not a multiple of ", alignment);
@@ -71,6 +78,7 @@ Action copy(Decoder &decoder) {
                         warp.copies.issued() + 1, 1u << lane);
       pieces.push_back(piece);
     });
+    noteLoads(warp, pieces);
     if (fillsEarly(warp.block, pieces))
       pieces.clear();
     warp.copies.issue([&block = warp.block, pieces = std::move(pieces)] { fill(block, pieces); });
@@ -196,6 +204,7 @@ Plan planTensor(Decoder &decoder, Address shared, size_t position, bool stores) 
 void issueBulkLoad(Warp &warp, std::vector<Piece> pieces, Mbarrier &mbarrier) {
   for (const Piece &piece : pieces)
     warp.accessShared(piece.shared, chunkBytes, SharedAccess::Write, Stream::BulkLoad, never, 0);
+  noteLoads(warp, pieces);
   const bool filled = fillsEarly(warp.block, pieces);
   auto finish = [&block = warp.block, &mbarrier, filled, pieces = std::move(pieces)] {
     if (!filled)
@@ -209,6 +218,7 @@ void issueBulkLoad(Warp &warp, std::vector<Piece> pieces, Mbarrier &mbarrier) {
 
 void issueBulkStore(Warp &warp, const std::vector<Piece> &pieces) {
   std::vector<GlobalMemory::Store> stores;
+  warp.block.grid.races.enter(warp, races::Kind::Store);
   for (const Piece &piece : pieces) {
     const std::byte *data =
         warp.accessShared(piece.shared, chunkBytes, SharedAccess::Read, Stream::BulkStore,
@@ -216,6 +226,8 @@ void issueBulkStore(Warp &warp, const std::vector<Piece> &pieces) {
     if (piece.validBytes) {
       stores.push_back({warp.current, warp.thread(), chunkBytes, piece.global});
       std::memcpy(stores.back().operand.data(), data, chunkBytes);
+      warp.block.grid.races.touch(warp, std::bit_cast<uint64_t>(piece.global), chunkBytes,
+                                  piece.global, data);
     }
   }
   warp.bulkStores.issue([&memory = warp.block.grid.memory, stores = std::move(stores)] {

@@ -130,7 +130,7 @@ Action decodeControl(Decoder &decoder) {
     return [](Warp &, LaneMask) { violate(Check::Trap, "the kernel aborted itself"); };
   if (decoder.is("nanosleep"))
     return [time = decoder.source(0, decoder.type())](Warp &warp, LaneMask) {
-      warp.block.grid.ticks += warp.read(time, warp.lane);
+      warp.executed += warp.read(time, warp.lane);
     };
   if (decoder.is("pmevent")) { // only a profiler would notice
     decoder.immediate(0);

@@ -113,9 +113,16 @@ std::optional<RoundingMode> Decoder::rounding() {
   return std::nullopt;
 }
 
-bool Decoder::memoryOrder() {
-  find({"cta", "cluster", "gpu", "sys"});
-  return find({"relaxed", "acquire", "release", "acq_rel", "sc", "volatile"}).has_value();
+Decoder::MemoryOrder Decoder::memoryOrder() {
+  MemoryOrder order;
+  order.isLocal = find({"cta", "cluster"}).has_value();
+  find({"gpu", "sys"});
+  const bool both = find({"acq_rel", "sc"}).has_value();
+  order.acquires = both || has("acquire");
+  order.releases = both || has("release");
+  order.isVolatile = has("volatile");
+  order.isStrong = order.acquires || order.releases || order.isVolatile || has("relaxed");
+  return order;
 }
 
 void Decoder::needsArch(unsigned arch) const {

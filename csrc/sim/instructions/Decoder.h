@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sim/ptx/Syntax.h"
+#include "support/races/Site.h"
 
 namespace despina::sim {
 
@@ -32,8 +33,12 @@ public:
   bool mentionsFloat() const;
   Space space();
   std::optional<RoundingMode> rounding();
-  /// Takes the scope and the memory order, and returns whether there was an order.
-  bool memoryOrder();
+  /// Takes the scope and the memory order. `isStrong` says whether there was an order.
+  struct MemoryOrder : races::Order {
+    bool isStrong = false;
+    bool isVolatile = false;
+  };
+  MemoryOrder memoryOrder();
   void needsArch(unsigned arch) const;
   void needsSm90a() const;
 

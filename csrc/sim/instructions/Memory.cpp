@@ -2,6 +2,7 @@
 //
 // One warp runs at a time, so every access is sequentially consistent whatever order it asks for.
 #include "sim/instructions/Lanewise.h"
+#include "sim/machine/Grid.h"
 
 #include <cmath>
 #include <cstring>
@@ -55,6 +56,17 @@ uint64_t addToFingerprint(uint64_t fingerprint, Place place, const Vector::Buffe
   return fingerprint;
 }
 
+void enterAccess(Warp &warp, const Address &address, races::Kind kind, races::Order order) {
+  if (address.space <= Space::Global)
+    warp.block.grid.races.enter(warp, kind, order);
+}
+
+void noteAccess(Warp &warp, Place place, unsigned bytes, const void *before = nullptr,
+                const void *after = nullptr) {
+  if (place.space == Space::Global)
+    warp.block.grid.races.touch(warp, place.address, bytes, before, after);
+}
+
 /// A cache policy, if there is one, is the operand at `position`.
 void ignoreCacheHints(Decoder &decoder, size_t position) {
   decoder.ignore({"weak", "nc", "ca", "cg", "cs", "lu", "wb", "wt", "L1::evict_normal",
@@ -66,16 +78,21 @@ void ignoreCacheHints(Decoder &decoder, size_t position) {
 
 Action load(Decoder &decoder) {
   const Vector vector(decoder);
-  const bool mayPoll = decoder.memoryOrder() || decoder.find({"cv", "cg"});
+  Decoder::MemoryOrder order = decoder.memoryOrder();
+  // Kernels poll flags with volatile loads, and the compiler moves no access across one.
+  order.acquires |= order.isVolatile;
+  const bool mayPoll = order.isStrong || decoder.find({"cv", "cg"});
   const std::vector<Slot> results = decoder.results(0, vector.count);
   const Address address = decoder.address(1, decoder.space());
   ignoreCacheHints(decoder, 2);
   return [=](Warp &warp, LaneMask active) {
     uint64_t fingerprint = 0;
+    enterAccess(warp, address, order.isStrong ? races::Kind::AtomicLoad : races::Kind::Load, order);
     warp.forLanes(active, [&](unsigned) {
       Vector::Buffer buffer{};
       const Place place = warp.resolve(address);
       warp.load(place, vector.bytes(), buffer.data());
+      noteAccess(warp, place, vector.bytes());
       vector.scatter(warp, buffer, results);
       if (mayPoll)
         fingerprint = addToFingerprint(fingerprint, place, buffer);
@@ -87,13 +104,20 @@ Action load(Decoder &decoder) {
 
 Action store(Decoder &decoder) {
   const Vector vector(decoder);
-  decoder.memoryOrder();
+  const Decoder::MemoryOrder order = decoder.memoryOrder();
   const Address address = decoder.address(0, decoder.space());
   const std::vector<Source> values = decoder.sources(decoder.operand(1), vector.type, vector.count);
   ignoreCacheHints(decoder, 2);
   return [=](Warp &warp, LaneMask active) {
+    enterAccess(warp, address, order.isStrong ? races::Kind::Update : races::Kind::Store, order);
     warp.forLanes(active, [&](unsigned) {
-      warp.store(warp.resolve(address), vector.bytes(), vector.gather(warp, values).data());
+      const Place place = warp.resolve(address);
+      const Vector::Buffer stored = vector.gather(warp, values);
+      if (place.space == Space::Global)
+        noteAccess(warp, place, vector.bytes(),
+                   warp.block.grid.memory.locate(place.address, vector.bytes(), true),
+                   stored.data());
+      warp.store(place, vector.bytes(), stored.data());
     });
   };
 }
@@ -148,7 +172,9 @@ Action atomic(Decoder &decoder) {
     decoder.reject("this atomic operation takes no floats");
   if (vector.count > 1 || element == bf16)
     decoder.needsArch(90);
-  decoder.memoryOrder();
+  const races::Order order = decoder.memoryOrder();
+  const races::Kind kind =
+      operation == Atomic::CompareAndSwap ? races::Kind::CompareExchange : races::Kind::Update;
   decoder.ignore({"noftz"});
   size_t position = 0;
   const auto results =
@@ -162,10 +188,11 @@ Action atomic(Decoder &decoder) {
   const Source extension{noSlot, uint8_t(element.bits), element.isSigned()};
   return [=](Warp &warp, LaneMask active) {
     uint64_t fingerprint = 0;
+    enterAccess(warp, address, kind, order);
     warp.forLanes(active, [&](unsigned lane) {
       const Place place = warp.resolve(address);
       const Vector::Buffer operands = vector.gather(warp, values);
-      Vector::Buffer found{};
+      Vector::Buffer found{}, left{};
       warp.update(place, vector.bytes(), operands.data(), [&](std::byte *memory) {
         std::memcpy(found.data(), memory, vector.bytes());
         for (unsigned at = 0; at < vector.bytes(); at += element.bytes()) {
@@ -177,7 +204,9 @@ Action atomic(Decoder &decoder) {
                   : combineIntegers(operation, element, old, b, warp.read(swapped, lane));
           std::memcpy(memory + at, &combined, element.bytes());
         }
+        std::memcpy(left.data(), memory, vector.bytes());
       });
+      noteAccess(warp, place, vector.bytes(), found.data(), left.data());
       vector.scatter(warp, found, results);
       fingerprint = addToFingerprint(fingerprint, place, found);
     });

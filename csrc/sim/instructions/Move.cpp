@@ -7,6 +7,9 @@
 namespace despina::sim {
 namespace {
 
+/// Enough that a loop which waits on the clock ends soon.
+constexpr uint64_t cyclesPerInstruction = 32;
+
 Action readClock(Decoder &decoder) {
   const unsigned shift = decoder.operand(1).name.ends_with("_hi") ? 32 : 0;
   // Kernels measure their timeouts by it, and on the CPU each piece of inline PTX is a new grid.
@@ -16,7 +19,8 @@ Action readClock(Decoder &decoder) {
       warp.writeUniform(result, static_cast<uint64_t>(now.count()) >> shift, active);
     };
   return [shift, result = decoder.result(0)](Warp &warp, LaneMask active) {
-    warp.writeUniform(result, (warp.block.grid.ticks += 100) >> shift, active);
+    ++warp.block.grid.clockReadings;
+    warp.writeUniform(result, cyclesPerInstruction * warp.executed >> shift, active);
   };
 }
 

@@ -118,10 +118,13 @@ Action mbarrier(Decoder &decoder) {
 }
 
 Action fence(Decoder &decoder) {
-  decoder.memoryOrder();
+  const bool isLocal = decoder.memoryOrder().isLocal;
   decoder.ignore({"gl", "mbarrier_init"});
   if (!decoder.has("proxy"))
-    return noEffect;
+    return [isLocal](Warp &warp, LaneMask) {
+      if (!isLocal)
+        warp.block.grid.races.fence(warp);
+    };
   decoder.expect({"async"});
   decoder.needsArch(90);
   if (decoder.space() == Space::Global)

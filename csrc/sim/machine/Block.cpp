@@ -63,6 +63,7 @@ bool Block::run() {
     }
   }
   end();
+  grid.races.finish(number);
   return true;
 }
 

@@ -50,7 +50,8 @@ private:
 
 Grid::Grid(const Module &module, const Launch &launch)
     : module(module), launch(launch), kernel(kernelNamed(module, launch.entry)),
-      chip(chipOf(launch.arch)), memory(launch), parameters(kernel.parameterBytes) {
+      chip(chipOf(launch.arch)), memory(launch), races(module, launch),
+      parameters(kernel.parameterBytes) {
   checkLimits();
   for (size_t index = 0; index < kernel.parameters.size(); ++index) {
     const auto [offset, bytes] = kernel.parameters[index];
@@ -134,11 +135,11 @@ void Grid::run() {
 bool Grid::runFresh(Block &block, uint64_t number) {
   std::vector<GlobalMemory::Store> stores;
   const bool hasShared = module.dynamicSharedStart + launch.dynamicSharedBytes > sharedStart;
-  const uint64_t startTicks = ticks;
+  const uint64_t earlierReadings = clockReadings;
   memory.journal = hasShared ? &stores : nullptr;
   block.start(number, std::byte{0xff});
   const bool ended = block.run();
-  if (ended && block.shared.firstBlindRead && ticks == startTicks)
+  if (ended && block.shared.firstBlindRead && clockReadings == earlierReadings)
     checkIndependenceOfFill(block, stores);
   memory.journal = nullptr;
   return ended;
@@ -163,6 +164,7 @@ void Grid::checkIndependenceOfFill(Block &block, std::vector<GlobalMemory::Store
   const std::vector<Store> expected = byThread();
   const Instruction *blindRead = block.shared.firstBlindRead;
   replaying = true;
+  races.detector = nullptr;
   for (const std::byte fill : {std::byte{0x76}, std::byte{0xf5}}) {
     for (; !stores.empty(); stores.pop_back())
       std::memcpy(stores.back().place, stores.back().before.data(), stores.back().bytes);
@@ -184,6 +186,7 @@ void Grid::checkIndependenceOfFill(Block &block, std::vector<GlobalMemory::Store
       break;
   }
   replaying = false;
+  races.detector = launch.races;
 }
 
 void Grid::pollHost() {

@@ -3,6 +3,7 @@
 
 #include "sim/machine/Block.h"
 #include "sim/machine/GlobalMemory.h"
+#include "sim/machine/GlobalRaces.h"
 
 #include <chrono>
 
@@ -32,10 +33,10 @@ public:
   const Kernel &kernel;
   const Chip &chip;
   GlobalMemory memory;
+  GlobalRaces races;
   std::vector<std::byte> parameters;
   uint64_t globalVariables = 0;
-  /// Stands in for the card's clocks.
-  uint64_t ticks = 0;
+  uint64_t clockReadings = 0;
 
 private:
   void checkLimits() const;

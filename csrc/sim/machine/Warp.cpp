@@ -84,6 +84,7 @@ void Warp::run(unsigned budget) {
       lane = std::countr_zero(active);
       if (module.usesWgmma)
         wgmma.inspect(*current);
+      ++executed;
       current->action(*this, active);
     }
     if ((!otherPaths.empty() || path.wait || !path.lanes) && !choosePath())

@@ -96,6 +96,8 @@ public:
   const unsigned index;
   State state = State::Ready;
   const Instruction *current = nullptr;
+  /// Counts its instructions, and stands in for the SM's clock.
+  uint64_t executed = 0;
   unsigned lane = 0;
   LaneMask alive = 0;
   const Instruction *waitingAt = nullptr;

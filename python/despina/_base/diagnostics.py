@@ -32,6 +32,11 @@ def render(message: str, stack: Iterable[Sequence[object]], notes: Iterable[str]
     return "\n".join(lines)
 
 
+def note(message: str, stack: Sequence[Sequence[object]]) -> list[str]:
+    """The lines that point at a second place, for the `notes` of `render`."""
+    return _quote(Place(*stack[0]), f"note: {message}") if stack else []  # type: ignore[arg-type]
+
+
 def _quote(place: Place, heading: str) -> list[str]:
     title = f"{place.file}:{place.line}:{place.column}: {heading}"
     text = (place.text or linecache.getline(place.file, place.line)).rstrip()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 
 class TritonError(Exception):
@@ -73,6 +74,25 @@ class ExecutionError(InterpreterError, RuntimeError):
     def __init__(self, error_message: str | None = None, check: str | None = None) -> None:
         super().__init__(error_message)
         self.check = check
+
+
+class Finding(NamedTuple):
+    """One fault's report. Those of the same fault in other launches have an equal `identity`."""
+
+    text: str
+    identity: Hashable
+
+
+class RaceError(ExecutionError):
+    """A launch on the reference evaluator or the simulator raced in global memory.
+
+    The launch has run to its end. `races` has the first race on each tensor, and `check` is
+    "global-race".
+    """
+
+    def __init__(self, error_message: str | None = None, races: Sequence[Finding] = ()) -> None:
+        super().__init__(error_message, "global-race")
+        self.races = races
 
 
 class PTXASError(_ExplainedError):

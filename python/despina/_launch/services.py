@@ -9,14 +9,16 @@ import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from despina._base.diagnostics import render
+from despina._base.diagnostics import note, render
 from despina._base.errors import (
     CompilationError,
     CompilerBug,
     DriverError,
     ExecutionError,
+    Finding,
     OutOfResources,
     PTXASError,
+    RaceError,
 )
 from despina._base.messages import at_caller, quote
 from despina._base.source import SourceFunction
@@ -99,6 +101,19 @@ def execution_error(
     message: str, stack: Iterable[Sequence[object]], check: str | None
 ) -> ExecutionError:
     return ExecutionError(render(message, stack), check)
+
+
+def race_error(
+    races: Iterable[tuple[str, list[tuple[object, ...]], str, list[tuple[object, ...]], str]],
+) -> RaceError:
+    found = [
+        Finding(
+            render(f"{message}\nhelp: {advice}", where, note(other, other_where)),
+            frozenset(map(tuple, (where, other_where))),
+        )
+        for message, where, other, other_where, advice in races
+    ]
+    return RaceError("\n\n".join(race.text for race in found), found)
 
 
 def print_output(text: bytes) -> None:

@@ -9,6 +9,7 @@ from despina._base.errors import (
     NotOfferedError,
     OutOfResources,
     PTXASError,
+    RaceError,
     TritonError,
     UnknownArgumentError,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "NotOfferedError",
     "OutOfResources",
     "PTXASError",
+    "RaceError",
     "TritonError",
     "UnknownArgumentError",
 ]
@@ -36,5 +38,6 @@ publish(
     NotOfferedError,
     OutOfResources,
     PTXASError,
+    RaceError,
     UnknownArgumentError,
 )
