@@ -96,7 +96,7 @@ set_source_files_properties(cpu/math/LibraryBitcode.cpp PROPERTIES
   COMPILE_OPTIONS --embed-dir=${CMAKE_CURRENT_BINARY_DIR} OBJECT_DEPENDS ${host_library}
   SKIP_PRECOMPILE_HEADERS ON)
 despina_library(sim USES support)
-despina_library(runtime USES cpu eval gpu sim PRIVATE mlir)
+despina_library(runtime USES cpu eval gpu sim PRIVATE mlir rt)
 despina_library(frontend USES tile PRIVATE pybind11 PRECOMPILED python-headers)
 
 file(GLOB bindings CONFIGURE_DEPENDS python/*.cpp)

@@ -1,5 +1,6 @@
 #include "python/FrontendBindings.h"
 #include "python/InspectionBindings.h"
+#include "python/InstrumentBindings.h"
 #include "python/Launcher.h"
 #include "python/NativeKernel.h"
 #include "python/RuntimeBindings.h"
@@ -14,5 +15,6 @@ PYBIND11_MODULE(_C, module) {
   bindNativeKernel(module);
   bindLauncher(module);
   bindInspection(module);
+  bindInstruments(module);
   despina::bindSimulator(module);
 }

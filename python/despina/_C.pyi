@@ -237,3 +237,19 @@ def passes_guards(
 def simulator_target(arch: int, /) -> Target: ...
 def launch_rules() -> str:
     """The C with which the launcher checks guards and packs parameters."""
+
+# Instrumenting. Each rewrite gives a kernel's new text, its effects, and a legend.
+
+OVERRUN_OFFSET_BITS: int
+DOT_COUNTERS: int
+#: The numbers of activities, of warpgroups, of entries in a timeline, and of stripes.
+CLOCK_LAYOUT: tuple[int, int, int, int]
+
+def check_bounds(
+    kernel: Kernel, levels: dict[int, int], suspects: set[int], are_aligned: bool, /
+) -> tuple[str, Sequence[Any], list[Any]]: ...
+def count_work(kernel: Kernel, /) -> tuple[str, Sequence[Any], None]: ...
+def mark_lines(kernel: Kernel, has_clocks: bool, /) -> tuple[str, Sequence[Any], list[Any]]: ...
+def sample_lines(
+    marked: Kernel, general: bool, nanoseconds: int, work: Callable[[], object], /
+) -> list[int]: ...

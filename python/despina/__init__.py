@@ -9,6 +9,7 @@ from despina import _wiring, compiler, knobs, language, runtime, tools
 from despina._alias import install_as_triton
 from despina._base.version import __version__ as __version__
 from despina._torch.watch import watch_for_dynamo as _watch_for_dynamo
+from despina._torch.watch import watch_for_profiler as _watch_for_profiler
 from despina.compiler.compiler import compile
 from despina.compiler.errors import CompilationError
 from despina.errors import TritonError
@@ -64,6 +65,7 @@ __all__ = [
 
 _wiring.connect()
 _watch_for_dynamo()
+_watch_for_profiler()
 
 
 def __getattr__(name: str) -> Any:

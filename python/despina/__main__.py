@@ -15,6 +15,8 @@ _COMMANDS = {
     "demo": ("demo", "run, check and time three kernels"),
     "doctor": ("doctor", "check this machine, or a library, and say what is missing"),
     "explain": ("explain.command", "show what the compiler did on each line of a kernel"),
+    "check": ("check.command", "find the races and out-of-bounds accesses of a program's kernels"),
+    "profile": ("profile.command", "time a program's kernels, and each of their lines"),
     "compare": ("compare.command", "check and time a Triton program under both compilers"),
     "export": ("export", "write a kernel as a C launcher and a PyTorch operator"),
     "cache": ("cache", "show or clear the cache of compiled kernels"),

@@ -329,7 +329,18 @@ def _publish_launch_hooks() -> None:
     """A launch tests one flag, so that hooks cost nothing until they are set."""
     # A copy counts too, since it may be put in the place of `runtime` at any time.
     groups = [runtime, *_assigned]
-    _C.observe_launches(any(group.launch_enter_hook or group.launch_exit_hook for group in groups))
+    has_hook = any(group.launch_enter_hook or group.launch_exit_hook for group in groups)
+    _C.observe_launches(has_hook or _launch_scope is not None)
+
+
+#: While PyTorch's profiler runs: makes the context that it shows under a kernel's name.
+_launch_scope: Callable[[str], Any] | None = None
+
+
+def _set_launch_scope(scope: Callable[[str], Any] | None) -> None:
+    global _launch_scope
+    _launch_scope = scope
+    _publish_launch_hooks()
 
 
 _assigned: weakref.WeakSet[_RuntimeKnobs] = weakref.WeakSet()

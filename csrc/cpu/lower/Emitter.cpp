@@ -9,6 +9,8 @@
 #include "tile/analysis/Polling.h"
 #include "tile/analysis/Values.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 using namespace mlir;
 
 namespace despina::cpu::lower {
@@ -60,6 +62,8 @@ void Emitter::decline(Operation *op, std::string_view fastPath, const std::strin
 }
 
 void Emitter::emitKernel(func::FuncOp kernel) {
+  const LineNumbers numbers(builder, kernel);
+  const llvm::SaveAndRestore whileEmitting(lines, &numbers);
   for (BlockArgument parameter : kernel.getArguments())
     if (!parameter.use_empty())
       bind(parameter, program.parameter(parameter.getArgNumber(), registerType(parameter)));
@@ -80,6 +84,7 @@ void Emitter::emitBlock(Block &block) {
 void Emitter::emitStep(const Step &step) {
   for (Operation *op : step.scalars)
     emitScalar(op);
+  lines->enter(step.ops.front());
   if (!step.isNest())
     return emitAlone(step);
   auto copies = plan.scratch.transposed.lookup(&step);
@@ -91,6 +96,7 @@ void Emitter::emitStep(const Step &step) {
 }
 
 void Emitter::emitScalar(Operation *op) {
+  lines->enter(op);
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return scalar(v); });
   bind(op->getResult(0), emitArithmetic(*this, op, operands));
 }

@@ -1,6 +1,7 @@
 // Emitter: walks a planned kernel, and holds what all the code that it writes has in common.
 #pragma once
 
+#include "cpu/emit/LineNumbers.h"
 #include "cpu/emit/Program.h"
 #include "cpu/lower/Plan.h"
 
@@ -49,6 +50,8 @@ public:
   const Options &options;
   llvm::DenseMap<mlir::Operation *, Trip> trips;
   tile::TargetFinder targets;
+  /// Set while the kernel is being emitted.
+  const LineNumbers *lines = nullptr;
 
 private:
   void emitStep(const Step &step);

@@ -38,15 +38,18 @@ llvm::Value *Lanes::at(const Element &viewing) {
     return emitter.scalar(value);
   if (auto found = known.find(element); found != known.end())
     return found->second;
+  const llvm::DebugLoc reader = emitter.builder.getCurrentDebugLocation();
   llvm::Value *bits = emitter.plan.recomputation.contains(value)
                           ? compute(value.getDefiningOp(), position)
                           : read(element);
+  emitter.builder.SetCurrentDebugLocation(reader);
   bind(element, bits);
   return bits;
 }
 
 llvm::Value *Lanes::compute(Operation *op, const Position &position) {
   llvm::IRBuilder<> &builder = emitter.builder;
+  emitter.lines->enter(op);
   auto operand = [&](Value value) { return at({value, operandPosition(op, value, position)}); };
   if (isa<tile::IotaOp>(op))
     return each(position[0]);

@@ -259,6 +259,7 @@ private:
   void emitBody(Lanes &lanes, function_ref<llvm::Value *(Operation *)> access) {
     SmallVector<std::pair<Element, llvm::Value *>> held;
     for (Operation *op : nest.ops) {
+      emitter.lines->enter(op);
       Position position = spanning(*nestShapeOf(op));
       Values results;
       if (Access(op).pointers)

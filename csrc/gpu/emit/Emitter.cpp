@@ -1,6 +1,7 @@
 #include "gpu/emit/Emitter.h"
 
 #include "gpu/emit/Libdevice.h"
+#include "gpu/emit/LineClock.h"
 #include "gpu/emit/Padding.h"
 #include "gpu/emit/SourceLines.h"
 #include "gpu/emit/TileOps.h"
@@ -82,12 +83,16 @@ Emitter::Emitter(Module &module, mlir::func::FuncOp kernel, const LaunchRecipe &
   BasicBlock *body = newBlock("body");
   ir.CreateBr(body);
   ir.SetInsertPoint(body);
+  if (std::optional<tile::LineTable> table = tile::LineTable::of(kernel))
+    clock = std::make_unique<LineClock>(*this, std::move(*table));
 }
 
 Emitter::~Emitter() = default;
 
 void Emitter::finish() {
   ir.CreateRetVoid();
+  if (clock)
+    clock->finish();
   lines->finish();
   library->inlineInto(*function, options.flushDenormals);
 }
@@ -98,8 +103,12 @@ void Emitter::emitBlock(mlir::Block &block) {
     if (op.hasTrait<mlir::OpTrait::IsTerminator>())
       break;
     ir.SetCurrentDebugLocation(lines->locate(op.getLoc()));
+    if (clock)
+      clock->enter(&op);
     emitOp(&op);
   }
+  if (clock)
+    clock->leave(block);
   ir.SetCurrentDebugLocation(outer);
 }
 
@@ -268,11 +277,14 @@ Value *Emitter::tensorMap(unsigned index) {
 
 void Emitter::barrier() {
   unsigned threads = partition.warps * WarpSize;
-  if (threads == recipe.threads)
-    ir.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {ir.getInt32(0)});
-  else
-    ir.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_count,
-                       {ir.getInt32(partition.barrier), ir.getInt32(threads)});
+  auto emit = [&] {
+    if (threads == recipe.threads)
+      ir.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {ir.getInt32(0)});
+    else
+      ir.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_count,
+                         {ir.getInt32(partition.barrier), ir.getInt32(threads)});
+  };
+  clock ? clock->timeBarrier(emit) : emit();
 }
 
 BasicBlock *Emitter::newBlock(const Twine &name) {

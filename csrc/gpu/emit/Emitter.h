@@ -17,6 +17,7 @@
 namespace despina::gpu {
 
 class Libdevice;
+class LineClock;
 class SourceLines;
 
 using Registers = llvm::SmallVector<llvm::Value *, 8>;
@@ -117,6 +118,8 @@ private:
   llvm::Value *warpIndex = nullptr;
   llvm::Value *sharedBase = nullptr;
   std::unique_ptr<SourceLines> lines;
+  /// Only while the kernel is being profiled.
+  std::unique_ptr<LineClock> clock;
   std::unique_ptr<Libdevice> library;
   std::unordered_map<const void *, Registers> values;
   llvm::DenseMap<std::pair<llvm::Value *, llvm::Value *>, llvm::Value *> pairs;

@@ -6,14 +6,6 @@ using namespace llvm;
 
 namespace despina::gpu {
 
-SourcePosition userPosition(mlir::Location location) {
-  std::vector<SourcePosition> stack = tile::sourceStack(location);
-  for (const SourcePosition &position : stack)
-    if (!StringRef(position.file).contains("despina/language/"))
-      return position;
-  return stack.empty() ? SourcePosition{"<unknown>"} : stack.back();
-}
-
 SourceLines::SourceLines(Function &kernel, mlir::Location definition)
     : builder(*kernel.getParent()) {
   SourcePosition position = userPosition(definition);

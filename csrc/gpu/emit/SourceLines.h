@@ -2,13 +2,13 @@
 #pragma once
 
 #include "gpu/ir/Gpu.h"
+#include "tile/instrument/LineTable.h"
 
 #include <llvm/IR/DIBuilder.h>
 
 namespace despina::gpu {
 
-/// The innermost position that is not in Despina's own library of kernel functions.
-SourcePosition userPosition(mlir::Location location);
+using tile::userPosition;
 
 class SourceLines {
 public:

@@ -61,6 +61,10 @@ HostKernel::Loaded &HostKernel::load(bool general, Poll poll) {
   }
 }
 
+cpu::EntryPoint HostKernel::entry(bool general, Poll poll) {
+  return load(general, poll).code.entry();
+}
+
 void HostKernel::launch(const Launch &launch) {
   Loaded *variant = &load(false, launch.poll);
   if (!footprints.areApart(variant->binary.disjoint, launch)) [[unlikely]] {

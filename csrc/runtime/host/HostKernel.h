@@ -16,6 +16,8 @@ public:
   void launch(const Launch &launch) override;
 
   const HostBinary &binary(bool general, Poll poll);
+  /// Loads that variant.
+  cpu::EntryPoint entry(bool general, Poll poll);
   /// Whether it is worth finding out `Launch::isPrivate`.
   bool mayLockPages() const;
   uint64_t generalLaunches() const { return generalLaunchCount; }

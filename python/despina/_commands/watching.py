@@ -1,4 +1,4 @@
-"""What `explain` and `compare` share: their options, and running a program while they watch."""
+"""What the commands that watch a program share: their options, and running the program."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import re
 import sys
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,8 @@ _INTERRUPTED = 130
 _HEAD_BYTES = 1 << 20
 
 
-def add_selection(parser: argparse.ArgumentParser, variants: str) -> None:
-    """`variants` says what makes two launches of a kernel differ."""
+def add_selection(parser: argparse.ArgumentParser, variants: str = "") -> None:
+    """`variants` says what makes two launches of a kernel differ. Without it, there is no limit."""
     parser.usage = f"%(prog)s [OPTION ...] {USAGE}"
     parser.allow_abbrev = False
     parser.epilog = (
@@ -35,6 +35,8 @@ def add_selection(parser: argparse.ArgumentParser, variants: str) -> None:
         default="",
         help="only the kernels whose names contain PATTERN, in which * matches anything",
     )
+    if not variants:
+        return
     parser.add_argument(
         "--limit",
         metavar="N",
@@ -44,10 +46,19 @@ def add_selection(parser: argparse.ArgumentParser, variants: str) -> None:
     )
 
 
-def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
-    """The options, wherever they stand, and `program` for all the other words."""
+def parse(
+    parser: argparse.ArgumentParser, words: list[str], default_files: Mapping[str, str] = {}
+) -> argparse.Namespace:
+    """The options, wherever they stand, and `program` for all the other words.
+
+    `default_files` are for options whose file may be left out, as in `--html script.py`.
+    """
     end = words.index("--") if "--" in words else len(words)
-    options, others = parser.parse_known_args(words[:end])
+    own = [
+        f"{word}={default_files[word]}" if word in default_files and after.endswith(".py") else word
+        for word, after in itertools.zip_longest(words[:end], words[1:end], fillvalue="")
+    ]
+    options, others = parser.parse_known_args(own)
     options.program = Program.from_words(parser, others + words[end + 1 :])
     return options
 

@@ -266,7 +266,12 @@ class CompiledKernel:
         enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
         if enter:
             enter(metadata)
-        return lambda: leave and leave(metadata)
+        scopes = contextlib.ExitStack()
+        if leave:
+            scopes.callback(leave, metadata)
+        if knobs._launch_scope and not self._target.is_card:
+            scopes.enter_context(knobs._launch_scope(self.name))
+        return scopes.close
 
     def _run(self, x: int, y: int, z: int, stream: int | None, *rest: Any) -> None:
         self._launch((x, y, z), stream, self._rerun.arguments(rest[_IGNORED_BY_RUN:]))

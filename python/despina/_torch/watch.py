@@ -1,4 +1,4 @@
-"""Prepares kernels for Dynamo, if and when a program imports it."""
+"""Prepares kernels for Dynamo and for PyTorch's profiler, if and when a program imports them."""
 
 from __future__ import annotations
 
@@ -38,6 +38,10 @@ _ADAPTERS = [
     ("torch._inductor.fx_passes.post_grad", "inputs.refuse_wrong_copies"),
     ("torch._inductor.compile_worker.subproc_pool", "workers.stop_before_exit"),
 ]
+
+
+def watch_for_profiler() -> None:
+    after_import("torch.autograd.profiler", functools.partial(_adapt, "profiler.name_launches"))
 
 
 def watch_for_dynamo() -> None:

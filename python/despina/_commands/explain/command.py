@@ -51,14 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
-    """In `--html script.py`, the page has its default name."""
-    words = list(words)
-    for index, word in enumerate(words[:-1]):
-        if word == "--":
-            break
-        if word == "--html" and words[index + 1].endswith(".py"):
-            words[index] = f"--html={_DEFAULT_PAGE}"
-    return watching.parse(parser, words)
+    return watching.parse(parser, words, {"--html": _DEFAULT_PAGE})
 
 
 def _arch(name: str) -> int:

@@ -1,0 +1,1 @@
+"""`despina check`: runs a program with checks for races and overruns."""

@@ -1,0 +1,1 @@
+"""`despina profile`: runs a program, and shows where its kernels spend their time."""
