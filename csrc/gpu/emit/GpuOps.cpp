@@ -24,6 +24,20 @@ static auto idleIn(mlir::Value tile) {
   return [axes = axesOf(tile)](uint32_t element) { return isIdle(axes, element); };
 }
 
+/// If `tile` is an operand of `mma.sync`, the bits that number the words of one fragment. Loaded in
+/// any other order, each word would have to be moved to its place.
+static LinearMap fragmentOrder(mlir::Value tile, const Layout &layout) {
+  uint32_t nextRows = layout.lanes()[4] << 1, nextK = layout.lanes()[1] << 1;
+  for (mlir::OpOperand &use : tile.getUses()) {
+    mlir::Operation *user = use.getOwner();
+    if (mlir::isa<tile::PermuteOp>(user))
+      return fragmentOrder(user->getResult(0), layout);
+    if (mlir::isa<MmaOp>(user) && use.getOperandNumber() < 2)
+      return use.getOperandNumber() == 0 ? LinearMap{nextRows, nextK} : LinearMap{nextK};
+  }
+  return {};
+}
+
 void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
   auto mbarrierOf = [&](auto op) { return mbarrierAt(emitter, op.getMbarriers(), op.getIndex()); };
   auto onNamedBarrier = [&](auto op, auto instruction) {
@@ -35,7 +49,8 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       .Case([&](IndexOp op) { emitIndex(emitter, op); })
       .Case([&](ViewOp op) { emitter.set(op, {emitter.scalar(op.getSource())}); })
       .Case([&](SharedLoadOp op) {
-        emitter.set(op, SharedTile(emitter, op.getSource()).load(layoutOf(op), idleIn(op)));
+        emitter.set(op, SharedTile(emitter, op.getSource())
+                            .load(layoutOf(op), idleIn(op), fragmentOrder(op, layoutOf(op))));
       })
       .Case([&](SharedStoreOp op) {
         SharedTile(emitter, op.getDestination())

@@ -78,10 +78,11 @@ static void forEachInstruction(const Layout &layout, const Transfer &transfer,
   }
 }
 
-Registers SharedTile::load(const Layout &layout, IsIdle isIdle) {
+Registers SharedTile::load(const Layout &layout, IsIdle isIdle, const LinearMap &adjacent) {
   // A matrix's row is read whole, so nothing may displace the elements within it.
   bool useMatrices = displacedBits % VectorBytes == 0;
-  Transfer transfer = planTransfer(layout, offsets, tile::elementBytes(element), useMatrices);
+  Transfer transfer =
+      planTransfer(layout, offsets, tile::elementBytes(element), useMatrices, adjacent);
   unsigned bytes = transfer.elements.size() * tile::elementBytes(element);
   Addresses addresses(*this, transfer.addressed.joined(layout.warps()));
   Registers loaded(layout.numRegisters());

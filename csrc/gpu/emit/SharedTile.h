@@ -21,8 +21,9 @@ public:
   SharedTile ofOwnWarp(const LinearMap &areas) const;
 
   /// Says which elements need not move. The registers that are not loaded are null.
+  /// `adjacent` is as for `planTransfer`.
   using IsIdle = llvm::function_ref<bool(uint32_t element)>;
-  Registers load(const Layout &layout, IsIdle isIdle = nullptr);
+  Registers load(const Layout &layout, IsIdle isIdle = nullptr, const LinearMap &adjacent = {});
   /// Of the threads that hold copies, only the first writes: the first of each warp, if warps
   /// have their own copies.
   void store(const Layout &layout, llvm::ArrayRef<llvm::Value *> registers,

@@ -90,7 +90,8 @@ static Transfer vectorTransfer(const Layout &layout, const LinearMap &chunk) {
 }
 
 static std::optional<Transfer> matrixTransfer(const Layout &layout, const LinearMap &chunk,
-                                              Kind kind, unsigned elementBytes) {
+                                              Kind kind, unsigned elementBytes,
+                                              const LinearMap &adjacent) {
   if (elementBytes > BankBytes || chunk.size() * elementBytes != VectorBytes)
     return std::nullopt;
   Transfer transfer{kind};
@@ -105,8 +106,10 @@ static std::optional<Transfer> matrixTransfer(const Layout &layout, const Linear
   }
   // Each further eight lanes address one more matrix, which fills one more register.
   transfer.addressed = matrixRows(layout, kind);
-  for (uint32_t bit : layout.registers().images()) {
-    if (transfer.addressed.bits() < LaneBits && !transfer.elements.contains(bit)) {
+  LinearMap candidates = adjacent.joined(layout.registers());
+  for (uint32_t bit : candidates.images()) {
+    if (transfer.addressed.bits() < LaneBits && layout.registers().contains(bit) &&
+        !transfer.elements.contains(bit)) {
       transfer.elements.append(bit);
       transfer.addressed.append(bit);
     }
@@ -117,14 +120,15 @@ static std::optional<Transfer> matrixTransfer(const Layout &layout, const Linear
 }
 
 Transfer planTransfer(const Layout &layout, const LinearMap &offsets, unsigned elementBytes,
-                      bool useMatrices) {
+                      bool useMatrices, const LinearMap &adjacent) {
   LinearMap chunk = contiguousChunk(offsets, elementBytes);
   Transfer best = vectorTransfer(layout, chunk);
   price(best, layout, offsets, elementBytes);
   if (!useMatrices)
     return best;
   for (Kind kind : {Kind::Matrix, Kind::TransposedMatrix}) {
-    if (std::optional<Transfer> transfer = matrixTransfer(layout, chunk, kind, elementBytes)) {
+    if (std::optional<Transfer> transfer =
+            matrixTransfer(layout, chunk, kind, elementBytes, adjacent)) {
       price(*transfer, layout, offsets, elementBytes);
       if (transfer->cost < best.cost)
         best = *transfer;

@@ -22,9 +22,10 @@ struct Transfer {
 };
 
 /// `offsets` maps each element to its place. `useMatrices` says whether the target has the matrix
-/// instruction for this direction.
+/// instruction for this direction. `adjacent` names the element bits, if any, whose words should
+/// come in consecutive registers, as a tensor-core instruction wants them.
 Transfer planTransfer(const Layout &layout, const LinearMap &offsets, unsigned elementBytes,
-                      bool useMatrices);
+                      bool useMatrices, const LinearMap &adjacent = {});
 
 /// The element bits that would have to fill a 16-byte chunk for `layout` to use an instruction of
 /// that kind; fewer for a short vector, and none if the kind cannot apply.
