@@ -1,8 +1,8 @@
 // ChooseWarps: give a program the warps that its tiles need, where `num_warps` is far from that.
 //
 // Tiles that do not fit their threads' registers are spilled to memory, so such a program gets more
-// warps. One that reduces a few hundred elements gets fewer, which spares it barriers and lets
-// more programs share an SM.
+// warps. One that reduces or multiplies a few hundred elements gets fewer, which spares it barriers
+// and lets more programs share an SM.
 //
 // Legal unless the kernel can see its threads, through inline PTX, or may wait for other programs,
 // which counts on how many are resident. The choice depends on the kernel alone, never on the grid.
@@ -44,14 +44,31 @@ static unsigned warpsToFit(func::FuncOp kernel, const Context &context) {
   return hasDot ? std::max(wish, std::min(llvm::bit_floor(most), 2 * WarpsPerGroup)) : MostWarps;
 }
 
-static unsigned warpsToFill(func::FuncOp kernel, unsigned wish) {
+static int64_t largestTile(func::FuncOp kernel) {
   int64_t largest = 1;
   kernel.walk([&](Operation *op) {
     for (Value tile : llvm::make_filter_range(op->getResults(), isTile))
       largest = std::max(largest, tileTypeOf(tile).getNumElements());
   });
+  return largest;
+}
+
+static unsigned warpsToFill(func::FuncOp kernel, unsigned wish) {
   return std::min<uint64_t>(
-      llvm::PowerOf2Ceil(llvm::divideCeil(largest, ElementsPerThread * WarpSize)), wish);
+      llvm::PowerOf2Ceil(llvm::divideCeil(largestTile(kernel), ElementsPerThread * WarpSize)),
+      wish);
+}
+
+/// Whether a loop's dots leave each warp less than 16 by 16 results, and its tiles are small too.
+/// Each warp then repeats the others' work on the operands.
+static bool hasIdleWarps(func::FuncOp kernel, unsigned wish) {
+  int64_t results = 0;
+  kernel.walk([&](tile::DotOp dot) {
+    if (dot->getParentOfType<scf::ForOp>())
+      results = std::max(results, dot.getType().getNumElements());
+  });
+  int64_t perWarp = int64_t{FragmentRows} * FragmentRows;
+  return results && wish > 2 && results < wish * perWarp && largestTile(kernel) <= wish * perWarp;
 }
 
 void chooseWarps(func::FuncOp kernel, Context &context) {
@@ -59,9 +76,11 @@ void chooseWarps(func::FuncOp kernel, Context &context) {
   if (!context.allows(fastpath::Warps) || context.options.maxRegisters ||
       holds<tile::InlineAsmOp, scf::WhileOp>(kernel.getBody()))
     return;
-  unsigned warps = isSmallProgram(kernel) && holds<tile::ReduceOp, tile::ScanOp>(kernel.getBody())
-                       ? warpsToFill(kernel, wish)
-                       : warpsToFit(kernel, context);
+  unsigned warps = 0;
+  if (isSmallProgram(kernel) && holds<tile::ReduceOp, tile::ScanOp>(kernel.getBody()))
+    warps = warpsToFill(kernel, wish);
+  else
+    warps = hasIdleWarps(kernel, wish) ? wish / 2 : warpsToFit(kernel, context);
   if (warps == wish)
     return;
   context.options.numWarps = warps;

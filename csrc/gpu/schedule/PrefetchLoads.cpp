@@ -20,8 +20,8 @@ namespace despina::gpu {
 /// Registers spent on prefetched values, per loop. More would risk spilling an accumulator.
 static constexpr unsigned RegisterBudget = 40;
 
-/// In registers: the scales of a thread's rows, or a scalar.
-static constexpr unsigned SmallLoad = 4;
+/// In registers: the scales of a thread's rows, a scalar, or a tiny operand that is not aligned.
+static constexpr unsigned SmallLoad = 8;
 
 static unsigned registersFor(tile::LoadOp load) {
   if (!isTile(load))
