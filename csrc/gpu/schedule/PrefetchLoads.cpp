@@ -55,6 +55,32 @@ static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop, Context &context) 
   return chosen;
 }
 
+/// Moves the load of `later` up to the last copy that needs `now`, the value that it replaces.
+static void reloadAfterLastCopy(Value now, Value later, scf::ForOp loop) {
+  DenseSet<Value> derived{now};
+  Operation *anchor = nullptr;
+  for (Operation &op : loop.getOps()) {
+    if (llvm::none_of(op.getOperands(), [&](Value from) { return derived.contains(from); }))
+      continue;
+    derived.insert_range(op.getResults());
+    anchor = isa<AsyncCopyOp>(op) ? &op : anchor;
+  }
+  if (!anchor)
+    return;
+  SetVector<Operation *> moving;
+  moving.insert(later.getDefiningOp());
+  for (size_t next = 0; next < moving.size(); ++next)
+    for (Value operand : moving[next]->getOperands())
+      if (Operation *op = operand.getDefiningOp();
+          op && op->getBlock() == anchor->getBlock() && anchor->isBeforeInBlock(op))
+        moving.insert(op);
+  if (llvm::any_of(moving, [](Operation *op) { return op->getNumRegions(); }))
+    return;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(loop.getOps())))
+    if (moving.contains(op))
+      op->moveAfter(std::exchange(anchor, op));
+}
+
 static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> loads) {
   auto results = llvm::map_to_vector(loads, [](tile::LoadOp load) -> Value { return load; });
   Lookahead ahead(loop, results);
@@ -77,6 +103,10 @@ static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> loads) {
     result.replaceAllUsesWith(now);
     yieldFor(now, later);
   }
+  // A producer has only its other copies to do while an index is on its way.
+  if (body->getParentOp()->getParentOfType<PartitionsOp>())
+    for (auto [now, later] : llvm::zip(carried, next))
+      reloadAfterLastCopy(now, later, ahead.getLoop());
 }
 
 void prefetchLoads(func::FuncOp kernel, Context &context) {
