@@ -42,13 +42,15 @@ inline constexpr std::string_view Shuffles = "shuffles";
 inline constexpr std::string_view CombinedAxes = "combined-axes";
 inline constexpr std::string_view SplitDots = "split-dots";
 inline constexpr std::string_view Comparisons = "comparisons";
+inline constexpr std::string_view WholeLines = "whole-lines";
+inline constexpr std::string_view LineCopies = "line-copies";
 
 inline constexpr std::array All{
-    Wgmma,          Mma,      Pipeline,   Prefetch,   PinLoads, AsyncWgmma,     Tma,
-    ProducerCopies, Raise,    Persist,    Hoist,      PingPong, PartialVectors, Scout,
-    Unroll,         Guards,   SingleTrip, Ownership,  Repeats,  NarrowFloats,   TransposeDots,
-    PredicateLoads, Warps,    Stages,     EarlyLoads, Shuffles, CombinedAxes,   SplitDots,
-    Comparisons,    Producer, ConsumerTma};
+    Wgmma,          Mma,      Pipeline,    Prefetch,   PinLoads,  AsyncWgmma,     Tma,
+    ProducerCopies, Raise,    Persist,     Hoist,      PingPong,  PartialVectors, Scout,
+    Unroll,         Guards,   SingleTrip,  Ownership,  Repeats,   NarrowFloats,   TransposeDots,
+    PredicateLoads, Warps,    Stages,      EarlyLoads, Shuffles,  CombinedAxes,   SplitDots,
+    Comparisons,    Producer, ConsumerTma, WholeLines, LineCopies};
 } // namespace fastpath
 
 struct Context {

@@ -55,6 +55,8 @@ FAST_PATHS = (
     "shuffles",
     "combined-axes",
     "split-dots",
+    "line-copies",
+    "whole-lines",
 )
 HOST_PATHS = ("fusion", "full-vectors", "direct-operands", "streams", "page-locks")
 OP_NAMES = [f"{dialect}.{name}" for dialect, names in OPS.items() for name in names.split()]

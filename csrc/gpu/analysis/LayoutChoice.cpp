@@ -6,6 +6,7 @@
 #include "gpu/ir/Rearranging.h"
 #include "gpu/ir/Slicing.h"
 #include "gpu/rewrite/Rewriting.h"
+#include "tile/analysis/Divergence.h"
 
 using namespace mlir;
 
@@ -138,8 +139,9 @@ static Layout layoutForSorting(Value tile, const MemoryPattern &pattern, unsigne
   return Layout::blocked(first.joined(last), VectorBytes / pattern.elementBytes, numWarps);
 }
 
-LayoutChoice::LayoutChoice(func::FuncOp kernel, unsigned numWarps, bool servesCombining)
-    : numWarps(numWarps), servesCombining(servesCombining) {
+LayoutChoice::LayoutChoice(func::FuncOp kernel, Context &context)
+    : context(context), numWarps(context.options.numWarps),
+      seesThreads(tile::speaksOfThreads(kernel)) {
   std::multimap<double, Operation *, std::greater<>> anchors;
   SmallVector<Value> tiles;
   auto tie = [&](Value first, Value second) {
@@ -207,14 +209,13 @@ void LayoutChoice::anchorAccess(Operation *access) {
   MemoryPattern pattern = memoryPatternOf(access);
   Layout layout = pattern.bestLayout(numWarps);
   if (isa<AsyncCopyOp>(access)) {
-    layout =
-        Layout::blocked(pattern.order, pattern.vector, warpsAt(access, numWarps), pattern.vector);
+    layout = copyLayout(access, pattern);
   } else if (const Layout *pointers = find(access->getOperand(0))) {
     // Pointers are wider than what they point to, so it is the data that gets converted.
     layout = *pointers;
   } else if (const Layout *data =
                  find(isa<tile::LoadOp>(access) ? access->getResult(0) : access->getOperand(1))) {
-    layout = pattern.suits(*data) ? *data : pattern.layoutNear(*data);
+    layout = layoutBeside(*data, access, pattern);
   } else if (isa<tile::LoadOp, tile::StoreOp>(access)) {
     layout = freeLayout(access, pattern).value_or(layout);
   }
@@ -225,6 +226,34 @@ void LayoutChoice::anchorAccess(Operation *access) {
   spread();
 }
 
+/// Threads that take one cache line of many rows, and then the next line, need fewer pointers,
+/// masks and gather indices than threads that take whole rows. No layout of a copy is observable.
+Layout LayoutChoice::copyLayout(Operation *copy, const MemoryPattern &pattern) {
+  auto inOrder = [&](const LinearMap &order) {
+    return Layout::blocked(order, pattern.vector, warpsAt(copy, numWarps), pattern.vector);
+  };
+  Layout byRows = inOrder(pattern.order), byLines = inOrder(pattern.orderByLines());
+  if (byLines == byRows || !context.allows(fastpath::LineCopies))
+    return byRows;
+  if (isPipelined(copy->getParentOp()))
+    context.remark(copy, fastpath::LineCopies, "copied-by-lines",
+                   "each thread copies several vectors of a row");
+  return byLines;
+}
+
+/// The layout of an access whose tile already has the layout `data`.
+Layout LayoutChoice::layoutBeside(const Layout &data, Operation *access,
+                                  const MemoryPattern &pattern) {
+  if (!pattern.suits(data))
+    return pattern.layoutNear(data);
+  if (seesThreads || !context.allows(fastpath::WholeLines) ||
+      pattern.suits(data, /*bySectors=*/false))
+    return data;
+  context.remark(access, fastpath::WholeLines, "converted-to-lines",
+                 "its tile is converted to move whole cache lines");
+  return pattern.layoutNear(data);
+}
+
 /// An access that nothing binds yet may suit what is done with its tile.
 std::optional<Layout> LayoutChoice::freeLayout(Operation *access, const MemoryPattern &pattern) {
   bool loads = isa<tile::LoadOp>(access);
@@ -232,13 +261,15 @@ std::optional<Layout> LayoutChoice::freeLayout(Operation *access, const MemoryPa
   if (std::optional<Layout> sliced =
           loads ? layoutForSlices(tile, pattern, numWarps) : std::nullopt)
     return sliced;
-  if (loads && servesCombining && pattern.run > 1 && pattern.order[0] == 1 && swapsNeighbours(tile))
+  if (seesThreads || !context.allows(fastpath::CombinedAxes))
+    return std::nullopt;
+  if (loads && pattern.run > 1 && pattern.order[0] == 1 && swapsNeighbours(tile))
     return layoutForSorting(tile, pattern, numWarps);
-  std::optional<CombiningLayout> combining =
-      servesCombining ? layoutForCombining(tile, pattern, numWarps) : std::nullopt;
+  std::optional<CombiningLayout> combining = layoutForCombining(tile, pattern, numWarps);
   if (!combining)
     return std::nullopt;
-  served.push_back(combining->served);
+  context.remark(combining->served, fastpath::CombinedAxes, "axis-kept-together",
+                 "its tile is laid out to keep the axis in few threads");
   return combining->layout;
 }
 

@@ -7,7 +7,7 @@
 // that already has one. Only there is a conversion needed.
 #pragma once
 
-#include "gpu/ir/Gpu.h"
+#include "gpu/Context.h"
 #include "gpu/layout/Coalescing.h"
 
 #include <deque>
@@ -30,21 +30,20 @@ Layout reducedLayout(tile::ReduceOp reduce, const Layout &source);
 
 class LayoutChoice {
 public:
-  /// `servesCombining` lets accesses choose as CombinedAxes.h describes.
-  LayoutChoice(mlir::func::FuncOp kernel, unsigned numWarps, bool servesCombining);
+  LayoutChoice(mlir::func::FuncOp kernel, Context &context);
 
   bool isFlexible(mlir::Value value) const { return flexible.contains(value); }
   /// The chosen layout; for a flexible tile, a plain one.
   Layout of(mlir::Value value) const;
   /// The layout in which an access, or an asynchronous copy, touches memory.
   const Layout &ofAccess(mlir::Operation *access) const { return accesses.at(access); }
-  /// The reductions and scans that an access has chosen its layout for.
-  llvm::ArrayRef<mlir::Operation *> servedOps() const { return served; }
 
 private:
   void findFlexible(mlir::Operation *op);
   void anchorDots(mlir::func::FuncOp kernel);
   void anchorAccess(mlir::Operation *access);
+  Layout copyLayout(mlir::Operation *copy, const MemoryPattern &pattern);
+  Layout layoutBeside(const Layout &data, mlir::Operation *access, const MemoryPattern &pattern);
   std::optional<Layout> freeLayout(mlir::Operation *access, const MemoryPattern &pattern);
   Layout plainLayout(mlir::Value value) const;
   const Layout *find(mlir::Value value) const;
@@ -54,9 +53,10 @@ private:
   void spread();
   void spreadThroughOp(mlir::Operation *op, mlir::Value from, const Layout &layout);
 
+  Context &context;
   unsigned numWarps;
-  bool servesCombining;
-  llvm::SmallVector<mlir::Operation *> served;
+  /// A kernel that speaks of threads may count on which of them holds an element.
+  bool seesThreads;
   llvm::DenseSet<mlir::Value> flexible;
   llvm::DenseMap<mlir::Value, Layout> chosen;
   llvm::DenseMap<mlir::Operation *, Layout> accesses;

@@ -7,7 +7,7 @@ namespace despina::gpu {
 static constexpr unsigned SectorBytes = 32;
 static constexpr unsigned CacheLineBytes = 128;
 
-bool MemoryPattern::suits(const Layout &layout) const {
+bool MemoryPattern::suits(const Layout &layout, bool bySectors) const {
   // A few accesses per thread cost less than any conversion.
   if (layout.numRegisters() <= 2)
     return true;
@@ -22,7 +22,15 @@ bool MemoryPattern::suits(const Layout &layout) const {
   if (covered() == run || covered() * elementBytes > SectorBytes)
     return true;
   // Single sectors will do only if the same warp goes on to the next.
-  return covered() * elementBytes == SectorBytes && !layout.warps().contains(order[bit]);
+  return bySectors && covered() * elementBytes == SectorBytes &&
+         !layout.warps().contains(order[bit]);
+}
+
+LinearMap MemoryPattern::orderByLines() const {
+  LinearMap::Basis bits(order.images());
+  unsigned lineBits = llvm::Log2_32(std::min(run, CacheLineBytes / elementBytes));
+  std::rotate(bits.begin() + lineBits, bits.begin() + llvm::Log2_32(run), bits.end());
+  return LinearMap(bits);
 }
 
 Layout MemoryPattern::layoutNear(const Layout &other) const {

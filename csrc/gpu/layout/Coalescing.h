@@ -18,7 +18,12 @@ struct MemoryPattern {
   Layout bestLayout(unsigned numWarps) const { return Layout::blocked(order, vector, numWarps); }
 
   /// Whether accessing memory straight from `layout` beats converting to a better one first.
-  bool suits(const Layout &layout) const;
+  /// `bySectors` accepts instructions that take only 32 bytes from each cache line. They waste no
+  /// bytes, but make four times as many requests to L2.
+  bool suits(const Layout &layout, bool bySectors = true) const;
+
+  /// `order`, but going on to the next row after each cache line, and along the rows last.
+  LinearMap orderByLines() const;
 
   /// A good layout that is cheap to convert to or from `other`: if it can, one that leaves each
   /// element in its warp.

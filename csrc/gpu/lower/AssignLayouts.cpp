@@ -13,7 +13,6 @@
 #include "gpu/ir/Scratch.h"
 #include "gpu/ir/Slicing.h"
 #include "gpu/rewrite/Rewriting.h"
-#include "tile/analysis/Divergence.h"
 
 using namespace mlir;
 
@@ -188,12 +187,7 @@ private:
 void assignLayouts(func::FuncOp kernel, Context &context) {
   SmallVector<Operation *> ops;
   kernel.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
-  // A kernel that speaks of threads may count on which of them holds an element.
-  LayoutChoice choice(kernel, context.options.numWarps,
-                      context.allows(fastpath::CombinedAxes) && !tile::speaksOfThreads(kernel));
-  for (Operation *op : choice.servedOps())
-    context.remark(op, fastpath::CombinedAxes, "axis-kept-together",
-                   "its tile is laid out to keep the axis in few threads");
+  LayoutChoice choice(kernel, context);
   Assignment assignment(choice);
   for (Operation *op : ops)
     assignment.apply(op);
