@@ -5,7 +5,8 @@
 //     store(f(x, sum(x)))                  store(f(x, sum(x)))
 //
 // The backward kernels of norms run one such program on each SM. All its warps meet at the
-// reduction, so memory would stand idle from the last load of a row to the first of the next.
+// reduction, so memory would stand idle from the last load of a row to the first of the next. On a
+// large grid the other programs keep it busy, and the prefetches are skipped.
 //
 // Always legal: a prefetch changes no value and cannot fault, so it needs no guard and no register.
 //
@@ -23,6 +24,13 @@ namespace despina::gpu {
 /// A shorter row is not worth its second address. Rows of more, from every SM, would evict each
 /// other from L2 before their turn.
 static constexpr uint64_t LeastRowBytes = 2048, MostBytes = 48 * 1024;
+/// The same for the whole grid, on the 132 SMs of an H100.
+static constexpr uint64_t MostGridBytes = 132 * MostBytes;
+
+static uint64_t bytesOf(tile::LoadOp load) {
+  MemoryPattern pattern = memoryPatternOf(load);
+  return uint64_t{pattern.order.size()} * pattern.elementBytes;
+}
 
 /// Whether the load walks on through memory, by arithmetic alone.
 static bool advances(tile::LoadOp load, scf::ForOp loop) {
@@ -43,7 +51,7 @@ static SmallVector<tile::LoadOp> chooseRows(scf::ForOp loop) {
     if (!isTile(load) || load.getIsVolatile())
       continue;
     MemoryPattern pattern = memoryPatternOf(load);
-    uint64_t bytes = uint64_t{pattern.order.size()} * pattern.elementBytes;
+    uint64_t bytes = bytesOf(load);
     if (bytes < LeastRowBytes || pattern.vector * pattern.elementBytes < 8 || !advances(load, loop))
       continue;
     if ((total += bytes) > MostBytes)
@@ -51,6 +59,16 @@ static SmallVector<tile::LoadOp> chooseRows(scf::ForOp loop) {
     rows.push_back(load);
   }
   return rows;
+}
+
+static Value isSmallGrid(OpBuilder &builder, Location loc, ArrayRef<tile::LoadOp> rows) {
+  Value programs = tile::NumProgramsOp::create(builder, loc, 0);
+  for (unsigned axis : {1, 2})
+    programs = arith::MulIOp::create(builder, loc, programs,
+                                     tile::NumProgramsOp::create(builder, loc, axis));
+  uint64_t most = MostGridBytes / llvm::sum_of(llvm::map_range(rows, bytesOf));
+  return arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::ule, programs,
+                               constantIndex(builder, loc, int64_t(most)));
 }
 
 static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> rows) {
@@ -62,15 +80,17 @@ static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> rows) {
   }
   Lookahead ahead(loop, places);
   OpBuilder builder(loop);
+  Value pays = isSmallGrid(builder, loop.getLoc(), rows);
   ahead.step(builder);
   ahead.enterLoop({});
   builder.setInsertionPoint(*ahead.getLoop().getOps<tile::ReduceOp>().begin());
   Lookahead::Iteration next = ahead.step(builder);
   ahead.leaveLoop();
+  Value enabled = arith::AndIOp::create(builder, pays.getLoc(), next.exists, pays);
   for (tile::LoadOp load : rows) {
     Value mask = load.getMask();
     auto hint = PrefetchOp::create(builder, load.getLoc(), next.values.lookup(load.getPointers()),
-                                   next.exists, mask ? next.values.lookupOrDefault(mask) : mask);
+                                   enabled, mask ? next.values.lookupOrDefault(mask) : mask);
     tile::setAccessShape(hint, tile::accessShapeOf(load, axesOf(load).rank()));
   }
 }
