@@ -32,7 +32,8 @@ constexpr Names PlanAccesses{
     "plan-consumer-tma", "expand-boxes", "simplify", "decide-comparisons", "predicate-loads",
     "inline-single-trips", "annotate-accesses"};
 constexpr Names PlanLoops{
-    "mark-exact-offsets", "persist-programs", "choose-channels", "choose-dots", "verify-staged"};
+    "mark-exact-offsets", "thin-fences", "persist-programs", "choose-channels", "choose-dots",
+    "verify-staged"};
 
 // To the explicit level: layouts, buffers, warp roles and every wait.
 constexpr Names Lower{"expand-channels", "lower-dots", "assign-layouts"};

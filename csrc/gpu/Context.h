@@ -44,13 +44,14 @@ inline constexpr std::string_view SplitDots = "split-dots";
 inline constexpr std::string_view Comparisons = "comparisons";
 inline constexpr std::string_view WholeLines = "whole-lines";
 inline constexpr std::string_view LineCopies = "line-copies";
+inline constexpr std::string_view Fences = "fences";
 
 inline constexpr std::array All{
-    Wgmma,          Mma,      Pipeline,    Prefetch,   PinLoads,  AsyncWgmma,     Tma,
-    ProducerCopies, Raise,    Persist,     Hoist,      PingPong,  PartialVectors, Scout,
-    Unroll,         Guards,   SingleTrip,  Ownership,  Repeats,   NarrowFloats,   TransposeDots,
-    PredicateLoads, Warps,    Stages,      EarlyLoads, Shuffles,  CombinedAxes,   SplitDots,
-    Comparisons,    Producer, ConsumerTma, WholeLines, LineCopies};
+    Wgmma,          Mma,      Pipeline,    Prefetch,   PinLoads,   AsyncWgmma,     Tma,
+    ProducerCopies, Raise,    Persist,     Hoist,      PingPong,   PartialVectors, Scout,
+    Unroll,         Guards,   SingleTrip,  Ownership,  Repeats,    NarrowFloats,   TransposeDots,
+    PredicateLoads, Warps,    Stages,      EarlyLoads, Shuffles,   CombinedAxes,   SplitDots,
+    Comparisons,    Producer, ConsumerTma, WholeLines, LineCopies, Fences};
 } // namespace fastpath
 
 struct Context {

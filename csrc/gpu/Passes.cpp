@@ -69,6 +69,7 @@ static constexpr NamedPass Table[] = {
     {"inline-single-trips", inlineSingleTrips},
     {"annotate-accesses", annotateAccesses},
     {"mark-exact-offsets", markExactOffsets},
+    {"thin-fences", thinFences},
     {"persist-programs", persistPrograms},
     {"choose-channels", chooseChannels},
     {"choose-dots", chooseDots},

@@ -23,6 +23,7 @@ Pass planConsumerTma;
 Pass decideComparisons;
 Pass predicateLoads;
 Pass inlineSingleTrips;
+Pass thinFences;
 Pass persistPrograms;
 Pass chooseChannels;
 Pass chooseDots;

@@ -55,6 +55,7 @@ FAST_PATHS = (
     "shuffles",
     "combined-axes",
     "split-dots",
+    "fences",
     "line-copies",
     "whole-lines",
 )

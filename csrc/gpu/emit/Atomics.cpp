@@ -2,6 +2,7 @@
 #include "gpu/emit/Accesses.h"
 #include "gpu/emit/Padding.h"
 #include "gpu/emit/TileOps.h"
+#include "gpu/ir/Attributes.h"
 
 using namespace llvm;
 
@@ -92,7 +93,7 @@ static unsigned nativeBytes(AtomicKind kind, Type *type, const Target &target) {
 }
 
 static Registers updateNatively(Emitter &emitter, tile::AtomicOp op, ptx::Access access,
-                                const Registers &values) {
+                                const Registers &values, ptx::Synchronization synchronization) {
   IRBuilder<> &ir = emitter.ir;
   Type *type = values.front()->getType();
   ptx::Words operands = toWords(emitter, values);
@@ -104,8 +105,7 @@ static Registers updateNatively(Emitter &emitter, tile::AtomicOp op, ptx::Access
   auto issue = [&](AtomicKind kind, Value *condition) {
     ptx::Access guarded = access;
     guarded.enabled = emitter.both(access.enabled, condition);
-    ptx::Words words =
-        ptx::atomic(ir, guarded, kind, type, operands, old, {op.getOrdering(), op.getScope()});
+    ptx::Words words = ptx::atomic(ir, guarded, kind, type, operands, old, synchronization);
     if (!old.empty())
       old = std::move(words);
   };
@@ -134,32 +134,49 @@ static bool onlyStores(tile::AtomicOp op) {
          is_contained({tile::Ordering::Relaxed, tile::Ordering::Release}, op.getOrdering());
 }
 
+/// Emits one fence for an atomic's instructions, if it may, and returns what each still needs.
+/// `enables` has their conditions, of which a null one is always true.
+static ptx::Synchronization releaseTogether(IRBuilder<> &ir, tile::AtomicOp op,
+                                            ArrayRef<Value *> enables) {
+  using enum tile::Ordering;
+  if (!attribute::OneFence.of(op) || enables.size() < 2)
+    return {op.getOrdering(), op.getScope()};
+  ptx::releaseFence(ir, op.getScope(),
+                    is_contained(enables, nullptr) ? nullptr : ir.CreateOr(enables));
+  return {op.getOrdering() == AcqRel ? Acquire : Relaxed, op.getScope()};
+}
+
 void emit(Emitter &emitter, tile::AtomicOp op) {
   Type *type = emitter.typeOf(op.getType());
   unsigned native = nativeBytes(op.getKind(), type, emitter.options.target);
   Value *isOwner = emitter.isOwner(op.getValue());
   const Registers &values = emitter.get(op.getValue());
   Registers old = values;
-  for (const RegisterGroup &group : vectorsOf(op, op.getValue(), native).groups) {
-    Value *pointer = emitter.get(op.getPointers())[group[0]];
+  SmallVector<RegisterGroup> groups = vectorsOf(op, op.getValue(), native).groups;
+  SmallVector<Value *> enables;
+  for (const RegisterGroup &group : groups) {
     Value *enabled =
         emitter.both(isOwner, op.getMask() ? emitter.get(op.getMask())[group[0]] : nullptr);
-    enabled = emitter.both(enabled, holdsReal(emitter, op, group[0]));
+    enables.push_back(emitter.both(enabled, holdsReal(emitter, op, group[0])));
+  }
+  ptx::Synchronization synchronization = releaseTogether(emitter.ir, op, enables);
+  for (auto [group, enabled] : zip(groups, enables)) {
+    Value *pointer = emitter.get(op.getPointers())[group[0]];
     if (onlyStores(op)) {
       ptx::store(emitter.ir, accessAt(pointer, tile::elementBytes(op.getType()), enabled),
-                 toWords(emitter, pick(values, group)),
-                 {.synchronization = ptx::Synchronization{op.getOrdering(), op.getScope()}});
+                 toWords(emitter, pick(values, group)), {.synchronization = synchronization});
       continue;
     }
     if (native) {
       ptx::Access access =
           accessAt(pointer, group.size() * tile::elementBytes(op.getType()), enabled);
-      place(old, group, updateNatively(emitter, op, access, pick(values, group)));
+      place(old, group, updateNatively(emitter, op, access, pick(values, group), synchronization));
       continue;
     }
-    old[group[0]] = updateByExchange(
-        emitter, pointer, type, enabled, {op.getOrdering(), op.getScope()},
-        [&](Value *found) { return combine(emitter.ir, op.getKind(), found, values[group[0]]); });
+    old[group[0]] =
+        updateByExchange(emitter, pointer, type, enabled, synchronization, [&](Value *found) {
+          return combine(emitter.ir, op.getKind(), found, values[group[0]]);
+        });
   }
   shareResult(emitter, op, std::move(old));
 }

@@ -57,7 +57,7 @@ LogicalResult GpuDialect::verifyOperationAttribute(Operation *op, NamedAttribute
   if (fits<func::FuncOp>(Kernel, op, given) || fits<func::FuncOp>(Guards, op, given) ||
       fits<func::FuncOp>(ResidentPrograms, op, given) || fits<scf::ForOp>(Stages, op, given) ||
       fits<scf::ForOp>(Programs, op, given) || fits<tile::DotOp>(Instruction, op, given) ||
-      fits<tile::LoadOp>(Pinned, op, given) ||
+      fits<tile::LoadOp>(Pinned, op, given) || fits<tile::AtomicOp>(OneFence, op, given) ||
       fits<ConvertLayoutOp, tile::GatherOp, tile::SliceOp>(Shuffled, op, given) ||
       (given.getName() == Area.name && isa<AreaAttr>(given.getValue())))
     return success();

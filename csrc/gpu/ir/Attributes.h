@@ -56,6 +56,8 @@ inline constexpr Flag Programs{{"gpu.programs"}};
 inline constexpr Annotation<ChannelAttr> Channel{"gpu.channel"};
 /// On every dot.
 inline constexpr Annotation<InstructionAttr> Instruction{"gpu.instruction"};
+/// On an atomic that releases: a single fence may do so for all of a thread's elements.
+inline constexpr Flag OneFence{{"gpu.one_fence"}};
 
 // At the explicit level.
 /// On an op that owns shared memory.

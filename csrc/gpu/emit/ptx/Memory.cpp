@@ -35,12 +35,16 @@ static std::string results(Inline &ptx, const Access &access, const Words &other
                 otherwise.size());
 }
 
-static std::string qualifiersOf(Synchronization synchronization, const Access &access) {
+static std::string qualifiersOf(Synchronization synchronization) {
   // In the order of tile::Ordering and tile::Scope.
   constexpr const char *orderings[] = {".relaxed", ".acquire", ".release", ".acq_rel"};
   constexpr const char *scopes[] = {".cta", ".gpu", ".sys"};
   return std::string(orderings[static_cast<size_t>(synchronization.ordering)]) +
-         scopes[static_cast<size_t>(synchronization.scope)] + spaceOf(access);
+         scopes[static_cast<size_t>(synchronization.scope)];
+}
+
+static std::string qualifiersOf(Synchronization synchronization, const Access &access) {
+  return qualifiersOf(synchronization) + spaceOf(access);
 }
 
 namespace {
@@ -109,6 +113,12 @@ void store(IRBuilder<> &ir, const Access &access, const Words &words, const Cach
   operands += qualifiers.lastOperand(ptx);
   ptx.emit(ptx.guard(access.enabled) + "st" + qualifiers.text + shapeOf(access, words) + " " +
            operands + ";");
+}
+
+// `fence.release` would do, but needs PTX 8.6 and sm_90.
+void releaseFence(IRBuilder<> &ir, tile::Scope scope, Value *enabled) {
+  Inline ptx(ir);
+  ptx.emit(ptx.guard(enabled) + "fence" + qualifiersOf({tile::Ordering::AcqRel, scope}) + ";");
 }
 
 // `pmevent` only ticks a profiler's counter. Arithmetic moves freely across barriers and volatile

@@ -39,6 +39,9 @@ Words load(llvm::IRBuilder<> &ir, const Access &access, const Words &otherwise,
 void store(llvm::IRBuilder<> &ir, const Access &access, const Words &words,
            const CacheHints &hints = {});
 
+/// Makes the thread's later atomics release its earlier accesses.
+void releaseFence(llvm::IRBuilder<> &ir, tile::Scope scope, llvm::Value *enabled);
+
 /// Stops ptxas from moving instructions across this point.
 void schedulingFence(llvm::IRBuilder<> &ir);
 
