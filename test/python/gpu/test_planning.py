@@ -40,6 +40,30 @@ def test_warps_suit_the_tiles(device, n, asked, sees_threads, warps):
 
 
 @despina.jit
+def thin_product(a, b, c, K, N: tl.constexpr):
+    i, j = tl.arange(0, 32), tl.arange(0, N)
+    acc = tl.zeros((32, N), tl.float32)
+    for k in range(0, K, 32):
+        left = tl.load(a + i[:, None] * K + (k + i)[None, :])
+        acc = tl.dot(left, tl.load(b + (k + i)[:, None] + j[None, :] * K), acc)
+    tl.store(c + i[:, None] * N + j[None, :], acc)
+
+
+@pytest.mark.parametrize(("n", "disabled", "warps"), [(16, "", 2), (16, "warps", 4), (32, "", 4)])
+@pytest.mark.parametrize("misaligned", [False, True])
+def test_warps_that_would_share_a_fragment_are_halved(
+    device, monkeypatch, n, disabled, warps, misaligned
+):
+    monkeypatch.setenv("DESPINA_DISABLE", disabled)
+    a, b = whole(32, 160), whole(n * 160 + 1).to(device)[misaligned:][: n * 160].view(n, 160)
+    c = torch.zeros(32, n, device=device)
+    kernel = thin_product[(1,)](a.to(device), b, c, 160, n, num_warps=4)
+    assert torch.equal(c.cpu(), a.float() @ b.cpu().float().T)
+    assert kernel.metadata.num_warps == warps
+    assert bool(remarks(kernel, "prefetch")) == misaligned
+
+
+@despina.jit
 def coordinates(out):
     x, y, z = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     number = (z * tl.num_programs(1) + y) * tl.num_programs(0) + x
@@ -165,6 +189,7 @@ def test_an_index_that_the_kernel_lets_be_negative_fails_no_guard(device):
 @despina.jit
 def centre_rows(x, rows, size, BLOCK: tl.constexpr):
     i = tl.arange(0, BLOCK)
+    x += tl.program_id(1) * rows * size
     for _ in range(rows):
         row = tl.load(x + i, i < size)
         tl.store(x + i, row - tl.sum(row), i < size)
@@ -180,6 +205,13 @@ def test_rows_that_are_updated_in_place_are_prefetched(device, rows, block):
     x[:rows] -= x[:rows].sum(1, True)
     assert torch.equal(got.cpu(), x)
     assert "prefetch.global.L2" in kernel.asm["ptx"] and not kernel.general_launches
+
+
+def test_rows_on_a_grid_too_large_to_prefetch(device):
+    x = whole(200, 2, 64).float()
+    got = x.to(device, copy=True)
+    centre_rows[(1, 200)](got, 2, 64, 8192)
+    assert torch.equal(got.cpu(), x - x.sum(2, True))
 
 
 @despina.jit
