@@ -36,17 +36,24 @@ static unsigned fewestAtStart(func::FuncOp kernel) {
 }
 
 /// ptxas does not know how much shared memory a block has, and spends registers on parallelism
-/// within a warp that would have let a second or third program in.
-static unsigned limitForOccupancy(func::FuncOp kernel, const Context &context) {
+/// within a warp that would have let a second or third program in. It also saves registers for
+/// programs that shared memory has no room for.
+static unsigned limitForOccupancy(func::FuncOp kernel, Context &context) {
   // Below this, or with `mma.sync`, the estimate is too rough: most production kernels spilled.
   constexpr unsigned LowestLimit = 128;
-  if (context.options.maxRegisters || !context.allows(fastpath::Warps) ||
-      !holds<WgmmaOp>(kernel.getBody()))
+  if (context.options.maxRegisters || !context.allows(fastpath::Warps))
     return context.options.maxRegisters;
   const Chip &chip = context.target.chip();
-  unsigned programs =
-      std::min({programsByRegisters(kernel, context), chip.programs,
-                chip.sharedBytes / (sharedBytesOf(kernel) + Chip::ReservedSharedBytes)});
+  unsigned fitting = chip.sharedBytes / (sharedBytesOf(kernel) + Chip::ReservedSharedBytes);
+  if (unsigned all = availableRegisters(1);
+      fitting && availableRegisters(fitting * context.options.numWarps) == all) {
+    context.remark(kernel, fastpath::Warps, "all-registers",
+                   "may use every register, since shared memory limits the programs on an SM");
+    return all;
+  }
+  if (!holds<WgmmaOp>(kernel.getBody()))
+    return 0;
+  unsigned programs = std::min({programsByRegisters(kernel, context), chip.programs, fitting});
   // Each quarter of an SM has its own registers and warps.
   unsigned warps = llvm::divideCeil(programs * context.options.numWarps, 4);
   unsigned limit =

@@ -152,6 +152,13 @@ def test_a_load_passes_a_loop_unless_that_writes_it(device, clears):
     assert bool(remarks(kernel, "early-loads")) != clears
 
 
+@pytest.mark.parametrize(("stages", "is_limited"), [(2, False), (20, True)])
+def test_registers_are_free_once_shared_memory_limits_occupancy(device, stages, is_limited):
+    kernel = launch_with_bias(device, 128, stages)
+    assert (".maxnreg 255" in kernel.asm["ptx"]) == is_limited
+    assert ("every register" in remarks(kernel, "warps")) == is_limited
+
+
 @despina.jit
 def repeated(x, out, start, size, TIMES: tl.constexpr):
     i = start + tl.arange(0, 512)
