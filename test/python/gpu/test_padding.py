@@ -78,7 +78,9 @@ def test_dots_in_loops(device, seed):
 
 
 @pytest.mark.backends("sim:sm_90")
-def test_a_product_pays_for_no_padding(device):
+def test_a_product_pays_for_no_padding(device, monkeypatch):
+    # The result's scratch would count towards the stages' bytes.
+    monkeypatch.setenv("DESPINA_DISABLE", "whole-lines")
     narrow = multiply(device, 128, 96, 96, torch.float16, num_warps=8, num_stages=3)
     ptx = narrow.asm["ptx"]
     assert re.findall(r"wgmma\.mma_async\S*?m64(n\d+)", ptx) == ["n96"] * 6
