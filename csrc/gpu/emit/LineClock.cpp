@@ -112,7 +112,10 @@ void LineClock::switchTo(unsigned line, Activity activity) {
   };
 
   Value *now = ptx::readClock(ir);
-  Value *elapsed = ir.CreateZExt(ir.CreateSub(now, read(start)), ir.getInt64Ty());
+  // ptxas may take one reading by a slower instruction (S2UR), which the next can overtake.
+  Value *elapsed =
+      ir.CreateBinaryIntrinsic(Intrinsic::smax, ir.CreateSub(now, read(start)), ir.getInt32(0));
+  elapsed = ir.CreateZExt(elapsed, ir.getInt64Ty());
   ptx::atomic(ir, wordAt(cycles, read(segment), keepsTime), tile::AtomicKind::Add, ir.getInt64Ty(),
               {elapsed}, {}, {tile::Ordering::Relaxed, tile::Scope::GPU});
   Value *hasRoom = ir.CreateIsNotNull(read(room));

@@ -6,6 +6,7 @@
 //
 // The kernel carries on, so a GPU keeps its context and nothing waits for the host.
 #include "tile/analysis/Effects.h"
+#include "tile/analysis/FactAnalysis.h"
 #include "tile/analysis/Values.h"
 #include "tile/instrument/Instrument.h"
 #include "tile/instrument/Probes.h"
@@ -23,36 +24,59 @@ struct Bounds {
   SmallVector<std::pair<Value, Value>> levels;
 };
 
+/// Bounds that are multiples of this cut no vector in two.
+constexpr int64_t VectorBytes = 16;
+
+Value maskOf(Operation *access) {
+  return TypeSwitch<Operation *, Value>(access)
+      .Case<LoadOp, StoreOp, AtomicOp>([](auto op) { return op.getMask(); })
+      .Default(Value());
+}
+
+/// Per axis, the length of the runs that lie in one aligned vector and have one mask value.
+SmallVector<int64_t> vectorsOf(Operation *access, const FactAnalysis &analysis) {
+  Value pointers = access->getOperand(0), mask = maskOf(access);
+  const Shape shape = shapeOf(pointers.getType());
+  const Facts facts = analysis.of(pointers);
+  const int64_t bytes = pointeeBytes(pointers);
+  SmallVector<int64_t> runs(shape.size(), 1);
+  for (unsigned axis = 0; axis < shape.size(); ++axis) {
+    int64_t run = std::min(facts.contiguity(shape, axis, bytes), VectorBytes / bytes);
+    if (mask)
+      run = std::min(run, analysis.of(mask).constancy(shape, axis));
+    while (run > 1 &&
+           (shape[axis] % run != 0 || facts.divisibility(shape, axis, run) < run * bytes))
+      run /= 2;
+    runs[axis] = run;
+  }
+  return runs;
+}
+
 class AccessChecker {
 public:
-  AccessChecker(Operation *access, bool areBoundsAligned)
-      : areBoundsAligned(areBoundsAligned), builder(access->getLoc(), access), access(access),
-        pointers(access->getOperand(0)), addresses(addressOf(pointers)) {}
+  AccessChecker(Operation *access, SmallVector<const Bounds *> allowed, bool areBoundsAligned)
+      : builder(access->getLoc(), access), access(access), pointers(access->getOperand(0)),
+        allowed(std::move(allowed)), areBoundsAligned(areBoundsAligned) {}
 
-  void allow(const Bounds &bounds) {
-    Value distance = arith::SubIOp::create(builder, addresses, spread(bounds.begin));
-    Value fits = fitsIn(distance, bounds.bytes);
-    for (auto [period, bytes] : bounds.levels) {
-      distance = arith::RemUIOp::create(builder, distance, spread(period));
-      fits = both(fits, fitsIn(distance, bytes));
-    }
-    inside = inside ? arith::OrIOp::create(builder, inside, fits).getResult() : fits;
+  /// Looks only at the first element of each of the `runs`, since a record takes many registers.
+  void recordOverruns(Value records, size_t index, Value origin, ArrayRef<int64_t> runs) {
+    Value addresses = addressOf(firstOfEach(pointers, runs)), mask = maskOf(access);
+    Value ones = spreadLike(builder, addresses, integerConstant(builder, -1, 1));
+    Value outside = arith::XOrIOp::create(builder, areInside(addresses), ones);
+    outside = both(mask ? firstOfEach(mask, runs) : mask, outside);
+    record(builder, records, index, AtomicKind::UMin, describe(addresses, origin), outside);
   }
 
-  void enforce(Value records, size_t index, Value origin) {
-    Value outside = arith::XOrIOp::create(builder, inside, spread(integerConstant(builder, -1, 1)));
-    auto restrict = [&](auto op) {
-      outside = both(op.getMask(), outside);
-      op.getMaskMutable().assign(both(op.getMask(), inside));
-    };
-    TypeSwitch<Operation *>(access).Case<LoadOp, StoreOp, AtomicOp>(restrict).Case(
-        [&](CompareExchangeOp swap) { divert(swap, records); });
-    record(builder, records, index, AtomicKind::UMin, describe(origin), outside);
+  void skipOverruns(Value records) {
+    Value inside = areInside(addressOf(pointers));
+    TypeSwitch<Operation *>(access)
+        .Case<LoadOp, StoreOp, AtomicOp>(
+            [&](auto op) { op.getMaskMutable().assign(both(op.getMask(), inside)); })
+        .Case([&](CompareExchangeOp swap) { divert(swap, inside, records); });
   }
 
 private:
   Value word(int64_t value) { return integerConstant(builder, value, 64); }
-  Value spread(Value scalar) { return spreadLike(builder, pointers, scalar); }
   Value both(Value optional, Value mask) {
     return optional ? arith::AndIOp::create(builder, optional, mask).getResult() : mask;
   }
@@ -61,20 +85,47 @@ private:
                                  pointer);
   }
 
+  Value firstOfEach(Value tile, ArrayRef<int64_t> runs) {
+    if (llvm::all_of(runs, [](int64_t run) { return run == 1; }))
+      return tile;
+    SmallVector<int64_t> shape(shapeOf(tile.getType()));
+    for (auto [extent, run] : llvm::zip_equal(shape, runs))
+      extent /= run;
+    return SliceOp::create(builder, RankedTensorType::get(shape, getElementTypeOrSelf(tile)), tile,
+                           builder.getDenseI64ArrayAttr(SmallVector<int64_t>(shape.size(), 0)),
+                           builder.getDenseI64ArrayAttr(runs));
+  }
+
+  Value areInside(Value addresses) {
+    Value inside;
+    for (const Bounds *bounds : allowed) {
+      Value distance =
+          arith::SubIOp::create(builder, addresses, spreadLike(builder, addresses, bounds->begin));
+      Value fits = fitsIn(distance, bounds->bytes);
+      for (auto [period, bytes] : bounds->levels) {
+        distance = arith::RemUIOp::create(builder, distance, spreadLike(builder, distance, period));
+        fits = both(fits, fitsIn(distance, bytes));
+      }
+      inside = inside ? arith::OrIOp::create(builder, inside, fits).getResult() : fits;
+    }
+    return inside;
+  }
+
   Value fitsIn(Value distance, Value bytes) {
-    // An element lies across no aligned boundary.
     if (!areBoundsAligned) {
       bytes = arith::SubIOp::create(builder, bytes, word(pointeeBytes(pointers) - 1));
       bytes = arith::MaxSIOp::create(builder, bytes, word(0));
     }
-    return arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, distance, spread(bytes));
+    return arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, distance,
+                                 spreadLike(builder, distance, bytes));
   }
 
   /// It has no mask, so it goes to the spare word, and leaves that as it is.
-  void divert(CompareExchangeOp swap, Value records) {
+  void divert(CompareExchangeOp swap, Value inside, Value records) {
     Value spare = PointerCastOp::create(builder, getElementTypeOrSelf(pointers), records);
+    spare = spreadLike(builder, pointers, spare);
     swap.getPointersMutable().assign(
-        arith::SelectOp::create(builder, inside, pointers, spread(spare)).getResult());
+        arith::SelectOp::create(builder, inside, pointers, spare).getResult());
     swap.getValueMutable().assign(
         arith::SelectOp::create(builder, inside, swap.getValue(), swap.getExpected()).getResult());
   }
@@ -90,7 +141,8 @@ private:
     return number;
   }
 
-  Value describe(Value origin) {
+  Value describe(Value addresses, Value origin) {
+    auto spread = [&](Value scalar) { return spreadLike(builder, addresses, scalar); };
     // One less than the largest, so that no record has all its bits set.
     Value program =
         arith::MinUIOp::create(builder, programNumber(), word((1 << (64 - OverrunOffsetBits)) - 2));
@@ -101,10 +153,11 @@ private:
     return arith::OrIOp::create(builder, offset, spread(program));
   }
 
-  bool areBoundsAligned;
   ImplicitLocOpBuilder builder;
   Operation *access;
-  Value pointers, addresses, inside;
+  Value pointers;
+  SmallVector<const Bounds *> allowed;
+  bool areBoundsAligned;
 };
 
 } // namespace
@@ -112,7 +165,10 @@ private:
 std::vector<CheckedAccess> checkBounds(Module &module, const std::map<unsigned, unsigned> &levels,
                                        const std::set<unsigned> &suspects, bool areAligned) {
   func::FuncOp kernel = module.kernel();
+  attachHints(kernel);
   expandBoxes(kernel);
+  const FactAnalysis analysis(kernel);
+  SmallVector<SmallVector<int64_t>> runs;
   SmallVector<Operation *> accesses;
   std::vector<CheckedAccess> checked;
   TargetFinder finder;
@@ -122,6 +178,7 @@ std::vector<CheckedAccess> checkBounds(Module &module, const std::map<unsigned, 
         !llvm::all_of(parameters, [&](unsigned p) { return levels.contains(p); }))
       continue;
     accesses.push_back(access);
+    runs.push_back(areAligned ? vectorsOf(access, analysis) : SmallVector<int64_t>());
     checked.push_back({isa<LoadOp>(access)    ? "load"
                        : isa<StoreOp>(access) ? "store"
                                               : "atomic",
@@ -134,7 +191,8 @@ std::vector<CheckedAccess> checkBounds(Module &module, const std::map<unsigned, 
   ImplicitLocOpBuilder entry = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
   auto addInteger = [&]() -> Value {
     return HintOp::create(entry, addParameter(kernel, entry.getI64Type()),
-                          entry.getDenseI64ArrayAttr(areAligned ? 16 : 1), nullptr, nullptr);
+                          entry.getDenseI64ArrayAttr(areAligned ? VectorBytes : 1), nullptr,
+                          nullptr);
   };
   std::map<unsigned, Bounds> bounds;
   for (auto [parameter, count] : levels) {
@@ -144,10 +202,13 @@ std::vector<CheckedAccess> checkBounds(Module &module, const std::map<unsigned, 
   }
 
   for (auto [index, access] : llvm::enumerate(accesses)) {
-    AccessChecker checker(access, areAligned);
-    for (const unsigned parameter : checked[index].parameters)
-      checker.allow(bounds[parameter]);
-    checker.enforce(records, 1 + index, kernel.getArgument(checked[index].parameters.front()));
+    const std::vector<unsigned> &parameters = checked[index].parameters;
+    SmallVector<const Bounds *> allowed;
+    for (const unsigned parameter : parameters)
+      allowed.push_back(&bounds[parameter]);
+    AccessChecker checker(access, allowed, areAligned);
+    checker.recordOverruns(records, 1 + index, kernel.getArgument(parameters.front()), runs[index]);
+    checker.skipOverruns(records);
   }
   return checked;
 }
