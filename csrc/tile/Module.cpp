@@ -54,7 +54,8 @@ void Module::parse(const std::string &text) {
   Block block;
   if (failed(parseSourceString(text, &block, ParserConfig(&state->context))))
     throw CompilerBug("malformed IR" + log.text);
-  require(llvm::hasSingleElement(block) && isa<func::FuncOp>(block.front()),
+  require(llvm::hasSingleElement(block) && isa<func::FuncOp>(block.front()) &&
+              !block.front().getRegion(0).empty(),
           "IR text must hold one function");
   auto parsed = cast<func::FuncOp>(block.front());
   parsed->remove();

@@ -54,9 +54,13 @@ SmallVector<SharedArea> findSharedAreas(func::FuncOp kernel, const Target &targe
   return areas;
 }
 
-static bool coexist(const SharedArea &one, const SharedArea &other) {
-  return (one.small && other.small) || one.partition != other.partition ||
+bool areInUseTogether(const SharedArea &one, const SharedArea &other) {
+  return one.partition != other.partition ||
          (one.firstUse <= other.lastUse && other.firstUse <= one.lastUse);
+}
+
+static bool coexist(const SharedArea &one, const SharedArea &other) {
+  return (one.small && other.small) || areInUseTogether(one, other);
 }
 
 /// The lowest offset at which `area` clears all that it coexists with.

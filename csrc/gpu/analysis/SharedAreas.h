@@ -25,6 +25,8 @@ struct SharedArea {
 llvm::SmallVector<SharedArea> findSharedAreas(mlir::func::FuncOp kernel, const Target &target,
                                               unsigned ownWarps);
 
+bool areInUseTogether(const SharedArea &one, const SharedArea &other);
+
 /// Gives each area its offset, the largest first, and returns the bytes that they take in all.
 uint32_t placeSharedAreas(llvm::MutableArrayRef<SharedArea> areas);
 

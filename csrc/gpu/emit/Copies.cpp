@@ -4,7 +4,7 @@
 #include "gpu/emit/SharedTile.h"
 #include "gpu/emit/Warps.h"
 #include "gpu/emit/ptx/Async.h"
-#include "gpu/layout/Vectors.h"
+#include "gpu/ir/SharedUse.h"
 #include "tile/analysis/Accesses.h"
 
 namespace despina::gpu {
@@ -52,11 +52,8 @@ void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
   const Layout &layout = layoutOf(op.getPointers());
   Axes axes = axesOf(op.getPointers());
   unsigned elementBytes = tile::elementBytes(tileTypeOf(op.getDestination()));
-  // The vector must run along the axis that is contiguous in shared memory too.
   tile::AccessShape shape = tile::accessShapeOf(op, axes.rank());
-  for (int32_t axis : llvm::drop_begin(shape.order))
-    shape.vector[axis] = 1;
-  VectorShape vector = longestVector(layout, axes, shape.vector, elementBytes);
+  VectorShape vector = vectorOf(op);
 
   auto piece = std::min<unsigned>(vector.length, shape.piece[vector.axis]);
 

@@ -219,7 +219,8 @@ private:
 
   /// Returns whether the op makes all threads wait between writing and reading its scratch.
   bool addSharedAccesses(Operation *op, SmallVectorImpl<SharedAccess> &accesses) {
-    if (isa<IndexOp, ViewOp, AllocOp, MbarrierWaitOp, MbarrierArriveOp>(op))
+    if (isa<IndexOp, ViewOp, AllocOp, MbarrierWaitOp, MbarrierArriveOp>(op) ||
+        op->hasTrait<OpTrait::IsTerminator>())
       return false;
     for (Value operand : op->getOperands())
       if (AllocOp ring = allocationOf(operand))

@@ -3,12 +3,23 @@
 #include "gpu/ir/Partition.h"
 #include "gpu/ir/Scratch.h"
 #include "gpu/layout/Transfer.h"
+#include "tile/analysis/Accesses.h"
 
 namespace despina::gpu {
 
 Exchange exchangeFor(ConvertLayoutOp convert, const Target &target) {
   return planExchange(layoutOf(convert.getSource()), layoutOf(convert),
                       tile::elementBytes(convert.getType()), target.hasSm90Instructions());
+}
+
+VectorShape vectorOf(AsyncCopyOp copy) {
+  Axes axes = axesOf(copy.getPointers());
+  // The vector must run along the axis that is contiguous in shared memory too.
+  tile::AccessShape shape = tile::accessShapeOf(copy, axes.rank());
+  for (int32_t axis : llvm::drop_begin(shape.order))
+    shape.vector[axis] = 1;
+  return longestVector(layoutOf(copy.getPointers()), axes, shape.vector,
+                       tile::elementBytes(tileTypeOf(copy.getDestination())));
 }
 
 uint32_t stageStride(AllocOp ring) {

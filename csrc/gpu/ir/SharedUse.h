@@ -3,6 +3,7 @@
 
 #include "gpu/ir/Attributes.h"
 #include "gpu/layout/Exchange.h"
+#include "gpu/layout/Vectors.h"
 #include "gpu/target/Target.h"
 
 namespace despina::gpu {
@@ -19,6 +20,9 @@ SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned ownWar
 uint32_t sharedBytesOf(mlir::func::FuncOp kernel);
 
 Exchange exchangeFor(ConvertLayoutOp convert, const Target &target);
+
+/// What each `cp.async` of `copy` moves.
+VectorShape vectorOf(AsyncCopyOp copy);
 
 /// From the start of one stage to the next. TMA writes only at multiples of 128 bytes.
 uint32_t stageStride(AllocOp ring);

@@ -60,7 +60,13 @@ Attribute LayoutAttr::parse(AsmParser &parser, Type) {
       parseMap(parser, "lanes", lanes) || parseMap(parser, "warps", warps) || parser.parseGreater())
     return {};
   unsigned bits = std::bit_width(registers.joined(lanes).joined(warps).outputMask());
-  return get(parser.getContext(), Layout(bits, lanes, warps));
+  Layout layout(bits, lanes, warps);
+  if (layout.registers() != registers) {
+    parser.emitError(parser.getNameLoc(),
+                     "a layout's registers take the other bits, in rising order");
+    return {};
+  }
+  return get(parser.getContext(), layout);
 }
 
 void BufferType::print(AsmPrinter &printer) const {

@@ -72,7 +72,8 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> fail, unsign
   if (isa<MbarrierType>(content))
     return stages ? success() : fail() << "a buffer of mbarriers needs their number";
   auto tile = dyn_cast<RankedTensorType>(content);
-  if (!tile || !tile.hasStaticShape() || tile.getEncoding())
+  if (!tile || !tile.hasStaticShape() || !tile.getRank() || tile.getEncoding() ||
+      !isa<IntegerType, FloatType, tile::PointerType>(tile.getElementType()))
     return fail() << "a buffer holds mbarriers, or tiles without a layout";
   if (offsets.bits() != Axes(tile.getShape()).bits() || offsets.rank() != offsets.bits() ||
       offsets.outputMask() >= offsets.size())
@@ -108,12 +109,8 @@ LogicalResult PrefetchOp::verify() { return checkAccess(*this, getPointers(), ge
 LogicalResult AllocOp::verify() {
   // A swizzle repeats every 1024 bytes, counted from address zero.
   std::optional<uint32_t> bytes = getStageBytes();
-  auto staysInside = [&](Operation *op) { return (*this)->getBlock()->findAncestorOpInBlock(*op); };
-  return all(
-      {check(*this, llvm::all_of(accessorsOf(*this), staysInside),
-             "all its uses to be within its block"),
-       check(*this, !bytes || (*bytes && *bytes % 1024 == 0 && *bytes <= getType().getBytes()),
-             "stageBytes to be a multiple of 1024 within a stage")});
+  return check(*this, !bytes || (*bytes && *bytes % 1024 == 0 && *bytes <= getType().getBytes()),
+               "stageBytes to be a multiple of 1024 within a stage");
 }
 
 LogicalResult IndexOp::verify() { return checkIndex(*this, getRing(), getIndex()); }
@@ -154,10 +151,18 @@ LogicalResult TmaLoadOp::verify() {
   const TensorMapRecipe &map = tensorMapAt(*this, getMap());
   Axes axes = axesOf(getTile());
   SmallVector<int32_t, 4> order = MappedReadOp::orderOf(getAxes());
-  return check(*this,
-               getTile().getType().getOffsets() == swizzledOffsets(axes, order, map.elementBytes) &&
-                   map.swizzleBytes == swizzleBytes(axes, order.front(), map.elementBytes),
-               "a buffer with the order and the swizzle of its map");
+  // Any other box would be written past the tile, or not where its offsets say.
+  std::vector<uint32_t> box(map.box.size(), 1);
+  std::optional<SmallVector<uint32_t, 4>> sides = copyBox(axes, order, map.elementBytes);
+  if (sides)
+    for (auto [mapAxis, side] : llvm::zip(getAxes(), *sides))
+      box[mapAxis] = side;
+  return all(
+      {check(*this,
+             getTile().getType().getOffsets() == swizzledOffsets(axes, order, map.elementBytes) &&
+                 map.swizzleBytes == swizzleBytes(axes, order.front(), map.elementBytes),
+             "a buffer with the order and the swizzle of its map"),
+       check(*this, sides && map.box == box, "a map whose box is the one that fills its tile")});
 }
 
 // Dots.
@@ -178,11 +183,16 @@ static LogicalResult checkTensorCoreDot(Operation *dot) {
   if (failed(checkDot(dot)))
     return failure();
   RankedTensorType a = tileTypeOf(dot->getOperand(0));
-  unsigned bytes = tile::elementBytes(a);
-  return all({check(dot, bytes <= 4 && bytes == tile::elementBytes(tileTypeOf(dot->getOperand(1))),
-                    "operands whose elements have one size, of at most 32 bits"),
-              check(dot, a.getShape().back() * bytes % FragmentBytes == 0,
-                    "K to be a multiple of 32 bytes")});
+  Type left = a.getElementType(), right = tileTypeOf(dot->getOperand(1)).getElementType(),
+       sum = getElementTypeOrSelf(dot->getResult(0));
+  bool areFloats = (left.isFloat(8) && right.isFloat(8)) ||
+                   (left == right && isa<Float16Type, BFloat16Type, Float32Type>(left));
+  bool areBytes = left == right && left.isInteger(8);
+  if (failed(check(dot, areFloats ? sum.isF32() : areBytes && sum.isInteger(32),
+                   "floats of one size that add up to f32, or i8 that add up to i32")))
+    return failure();
+  return check(dot, a.getShape().back() * tile::elementBytes(a) % FragmentBytes == 0,
+               "K to be a multiple of 32 bytes");
 }
 
 LogicalResult WgmmaOp::verify() {
@@ -216,7 +226,8 @@ LogicalResult PartitionsOp::verify() {
     return FewestRegisters <= count && count <= MostRegisters && count % RegisterStep == 0;
   };
   auto isSetUp = [](Operation &op) {
-    return isa<AllocOp, OneThreadOp>(op) || (isMemoryEffectFree(&op) && suitsOneThread(&op));
+    return isa<AllocOp, OneThreadOp>(op) ||
+           (!isa<PartitionsOp>(op) && isMemoryEffectFree(&op) && suitsOneThread(&op));
   };
   auto kernel = cast<func::FuncOp>((*this)->getParentOp());
   return all({check(*this,

@@ -3,13 +3,27 @@
 #include "gpu/analysis/Dots.h"
 #include "gpu/analysis/LayoutChoice.h"
 #include "gpu/ir/Rearranging.h"
+#include "gpu/layout/Fragments.h"
 #include "gpu/verify/Levels.h"
 
 using namespace mlir;
 
 namespace despina::gpu {
 
+/// Tensor cores fix the lanes within each 16 by 8 results, and `wgmma` the warps within 64 rows.
+static bool suitsTensorCores(Operation *dot) {
+  Axes axes = axesOf(dot->getResult(0));
+  const Layout &layout = layoutOf(dot->getResult(0)),
+               fixed = accumulatorByRows(axes, WarpsPerGroup);
+  uint32_t fragment =
+      axes.at(axes.rank() - 2, FragmentRows - 1) | axes.at(axes.rank() - 1, FragmentColumns - 1);
+  return layout.lanes() == fixed.lanes() && !(layout.warps().outputMask() & fragment) &&
+         (!isa<WgmmaOp>(dot) || layout.warps().images().take_front(2) == fixed.warps().images());
+}
+
 static bool dotAgrees(Operation *dot) {
+  if (!isa<FmaDotOp>(dot) && !suitsTensorCores(dot))
+    return false;
   return llvm::all_of(ArrayRef{Side::Left, Side::Right}, [&](Side side) {
     Value operand = dot->getOperand(unsigned(side));
     return !isTile(operand) ||
@@ -19,7 +33,7 @@ static bool dotAgrees(Operation *dot) {
 
 static bool agrees(Operation *op, ArrayRef<Value> tiles) {
   const Layout &first = layoutOf(tiles.front()), &last = layoutOf(tiles.back());
-  if (isPositionwise(op) || isTileAccess(op) || isa<AsyncCopyOp>(op))
+  if (isPositionwise(op) || isTileAccess(op) || isa<AsyncCopyOp, PrefetchOp>(op))
     return llvm::all_of(tiles, [&](Value tile) { return layoutOf(tile) == first; });
   if (isRearrangement(op))
     return first == last.through(sourceMap(op));
@@ -36,8 +50,8 @@ bool layoutsAgree(Operation *op, unsigned warps) {
   SmallVector<Value> tiles(llvm::make_filter_range(op->getOperands(), isTile));
   llvm::append_range(tiles, llvm::make_filter_range(op->getResults(), isTile));
   auto covers = [&](Value tile) {
-    return tileTypeOf(tile).getEncoding() && layoutOf(tile).bits() == axesOf(tile).bits() &&
-           layoutOf(tile).numWarps() == warps;
+    return isa_and_nonnull<LayoutAttr>(tileTypeOf(tile).getEncoding()) &&
+           layoutOf(tile).bits() == axesOf(tile).bits() && layoutOf(tile).numWarps() == warps;
   };
   return tiles.empty() || (llvm::all_of(tiles, covers) && agrees(op, tiles));
 }

@@ -1,8 +1,10 @@
 #include "gpu/verify/Levels.h"
 
+#include "gpu/analysis/SharedAreas.h"
 #include "gpu/ir/Partition.h"
 #include "gpu/ir/SharedUse.h"
 #include "gpu/layout/Fragments.h"
+#include "tile/analysis/Values.h"
 
 using namespace mlir;
 
@@ -36,10 +38,40 @@ private:
 };
 
 /// A result that is still in flight may only be waited for, accumulated into, or carried round.
-bool isAwaited(OpOperand &use) {
-  Operation *user = use.getOwner();
-  return isa<WgmmaWaitOp>(user) || (isa<WgmmaOp>(user) && use.getOperandNumber() == 2) ||
-         (isa<scf::YieldOp>(user) && isa<scf::ForOp>(user->getParentOp()));
+bool isAwaited(Value result) {
+  llvm::SmallSetVector<Value, 4> inFlight;
+  inFlight.insert(result);
+  for (size_t next = 0; next < inFlight.size(); ++next) {
+    for (OpOperand &use : inFlight[next].getUses()) {
+      Operation *user = use.getOwner();
+      unsigned number = use.getOperandNumber();
+      if (auto loop = dyn_cast<scf::ForOp>(user->getParentOp()); loop && isa<scf::YieldOp>(user))
+        inFlight.insert_range(
+            ArrayRef<Value>{loop.getRegionIterArg(number), loop.getResult(number)});
+      else if (!isa<WgmmaWaitOp>(user) && !(isa<WgmmaOp>(user) && number == 2))
+        return false;
+    }
+  }
+  return true;
+}
+
+/// Whether each vector has the 4 bytes that `cp.async` needs, and lies whole in the buffer too.
+bool copiesWholeVectors(AsyncCopyOp copy) {
+  BufferType buffer = copy.getDestination().getType();
+  auto [axis, length] = vectorOf(copy);
+  unsigned shift = axesOf(copy.getPointers()).shift(axis);
+  auto keepsVector = [&](unsigned bit) {
+    uint32_t step = (1U << bit >> shift) % length, offset = buffer.getOffsets()[bit];
+    return step ? offset == step : offset % length == 0;
+  };
+  return length * tile::elementBytes(buffer.getTile()) >= 4 &&
+         llvm::all_of(llvm::seq(buffer.getOffsets().bits()), keepsVector);
+}
+
+bool needsSm90(Operation *op) {
+  if (auto one = dyn_cast<OneThreadOp>(op))
+    return one.getElected();
+  return isa<TmaLoadOp, PrefetchTensorMapOp, ProxyFenceOp, MbarrierExpectOp, MbarrierWaitOp>(op);
 }
 
 class ExplicitLevel : Level {
@@ -48,18 +80,20 @@ public:
       : Level("explicit"), kernel(kernel), traits(attribute::Kernel.of(kernel)) {
     check(kernel, traits && llvm::isPowerOf2_32(traits.getWarps()),
           "needs a gpu.kernel with a power of two of warps");
+    check(kernel, traits.getArch() >= OldestArch, "needs sm_80 or later");
     target = {traits.getArch()};
   }
 
   void verify() {
     constexpr unsigned MostThreads = 1024;
     check(kernel, threadsOf(kernel, traits.getWarps()) <= MostThreads, "has more than 32 warps");
-    check(kernel, sharedBytesOf(kernel) <= target.sharedBytes(),
-          "has more shared memory than its chip");
     verifyLaunchSteps();
     if (PartitionsOp partitions = partitionsOf(kernel))
       verifyPartitions(partitions);
     kernel.getBody().walk([&](Operation *op) { verifyOp(op); });
+    verifyAreas();
+    check(kernel, llvm::none_of(kernel.getArgumentTypes(), llvm::IsaPred<TensorType, BufferType>),
+          "has a parameter that is not a scalar");
   }
 
 private:
@@ -69,11 +103,31 @@ private:
     auto isStep = [&](uint32_t step) { return step < steps; };
     check(kernel, !guards || llvm::all_of(guards.getValue().nonNegative, isStep),
           "checks a step that gpu.guards lacks");
-    for (const TensorMapRecipe &map : tensorMapsOf(kernel))
+    for (size_t number = 0; number < steps; ++number)
+      check(kernel, readsWhatExists(guards.getValue().program[number], number),
+            "has a step that reads a later one, or a parameter or an axis that it lacks");
+    for (const TensorMapRecipe &map : tensorMapsOf(kernel)) {
+      size_t rank = map.box.size();
+      check(kernel, rank <= 5 && map.extents.size() == rank && map.byteStrides.size() + 1 == rank,
+            "has a tensor map without one to five axes, each with an extent and a stride");
       check(kernel,
             isStep(map.base) && llvm::all_of(map.extents, isStep) &&
                 llvm::all_of(map.byteStrides, isStep),
             "has a tensor map with a step that gpu.guards lacks");
+    }
+  }
+
+  bool readsWhatExists(const LaunchStep &step, size_t number) {
+    switch (step.op) {
+    case LaunchStep::Op::Constant:
+      return true;
+    case LaunchStep::Op::Parameter:
+      return uint64_t(step.immediate) < kernel.getNumArguments();
+    case LaunchStep::Op::NumPrograms:
+      return uint64_t(step.immediate) < 3;
+    default:
+      return step.lhs < number && step.rhs < number;
+    }
   }
 
   void verifyPartitions(PartitionsOp partitions) {
@@ -108,18 +162,20 @@ private:
     Partition partition = partitionAt(op->getParentRegion(), traits.getWarps());
     check(op, layoutsAgree(op, partition.warps), "has layouts that disagree");
     check(op, target.isHopper() || !isa<WgmmaOp, WgmmaWaitOp>(op), "needs sm_90");
-    check(op,
-          target.hasSm90Instructions() ||
-              !isa<TmaLoadOp, PrefetchTensorMapOp, ProxyFenceOp, MbarrierExpectOp, MbarrierWaitOp>(
-                  op),
-          "needs sm_90 or later");
+    check(op, target.hasSm90Instructions() || !needsSm90(op), "needs sm_90 or later");
     if (isa<MbarrierInitOp, MbarrierInvalidateOp, MbarrierExpectOp, TmaLoadOp>(op))
       check(op, op->getParentOfType<OneThreadOp>() != nullptr, "is not in a gpu.one_thread");
     if (isa<WgmmaOp>(op)) {
       check(op, partition.warps % WarpsPerGroup == 0, "needs whole warpgroups");
-      check(op, llvm::all_of(op->getUses(), isAwaited),
-            "has its result used before a gpu.wgmma_wait");
+      check(op, isAwaited(op->getResult(0)), "has its result used before a gpu.wgmma_wait");
     }
+    if (auto copy = dyn_cast<AsyncCopyOp>(op))
+      check(op, copiesWholeVectors(copy),
+            "needs vectors of 4 bytes or more, which its buffer keeps together");
+    if (auto sync = dyn_cast<BarrierSyncOp>(op))
+      verifyNamedBarrier(sync);
+    if (auto arrive = dyn_cast<BarrierArriveOp>(op))
+      verifyNamedBarrier(arrive);
     if (auto ring = dyn_cast<AllocOp>(op))
       verifyRing(ring);
     for (Value operand : op->getOperands())
@@ -128,11 +184,40 @@ private:
               "takes a buffer that may come from several allocations");
   }
 
+  template <typename Op>
+  void verifyNamedBarrier(Op op) {
+    PartitionsOp partitions = partitionsOf(kernel);
+    check(op,
+          tile::constantInteger(op.getBarrier()).value_or(0) <
+              NamedBarriers - (partitions ? partitions.getNumRegions() : 0),
+          "takes the barrier of a partition");
+    check(op, op.getThreads() <= threadsOf(kernel, traits.getWarps()),
+          "counts more threads than the block has");
+  }
+
+  /// Requires layouts that agree.
+  void verifyAreas() {
+    SmallVector<SharedArea> areas = findSharedAreas(kernel, target, traits.getWarps());
+    for (auto [index, area] : llvm::enumerate(areas)) {
+      AreaAttr given = attribute::Area.of(area.owner);
+      check(area.owner,
+            given && given.getBytes() >= area.use.bytes &&
+                given.getOffset() % area.use.alignment == 0,
+            "needs a gpu.area of its size and alignment");
+      area.offset = given.getOffset();
+      check(area.owner, uint64_t{area.offset} + given.getBytes() <= target.sharedBytes(),
+            "has more shared memory than its chip");
+      for (const SharedArea &other : ArrayRef(areas).take_front(index))
+        check(area.owner,
+              !areInUseTogether(area, other) || area.offset >= other.offset + other.use.bytes ||
+                  other.offset >= area.offset + area.use.bytes,
+              "overlaps an area that is still in use");
+    }
+  }
+
   void verifyRing(AllocOp ring) {
-    SharedUse use = sharedUseOf(ring, target, traits.getWarps());
-    AreaAttr area = attribute::Area.of(ring);
-    check(ring, area && area.getBytes() >= use.bytes && area.getOffset() % use.alignment == 0,
-          "needs a gpu.area of its size and alignment");
+    auto isInside = [&](Operation *op) { return ring->getBlock()->findAncestorOpInBlock(*op); };
+    check(ring, llvm::all_of(accessorsOf(ring), isInside), "is used outside its block");
     if (ring.getType().holdsMbarriers())
       check(ring, llvm::count_if(ring->getUsers(), llvm::IsaPred<MbarrierInitOp>) == 1,
             "needs one gpu.mbarrier_init");

@@ -53,23 +53,6 @@ func.func @alloc() {
 
 // -----
 
-// CHECK: 'gpu.alloc' op needs all its uses to be within its block
-!Tile = !gpu.buffer<tensor<4xf32> offsets [1, 2]>
-!Ring = !gpu.buffer<2 x tensor<4xf32> offsets [1, 2]>
-func.func @escaping_alloc(%c: i1, %i: i32, %other: !Tile) {
-  %tile = scf.if %c -> !Tile {
-    %ring = gpu.alloc : !Ring
-    %own = gpu.index %ring[%i] : !Ring
-    scf.yield %own : !Tile
-  } else {
-    scf.yield %other : !Tile
-  }
-  %x = gpu.shared_load %tile : (!Tile) -> tensor<4xf32>
-  return
-}
-
-// -----
-
 // CHECK: 'gpu.index' op needs an index below 2
 !Ring = !gpu.buffer<2 x tensor<4xf32> offsets [1, 2]>
 func.func @index(%ring: !Ring) {
@@ -320,3 +303,71 @@ func.func @misplaced_attribute() {
   %x = tile.iota {gpu.pinned} : tensor<4xi32>
   return
 }
+
+// -----
+
+// TMA would write 128 bytes past the tile.
+// CHECK: 'gpu.tma_load' op needs a map whose box is the one that fills its tile
+!Tile = !gpu.buffer<tensor<32xf32> offsets [1, 2, 4, 8, 16]>
+!Mbarriers = !gpu.buffer<2 x !gpu.mbarrier>
+func.func @large_box(%tile: !Tile, %full: !Mbarriers, %i: i32) attributes {gpu.tensor_maps = [
+    #gpu.tensor_map<element_bytes 4 swizzle 0 base 0 extents [0] strides [] box [64]>]} {
+  gpu.tma_load %tile at(%i) on %full[%i] {map = 0 : i32, axes = array<i32: 0>} : !Tile, !Mbarriers
+  return
+}
+
+// -----
+
+// CHECK: 'gpu.mma' op needs floats of one size that add up to f32
+!H = tensor<16x16xf16>
+func.func @half_accumulator(%x: !H) {
+  %c = gpu.mma %x, %x, %x : (!H, !H, !H) -> !H
+  return
+}
+
+// -----
+
+// CHECK: 'gpu.partitions' op needs only buffers, scalars and gpu.one_thread before it
+func.func @two_partitions() {
+  gpu.partitions warps [1] {
+    %c0 = arith.constant 0 : i32
+  }
+  gpu.partitions warps [2] {
+    gpu.proxy_fence
+  }
+  return
+}
+
+// -----
+
+// A layout is its lanes and warps, so any other order of registers would be ignored.
+// CHECK: a layout's registers take the other bits, in rising order
+func.func @register_order() {
+  %x = tile.iota : tensor<128xi32, #gpu.layout<registers [64, 32] lanes [1, 2, 4, 8, 16] warps []>>
+  return
+}
+
+// -----
+
+// CHECK: a buffer holds mbarriers, or tiles
+func.func @no_element_size(%ring: !gpu.buffer<1 x tensor<2xindex> offsets [1]>) {
+  return
+}
+
+// -----
+
+// A ring's verifier runs first, and must not trust the loop.
+// CHECK: 'scf.for' op
+!Ring = !gpu.buffer<1 x tensor<2xf32> offsets [1]>
+func.func @yields_too_little(%i: i32) {
+  %ring = gpu.alloc : !Ring
+  %last = scf.for %k = %i to %i step %i iter_args(%carried = %ring) -> !Ring : i32 {
+    scf.yield
+  }
+  return
+}
+
+// -----
+
+// CHECK: IR text must hold one function
+func.func private @no_body()

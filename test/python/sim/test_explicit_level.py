@@ -13,6 +13,7 @@ import despina.language as tl
 from ptx_launch import Launch, TensorMap, simulate
 
 TWO_CONSUMERS = Path(__file__).parents[2] / "filecheck/gpu/two-consumers.mlir"
+CARRIED_BUFFERS = TWO_CONSUMERS.with_name("carried-buffers.mlir")
 
 
 @pytest.fixture
@@ -54,6 +55,57 @@ def test_a_stage_that_one_consumer_frees_for_both_is_caught(emit):
     text = TWO_CONSUMERS.read_text().replace("%empty arrivals 8", "%empty arrivals 4")
     with pytest.raises(despina._C.sim.Fault):
         run_two_consumers(emit, text, 328)
+
+
+def run_carried_buffers(emit, iterations, *passes):
+    ptx, threads, shared = emit(CARRIED_BUFFERS.read_text(), *passes)
+    x, out = torch.randint(99, (64,), dtype=torch.int32), torch.zeros(64, dtype=torch.int32)
+    arguments = [x, out, struct.pack("i", iterations)]
+    simulate(Launch(ptx, arguments, threads=threads, shared_bytes=shared))
+    return out - x
+
+
+@pytest.mark.parametrize("iterations", [0, 1, 2, 5])
+def test_buffers_that_a_loop_carries(emit, iterations):
+    added = run_carried_buffers(emit, iterations, "--allocate-shared", "--insert-barriers")
+    assert added.tolist() == [2 * iterations] * 64
+
+
+def test_carried_buffers_race_without_their_barriers(emit):
+    with pytest.raises(despina._C.sim.Fault, match="race"):
+        run_carried_buffers(emit, 2, "--allocate-shared")
+
+
+@despina.jit
+def cooperate(x, out, count):
+    """Each line needs all of the program's threads, or exactly one of them."""
+    i = tl.arange(0, 1024)
+    row = tl.load(x + i)
+    tl.store(out + i, tl.cumsum(row) + tl.max(row))
+    tl.store(out + 1024 + i, tl.gather(row, row, 0) + tl.atomic_add(count, 1))
+    tl.store(out + 2048 + i, row.reshape(32, 32).T.ravel())
+    tl.store(out + 3072 + i, tl.histogram(row, 1024))
+
+
+@pytest.mark.backends("sim:sm_90")
+@pytest.mark.parametrize("warps, before", [(1, [1]), (2, [1, 1]), (4, [4]), (4, [4, 2, 2, 4])])
+def test_any_code_runs_in_a_partition(emit, device, warps, before):
+    """A compiled kernel's body moves to the last partition, behind warps that do nothing."""
+    x = torch.randint(1024, (1024,), dtype=torch.int32)
+    out, count = torch.zeros(4, 1024, dtype=torch.int32), torch.tensor([7], dtype=torch.int32)
+    kernel = cooperate.warmup(x, out, count, grid=(1,), num_warps=warps)
+    assert kernel.metadata.num_warps == warps
+    head, body = re.fullmatch(
+        r"(.*?func\.func[^\n]*)(.*)  return\n}\s*", kernel.asm["gpu"], re.S
+    ).groups()
+    idle = "{ gpu.proxy_fence }, " * (len(before) - 1)
+    head = re.sub(r"warps = \d+", f"warps = {before[0]}", head)
+    text = f"{head} gpu.partitions warps {[*before[1:], warps]} {idle} {{ {body} }} return }}"
+    ptx, threads, shared = emit(text)
+    simulate(Launch(ptx, [x, out, count], threads=threads, shared_bytes=shared))
+    want = [x.cumsum(0) + x.max(), x[x] + 7, x.view(32, 32).T.ravel(), x.bincount(minlength=1024)]
+    assert torch.equal(out, torch.stack(want).int())
+    assert count.item() == 8
 
 
 @despina.jit
