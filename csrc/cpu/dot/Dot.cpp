@@ -14,7 +14,8 @@ namespace despina::cpu {
 namespace {
 
 /// A deep product is cut into slabs along K. A deeper slab loads and stores the result less often,
-/// but its packed `b` must stay in the second cache, beside the result and the next slab.
+/// but its packed `b` must stay in the second cache, beside the result and the next slab. Both
+/// limits are estimates from that.
 constexpr int64_t MostSlabBytes = 64 << 10;
 constexpr int64_t MostSlabWords = 128;
 

@@ -15,9 +15,10 @@ namespace despina::cpu {
 namespace {
 
 constexpr int64_t CacheLineBytes = 64;
-/// How many words one trip of the inner loop multiplies.
+/// How many words one iteration of the inner loop multiplies. The number is an estimate.
 constexpr int64_t WordsPerTrip = 4;
-/// An operand with a known stride that spans no more than this is as good as packed.
+/// An operand with a known stride that spans no more than this is as good as packed. The size is
+/// an estimate: half of a 32 KB first cache.
 constexpr int64_t CompactBytes = 16 << 10;
 
 /// An operand of the next product, which is fetched a little on each trip of the inner loop.
@@ -174,6 +175,7 @@ private:
       int64_t share = divideCeilSigned(fetches, allTrips);
       while (fetchesPerLine % share != 0 && share % fetchesPerLine != 0)
         ++share;
+      // An estimate of how many prefetches are too many for one iteration.
       if (share > 64)
         continue;
       const Lanes first = (trip * share).atMost(std::max<int64_t>(fetches - share, 0));

@@ -8,7 +8,8 @@ using namespace llvm;
 
 namespace despina::cpu {
 
-/// Each row of `a` takes an address register, and a place in one set of the first cache.
+/// An estimate: each row of `a` takes an address register, and one of the 8 or more places in a set
+/// of the first cache.
 constexpr int64_t MostBlockRows = 8;
 
 static Instruction chooseInstruction(const Target &target, const DotShape &shape) {

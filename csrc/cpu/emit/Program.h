@@ -32,7 +32,7 @@ public:
   /// Belongs on the back edge of any other that may be long. `work` is what a trip does, in
   /// operations on elements.
   void emitPoll(uint64_t work);
-  /// A few milliseconds of it, at most.
+  /// An estimate of a few milliseconds of it, at a nanosecond for each operation.
   static constexpr uint64_t WorkPerPoll = 1 << 22;
   /// Calls `Worker::lock`, and gives its answer as an `i1`.
   llvm::Value *emitLock(llvm::Value *page);

@@ -9,7 +9,7 @@ using namespace mlir;
 
 namespace despina::cpu::lower {
 
-/// A lock costs about as much as swapping this many bytes.
+/// An estimate of how many bytes can be swapped, 16 at a time, for the cost of a lock.
 static constexpr int64_t MinLockedRowBytes = 256;
 
 static llvm::AtomicOrdering orderingOf(tile::Ordering ordering) {

@@ -8,6 +8,7 @@ using namespace mlir;
 
 namespace despina::cpu::lower {
 
+/// An estimate of how many rows are quicker to interleave than to transpose in squares.
 static constexpr int64_t MaxInterleaved = 4;
 
 /// Transposes a square whose side is a power of two. Each round interleaves the rows of the upper

@@ -8,7 +8,8 @@ using namespace mlir;
 
 namespace despina::cpu::lower {
 
-/// Up to this step, reading all that lies between the lanes is quicker than a gather.
+/// Up to this step, reading all that lies between the lanes is quicker than a gather. This is an
+/// estimate, from one vector load for each unit of the step.
 static constexpr int64_t MaxShuffledStep = 4;
 
 llvm::Value *Lanes::spread(llvm::Value *bits) const {

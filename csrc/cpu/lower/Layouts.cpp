@@ -6,7 +6,7 @@ using namespace mlir;
 
 namespace despina::cpu::lower {
 
-/// Blocks with a shorter side take longer to transpose than to gather.
+/// An estimate: blocks with a shorter side take longer to transpose than to gather.
 static constexpr int64_t MinTransposedExtent = 8;
 
 Extents stridesWithInner(ArrayRef<int64_t> shape, unsigned inner) {

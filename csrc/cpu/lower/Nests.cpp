@@ -51,7 +51,8 @@ public:
   }
 
 private:
-  /// A reduction's next step waits for its last, so a light body keeps several going.
+  /// A reduction's next step waits for its last, so a light body keeps several going. The numbers
+  /// are estimates.
   unsigned vectorsAtOnce() const {
     auto reduces = [&](Operation *op) { return Combining::reducesLanes(op, laneCounter); };
     auto isHeavy = [](Operation *op) {

@@ -8,7 +8,8 @@ using namespace mlir;
 namespace despina::cpu::lower {
 
 static constexpr int64_t LineBytes = 64;
-/// A smaller tile is not worth the bookkeeping. A larger one would push out what is in use.
+/// A smaller tile is not worth the bookkeeping. A larger one would push out what is in use. Both
+/// limits are estimates.
 static constexpr int64_t MinTileBytes = 512, MaxTileBytes = 128 << 10;
 /// On a Zen 4, a sum over main memory gained nothing at 1 KB ahead, and a third at 4 KB.
 static constexpr int64_t MinBytesAhead = 4096;

@@ -8,7 +8,7 @@ using namespace mlir;
 
 namespace despina::cpu::lower {
 
-/// Limits on a formula's cost. They keep code size linear in the kernel's.
+/// Limits on a formula's cost. They are estimates, which keep code size linear in the kernel's.
 static constexpr unsigned MaxAddressCost = 200, MaxIndexCost = 16;
 
 Access::Access(Operation *op) {

@@ -13,12 +13,13 @@ using namespace mlir;
 namespace despina::gpu {
 namespace {
 
-/// What lies further off is not worth searching the kernel from each of its accesses.
+/// Not tuned: it only bounds the search from each of a kernel's accesses.
 constexpr size_t MostTilesSearched = 96;
 /// A vector that is broadcast across the rows takes a register for each of a thread's columns.
+/// It is an estimate that 16 of those can be spared.
 constexpr unsigned MostBitsOfBroadcast = 4;
 /// In the units of `Transfer::cost`: an access with its address and mask, and what is later done to
-/// each register of a reduction's result.
+/// each register of a reduction's result. Both are estimates of instruction counts.
 constexpr unsigned AccessCost = 5;
 constexpr unsigned ResultCost = 2;
 

@@ -12,9 +12,10 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-/// A load this small is repeated in each layout that wants it, rather than converted.
+/// A load this small is repeated in each layout that wants it, rather than converted. The size is
+/// an estimate, which takes in one row or column of the largest dot.
 static constexpr int64_t SmallTileElements = 256;
-/// How many times a loop is taken to run.
+/// An estimate of how many times a loop runs. It only has to outweigh the code around the loop.
 static constexpr double LoopWeight = 16;
 
 bool isTileAccess(Operation *op) {
@@ -77,7 +78,8 @@ static double importance(Operation *access) {
 
 /// The bits of `tile` that must lie in registers for the slices that it reaches to be free.
 static uint32_t bitsSlicedFrom(Value tile) {
-  // A slice that lies further off is not worth searching the kernel from each of its loads.
+  // A slice that lies further off is not worth searching the kernel from each of its loads. The
+  // distance is not tuned.
   constexpr size_t FarthestSlice = 32;
   SetVector<Value> reached;
   reached.insert(tile);

@@ -11,7 +11,7 @@ using tile::AffineForms;
 using tile::need;
 using tile::Polynomial;
 
-/// Bounds the time that an unrolled kernel takes.
+/// Not tuned: it only bounds the time to compile an unrolled kernel.
 static constexpr size_t mostKnown = 64;
 
 static Polynomial modulo(const Polynomial &polynomial, int64_t powerOfTwo) {
@@ -42,7 +42,7 @@ static bool isDense(const Polynomial &offset, ArrayRef<int64_t> shape) {
   return covered == ShapedType::getNumElements(shape);
 }
 
-/// Has the variable of a loop's index stand for the number of trips made, which shows the step.
+/// Has the variable of a loop's index count the iterations, which shows the step.
 Polynomial Ownerships::inTripCounts(const Polynomial &polynomial) {
   return polynomial.substitute([&](Polynomial::Variable name) {
     Polynomial variable = Polynomial::variable(name);

@@ -22,7 +22,7 @@ public:
   /// Nothing unless `op` is a plain load or store of such a tile.
   std::optional<Id> of(mlir::Operation *op);
 
-  /// Whether it means the same in every trip of `loop`.
+  /// Whether it means the same in every iteration of `loop`.
   bool lastsThrough(Id id, mlir::Operation *loop) const;
 
 private:

@@ -165,10 +165,12 @@ unsigned estimateRegisters(func::FuncOp kernel, const Context &context) {
   unsigned numWarps = context.options.numWarps;
   unsigned tiles =
       std::max(liveRegisters(kernel, context, numWarps), concurrentAccumulators(kernel, numWarps));
+  // The quarter is an estimate of the next operands, which arrive while the tiles are live.
   return tiles + tiles / 4 + ScalarRegisters;
 }
 
 unsigned fewestRegisters(func::FuncOp kernel, const Context &context) {
+  // An estimate: eight 64-bit pointers.
   constexpr unsigned PointerRegisters = 16;
   unsigned warps = context.options.numWarps;
   return std::max(liveRegisters(kernel, context, warps),
@@ -185,6 +187,7 @@ unsigned programsByRegisters(func::FuncOp kernel, const Context &context) {
 unsigned registersForCopies(unsigned vectors) {
   // A pointer for each vector, and for some a mask and the index behind it.
   // Past the limit ptxas recomputes those, which costs less than taking the consumers' registers.
+  // Where that begins to pay is an estimate.
   constexpr unsigned Most = 104;
   return std::min<unsigned>(llvm::alignTo(ScalarRegisters + 4 * vectors, 8), Most);
 }

@@ -9,7 +9,7 @@
 
 namespace despina::gpu {
 
-/// Addresses, loop counters and temporaries, beside a thread's share of the tiles.
+/// An estimate of the addresses, loop counters and temporaries beside a thread's tiles.
 inline constexpr unsigned ScalarRegisters = 32;
 
 /// The most registers that a thread must hold at once for tiles of data, if `numWarps` share them.

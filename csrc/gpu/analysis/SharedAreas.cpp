@@ -6,6 +6,7 @@ using namespace mlir;
 
 namespace despina::gpu {
 
+/// For all small areas together. An estimate: room for eight reductions to one float over 32 warps.
 static constexpr uint32_t UnsharedBytes = 1024;
 
 /// Partitions run side by side, so the program's order says nothing of when another is done with a

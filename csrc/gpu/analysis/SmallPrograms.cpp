@@ -8,7 +8,7 @@ namespace despina::gpu {
 
 /// An H100 starts a block every 0.6 ns, and moves 1.8 KB of memory in that time.
 static constexpr int64_t SmallProgramBytes = 1536;
-/// A program that computes larger tiles is busy, however little it reads.
+/// A program that computes larger tiles is busy, however little it reads. This is an estimate.
 static constexpr int64_t SmallProgramElements = 512;
 
 bool isSmallProgram(func::FuncOp kernel) {

@@ -7,7 +7,7 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-/// One vector for each thread of a warpgroup.
+/// Not tuned: one vector for each thread of a warpgroup.
 static constexpr int64_t SmallReadBytes = WarpsPerGroup * WarpSize * VectorBytes;
 
 bool isSmallRead(Operation *op) {
@@ -16,6 +16,7 @@ bool isSmallRead(Operation *op) {
 }
 
 /// Each read takes a ring of its own, so an unrolled run of them would crowd out the operands.
+/// The limit is an estimate: that many take at most 32 KB of each stage.
 static bool hasRoomForSmallReads(scf::ForOp loop) {
   constexpr unsigned MostReads = 16;
   unsigned reads = 0;
@@ -38,7 +39,7 @@ bool isWorthStaging(Operation *op) {
          !feedsLoad(tile);
 }
 
-/// For conversions and reductions, and what the driver keeps for each block.
+/// An estimate, for conversions and reductions, and what the driver keeps for each block.
 static constexpr uint64_t ScratchBytesPerWarp = 1536;
 
 static uint64_t bytesOf(Value tile) {

@@ -17,7 +17,7 @@ Tuple Combiner::operator()(const Tuple &left, const Tuple &right) const {
 }
 
 // A tree of short chains. The tree keeps the latency low; in a chain, a sum of products becomes
-// fused multiply-adds.
+// fused multiply-adds. The chain's length is an estimate.
 Tuple Combiner::fold(ArrayRef<Tuple> tuples) const {
   constexpr size_t LongestChain = 8;
   if (tuples.size() > LongestChain) {

@@ -124,6 +124,7 @@ private:
   /// warps, lanes that want the same result read a share each and combine those by shuffles.
   Tuples acrossWarps(const Tuples &partials, uint32_t warps) {
     constexpr unsigned VectorBits = 2;
+    // An estimate: 8 results are two vector loads, about the price of one load and its shuffles.
     constexpr unsigned MostBitsReadAlone = 3;
     unsigned partialBits = std::popcount(warps);
     uint32_t idleLanes = result.lanes().ignoredMask();

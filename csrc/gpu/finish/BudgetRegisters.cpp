@@ -18,8 +18,10 @@ using namespace mlir;
 namespace despina::gpu {
 
 static constexpr unsigned RegisterStep = 8;
+/// Not tuned: the most that each of two consumers can have beside a lean producer.
 static constexpr unsigned MostRegisters = 240;
-// A producer with many channels spills a little on the fewest registers that it may have.
+// A producer with many channels spills a little on the fewest registers that `setmaxnreg` allows.
+// The roomy count is an estimate: it is what two consumers of 232 leave.
 static constexpr unsigned LeanProducer = 24;
 static constexpr unsigned RoomyProducer = 40;
 

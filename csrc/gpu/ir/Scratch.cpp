@@ -11,7 +11,7 @@ namespace despina::gpu {
 
 static uint32_t elementsOf(Value value) { return isTile(value) ? 1U << axesOf(value).bits() : 1; }
 
-/// Every target has room for this beside some other use of shared memory.
+/// Not tuned: the greatest power of two that fits the smallest target's 99 KB.
 static constexpr uint32_t LargestScratch = 64 * 1024;
 
 /// A power of two.

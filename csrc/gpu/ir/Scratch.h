@@ -19,7 +19,7 @@ uint32_t scratchArrayBytes(uint32_t slots, mlir::Type element);
 /// How many pieces a reduction's partial results go in. Each takes some of the result's registers.
 unsigned reductionPieces(tile::ReduceOp reduce);
 
-/// `wish`, unless the scan's scratch would be too large in that layout.
+/// The given layout, unless the scan's scratch would be too large in it.
 Layout layoutForScan(tile::ScanOp scan, const Layout &wish);
 
 /// The low bits of a scan's axis, up to the first that selects a warp. One warp scans such a chunk.

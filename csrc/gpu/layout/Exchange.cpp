@@ -9,11 +9,11 @@
 namespace despina::gpu {
 
 // A piece costs two barriers, or within warps almost nothing. Four matrices of each side's widest
-// instruction fit in a warp's share.
+// instruction fit in a warp's share. Both sizes are estimates from that.
 static constexpr uint32_t PieceBytes = 32 * 1024;
 static constexpr uint32_t PieceBytesPerWarp = 2048;
 
-/// Computing the addresses of both sides.
+/// An estimate of the instructions that compute the addresses of both sides.
 static constexpr unsigned SetupCost = 6;
 
 /// Offsets that start with `chunk`, and give both layouts different banks where they can.

@@ -32,7 +32,7 @@ struct Exchange {
   unsigned cost = 0;
 };
 
-/// What a barrier is taken to cost a warp, in the same units: about the cycles that it waits.
+/// What a barrier costs a warp, in the same units: an estimate of the cycles that it waits.
 inline constexpr unsigned BarrierCost = 24;
 
 Exchange planExchange(const Layout &from, const Layout &to, unsigned elementBytes,

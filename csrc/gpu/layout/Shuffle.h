@@ -35,7 +35,7 @@ struct Shuffle {
   bool staysWithinThreads() const { return startsFromOwnLane() && !laneOfRound.outputMask(); }
 };
 
-/// An issue slot, and a cycle of the crossbar that shared memory also uses.
+/// Counted, not timed: an issue slot, and a cycle of the crossbar that shared memory also uses.
 inline constexpr unsigned ShuffleCost = 2;
 
 /// Nothing if an element has to change warp, or one lane would have to serve two at once.

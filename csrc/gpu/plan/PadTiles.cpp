@@ -7,7 +7,7 @@
 //   reduce(x : 96, f)            ==>  reduce((pad(x), pad(true, false)), f where both are real)
 //   dot(a : 64x40, b : 40x64)    ==>  dot(pad(a, 0) : 64x48, pad(b, 0) : 48x64)
 //
-// A reshape that moves padding costs a trip through shared memory. That is spared for an index
+// A reshape that moves padding has to go through shared memory. That is spared for an index
 // tile, which is computed in its new shape, and for a tile that is ravelled only to be reduced.
 //
 // Requires: dots legalised; no layouts assigned.

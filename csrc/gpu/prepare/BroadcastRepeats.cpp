@@ -110,6 +110,7 @@ bool compact(tile::LoadOp load, ArrayRef<int64_t> runs) {
 /// An index from which something is subtracted, such as a convolution's padding, is often negative
 /// and masked. A guard that it is not would fail at every launch.
 bool onlyAdds(Value index, unsigned depth = 0) {
+  // Not tuned: it only bounds the search.
   constexpr unsigned Deepest = 8;
   Operation *op = index.getDefiningOp();
   if (APInt constant; matchPattern(index, m_ConstantInt(&constant)))

@@ -17,9 +17,9 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-/// An SM's share of an H100's 3.35 TB/s, over a loaded latency of a microsecond.
+/// An estimate: an SM's share of an H100's 3.35 TB/s, over a loaded latency of a microsecond.
 static constexpr uint64_t BytesInFlight = 24 * 1024;
-/// Each stage adds a copy to the loop's prologue.
+/// Each stage adds a copy to the loop's prologue. Where that stops paying is an estimate.
 static constexpr uint64_t MostStages = 6;
 
 static uint64_t mostTrips(scf::ForOp loop) {

@@ -16,7 +16,7 @@ using namespace mlir;
 namespace despina::gpu {
 
 static constexpr unsigned MostWarps = 32;
-/// A thread with this many elements of a tile still moves them with one instruction.
+/// Not tuned: a thread with this many 32-bit elements still moves them with one instruction.
 static constexpr int64_t ElementsPerThread = 4;
 
 static unsigned warpsToFit(func::FuncOp kernel, const Context &context) {

@@ -1,9 +1,9 @@
-// ScoutExits: find out first where a loop will leave, so that the trips before can be pipelined.
+// ScoutExits: first find where a loop will leave, so that the iterations before can be pipelined.
 //
 //                             end = the first i at which done(i), or n        the scout
 //   for i in 0..n:            for i in 0..end:
 //     if done(i): break  ==>    acc += dot(load(i))
-//     acc += dot(load(i))     if end < n: the trip that leaves
+//     acc += dot(load(i))     if end < n: the iteration that leaves
 //
 // The scout runs only what the exit depends on, and reads only what the loop would have. The
 // counted loop ends before the exit, so however far ahead it loads, it never passes it.
@@ -67,7 +67,7 @@ std::optional<CountedLoop> asCounted(scf::WhileOp loop) {
   return counted;
 }
 
-/// Adds what decides the exit, in this trip or through the carried values in a later one.
+/// Adds what decides the exit, in this iteration or through the carried values in a later one.
 void addExit(DependenceSlice &slice, CountedLoop counted) {
   slice.add(counted.next(CountedLoop::Counter));
   slice.add(counted.next(counted.stops));
@@ -100,7 +100,7 @@ const Reason *whyNotScouted(const DependenceSlice &exit, scf::WhileOp loop) {
   return nullptr;
 }
 
-/// Gives the counter of the trip that leaves, or `upper` if none does.
+/// Gives the counter of the iteration that leaves, or `upper` if none does.
 Value scout(OpBuilder &builder, CountedLoop counted, const DependenceSlice &exit) {
   scf::WhileOp loop = counted.loop;
   auto copy = cast<scf::WhileOp>(builder.cloneWithoutRegions(*loop));
@@ -145,7 +145,7 @@ void assume(Value flag, bool truth, Block *block) {
   });
 }
 
-/// Fills `block` with one trip, which is known to leave or not to.
+/// Fills `block` with one iteration, which is known to leave or not to.
 void fillWithTrip(Block *block, CountedLoop counted, ValueRange carried, Value index, bool leaves) {
   IRMapping values;
   values.map(counted.body()->getArguments(), carried);

@@ -1,11 +1,11 @@
-// UnrollLoops: put as many copies of a loop's body in each trip as `loop_unroll_factor` asks for.
+// UnrollLoops: repeat a loop's body as many times as `loop_unroll_factor` asks for.
 //
 //                            for g in 0..groups:          groups = (end - start) / step / 2
 //   for i in start..end  ==>   i = start + 2 * g * step; body(i); body(i + step)
 //     body(i)                for i in start + 2 * groups * step..end: body(i)
 //
 // A group is counted only if all its steps fit before the end, so no index overflows. A loop that
-// may be pipelined is left alone: its trips overlap already, and copies would multiply its stages.
+// may be pipelined is left alone: its iterations overlap, and copies would multiply its stages.
 #include "gpu/Passes.h"
 #include "tile/analysis/Values.h"
 #include "tile/ir/LoopAttributes.h"
@@ -14,7 +14,7 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-/// Of the unrolled body. A larger factor is lowered.
+/// Of the unrolled body. A larger factor is lowered. Not tuned: it only bounds the time to compile.
 static constexpr int64_t MostOps = 1 << 13;
 
 static void unroll(scf::ForOp loop, int64_t factor) {

@@ -28,7 +28,7 @@ SmallVector<int32_t, 4> lastAxisFirst(unsigned rank) {
   return SmallVector<int32_t, 4>(llvm::reverse(llvm::seq<int32_t>(int32_t(rank))));
 }
 
-/// Two sectors, which is what DRAM delivers at a time.
+/// Not tuned: two sectors, which is what DRAM delivers at a time.
 static constexpr unsigned ShortestRunBytes = 64;
 
 MemoryPattern memoryPatternOf(Operation *access) {

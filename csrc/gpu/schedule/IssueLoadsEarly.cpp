@@ -23,9 +23,10 @@ namespace despina::gpu {
 namespace {
 
 /// In registers. A few scalars are always worth their place; more than the most costs occupancy.
+/// Both are estimates.
 constexpr unsigned LeastBudget = 4, GreatestBudget = 32;
 
-/// In ops. It keeps the search short in a kernel that has been unrolled.
+/// In ops, and not tuned. It keeps the search short in a kernel that has been unrolled.
 constexpr size_t FarthestMove = 400;
 
 /// Whether ptxas would leave a load behind `op`.

@@ -15,7 +15,8 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-/// In instructions per thread. Less than this hides too little to be worth any registers.
+/// In instructions per thread. Less than this hides too little to be worth any registers. It is
+/// an estimate from one kernel, dropout, whose load ptxas issued after most of Philox.
 static constexpr unsigned EnoughWork = 96;
 
 /// Address and mask arithmetic mostly folds away, so it does not count.
@@ -38,7 +39,8 @@ static unsigned independentWork(tile::LoadOp load) {
   return work;
 }
 
-/// In registers. ptxas issues fewer than this at once by itself.
+/// In registers. ptxas issues fewer than this at once by itself. The limit is an estimate.
+/// Without pins, the backward kernel of Triton's layer norm takes 1.03 times as long on an H100.
 static constexpr unsigned LongRow = 32;
 
 /// Whether what `load` reads, or its like, is needed after the next reduction.
@@ -61,6 +63,7 @@ static bool outlastsReduction(tile::LoadOp load) {
 /// Pins the rows that `block` loads before its first reduction, with their uses moved behind them.
 /// Returns whether there are any.
 static bool pinRows(Block &block, Context &context) {
+  // An estimate, which bounds the search in an unrolled kernel.
   constexpr size_t mostRows = 8;
   SmallVector<tile::LoadOp> rows;
   llvm::SmallSetVector<Operation *, 16> waiting;

@@ -17,7 +17,8 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-/// Registers spent on prefetched values, per loop. More would risk spilling an accumulator.
+/// Registers spent on prefetched values, per loop. It is an estimate of what a thread can spare
+/// without spilling an accumulator.
 static constexpr unsigned RegisterBudget = 40;
 
 /// In registers: the scales of a thread's rows, a scalar, or a tiny operand that is not aligned.

@@ -22,7 +22,8 @@ using namespace mlir;
 namespace despina::gpu {
 
 /// A shorter row is not worth its second address. Rows of more, from every SM, would evict each
-/// other from L2 before their turn.
+/// other from L2 before their turn. Both are estimates: 48 KB from each of an H100's 132 SMs is
+/// an eighth of its L2.
 static constexpr uint64_t LeastRowBytes = 2048, MostBytes = 48 * 1024;
 /// The same for the whole grid, on the 132 SMs of an H100.
 static constexpr uint64_t MostGridBytes = 132 * MostBytes;

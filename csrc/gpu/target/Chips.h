@@ -21,7 +21,7 @@ struct Chip {
   unsigned ptxVersion;
   /// What one SM holds.
   uint32_t sharedBytes, threads, programs;
-  /// The SMs and the memory of a typical card.
+  /// The SMs and the memory of a typical GPU.
   uint32_t processors;
   uint64_t memoryBytes;
 

@@ -94,7 +94,7 @@ private:
     return kept && spoil(reshape.getResult(), *kept);
   }
 
-  /// On another trip, a limit that the loop computes would be another limit.
+  /// In another iteration, a limit that the loop computes would be another limit.
   bool followCarried(scf::ForOp loop, unsigned number, unsigned axis) {
     auto isInvariant = [&](Polynomial::Variable variable) {
       return loop.isDefinedOutsideOfLoop(forms.scalar(variable));

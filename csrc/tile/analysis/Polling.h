@@ -10,9 +10,9 @@ namespace despina::tile {
 enum class Polling : uint8_t {
   /// It is no such access, or its loop has no limit, and so waits as long as it must.
   None,
-  /// It looks at another place on each trip, as a search of a table also does.
+  /// It looks at another place in each iteration, as a search of a table also does.
   Roaming,
-  /// It makes the same attempt at the same place on each trip.
+  /// It makes the same attempt at the same place in each iteration.
   Retrying,
 };
 

@@ -38,7 +38,7 @@ mlir::Value integerConstant(mlir::ImplicitLocOpBuilder &builder, int64_t value, 
 /// Sign-extends or truncates a scalar integer.
 mlir::Value resize(mlir::ImplicitLocOpBuilder &builder, mlir::Value value, unsigned bits);
 
-/// A loop-carried value that changes by the same amount on every trip.
+/// A loop-carried value that changes by the same amount in every iteration.
 struct Recurrence {
   struct Increment {
     /// Defined outside the loop. For a pointer it counts elements.

@@ -3,7 +3,7 @@
 //   read %p[%o] extents [%n] strides [%s]
 //     ==>  load splat(%p + %o * %s) + iota * %s  mask  -%o <= iota < %n - %o
 //
-// The offsets, which usually change on each trip of a loop, appear only in scalars. The 64-bit
+// The offsets, which usually change in each iteration of a loop, appear only in scalars. The 64-bit
 // part of each address is therefore invariant, and the masks compare 32-bit integers.
 //
 // Ensures: what an `aligned` box promised is kept, as hints.

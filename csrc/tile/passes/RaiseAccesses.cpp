@@ -1,7 +1,7 @@
 // RaiseAccesses: turn a tile of pointers and its mask back into a box of a strided array.
 //
-//   load %a + (row % M) * s + (k + 64 * trip)  mask k < K - 64 * trip
-//     ==>  read %a[top, 64 * trip] extents [M, K] strides [s, 1]
+//   load %a + (row % M) * s + (k + 64 * i)  mask k < K - 64 * i
+//     ==>  read %a[top, 64 * i] extents [M, K] strides [s, 1]
 //
 // The factor of each index in the address is that axis's stride. Each bound in the mask gives an
 // axis its offset and its extent. So does a `% M`, once the wrapped elements are shown to be thrown

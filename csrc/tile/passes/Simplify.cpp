@@ -107,7 +107,7 @@ private:
   void hoist(Operation *op) {
     if (isa<arith::ConstantOp>(op))
       return op->moveBefore(&root, root.begin());
-    // These may fault on the operands of a loop that makes no trip.
+    // These may fault on the operands of a loop that never runs.
     if (isa<GatherOp, InlineAsmOp>(op))
       return;
     while (isa<scf::ForOp, scf::WhileOp>(op->getParentOp()) && isInvariantIn(op->getParentOp(), op))
