@@ -236,6 +236,7 @@ private:
 
   static SharedAccess areaOf(Operation *owner, bool writes, Operation *keeper) {
     AreaAttr area = attribute::Area.of(owner);
+    require(area != nullptr, "shared memory is allocated before barriers are inserted");
     return {area.getOffset(), area.getOffset() + area.getBytes(), writes, keeper};
   }
 

@@ -8,6 +8,7 @@ using namespace mlir;
 namespace despina::gpu {
 
 void recordGuards(func::FuncOp kernel, Context &context) {
+  require(!attribute::Guards.of(kernel), "a kernel's guards are recorded once");
   std::vector<TensorMapRecipe> maps = tensorMapsOf(kernel);
   attribute::Guards.set(kernel, GuardsAttr::get(kernel.getContext(), context.guards.finish(maps)));
   setTensorMaps(kernel, maps);
