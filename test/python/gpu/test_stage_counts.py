@@ -57,8 +57,9 @@ def given_up(kernel, reason="shared-memory-full"):
 
 
 @pytest.mark.backends("sim:sm_80", "sim:sm_89", "sim:sm_90")
-def test_a_ring_gets_all_the_stages_that_fit(backend):
+def test_a_ring_gets_all_the_stages_that_fit(backend, monkeypatch):
     """A stage takes 32 KB, of the 163, 99 or 227 KB that a block may have."""
+    monkeypatch.setenv("DESPINA_DISABLE", "whole-lines")  # which needs scratch for the result
     depth = {"sim:sm_80": 5, "sim:sm_89": 3, "sim:sm_90": 7}[backend]
     kernel = checked((128, 128, 64), 12, iterations=depth + 2)
     assert depths(kernel) == {depth}
