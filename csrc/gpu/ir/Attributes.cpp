@@ -32,7 +32,7 @@ const TensorMapRecipe &tensorMapAt(Operation *op, unsigned number) {
 }
 
 template <typename... Ops, typename Attr>
-static bool fits(const Annotation<Attr> &annotation, Operation *op, NamedAttribute given) {
+static bool fits(const Named<Attr> &annotation, Operation *op, NamedAttribute given) {
   return given.getName() == annotation.name && isa<Attr>(given.getValue()) && isa<Ops...>(op);
 }
 

@@ -7,41 +7,44 @@ namespace despina::gpu {
 
 /// One attribute's name, with its type.
 template <typename Attr>
-struct Annotation {
+struct Named {
   llvm::StringLiteral name;
 
-  /// Null if `op` has none.
-  Attr of(mlir::Operation *op) const {
+  void remove(mlir::Operation *op) const { op->removeDiscardableAttr(name); }
+  Attr find(mlir::Operation *op) const {
     return mlir::cast_if_present<Attr>(op->getDiscardableAttr(name));
   }
-  void set(mlir::Operation *op, Attr value) const { op->setDiscardableAttr(name, value); }
-  void remove(mlir::Operation *op) const { op->removeDiscardableAttr(name); }
 };
 
-struct Flag : Annotation<mlir::UnitAttr> {
+template <typename Attr>
+struct Annotation : Named<Attr> {
+  /// Null if `op` has none.
+  Attr of(mlir::Operation *op) const { return this->find(op); }
+  void set(mlir::Operation *op, Attr value) const { op->setDiscardableAttr(this->name, value); }
+};
+
+struct Flag : Named<mlir::UnitAttr> {
+  bool of(mlir::Operation *op) const { return find(op) != nullptr; }
   void set(mlir::Operation *op) const {
-    Annotation::set(op, mlir::UnitAttr::get(op->getContext()));
+    op->setDiscardableAttr(name, mlir::UnitAttr::get(op->getContext()));
   }
 };
 
-struct Count : Annotation<mlir::IntegerAttr> {
+struct Count : Named<mlir::IntegerAttr> {
   /// 0 if `op` has none.
-  unsigned of(mlir::Operation *op) const {
-    mlir::IntegerAttr count = Annotation::of(op);
-    return count ? count.getInt() : 0;
-  }
+  unsigned of(mlir::Operation *op) const { return find(op) ? find(op).getInt() : 0; }
   void set(mlir::Operation *op, unsigned count) const {
-    Annotation::set(op, mlir::Builder(op->getContext()).getI32IntegerAttr(int32_t(count)));
+    op->setDiscardableAttr(name, mlir::Builder(op->getContext()).getI32IntegerAttr(int32_t(count)));
   }
 };
 
 namespace attribute {
 
 // On the kernel.
-inline constexpr Annotation<KernelAttr> Kernel{"gpu.kernel"};
-inline constexpr Annotation<GuardsAttr> Guards{"gpu.guards"};
+inline constexpr Annotation<KernelAttr> Kernel{{"gpu.kernel"}};
+inline constexpr Annotation<GuardsAttr> Guards{{"gpu.guards"}};
 /// Of `TensorMapAttr`. Ops name a map by its place here, which is also that of its parameter.
-inline constexpr Annotation<mlir::ArrayAttr> TensorMaps{"gpu.tensor_maps"};
+inline constexpr Annotation<mlir::ArrayAttr> TensorMaps{{"gpu.tensor_maps"}};
 /// See LaunchRecipe::residentPrograms.
 inline constexpr Count ResidentPrograms{{"gpu.resident_programs"}};
 
@@ -53,15 +56,15 @@ inline constexpr Flag Programs{{"gpu.programs"}};
 
 // At the staged level.
 /// On a load that runs ahead.
-inline constexpr Annotation<ChannelAttr> Channel{"gpu.channel"};
+inline constexpr Annotation<ChannelAttr> Channel{{"gpu.channel"}};
 /// On every dot.
-inline constexpr Annotation<InstructionAttr> Instruction{"gpu.instruction"};
+inline constexpr Annotation<InstructionAttr> Instruction{{"gpu.instruction"}};
 /// On an atomic that releases: a single fence may do so for all of a thread's elements.
 inline constexpr Flag OneFence{{"gpu.one_fence"}};
 
 // At the explicit level.
 /// On an op that owns shared memory.
-inline constexpr Annotation<AreaAttr> Area{"gpu.area"};
+inline constexpr Annotation<AreaAttr> Area{{"gpu.area"}};
 /// On a load: it is issued before any instruction that follows it.
 inline constexpr Flag Pinned{{"gpu.pinned"}};
 /// On a conversion, gather or slice: it moves elements by shuffles, and has no scratch.
@@ -78,7 +81,7 @@ inline bool isProduced(mlir::Operation *op) {
 /// Whether there is one anywhere in `scope`.
 bool hasProducedLoad(mlir::Operation *scope);
 
-inline bool isShuffled(mlir::Operation *op) { return attribute::Shuffled.of(op) != nullptr; }
+inline bool isShuffled(mlir::Operation *op) { return attribute::Shuffled.of(op); }
 
 std::vector<TensorMapRecipe> tensorMapsOf(mlir::func::FuncOp kernel);
 void setTensorMaps(mlir::func::FuncOp kernel, llvm::ArrayRef<TensorMapRecipe> maps);

@@ -24,7 +24,8 @@ namespace {
 /// The first `wgmma` of the body, after which the copies cost no tensor-core time.
 Operation *firstWgmma(scf::ForOp loop) {
   for (tile::DotOp dot : loop.getOps<tile::DotOp>())
-    if (attribute::Instruction.of(dot).getValue() == DotInstruction::Wgmma)
+    if (attribute::Instruction.of(dot) ==
+        InstructionAttr::get(dot.getContext(), DotInstruction::Wgmma))
       return dot;
   return nullptr;
 }

@@ -85,6 +85,7 @@ public:
   explicit DotLowering(Context &context) : context(context) {}
 
   void lower(tile::DotOp dot) {
+    require(attribute::Instruction.of(dot) != nullptr, "choose-dots has run");
     OpBuilder builder(dot);
     Location loc = dot.getLoc();
     Value a = dot.getA(), b = dot.getB(), result;

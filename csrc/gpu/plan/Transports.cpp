@@ -15,7 +15,8 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-/// A load this small may stay with the consumers without holding the tensor cores up.
+/// A load this small may stay with the consumers without holding the tensor cores up. It is an
+/// estimate: four elements for each thread of a warpgroup.
 static constexpr int64_t SmallLoadElements = 512;
 
 static bool isInLoop(Operation *op) { return op->getParentOfType<scf::ForOp>() != nullptr; }

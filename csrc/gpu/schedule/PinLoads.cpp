@@ -9,6 +9,7 @@
 //
 // For the same reason it issues a long row a few vectors at a time, to save registers. That saves
 // none if the row is still needed after a reduction, so such loads are pinned too, all together.
+// So are the few loads of a loop that only accumulates, which would otherwise wait for each other.
 #include "gpu/Passes.h"
 
 using namespace mlir;
@@ -60,6 +61,19 @@ static bool outlastsReduction(tile::LoadOp load) {
   return false;
 }
 
+/// In registers. ptxas 13.0 issues a matrix-vector product's 16 in three batches, which costs 2% on
+/// an H100. The limit is an estimate of what leaves occupancy alone.
+static constexpr unsigned FewLoads = 24;
+
+/// Whether `block` is a loop's body that only loads tiles and does arithmetic on each element.
+static bool onlyAccumulates(Block &block) {
+  return isa<scf::ForOp>(block.getParentOp()) && llvm::all_of(block, [](Operation &op) {
+           auto load = dyn_cast<tile::LoadOp>(op);
+           return load ? isTile(load)
+                       : isPure(&op) && !op.getNumRegions() && !isa<GpuDialect>(op.getDialect());
+         });
+}
+
 /// Pins the rows that `block` loads before its first reduction, with their uses moved behind them.
 /// Returns whether there are any.
 static bool pinRows(Block &block, Context &context) {
@@ -68,6 +82,7 @@ static bool pinRows(Block &block, Context &context) {
   SmallVector<tile::LoadOp> rows;
   llvm::SmallSetVector<Operation *, 16> waiting;
   unsigned registers = 0;
+  bool accumulates = onlyAccumulates(block);
   for (Operation &op : block) {
     bool waits = llvm::any_of(op.getOperands(), [&](Value value) {
       return waiting.contains(value.getDefiningOp()) ||
@@ -79,7 +94,7 @@ static bool pinRows(Block &block, Context &context) {
     if (waits) {
       waiting.insert(&op);
     } else if (load && isTile(load)) {
-      if (load.getIsVolatile() || !outlastsReduction(load))
+      if (load.getIsVolatile() || !(accumulates || outlastsReduction(load)))
         break;
       rows.push_back(load);
       registers += layoutOf(load).numRegisters() * tile::elementBytes(load.getType()) / 4;
@@ -87,7 +102,7 @@ static bool pinRows(Block &block, Context &context) {
       rows.push_back(load); // A scalar that came after the fence would wait for the rows.
     }
   }
-  if (registers < LongRow)
+  if (accumulates ? rows.size() < 2 || registers > FewLoads : registers < LongRow)
     return false;
   for (Operation *op : llvm::reverse(waiting))
     if (op->isBeforeInBlock(rows.back()))
