@@ -67,13 +67,24 @@ private:
 
   void assertExact(OpOperand &use) {
     ImplicitLocOpBuilder builder(use.getOwner()->getLoc(), use.getOwner());
-    Value wrapped = use.get();
-    if (isMark(wrapped.getDefiningOp(), UnsignedMark))
-      wrapped = arith::ExtUIOp::create(builder, wideType(wrapped), wrapped);
-    else if (integerBits(wrapped) == 32)
-      wrapped = arith::ExtSIOp::create(builder, wideType(wrapped), wrapped);
-    Value agree =
-        arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, wrapped, twinOf(use.get()));
+    const Value wrapped = use.get();
+    auto equalsTwin = [&](Value wide) -> Value {
+      return arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, wide, twinOf(wrapped));
+    };
+    auto agreesUnsigned = [&] {
+      return equalsTwin(arith::ExtUIOp::create(builder, wideType(wrapped), wrapped));
+    };
+    Value agree;
+    if (isMark(wrapped.getDefiningOp(), UnsignedMark)) {
+      agree = agreesUnsigned();
+    } else if (integerBits(wrapped) != 32) {
+      agree = equalsTwin(wrapped);
+    } else {
+      agree = equalsTwin(arith::ExtSIOp::create(builder, wideType(wrapped), wrapped));
+      // A signed product that was cast loses nothing until it passes 2^32.
+      if (isa<arith::ShRUIOp>(use.getOwner()))
+        agree = arith::OrIOp::create(builder, agree, agreesUnsigned());
+    }
     AssertOp::create(builder, agree,
                      "a 32-bit value has overflowed that could be either an offset into a large "
                      "tensor or a hash. Compute an offset from .to(tl.int64), or make a hash wrap "

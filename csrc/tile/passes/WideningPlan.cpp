@@ -426,9 +426,16 @@ void WideningPlan::classify() {
            high.contains(value) && !isPart(value) && !uniform.contains(value) &&
            !multipliesBy(value, isUnit);
   });
-  withDataProduct = computedFrom([&](Value value) {
-    return mayWrap(value) && data.contains(value) &&
-           (hasUnknownFactor(value) || multipliesByOdd(value, 1));
+  withHashArithmetic = computedFrom([&](Value value) {
+    if (!mayWrap(value) || isPart(value) || uniform.contains(value))
+      return false;
+    const bool varies = data.contains(value) || lanes.contains(value) || carried.contains(value);
+    Operation *op = value.getDefiningOp();
+    return multipliesByOdd(value, 1) || (varies && hasUnknownFactor(value)) ||
+           (data.contains(value) && isa<arith::ShLIOp>(op));
+  });
+  withUnknownFactor = computedFrom([&](Value value) {
+    return mayWrap(value) && hasUnknownFactor(value) && !isPart(value) && !uniform.contains(value);
   });
   withOtherHash = computedFrom([&](Value value) { return scrambles(value) && !isPart(value); });
 }
@@ -472,7 +479,9 @@ void WideningPlan::followConditions(Values &booleans, bool guardsAccesses) {
       addRoot(comparison.getRhsMutable());
       if (!isOffset(comparison.getLhs()) && !isOffset(comparison.getRhs()))
         for (OpOperand &side : comparison->getOpOperands())
-          if (withOtherProduct.contains(side.get()) && withDataProduct.contains(side.get()))
+          if (withOtherProduct.contains(side.get()) &&
+              (withHashArithmetic.contains(side.get()) ||
+               (withUnknownFactor.contains(side.get()) && !lanes.contains(side.get()))))
             doubts.insert(&side);
     }
   }
@@ -509,9 +518,14 @@ bool WideningPlan::isSurelyHash(Operation *op, bool reachesWhole) const {
     return isa_and_nonnull<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>(shift) &&
            numbers.lookup(shift->getOperand(0)) == numbers.lookup(source);
   };
+  auto hasTopBitsOnly = [&](Value count) {
+    return ranges.of(count).getUnsignedMin().uge(LeastHashShift);
+  };
   const Value left = op->getOperand(0), right = op->getOperands().back();
   if (isa<arith::XOrIOp>(op))
     return !reachesWhole || isShiftOf(left, right) || isShiftOf(right, left);
+  if (isa<arith::ShRUIOp>(op) && !hasTopBitsOnly(right) && !takes(data) && !takes(carried))
+    return false;
   // To shift down and back up is to align.
   const bool isShiftedBack = expressions.contains(expressionOf(
       TypeID::get<arith::ShLIOp>(), {numbers.lookup(op->getResult(0)), numbers.lookup(right)}));

@@ -26,7 +26,8 @@
 //
 //   (a * b + i) % n     Taken for an offset, though it has a hash's factor and is only made small
 //   x + (a * b ^ c)     Taken for a hash, though it has no hash's constant and is not made small
-//   key * mul < n       Taken for a bound, though it is a product of data and no offset
+//   i * mul < n         Taken for a bound, though it has a hash's factor and is no offset
+//   u32(a * b) >> 12    Taken for a hash, though it has no data and may be the number of a page
 #pragma once
 
 #include "tile/analysis/ExactRanges.h"
@@ -118,8 +119,10 @@ private:
   size_t nextPath = 0;
   /// Those that have a part of an offset, a product that no offset has, or a hash that none has.
   Values withOffset, withOtherProduct, withOtherHash;
-  /// Those computed from loaded data times a factor that may be odd.
-  Values withDataProduct;
+  /// Those computed from arithmetic that no offset has and a hash might.
+  Values withHashArithmetic;
+  /// Those computed from a product that no offset has, of two values that are not constants.
+  Values withUnknownFactor;
   /// The booleans that guard large accesses or branches, and those of other masks and selects.
   Values guarding, choosing;
   llvm::SmallVector<mlir::OpOperand *> boxOffsets, otherIndices, loopBounds;

@@ -382,6 +382,30 @@ def test_a_product_of_data_under_a_wide_limit_is_refused_if_it_overflows(large, 
         run(body.format(4), large)
 
 
+@pytest.mark.backends("native")
+@pytest.mark.parametrize(
+    "hash", ["(cols + 9) * pitch", "(row * pitch + cols) * 31", "(row + 9) * pitch"]
+)
+def test_an_unknown_hash_under_a_wide_limit_is_refused(large, hash):
+    with pytest.raises(ExecutionError, match="or a hash"):
+        run(f"got = tl.load(x + row * pitch + cols, {hash} < n)", large)
+
+
+@pytest.mark.backends("native")
+def test_the_number_of_a_page_is_right_or_refused():
+    def page(offset, row):
+        body = f"p = x + (({offset}).to(tl.uint32) >> 12)\n"
+        body += "tl.store(out, p.to(tl.int64) - x.to(tl.int64))"
+        out, large = torch.tensor([row]), torch.empty(2**31, dtype=torch.int8)
+        kernel_of("x, out, row, pitch", body)[(1,)](large, out, row, 1000003)
+        return out.item()
+
+    assert page("row * pitch", 4000) == 4000 * 1000003 >> 12
+    with pytest.raises(ExecutionError, match="or a hash"):
+        page("row * pitch", 7654)
+    assert page("tl.load(out).to(tl.int32) * pitch", 7654) == 7654 * 1000003 % 2**32 >> 12
+
+
 def test_an_unsigned_mask_wraps(large, heads):
     mask = "row.to(tl.uint32) * 2**31 * 2 == 0"
     assert torch.equal(run(f"got = tl.load(x + row * pitch + cols, {mask})", large), heads.long())
