@@ -43,7 +43,8 @@ _WRAPPERS = (
     staticmethod, classmethod,
 )  # fmt: skip
 #: Of plain functions, classes and instances, nearest first. A logger or a registry can lead to a
-#: whole program, which no kernel reads. `@jit` functions, constants and containers do not count.
+#: whole program. `@jit` functions, constants and containers do not count. What a kernel really
+#: uses beyond these limits is found from its calls (`replays.py`).
 _MOST_OBJECTS = 2000
 _MOST_WORDS = 200
 #: PyTorch's settings, which it keeps in C++.
@@ -97,9 +98,18 @@ class Dependencies:
     """Those of `function`, with `constants` for its compile-time arguments."""
 
     def __init__(
-        self, function: object, constants: Iterable[Any] = (), within: Dependencies | None = None
+        self,
+        function: object,
+        constants: Iterable[Any] = (),
+        within: Dependencies | None = None,
+        enters_python: bool = True,
     ) -> None:
-        """`within` is those of the kernel, if `function` is some Python that it calls."""
+        """`within` is those of the kernel, if `function` is some Python that it calls.
+
+        A search that enters no plain function cannot wander, so it has no limits.
+        """
+        self.roots = function, *constants
+        self._enters_python = enters_python
         self.reads = _C.Reads()
         #: Whether some of the user's Python may run, or something be read that has no text.
         self.is_opaque = False
@@ -108,7 +118,7 @@ class Dependencies:
         #: The ids of the iterators and random generators in reach, which a call would use up.
         self.consumables: set[int] = set()
         self._text: list[str | SourceFunction] = []
-        self._pending = collections.deque([(function, False), *((c, True) for c in constants)])
+        self._pending = collections.deque([(function, False), *((c, True) for c in self.roots[1:])])
         #: By id, and by whether a launch's key has it. They keep the objects alive.
         self._seen: dict[tuple[int, bool], tuple[int, Any]] = {}
         self._items: set[tuple[int, str]] = set()
@@ -119,12 +129,20 @@ class Dependencies:
         self._literals: set[str] = set()
         self._words: set[str] = set()
         self._packages: set[str] = set(within._packages) if within else set()
+        #: The dictionaries of modules that make attributes on demand, with their sizes.
+        self._lazy: list[tuple[dict[str, Any], int]] = []
         self._objects = 0
+        self._has_dropped_objects = self._has_dropped_words = False
         self._search()
 
     @property
     def is_cut_short(self) -> bool:
-        return self._objects == _MOST_OBJECTS
+        misses_names = self._has_dropped_words and not self._names.isdisjoint(_BY_STRING)
+        return self._has_dropped_objects or misses_names
+
+    def is_outdated(self) -> bool:
+        """Whether a new search may find more, as it does once `np.random` has been imported."""
+        return not self.reads.are_current() or any(len(each) != n for each, n in self._lazy)
 
     def digest(self, describe: Callable[[SourceFunction], str]) -> str:
         """Unless `is_opaque`, compilation cannot tell apart two that have the same."""
@@ -147,7 +165,8 @@ class Dependencies:
                 self._visit(*self._pending.popleft())
             for holder in self._holders:
                 self._read_attributes(holder)
-        self.is_opaque |= not self._names.isdisjoint(_UNTOLD)
+        self.is_opaque |= self.is_cut_short or not self._names.isdisjoint(_UNTOLD)
+        self.has_hidden_state |= self.is_cut_short
 
     def _add(self, label: str, values: Iterable[Any], is_keyed: bool = False) -> None:
         members = [(value, is_keyed) for value in values]
@@ -167,8 +186,11 @@ class Dependencies:
         kind = type(value)
         if kind in _PLAIN:
             self._text.append(struct.pack("d", value).hex() if kind is float else repr(value))
-            if kind is str and value.isidentifier() and len(self._words) < _MOST_WORDS:
-                self._words.add(value)
+            if kind is str and value.isidentifier() and value not in self._words:
+                if self._enters_python and len(self._words) >= _MOST_WORDS:
+                    self._has_dropped_words = True
+                else:
+                    self._words.add(value)
         elif isinstance(value, dtype) and _root(kind.__module__) in _OWN:
             self._text.append(f"{value!r} {value.is_const()}")
         elif name := _language_name(value):
@@ -191,8 +213,8 @@ class Dependencies:
             self._read(vars(value), "value")
         elif kind in (tuple, list, dict):
             self._visit_members(value, is_keyed)
-        elif self._objects == _MOST_OBJECTS:
-            self.is_opaque = self.has_hidden_state = True
+        elif self._enters_python and self._objects == _MOST_OBJECTS:
+            self._has_dropped_objects = True
         else:
             self._objects += 1
             self.is_opaque |= _root(kind.__module__) not in _OWN or not _is_inert(value)
@@ -225,6 +247,9 @@ class Dependencies:
         self._add("defaults", [written.__defaults__, *(written.__kwdefaults__ or {}).items()])
 
     def _visit_function(self, function: Any, is_keyed: bool) -> None:
+        if not self._enters_python:
+            self._holders.append(_Holder(function, [vars(function)]))
+            return
         is_keyed = is_keyed and not vars(function)
         if function is os.getenv:
             self._add("getenv", [os.environ])
@@ -286,6 +311,7 @@ class Dependencies:
         if _root(name) not in _OWN and (len(holder.scopes) > 1 or "__getattr__" in vars(module)):
             self.is_opaque = True
             self._read(vars(module), "__getattr__")
+            self._lazy.append((vars(module), len(vars(module))))
 
     def _visit_class(self, kind: type, is_called: bool) -> None:
         """Python calls special methods though no code names them."""
@@ -294,6 +320,8 @@ class Dependencies:
             return
         self._classes.add((kind, is_called))
         classes = _classes_of(kind)
+        if sum(not _is_platform(each) for each in classes) > 1:  # `__bases__` may be assigned
+            self.reads.add_probe(functools.partial(getattr, kind, "__mro__"))
         self._holders.append(_Holder(kind, [*classes, *_classes_of(type(kind))]))
         for each in classes:
             for name, member in list(vars(each).items()):
@@ -373,6 +401,7 @@ class Dependencies:
                 # Such as `sys.modules`, which leads everywhere.
                 is_registry = holder.is_platform and isinstance(table.get(name), dict | list | set)
                 self.is_opaque |= is_registry
+                self.has_hidden_state |= is_registry and table[name] is not sys.modules
                 self._read(scope, name, follows=not is_registry)
             if _is_computed(holder, name):
                 self._probe(holder.value, name)
@@ -458,8 +487,15 @@ def _is_open(kind: type) -> bool:
 def _asks_the_system(function: Any) -> bool:
     home = _root(getattr(function, "__module__", None))
     if home in ("numpy", "torch"):
-        return bool(function.__name__.startswith(_SYSTEM_NAMES))
+        return bool(function.__name__.startswith(_SYSTEM_NAMES)) or _reads_a_setting(function)
     return home in _SYSTEM_MODULES and function not in (os.getenv, type(os.environ))
+
+
+def _reads_a_setting(function: Any) -> bool:
+    """Whether it is one of PyTorch's that is not watched, such as `get_num_threads`."""
+    name = function.__name__
+    is_getter = name.startswith("get_") or name.endswith("_enabled")
+    return function.__module__ == "torch" and is_getter and name not in _SETTINGS
 
 
 def _is_generator_of_numbers(kind: type) -> bool:

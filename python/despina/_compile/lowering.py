@@ -66,7 +66,7 @@ def lower(src: ASTSource, options: Options, target: _C.Target, name: str = "") -
     with observing_calls(calls.append):
         lowered = run_frontend()
     text, effects, holds_ptx = _C.summarize(lowered)
-    if not dependencies.reads.are_current():  # Python that ran has filled a cache, or imported
+    if dependencies.is_outdated():  # Python that ran has filled a cache, or imported
         key, dependencies = None, Dependencies(src.fn, arguments)
     replays = replays_of(calls, dependencies, lambda: _C.summarize(run_frontend())[0])
     if replays:

@@ -8,6 +8,7 @@ an iterator, is refused.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -34,10 +35,14 @@ def replays_of(
         return {}
     replays: dict[object, Replay] = {}
     unsteady = []
-    for key, call in {_identity(call): call for call in calls}.items():
+    #: The calls whose every read a search of their own has found.
+    searched: dict[object, Dependencies] = {}
+    distinct = {_identity(call): call for call in calls}
+    for key, call in distinct.items():
         function, *given = _outside_the_compilation(call)
         reached = Dependencies(function, given, within=dependencies)
         if not reached.has_hidden_state:
+            searched[key] = reached
             continue
         # A search that has wandered through a whole program finds iterators that nobody uses.
         if reached.consumables & dependencies.consumables and not reached.is_cut_short:
@@ -52,11 +57,30 @@ def replays_of(
         else:
             unsteady.append(call)
     if not unsteady:
+        if dependencies.is_cut_short:
+            replays |= _beyond_the_search(dependencies, distinct.values(), searched)
         return replays
     whole = functools.partial(_outcome, PythonCall(lower, (), {}))
     if not _is_steady(whole):
         _refuse(unsteady[0], "gives another result each time", lower)
     return {(None, lower()): whole}
+
+
+def _beyond_the_search(
+    kernel: Dependencies, calls: Iterable[PythonCall], searched: dict[object, Dependencies]
+) -> dict[object, Replay]:
+    """Watches what the calls reach, and what the kernel's own code does, even in their results."""
+    results = []
+    for call in calls:
+        if not _is_of_the_compilation(call):
+            with contextlib.suppress(Exception):  # it may have needed the target
+                results.append(call.function(*call.args, **call.kwargs))
+    function, *constants = kernel.roots
+    own = Dependencies(function, [*constants, *results], within=kernel, enters_python=False)
+    searches = {**searched, (None, _identity(PythonCall(id, tuple(constants), {}))): own}
+    for search in searches.values():
+        search.reads.forget_changed()  # such as a log that the calls write
+    return {key: search.reads.are_current for key, search in searches.items()}
 
 
 def kept_replays(kernel: SourceFunction) -> dict[object, Replay]:

@@ -6,7 +6,9 @@ import contextvars
 import dataclasses
 import functools
 import gc
+import sys
 import threading
+import types
 import weakref
 
 import pytest
@@ -472,6 +474,106 @@ def test_a_whole_program_within_reach_is_not_searched(lowerings):
         kernel[(1,)](out)
         assert out[0] == chain[0].n
     assert len(lowerings) == 2
+
+
+@pytest.mark.parametrize("way", ["attribute", "call", "result", "helper", "string"])
+def test_a_change_beyond_the_limits_of_the_search_is_noticed(lowerings, way):
+    class Far:
+        n = 1
+
+    crowd = [type("Near", (), {})() for _ in range(3000)]
+    words = [f"word{number}" for number in range(300)]
+    far, name = tl.constexpr([[[Far]]]), tl.constexpr([[["n"]]])
+    far_helper = despina.jit(_far_helper)
+    helpers = tl.constexpr([[[type("Helpers", (), {"get": far_helper})]]])
+
+    @despina.constexpr_function
+    def wander():
+        return len(words if way == "string" else crowd) * 0
+
+    if way == "string":
+        crowd = None
+
+    @despina.constexpr_function
+    def read(as_class):
+        return far[0][0][0] if as_class else far[0][0][0].n
+
+    @despina.jit
+    def attribute(out):
+        tl.store(out, wander() + far[0][0][0].n)
+
+    @despina.jit
+    def call(out):
+        tl.store(out, wander() + read(False))
+
+    @despina.jit
+    def result(out):
+        tl.store(out, wander() + read(True).n)
+
+    @despina.jit
+    def helper(out):
+        tl.store(out, wander() + helpers[0][0][0].get(Far))
+
+    @despina.jit
+    def string(out):
+        tl.store(out, wander() + getattr(Far, name[0][0][0]))
+
+    kernel, out = locals()[way], HostArray(1)
+    for n in (1, 1, 1, 2, 2, 3):
+        if Far.n != n:
+            Far.n = n
+        kernel[(1,)](out)
+        assert out[0] == n
+    assert len(lowerings) == 3
+
+
+@pytest.mark.parametrize("state", ["argv", "inference", "bases"])
+def test_a_change_that_python_does_not_report_is_noticed(monkeypatch, state):
+    first, second = (type("Base", (), {"n": n}) for n in (0, 1))
+    derived = type("Derived", (first,), {})
+    monkeypatch.setattr(sys, "argv", [])
+    read = despina.constexpr_function(
+        {
+            "argv": lambda: len(sys.argv),
+            "inference": lambda: int(torch.is_inference_mode_enabled()),
+            "bases": lambda: derived.n,
+        }[state]
+    )
+
+    @despina.jit
+    def kernel(out):
+        tl.store(out, read())
+
+    kernel[(1,)](out := HostArray(1))
+    assert out[0] == 0
+    sys.argv.append("--flag")
+    derived.__bases__ = (second,)
+    with torch.inference_mode():
+        kernel[(1,)](out)
+    assert out[0] == 1
+
+
+def test_a_submodule_that_is_loaded_on_demand_is_searched():
+    package, settings = types.ModuleType("package"), types.ModuleType("settings")
+    loader = {"__name__": "numpy", "package": package, "settings": settings}  # it is not searched
+    exec("def load(name): return vars(package).setdefault(name, settings)", loader)
+    package.__getattr__ = loader["load"]
+
+    @despina.constexpr_function
+    def read():
+        return package.lazy.n
+
+    @despina.jit
+    def kernel(out):
+        tl.store(out, read())
+
+    for settings.n in (1, 2):
+        kernel[(1,)](out := HostArray(1))
+        assert out[0] == settings.n
+
+
+def _far_helper(holder: tl.constexpr):
+    return holder.n
 
 
 @despina.jit
