@@ -57,6 +57,7 @@ class Variant:
         self.inputs = [each for each in self.arguments if self._is_input(each, extra)]
 
         if condition is not None:
+            self._rules[f"the condition '{_CONDITION}'"] = condition
             with _explaining(f"the condition '{_CONDITION}'"):
                 holds = symbolic.trace(lambda: bool(_evaluate(condition, self._symbols())))
             text = f": {condition}" if isinstance(condition, str) else ""
@@ -65,7 +66,7 @@ class Variant:
             self.grid = [self._trace_extent(grid, axis) for axis in range(3)]
         for what, rule in self._rules.items():
             with _explaining(what):
-                self._conditions += captures.checks(what, rule, self.inputs)
+                self._conditions += captures.checks(what, rule, self.arguments, self.inputs)
 
     def checks(self, kinds: Mapping[str, Kind]) -> list[Check]:
         """`kinds` says how the exported function takes each of its parameters."""

@@ -1,5 +1,6 @@
 """What `despina.export` takes, and what its launchers compute on the CPU."""
 
+import functools
 import json
 import platform
 import threading
@@ -310,16 +311,15 @@ def test_a_grid_sees_real_bools(export, grid):
         assert (out.item(),) == grid({"flag": flag, "n": n})
 
 
-@pytest.mark.parametrize("form", ["same name", "same value", "default", "helper"])
+@pytest.mark.parametrize("form", ["same name", "default", "helper"])
 def test_a_size_that_a_grid_takes_from_outside_is_the_only_one_that_fits(export, form):
-    n = size = 320
+    n = 320
 
     def blocks():
         return n // 64
 
     grid, example = {
         "same name": (lambda meta: (n // 64,), "i32"),
-        "same value": (lambda meta: (size // 64,), size),
         "default": (lambda meta, n=n: (n // 64,), "i32"),
         "helper": (lambda meta: (blocks(),), "i32"),
     }[form]
@@ -327,6 +327,54 @@ def test_a_size_that_a_grid_takes_from_outside_is_the_only_one_that_fits(export,
     assert torch.equal(scaled(launcher, x[:320]), 3 * x[:320])
     with pytest.raises(Refused, match="'n' must be 320, because the grid reads"):
         scaled(launcher, x)
+
+
+@pytest.mark.parametrize(
+    "form", ["derived", "capitals", "default", "tuple", "object", "method", "partial", "nested"]
+)
+def test_any_other_value_that_a_grid_takes_from_outside_is_an_error(export, form):
+    blocks = BLOCKS = 320 // 64
+    shape = (320,)
+
+    class Problem:
+        def __init__(self):
+            self.blocks = blocks
+
+        def grid(self, meta):
+            return (self.blocks,)
+
+    problem = Problem()
+    grid = {
+        "derived": lambda meta: (blocks,),
+        "capitals": lambda meta: (BLOCKS,),
+        "default": lambda meta, count=blocks: (count,),
+        "tuple": lambda meta: (shape[0] // 64,),
+        "object": lambda meta: (problem.blocks,),
+        "method": problem.grid,
+        "partial": functools.partial(lambda count, meta: (count,), blocks),
+        "nested": lambda meta: tuple(blocks for _ in range(1)),
+    }[form]
+    with pytest.raises(ValueError, match=r"the grid .* reads '\w+' from outside"):
+        export(scale, SCALE, grid=grid)
+
+
+def test_a_condition_or_a_script_may_not_freeze_a_value(export):
+    is_even = True
+    with pytest.raises(ValueError, match=r"the condition .* reads 'is_even' from outside"):
+        export(scale, SCALE | {"when": lambda meta: is_even}, grid=1)
+    script = "BLOCKS = 5\nexport(scale, SCALE, grid=lambda meta: (BLOCKS,))"
+    with pytest.raises(ValueError, match="reads 'BLOCKS' from outside"):
+        exec(script, {"export": export, "scale": scale, "SCALE": SCALE})
+
+
+def test_a_grid_may_take_constants_from_outside(export):
+    block, most = SCALE["BLOCK"], tl.constexpr(100)
+
+    def grid(meta):
+        return (min(despina.cdiv(meta["n"], block), most.value),)
+
+    x = torch.randn(640)
+    assert torch.equal(scaled(Launcher(export(scale, SCALE, grid=grid)), x), 3 * x)
 
 
 def test_a_tensor_that_a_grid_takes_from_outside_is_an_error(export):
