@@ -234,6 +234,44 @@ def check_reads_past_an_input(device):
         compiled(x[0], True)
 
 
+@despina.jit
+def take(x, index, out):
+    tl.store(out, tl.load(x + tl.load(index)))
+
+
+def check_loaded_index_past_an_input(device):
+    def read(row, index, updates):
+        if updates:
+            row += 1
+        out = row.new_empty(1)
+        take[(1,)](row, index, out)
+        return out
+
+    x, compiled = torch.arange(64.0, device=device).view(4, 16), torch.compile(read, fullgraph=True)
+    index = torch.tensor([20], device=device)
+    assert compiled(x[0], index, False).item() == 20
+    with pytest.raises(RuntimeError, match=r"may read past a view that is an input|out-of-bounds"):
+        compiled(x[0], index, True)
+
+
+@despina.jit
+def load_afar(a, distance, out):
+    tl.store(out, tl.load(a + distance))
+
+
+def check_a_later_distance(device):
+    def read(x, distance):
+        out = x.new_empty(1)
+        load_afar[(1,)](x, distance.shape[1] + 2, out)
+        return out
+
+    x, compiled = torch.arange(64.0, device=device), torch.compile(read, dynamic=True)
+    for distance in (3, 5, 3):
+        assert compiled(x, torch.empty(0, distance)).item() == distance + 2
+    with pytest.raises(RuntimeError, match=r"a graph cannot follow|out-of-bounds"):
+        compiled(x, torch.empty(0, 99))
+
+
 def check(program, compiled, device, rows=4):
     """Compares the results, and what is left in the input."""
     outcomes = []

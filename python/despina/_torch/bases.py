@@ -12,8 +12,11 @@ import importlib
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
+from despina._torch.inputs import is_partial
+
 _Key = TypeVar("_Key")
 _BASES = "_despina_bases"
+_ORIGINAL = "_despina_original"
 
 
 @functools.cache
@@ -25,7 +28,9 @@ def remember_bases(functional: Any) -> None:
         tensor = create(cls, elem, mode, *args, **kwargs)
         if tensor.layout is functional.torch.strided:
             bases = vars(mode).setdefault(_BASES, {})
-            bases.setdefault(_storage_of(tensor), tensor)  # a base is made before any view of it
+            # A base is made before any view of it.
+            if bases.setdefault(_storage_of(tensor), tensor) is tensor:
+                setattr(tensor, _ORIGINAL, functional.torch._from_functional_tensor(elem))
             setattr(tensor, _BASES, bases)
         return tensor
 
@@ -35,6 +40,17 @@ def remember_bases(functional: Any) -> None:
 def is_functional(value: object) -> bool:
     """Whether it is a tensor of a graph from which mutation is being removed."""
     return hasattr(value, _BASES)
+
+
+def is_in_partial_input(tensor: Any) -> bool:
+    """A functional tensor's own storage is only as large as its base."""
+    return is_functional(tensor) and is_partial(getattr(base_of(tensor), _ORIGINAL))
+
+
+def is_updated(tensor: Any) -> bool:
+    """Whether the graph has written its storage so far, which makes it a new tensor there."""
+    has_mutation = importlib.import_module("torch")._functionalize_has_data_mutation
+    return is_functional(tensor) and bool(has_mutation(tensor.elem))
 
 
 def shared_bases(

@@ -15,7 +15,7 @@ from despina._base.errors import TritonError
 from despina._launch.function import innermost
 from despina._torch.effects import OPAQUE, Effects
 from despina._torch.inputs import has_partial_input
-from despina._torch.strays import note_input_view
+from despina._torch.strays import note_input_view, note_symbols
 
 
 def kernel_nodes() -> Any:
@@ -67,6 +67,7 @@ def break_at_opaque_launches(functions: Any) -> None:
             written = [examples[variable.kernel.arg_names[path[0]]] for path in effects.written]
             if has_partial_input(graph, written):
                 self.raise_unsupported("it writes an input that is a part of a larger tensor")
+        note_symbols(innermost(variable.kernel).__name__, examples.values())
         for name, value in examples.items():
             if hasattr(value, "untyped_storage") and has_partial_input(graph, [value]):
                 note_input_view(innermost(variable.kernel).__name__, name)

@@ -25,12 +25,19 @@ from despina._device.autograd import note_versions
 from despina._device.tensors import HOST, MockTensor
 from despina._launch.autotuner import Autotuner
 from despina._launch.function import innermost
-from despina._torch.bases import is_functional, offset_in, remember_bases, shared_bases
+from despina._torch.bases import (
+    is_functional,
+    is_in_partial_input,
+    is_updated,
+    offset_in,
+    remember_bases,
+    shared_bases,
+)
 from despina._torch.effects import Effects, effects_of
 from despina._torch.imports import after_import
 from despina._torch.inputs import is_partial, refuse_wrong_copies
 from despina._torch.staleness import guard_dependencies
-from despina._torch.strays import note_input_view, require_within_storage
+from despina._torch.strays import note_input_view, remember, require_within_storage
 from despina.language import constexpr
 
 #: An argument with holes for what is known only at run time. It is one of ("tensor", number),
@@ -59,7 +66,7 @@ class _Plan(NamedTuple):
 
 _plans: dict[str, _Plan] = {}
 #: Each plan with the compiled kernels that are known to write no more than it says.
-_confirmed: set[tuple[str, str]] = set()
+_confirmed: set[tuple[str | int, ...]] = set()
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -192,8 +199,10 @@ def _launch(
     tensors = {number: next(sources[each]) for number, each in enumerate(is_written)}
     note_versions([each for each in written if is_functional(each)])
     for parameter, form in plan.given:
-        if any(is_partial(tensors[number]) for _, number in _tensors_in(form, ())):
-            note_input_view(innermost(plan.kernel).__name__, parameter)
+        for tensor in (tensors[number] for _, number in _tensors_in(form, ())):
+            if is_partial(tensor) or is_in_partial_input(tensor):
+                is_copied = is_updated(tensor) and is_in_partial_input(tensor)
+                note_input_view(innermost(plan.kernel).__name__, parameter, is_copied)
     bases: list[torch.Tensor] = []
     # Those that are only read follow the other tensors that are, and are numbered from the end.
     read_bases: list[torch.Tensor] = []
@@ -264,11 +273,11 @@ def _launch_on_bases(
 
     args = [value for _, value in values[: plan.positional]]
     compiled = plan.kernel[grid](*args, **dict(values[plan.positional :]))
-    if isinstance(compiled, CompiledKernel) and (name, compiled.hash) not in _confirmed:
+    if isinstance(compiled, CompiledKernel) and (name, compiled.hash, *integers) not in _confirmed:
         _confirm_writes(compiled, dict(values), list(itertools.compress(tensors, plan.is_written)))
         named = dict(zip(compiled.src.fn.arg_names, launched, strict=True))
         if not require_within_storage(compiled, tuple(grid(named)), launched):
-            _confirmed.add((name, compiled.hash))
+            remember(_confirmed, (name, compiled.hash, *integers))
 
 
 def _confirm_writes(

@@ -7,7 +7,8 @@ which is an input of the graph may read past it, though the graph may give it a 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from despina._device.tensors import span
@@ -16,12 +17,30 @@ from despina._device.tensors import span
 LEADING = 9
 #: The names of kernels and parameters that were traced with such a view. None stands for a base.
 _given_views: set[tuple[str, str | None]] = set()
+#: Those of them that the graph updates before the launch, and so may compute afresh.
+_updated_views: set[tuple[str, str | None]] = set()
+#: The names of kernels that were traced with an integer that may differ from call to call.
+_given_symbols: set[str] = set()
+_MOST_CHECKED = 4096
 #: A reach this long tells only the type of a loaded index.
 _UNKNOWN_BYTES = 2**31
 
 
-def note_input_view(kernel: str, parameter: str) -> None:
-    _given_views.update([(kernel, parameter), (f"{kernel}_on_views", None)])
+def note_input_view(kernel: str, parameter: str, is_updated: bool = False) -> None:
+    keys = [(kernel, parameter), (f"{kernel}_on_views", None)]
+    _given_views.update(keys)
+    _updated_views.update(keys if is_updated else ())
+
+
+def note_symbols(kernel: str, values: Iterable[Any]) -> None:
+    if any(type(value).__name__ == "SymInt" for value in values):
+        _given_symbols.update([kernel, f"{kernel}_on_views"])
+
+
+def remember(checked: set[Any], launch: object) -> None:
+    if len(checked) == _MOST_CHECKED:
+        checked.clear()
+    checked.add(launch)
 
 
 def require_within_storage(kernel: Any, grid: Sequence[int], args: Sequence[Any]) -> bool:
@@ -44,15 +63,16 @@ def require_within_storage(kernel: Any, grid: Sequence[int], args: Sequence[Any]
             )
         name = names[reach.parameter]
         key = function.__name__, None if name.startswith("despina_base") else name
-        if key in _given_views and 0 < high - low < _UNKNOWN_BYTES:
-            view = span(reach.tensor)
-            if is_outside and view == reach.storage:
-                raise RuntimeError(
-                    f"kernel '{kernel.name}' reads past a view that is an input of the compiled "
-                    "function, and the graph has copied only that view. Pass the whole tensor, and "
-                    "slice it inside the function"
-                )
-            goes_past_view |= low < view[0] or high > view[1]
+        if key not in _given_views:
+            continue
+        view, is_known = span(reach.tensor), reach.bound is not None and high - low < _UNKNOWN_BYTES
+        if view == reach.storage and (is_outside if is_known else key in _updated_views):
+            raise RuntimeError(
+                f"kernel '{kernel.name}' {'reads' if is_known else 'may read'} past a view that is "
+                "an input of the compiled function, and the graph has copied only that view. Pass "
+                "the whole tensor, and slice it inside the function"
+            )
+        goes_past_view |= is_known and low < high and (low < view[0] or high > view[1])
     return goes_past_view
 
 
@@ -74,5 +94,21 @@ def check_first_launches(heuristics: Any) -> None:
 def _run_checked(scope: dict[str, Any], *given: Any) -> None:
     kernel = scope["bin"]
     if not require_within_storage(kernel, given[:3], given[LEADING:]):
-        scope["runner"] = kernel.run
+        integers = [at for at in range(LEADING, len(given)) if type(given[at]) is int]
+        is_dynamic = integers and kernel.src.fn.__name__ in _given_symbols
+        scope["runner"] = _checking_new(kernel, integers) if is_dynamic else kernel.run
     kernel.run(*given)
+
+
+def _checking_new(kernel: Any, integers: list[int]) -> Callable[..., None]:
+    """A runner that checks each combination of the arguments at those places once."""
+    checked: set[Any] = set()
+    pick, launch = operator.itemgetter(*integers), kernel.run
+
+    def run(*given: Any) -> None:
+        if pick(given) not in checked:
+            require_within_storage(kernel, given[:3], given[LEADING:])
+            remember(checked, pick(given))
+        launch(*given)
+
+    return run

@@ -18,10 +18,15 @@ from despina._device.autograd import note_versions
 from despina._device.tensors import type_spelling
 from despina._launch.autotuner import Autotuner
 from despina._launch.function import JITFunction, innermost
-from despina._torch.bases import base_of, is_functional, offset_in, shared_bases
+from despina._torch.bases import (
+    is_functional,
+    is_in_partial_input,
+    is_updated,
+    offset_in,
+    shared_bases,
+)
 from despina._torch.dynamo import effects_of_node, explain_opaque, kernel_nodes
-from despina._torch.inputs import is_partial
-from despina._torch.strays import note_input_view
+from despina._torch.strays import note_input_view, note_symbols
 
 
 def launch_on_bases(nodes: Any) -> None:
@@ -31,6 +36,9 @@ def launch_on_bases(nodes: Any) -> None:
 
     @functools.wraps(call)
     def call_on_bases(self: Any, *args: Any, **node: Any) -> Any:
+        if not args:  # Dynamo has not seen a launch in a `triton_op`
+            kernel = nodes.kernel_side_table.get_kernel(node["kernel_idx"])
+            note_symbols(innermost(kernel).__name__, node["kwargs"].values())
         if not args and any(map(is_functional, node["kwargs"].values())):
             node = _on_bases(node)
         return call(self, *args, **node)
@@ -55,8 +63,8 @@ def _on_bases(node: dict[str, Any]) -> dict[str, Any]:
     # A descriptor keeps its loads within its view.
     read = {kernel.arg_names[path[0]] for path in effects.read} - {*node["tma_descriptor_metadata"]}
     for name in read & tensors.keys():  # Dynamo has not seen a launch in a `triton_op`
-        if is_partial(base_of(tensors[name]).elem):
-            note_input_view(innermost(kernel).__name__, name)
+        if is_in_partial_input(tensors[name]):
+            note_input_view(innermost(kernel).__name__, name, is_updated(tensors[name]))
     wrapper = _Wrapper(kernel, node, table.get_constant_args(node["constant_args_idx"]))
     for base, names in shared_bases(tensors, read, written):
         wrapper.rebase(names, base)

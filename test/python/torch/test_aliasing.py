@@ -185,3 +185,11 @@ def test_a_whole_input_of_any_size_stays_in_one_graph(device):
 
 def test_a_read_past_an_input_is_right_or_refused(device):
     programs.check_reads_past_an_input(device)
+
+
+def test_a_loaded_index_past_an_input_is_right_or_refused(device):
+    programs.check_loaded_index_past_an_input(device)
+
+
+def test_each_new_integer_is_checked(device):
+    programs.check_a_later_distance(device)
