@@ -4,6 +4,9 @@
 
 #include <pybind11/stl.h>
 
+#include <atomic>
+#include <bit>
+
 namespace despina::python {
 
 using namespace runtime;
@@ -42,6 +45,15 @@ py::list instancesOf(const py::type &type, const py::object &generation, bool is
   return py::cast(search.found);
 }
 
+std::atomic<bool> isAutogradInUse = false;
+
+/// Whether any thread may have a graph. Looking for one is slow, so it is done ever more rarely.
+bool mayHaveGraphs() {
+  static std::atomic<uint64_t> asked = 0;
+  return isAutogradInUse || hasAutogradRecorded() ||
+         (std::has_single_bit(++asked) && service("has_other_thread_a_graph")().cast<bool>());
+}
+
 } // namespace
 
 void noteWrittenArguments(Kernel &kernel, const Launch &launch, const Specializer &arguments) {
@@ -64,7 +76,7 @@ void noteWrittenArguments(Kernel &kernel, const Launch &launch, const Specialize
 std::vector<MemoryRange> noteWrittenPointees(Kernel &kernel, const Launch &launch,
                                              const Specializer &arguments) {
   // On a card only autograd has a use for them.
-  if (launch.device != hostDevice && !hasAutogradRecorded())
+  if (launch.device != hostDevice && !mayHaveGraphs())
     return {};
   const auto [reach, tables] = [&] {
     const py::gil_scoped_release released;
@@ -80,7 +92,7 @@ std::vector<MemoryRange> noteWrittenPointees(Kernel &kernel, const Launch &launc
   if (integers.empty() && entries.empty())
     return {};
 
-  const py::object storages = service("note_pointees")(integers, entries);
+  const py::object storages = service("note_pointees")(integers, entries, reach->innerTables);
   std::vector<MemoryRange> pointees;
   if (reach->areAddressesTraced)
     for (const auto &[begin, end] : storages.cast<std::vector<Range>>())
@@ -88,6 +100,9 @@ std::vector<MemoryRange> noteWrittenPointees(Kernel &kernel, const Launch &launc
   return pointees;
 }
 
-void bindWrites(py::module_ &module) { module.def("instances_of", instancesOf); }
+void bindWrites(py::module_ &module) {
+  module.def("instances_of", instancesOf);
+  module.def("note_autograd_use", [] { isAutogradInUse = true; });
+}
 
 } // namespace despina::python

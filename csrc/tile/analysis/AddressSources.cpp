@@ -28,8 +28,12 @@ static void trace(Value address, TargetFinder &targets, AddressSources &sources)
       sources.areComplete &= !isa_and_nonnull<ReduceOp, ScanOp>(op);
     } else if (isa<LoadOp, ReadOp>(op)) {
       isFound = true;
-      sources.loads.insert(op);
-      sources.areComplete &= !targets.of(op->getOperand(0)).unknown;
+      const bool isNew = sources.loads.insert(op).second;
+      if (targets.of(op->getOperand(0)).unknown) {
+        sources.areComplete = false;
+        sources.innerTables += isNew;
+        reached.insert(op->getOperand(0));
+      }
     } else if (!isMemoryEffectFree(op) || isa<InlineAsmOp, arith::XOrIOp>(op)) {
       sources.areComplete = false;
     } else if (auto offset = dyn_cast<OffsetOp>(op)) {

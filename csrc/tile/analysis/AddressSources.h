@@ -12,6 +12,8 @@ struct AddressSources {
   llvm::DenseSet<mlir::Operation *> loads;
   /// The numbers of integer parameters.
   std::set<unsigned> parameters;
+  /// How many of the loads read a table that is itself found by its address.
+  unsigned innerTables = 0;
   /// False if some address comes from elsewhere, such as a table that is itself found in a table.
   bool areComplete = true;
 };

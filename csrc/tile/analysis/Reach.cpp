@@ -20,6 +20,7 @@ public:
   explicit Surveyor(func::FuncOp kernel)
       : kernel(kernel), forms(steps), sources(addressSourcesOf(kernel, targets)) {
     reach.addressParameters.assign(sources.parameters.begin(), sources.parameters.end());
+    reach.innerTables = sources.innerTables;
     reach.areAddressesTraced = sources.areComplete;
     reach.parameters.resize(kernel.getNumArguments());
   }

@@ -26,6 +26,8 @@ struct Reach {
   /// and tables, each with the step that bounds the loads of those addresses.
   std::vector<unsigned> addressParameters;
   std::map<unsigned, std::optional<uint32_t>> tables;
+  /// A bound on how many more tables lie between those and what is written.
+  unsigned innerTables = 0;
   /// Whether it gets none from anywhere else.
   bool areAddressesTraced = true;
   /// Whether a loop may be waiting for somebody else to write.

@@ -7,15 +7,15 @@ for a node that saved those very bytes before they were written.
 
 from __future__ import annotations
 
-import bisect
 import functools
 import sys
 import threading
 import traceback
 import weakref
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, NoReturn
 
+from despina._device.graphs import before_each_backward_pass, node_of, nodes_behind
 from despina._device.saved import saved_by
 from despina._device.tensors import Range, has_memory, span, storage_range
 
@@ -56,47 +56,55 @@ class _Part(NamedTuple):
         return bool(marks.as_strided(other.shape, other.strides, other.offset - begin).any())
 
 
-class _Savers(NamedTuple):
-    """The numbers of the nodes that may have saved a part before it was written."""
-
-    first: int
+class _Write(NamedTuple):
+    #: The number that the next node was to get. Each thread numbers its own nodes.
     end: int
-    #: The one that ran the forward pass, since each numbers its own nodes. None in a backward pass.
-    thread: int | None
+    #: The thread that ran the forward pass. None in a backward pass.
+    thread: int | None = None
+    #: The nodes of the Functions that were running, which save their tensors only afterwards.
+    writers: tuple[weakref.ref[Any], ...] = ()
 
 
 class _Graph:
     def __init__(self, roots: Iterable[Any]) -> None:
-        self._nodes = {node._sequence_nr(): node for node in _nodes_behind(roots)}
-        self._numbers = sorted(self._nodes)
-        self._examined: set[int] = set()
-        #: By storage: a node's number, and the part that it has saved.
-        self._saved: dict[int, list[tuple[int, _Part]]] = {}
-
-    def between(self, first: int, end: int) -> list[int]:
-        return self._numbers[slice(*(bisect.bisect_left(self._numbers, n) for n in (first, end)))]
-
-    def is_function(self, number: int) -> bool:
-        return isinstance(self._nodes[number], sys.modules["torch"]._C._FunctionBase)
-
-    def require_unsaved(self, storage: Any, part: _Part, numbers: set[int]) -> None:
-        for number in numbers - self._examined:
-            for _, tensor in saved_by(self._nodes[number]):
+        self.numbers: dict[Any, int] = {node: node._sequence_nr() for node in nodes_behind(roots)}
+        #: By storage: a node, and the part that it has saved.
+        self._saved: dict[int, list[tuple[Any, _Part]]] = {}
+        for node in self.numbers:
+            for _, tensor in saved_by(node):
                 if has_memory(tensor):
                     identity = tensor.untyped_storage()._cdata
-                    self._saved.setdefault(identity, []).append((number, _Part.of(tensor)))
-        self._examined |= numbers
-        for number, saved in self._saved.get(storage._cdata, ()):
-            if number in numbers and part.overlaps(saved):
-                raise RuntimeError(
-                    "one of the variables needed for gradient computation has been modified by an "
-                    f"inplace operation: {self._nodes[number].name()} saved a tensor of shape "
-                    f"{list(saved.shape[:-1])}, which a kernel in an autograd.Function overwrites. "
-                    "Give that kernel a copy"
-                )
+                    self._saved.setdefault(identity, []).append((node, _Part.of(tensor)))
+
+    def savers(self, storage: Any) -> list[tuple[Any, _Part]]:
+        return self._saved.get(storage._cdata, [])
+
+    @functools.cached_property
+    def is_out_of_order(self) -> bool:
+        """Whether a node has a lower number than one that it follows, as another thread's may."""
+        return any(
+            number <= self.numbers.get(source, -1) < _LAST_NUMBER
+            for node, number in self.numbers.items()
+            for source, _ in node.next_functions
+        )
+
+    def writers(self, write: _Write) -> list[Any]:
+        if write.writers or write.thread is None:
+            return [node for ref in write.writers if (node := ref()) in self.numbers]
+        # With `setup_context`, a forward pass is not given its node. That is the newest.
+        return [n for n, at in self.numbers.items() if at == write.end - 1 and _is_function(n)]
+
+    def may_precede(self, node: Any, write: _Write) -> bool:
+        number = self.numbers[node]
+        if number < write.end or write.thread is None:
+            return number < write.end
+        is_of_this_thread = number < _next_number()
+        if is_of_this_thread != (write.thread == threading.get_ident()):
+            return True  # perhaps another thread's than the writer's, so its number tells nothing
+        return self.is_out_of_order and node in nodes_behind(self.writers(write))
 
 
-_overwritten: weakref.WeakKeyDictionary[Any, dict[_Part, _Savers]] = weakref.WeakKeyDictionary()
+_overwritten: weakref.WeakKeyDictionary[Any, dict[_Part, _Write]] = weakref.WeakKeyDictionary()
 #: The graph of the latest backward pass that asked, until that ends.
 _running: dict[int, _Graph] = {}
 #: The nodes that accumulate gradients have this number, and save nothing.
@@ -104,76 +112,77 @@ _LAST_NUMBER = 2**64 - 1
 
 
 def note_forward_write(tensor: Any, written: Range) -> None:
-    now = sys.modules["torch"]._C._autograd._get_sequence_nr()
-    savers = _Savers(_first_number(tensor), now, threading.get_ident())
-    _note(tensor.untyped_storage(), _Part.written_through(tensor, written), savers)
+    writers = tuple(map(weakref.ref, _running_functions()))
+    write = _Write(_next_number(), threading.get_ident(), writers)
+    _note(tensor.untyped_storage(), _Part.written_through(tensor, written), write)
 
 
 def note_backward_write(tensor: Any, written: Range, writer: Any) -> None:
     """Raises if the pass that is running still needs those bytes, outside the node `writer`."""
-    graph, first = _running_graph(writer), _first_number(tensor)
+    graph = _running_graph(writer)
     storage, part = tensor.untyped_storage(), _Part.written_through(tensor, written)
-    graph.require_unsaved(storage, part, set(graph.between(first, writer._sequence_nr())))
-    _note(storage, part, _Savers(first, max(graph.between(0, _LAST_NUMBER), default=0) + 1, None))
+    for node, saved in graph.savers(storage):
+        if graph.numbers[node] < writer._sequence_nr() and part.overlaps(saved):
+            _refuse(node, saved)
+    newest = max(number for number in graph.numbers.values() if number != _LAST_NUMBER)
+    _note(storage, part, _Write(newest + 1))
+
+
+def _running_functions() -> Iterator[Any]:
+    """Their nodes, which only their forward passes are told of."""
+    frame: Any = sys._getframe()
+    while frame := frame.f_back:
+        code = frame.f_code
+        # To ask a module's frame for its variables would keep them all alive until it returns.
+        first = code.co_varnames[0] if code.co_name == "forward" and code.co_argcount else "self"
+        if first != "self" and _is_function(node := frame.f_locals.get(first)):
+            yield node
 
 
 def _running_graph(writer: Any) -> _Graph:
     """A node is not told where its pass began, so that is read from the caller's frame."""
     torch: Any = sys.modules["torch"]
     task = torch._C._current_graph_task_id()
-    if (graph := _running.get(task)) is None:
+    if (graph := _running.get(task)) is None or writer not in graph.numbers:
         code = torch.autograd.graph._engine_run_backward.__code__
         stacks = map(traceback.walk_stack, sys._current_frames().values())
         passes = [frame for stack in stacks for frame, _ in stack if frame.f_code is code]
         outputs = [each for frame in passes for each in frame.f_locals[code.co_varnames[0]]]
         _running.clear()
-        graph = _running[task] = _Graph([writer, *map(_node_of, outputs)])
+        graph = _running[task] = _Graph([writer, *map(node_of, outputs)])
         torch.autograd.Variable._execution_engine.queue_callback(_running.clear)
     return graph
 
 
-def _first_number(tensor: Any) -> int:
-    maker = (tensor if tensor._base is None else tensor._base).grad_fn
-    return int(maker._sequence_nr()) if maker else 0
+def _note(storage: Any, part: _Part, write: _Write) -> None:
+    _overwritten.setdefault(storage, {})[part] = write
+    before_each_backward_pass(_refuse_overwritten)
 
 
-def _note(storage: Any, part: _Part, savers: _Savers) -> None:
-    _overwritten.setdefault(storage, {})[part] = savers
-    _check_backward_passes(sys.modules["torch"].autograd)
-
-
-@functools.cache
-def _check_backward_passes(autograd: Any) -> None:
-    run = autograd._engine_run_backward
-
-    @functools.wraps(run)
-    def run_checked(outputs: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
-        if _overwritten:
-            _refuse_overwritten(_Graph(map(_node_of, outputs)))
-        return run(outputs, *args, **kwargs)
-
-    autograd._engine_run_backward = run_checked
-
-
-def _refuse_overwritten(graph: _Graph) -> None:
+def _refuse_overwritten(outputs: Sequence[Any]) -> None:
+    if not _overwritten:
+        return
+    graph = _Graph(map(node_of, outputs))
     for storage, parts in list(_overwritten.items()):
-        for part, (first, end, thread) in list(parts.items()):
-            numbers = graph.between(first, end) if thread in (None, threading.get_ident()) else []
-            # The newest is the Function that wrote, which saves its tensors only afterwards.
-            if numbers and thread and graph.is_function(numbers[-1]):
-                numbers.pop()
-            graph.require_unsaved(storage, part, set(numbers))
+        for node, saved in graph.savers(storage):
+            for part, write in list(parts.items()):
+                if not graph.may_precede(node, write) or node in (own := graph.writers(write)):
+                    continue
+                if part.overlaps(saved) and set(own).isdisjoint(nodes_behind([node])):
+                    _refuse(node, saved)
 
 
-def _node_of(output: Any) -> Any:
-    """An output is a tensor or a `GradientEdge`."""
-    return output.grad_fn if hasattr(output, "grad_fn") else output.node
+def _refuse(node: Any, saved: _Part) -> NoReturn:
+    raise RuntimeError(
+        "one of the variables needed for gradient computation has been modified by an inplace "
+        f"operation: {node.name()} saved a tensor of shape {list(saved.shape[:-1])}, which a "
+        "kernel in an autograd.Function overwrites. Give that kernel a copy"
+    )
 
 
-def _nodes_behind(roots: Iterable[Any]) -> Iterator[Any]:
-    pending, seen = list(roots), {None}
-    while pending:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            pending += (source for source, _ in node.next_functions)
-            yield node
+def _next_number() -> int:
+    return int(sys.modules["torch"]._C._autograd._get_sequence_nr())
+
+
+def _is_function(node: Any) -> bool:
+    return isinstance(node, sys.modules["torch"]._C._FunctionBase)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import functools
 import sys
+import weakref
 from collections.abc import Iterator
 from typing import Any
+
+from despina._device.tensors import has_memory, span
 
 
 def is_saved_by(node: Any, tensor: Any) -> bool:
@@ -18,6 +21,7 @@ def keep_for_next_pass(node: Any, tensor: Any) -> None:
 
     They get a copy. The original cannot be put back, since it is often returned as a gradient.
     """
+    _refuse_if_unpacked_again(node, tensor)
     copy = None
     for saved in _saved_aliases(node, tensor):
         if saved.unpack_hook is None:
@@ -25,6 +29,42 @@ def keep_for_next_pass(node: Any, tensor: Any) -> None:
         if copy is None:
             copy = tensor.untyped_storage().clone()
         saved.unpack_hook.keep(copy)
+
+
+def _refuse_if_unpacked_again(node: Any, tensor: Any) -> None:
+    """Another's hooks cannot be replaced. They may well unpack a fresh tensor for each pass."""
+    torch: Any = sys.modules["torch"]
+    if not isinstance(node, torch._C._FunctionBase):
+        return
+    hooks = (saved.unpack_hook for saved in node._raw_saved_tensors if saved is not None)
+    if all(hook is None or isinstance(hook, _Kept) for hook in hooks):
+        return
+    if not hasattr(node, "_despina_overwritten"):
+        node._despina_overwritten = weakref.WeakKeyDictionary()
+        node.__class__ = _checking(node.__class__)
+    spans = node._despina_overwritten.setdefault(tensor.untyped_storage(), {})
+    spans[span(tensor)] = torch._C._current_graph_task_id()
+
+
+@functools.lru_cache(maxsize=1024)
+def _checking(kind: Any) -> type:
+    """A kind of node that does not hand out what an earlier pass overwrote."""
+    torch: Any = sys.modules["torch"]
+
+    def saved_tensors(node: Any) -> Any:
+        tensors, task = kind.saved_tensors.__get__(node), torch._C._current_graph_task_id()
+        for tensor in (each for each in tensors if each is not None and has_memory(each)):
+            low, high = span(tensor)
+            spans = node._despina_overwritten.get(tensor.untyped_storage(), {})
+            if any(a < high and low < b and by != task for (a, b), by in spans.items()):
+                raise RuntimeError(
+                    "one of the variables needed for gradient computation has been modified by an "
+                    f"inplace operation: a kernel in an earlier pass through {node.name()} "
+                    "overwrote a tensor that saved_tensors_hooks hold. Have them unpack a copy"
+                )
+        return tensors
+
+    return type(kind.__name__, (kind,), {"saved_tensors": property(saved_tensors)})
 
 
 class _Kept:

@@ -25,6 +25,7 @@ from despina._base.source import SourceFunction
 from despina._compile.dependencies import parts_of_constant
 from despina._device.autograd import note_write
 from despina._device.descriptor import TensorDescriptor
+from despina._device.graphs import has_other_thread_a_graph
 from despina._device.pointees import note_pointees
 from despina._device.tensors import (
     TensorWrapper,
@@ -63,6 +64,7 @@ __all__ = [
     "default_device",
     "describe_tensor",
     "exchange_api",
+    "has_other_thread_a_graph",
     "is_private",
     "is_reachable_anywhere",
     "note_pointees",

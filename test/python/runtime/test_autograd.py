@@ -1,6 +1,7 @@
 """Autograd hears of a kernel's writes, and the ways in which libraries work in place still work."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -266,3 +267,92 @@ def test_an_operators_implementation_answers_only_to_its_schema():
         y = torch.nn.functional.batch_norm(x, mean, torch.ones(16), training=True)
     y.sum().backward()
     assert (mean.tolist(), mean._version) == ([2] * 16, 0)
+
+
+def on_another_thread(function, nodes=0):
+    """That thread makes `nodes` nodes first, since each thread numbers its own."""
+
+    def run():
+        for _ in range(nodes):
+            torch.ones(1, requires_grad=True).neg()
+        return function()
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(run).result()
+
+
+@pytest.mark.parametrize("elsewhere", ["saving", "writing", "forward", "backward"])
+@pytest.mark.parametrize("parts", ["the same part", "a neighbour"])
+def test_a_write_is_seen_whichever_thread_runs_what(parts, elsewhere):
+    saved, written, _, do_meet = PARTS[parts]
+    x, packed = torch.ones(16, requires_grad=True), torch.ones(32) + 2
+
+    def run(step, function, nodes=0):
+        return on_another_thread(function, nodes) if step == elsewhere else function()
+
+    def forward():
+        before = run("saving", lambda: x * saved(packed), nodes=50)
+        y = run("writing", lambda: Write.apply(before, written(packed)))
+        return (y * written(packed)).sum()
+
+    def step():
+        loss = run("forward", forward)
+        return run("backward", lambda: torch.autograd.grad(loss, x)[0].tolist())
+
+    with pytest.raises(RuntimeError, match=MODIFIED) if do_meet else contextlib.nullcontext():
+        assert on_another_thread(step) == [27] * 16
+
+
+class WriteWithSetup(Write):
+    @staticmethod
+    def forward(x, target):
+        fill[(1,)](target, 1)
+        return x.clone()
+
+    @staticmethod
+    def setup_context(context, inputs, output):
+        context.save_for_backward(inputs[1])
+
+
+class WriteInside(Write):
+    @staticmethod
+    def forward(context, x, target):
+        context.save_for_backward(target)
+        return Write.apply(Keep.apply(x, torch.ones(16)), target)
+
+
+@pytest.mark.parametrize("writer", [Write, WriteWithSetup, WriteInside])
+def test_only_the_writer_may_have_saved_what_it_wrote(writer):
+    x, part = torch.ones(16, requires_grad=True), torch.ones(32)[:16]
+    before = Keep.apply(x, part)
+    after = writer.apply(x, part)
+    assert torch.autograd.grad(after.sum(), x)[0].tolist() == [3] * 16
+    with pytest.raises(RuntimeError, match=MODIFIED):
+        before.sum().backward()
+
+
+@pytest.mark.parametrize("copies", [False, True])
+def test_a_retained_pass_gets_nothing_overwritten_from_hooks(copies):
+    x, held = torch.ones(16, requires_grad=True), []
+
+    def pack(tensor):
+        held.append(tensor)
+        return len(held) - 1
+
+    def unpack(number):
+        return held[number].clone() if copies else held[number]
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
+        y = SquareOnce.apply(x + 1, True)
+    y = y.sum()
+    assert torch.autograd.grad(y, x, retain_graph=True)[0].tolist() == [4] * 16
+    with contextlib.nullcontext() if copies else pytest.raises(RuntimeError, match=MODIFIED):
+        assert torch.autograd.grad(y, x)[0].tolist() == [4] * 16
+
+
+class SquareOnce(Square):
+    @staticmethod
+    def backward(context, _):
+        (x,) = context.saved_tensors
+        scale[(1,)](x, x, 2.0)
+        return x.clone(), None

@@ -2,7 +2,11 @@
 
 import ctypes
 import gc
+import itertools
+import subprocess
+import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +14,7 @@ import torch
 
 import despina
 import despina.language as tl
+from despina._device import graphs
 from despina.runtime.errors import ExecutionError
 from mock_driver import OnCard
 
@@ -101,8 +106,71 @@ def test_a_table_on_a_card_is_read_again_only_when_it_changes(card):
             table.fill_(y.data_ptr())
         fill[(1,)](table.as_subclass(Table), 16, "row")
         assert (x._version, y._version) == versions
-    fill[(1,)](OnCard(table), 16, "row")  # a table that cannot be read is no error
-    assert len(card.launches) == 4
+    assert len(card.launches) == 3
+
+
+@pytest.mark.parametrize("kind", ["inference", "wrapped"])
+def test_a_table_without_a_version_is_read_at_each_launch(card, monkeypatch, kind):
+    monkeypatch.setattr(graphs, "_looks", itertools.count(1))
+    x = torch.ones(16, requires_grad=True)
+    results = [x.exp(), x.exp()]
+    with torch.inference_mode(kind == "inference"):
+        table = torch.zeros(1, dtype=torch.int64)
+        for y in results:
+            fill[(1,)](OnCard(table.fill_(y.data_ptr())), 16, "row")
+    assert [y._version for y in results] == [1, 1]
+
+
+@pytest.mark.parametrize("graph", ["none", "alive", "run"])
+def test_a_table_is_read_if_any_thread_uses_autograd(graph):
+    program = f"""
+import threading, torch
+from despina._device import graphs
+x, answers = torch.ones(16, requires_grad=True), []
+def ask():
+    thread = threading.Thread(target=lambda: answers.append(graphs.has_other_thread_a_graph()))
+    thread.start(), thread.join()
+ask()
+y = x.exp() if {graph != "none"} else None
+if {graph == "run"}:
+    y = y.sum().backward()
+ask()
+assert answers == [False, {graph != "none"}], answers
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_thread_without_autograd_writes_through_a_table_on_a_card(card):
+    y = torch.ones(16, requires_grad=True).exp()
+    table = OnCard(torch.tensor([y.data_ptr()]))
+
+    def launch_twice():
+        graphs.has_other_thread_a_graph()  # as the first such launch of a process does
+        for _ in range(2):
+            fill[(1,)](table, 16, "row")
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(launch_twice).result()
+    assert y._version == 2
+
+
+@despina.jit
+def put_deep(table, DEPTH: tl.constexpr):
+    for _ in tl.static_range(DEPTH):
+        table = tl.load(table).to(tl.pointer_type(tl.int64))
+    tl.store(tl.load(table + 1).to(tl.pointer_type(tl.float32)), 7.0)
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_table_may_be_found_through_other_tables(device, depth):
+    y = torch.ones(16, device=device, requires_grad=True).exp()
+    tables = [torch.tensor([0, y.data_ptr()], device=device)]
+    for _ in range(depth):
+        tables.append(torch.tensor([tables[-1].data_ptr()], device=device))
+    put_deep[(1,)](tables[-1], depth)
+    assert y[0] == 7 and not any(table._version for table in tables)
+    with pytest.raises(RuntimeError, match=MODIFIED):
+        y.sum().backward()
 
 
 def test_a_tensor_is_not_kept_alive():
@@ -148,3 +216,24 @@ def test_a_wild_load_raises_and_the_process_goes_on(backend, address):
         copy_between[(1,)](torch.tensor([address]), table)
     copy_between[(1,)](table, table)
     assert out.item() == 2
+
+
+def test_a_tensor_that_only_autograd_holds_is_found(device):
+    y = torch.ones(16, device=device, requires_grad=True).exp()
+    loss, table = y.sum(), torch.tensor([y.data_ptr()], device=device)
+    del y
+    fill[(1,)](table, 16, "row")
+    with pytest.raises(RuntimeError, match=MODIFIED):
+        loss.backward()
+
+
+def test_a_frozen_tensor_is_found():
+    model = torch.nn.Linear(16, 1)
+    gc.freeze()
+    try:
+        fill[(1,)](torch.tensor([model.weight.data_ptr()]), 16, "row")
+        before = model.weight._version
+        fill[(1,)](torch.tensor([model.weight.data_ptr()]), 16, "row")
+    finally:
+        gc.unfreeze()
+    assert model.weight._version == before + 1
