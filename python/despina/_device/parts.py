@@ -7,13 +7,14 @@ for a node that saved those very bytes before they were written.
 
 from __future__ import annotations
 
+import bisect
 import functools
 import sys
 import threading
 import traceback
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from despina._device.graphs import before_each_backward_pass, node_of, nodes_behind
 from despina._device.saved import saved_by
@@ -57,7 +58,9 @@ class _Part(NamedTuple):
 
 
 class _Write(NamedTuple):
-    #: The number that the next node was to get. Each thread numbers its own nodes.
+    #: The numbers of the node that made the storage, and of the next node to be made. Each thread
+    #: numbers its own nodes.
+    first: int
     end: int
     #: The thread that ran the forward pass. None in a backward pass.
     thread: int | None = None
@@ -67,41 +70,63 @@ class _Write(NamedTuple):
 
 class _Graph:
     def __init__(self, roots: Iterable[Any]) -> None:
-        self.numbers: dict[Any, int] = {node: node._sequence_nr() for node in nodes_behind(roots)}
+        numbered = ((node, node._sequence_nr()) for node in nodes_behind(roots))
+        self.numbers: dict[Any, int] = {n: at for n, at in numbered if at != _LAST_NUMBER}
+        self._nodes = sorted(self.numbers, key=self.numbers.__getitem__)
+        self._examined: set[Any] = set()
         #: By storage: a node, and the part that it has saved.
         self._saved: dict[int, list[tuple[Any, _Part]]] = {}
-        for node in self.numbers:
+
+    def between(self, first: int, end: int) -> set[Any]:
+        number = self.numbers.__getitem__
+        low, high = (bisect.bisect_left(self._nodes, at, key=number) for at in (first, end))
+        return set(self._nodes[low:high])
+
+    def require_unsaved(
+        self, storage: Any, part: _Part, nodes: set[Any], writers: Collection[Any] = ()
+    ) -> None:
+        """What follows one of `writers` has saved the new bytes."""
+        for node in nodes - self._examined:
             for _, tensor in saved_by(node):
                 if has_memory(tensor):
                     identity = tensor.untyped_storage()._cdata
                     self._saved.setdefault(identity, []).append((node, _Part.of(tensor)))
-
-    def savers(self, storage: Any) -> list[tuple[Any, _Part]]:
-        return self._saved.get(storage._cdata, [])
-
-    @functools.cached_property
-    def is_out_of_order(self) -> bool:
-        """Whether a node has a lower number than one that it follows, as another thread's may."""
-        return any(
-            number <= self.numbers.get(source, -1) < _LAST_NUMBER
-            for node, number in self.numbers.items()
-            for source, _ in node.next_functions
-        )
+        self._examined |= nodes
+        for node, saved in self._saved.get(storage._cdata, ()):
+            is_suspect = node in nodes and node not in writers and part.overlaps(saved)
+            if is_suspect and not any(each in writers for each in nodes_behind([node])):
+                raise RuntimeError(
+                    "one of the variables needed for gradient computation has been modified by an "
+                    f"inplace operation: {node.name()} saved a tensor of shape "
+                    f"{list(saved.shape[:-1])}, which a kernel in an autograd.Function overwrites. "
+                    "Give that kernel a copy"
+                )
 
     def writers(self, write: _Write) -> list[Any]:
         if write.writers or write.thread is None:
             return [node for ref in write.writers if (node := ref()) in self.numbers]
         # With `setup_context`, a forward pass is not given its node. That is the newest.
-        return [n for n, at in self.numbers.items() if at == write.end - 1 and _is_function(n)]
+        return list(filter(_is_function, self.between(write.end - 1, write.end)))
 
-    def may_precede(self, node: Any, write: _Write) -> bool:
-        number = self.numbers[node]
-        if number < write.end or write.thread is None:
-            return number < write.end
-        is_of_this_thread = number < _next_number()
-        if is_of_this_thread != (write.thread == threading.get_ident()):
-            return True  # perhaps another thread's than the writer's, so its number tells nothing
-        return self.is_out_of_order and node in nodes_behind(self.writers(write))
+    def before(self, write: _Write) -> set[Any]:
+        """The nodes that may be earlier, which those of another thread than the writer's are."""
+        if write.thread is None:
+            return self.between(write.first, write.end)
+        if write.thread == threading.get_ident():
+            nodes = self.between(_next_number(), _LAST_NUMBER)
+        else:
+            nodes = self.between(0, _next_number())
+        if write.first <= write.end and not self._is_out_of_order:
+            return nodes | self.between(write.first, write.end)
+        return nodes | self.between(0, write.end) | set(nodes_behind(self.writers(write)))
+
+    @functools.cached_property
+    def _is_out_of_order(self) -> bool:
+        return any(
+            number <= self.numbers.get(source, -1)
+            for node, number in self.numbers.items()
+            for source, _ in node.next_functions
+        )
 
 
 _overwritten: weakref.WeakKeyDictionary[Any, dict[_Part, _Write]] = weakref.WeakKeyDictionary()
@@ -113,7 +138,7 @@ _LAST_NUMBER = 2**64 - 1
 
 def note_forward_write(tensor: Any, written: Range) -> None:
     writers = tuple(map(weakref.ref, _running_functions()))
-    write = _Write(_next_number(), threading.get_ident(), writers)
+    write = _Write(_first_number(tensor), _next_number(), threading.get_ident(), writers)
     _note(tensor.untyped_storage(), _Part.written_through(tensor, written), write)
 
 
@@ -121,11 +146,9 @@ def note_backward_write(tensor: Any, written: Range, writer: Any) -> None:
     """Raises if the pass that is running still needs those bytes, outside the node `writer`."""
     graph = _running_graph(writer)
     storage, part = tensor.untyped_storage(), _Part.written_through(tensor, written)
-    for node, saved in graph.savers(storage):
-        if graph.numbers[node] < writer._sequence_nr() and part.overlaps(saved):
-            _refuse(node, saved)
-    newest = max(number for number in graph.numbers.values() if number != _LAST_NUMBER)
-    _note(storage, part, _Write(newest + 1))
+    first = _first_number(tensor)
+    graph.require_unsaved(storage, part, graph.between(first, writer._sequence_nr()))
+    _note(storage, part, _Write(first, max(graph.numbers.values()) + 1))
 
 
 def _running_functions() -> Iterator[Any]:
@@ -164,20 +187,13 @@ def _refuse_overwritten(outputs: Sequence[Any]) -> None:
         return
     graph = _Graph(map(node_of, outputs))
     for storage, parts in list(_overwritten.items()):
-        for node, saved in graph.savers(storage):
-            for part, write in list(parts.items()):
-                if not graph.may_precede(node, write) or node in (own := graph.writers(write)):
-                    continue
-                if part.overlaps(saved) and set(own).isdisjoint(nodes_behind([node])):
-                    _refuse(node, saved)
+        for part, write in list(parts.items()):
+            graph.require_unsaved(storage, part, graph.before(write), graph.writers(write))
 
 
-def _refuse(node: Any, saved: _Part) -> NoReturn:
-    raise RuntimeError(
-        "one of the variables needed for gradient computation has been modified by an inplace "
-        f"operation: {node.name()} saved a tensor of shape {list(saved.shape[:-1])}, which a "
-        "kernel in an autograd.Function overwrites. Give that kernel a copy"
-    )
+def _first_number(tensor: Any) -> int:
+    maker = (tensor if tensor._base is None else tensor._base).grad_fn
+    return int(maker._sequence_nr()) if maker else 0
 
 
 def _next_number() -> int:

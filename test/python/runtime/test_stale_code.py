@@ -6,11 +6,12 @@ import contextvars
 import dataclasses
 import functools
 import gc
+import importlib
 import sys
 import threading
-import types
 import weakref
 
+import numpy as np
 import pytest
 import torch
 
@@ -553,23 +554,29 @@ def test_a_change_that_python_does_not_report_is_noticed(monkeypatch, state):
     assert out[0] == 1
 
 
-def test_a_submodule_that_is_loaded_on_demand_is_searched():
-    package, settings = types.ModuleType("package"), types.ModuleType("settings")
-    loader = {"__name__": "numpy", "package": package, "settings": settings}  # it is not searched
-    exec("def load(name): return vars(package).setdefault(name, settings)", loader)
-    package.__getattr__ = loader["load"]
+def test_a_submodule_that_is_loaded_on_demand_is_searched(monkeypatch):
+    importlib.import_module("numpy.random")
+    monkeypatch.delitem(vars(np), "random")
+
+    def load(name):  # as NumPy's own does, where the search cannot see it
+        return vars(np).setdefault(name, sys.modules[f"numpy.{name}"])
+
+    monkeypatch.setitem(
+        vars(np),
+        "__getattr__",
+        eval("lambda name: load(name)", {"__name__": "numpy", "load": load}),
+    )
 
     @despina.constexpr_function
-    def read():
-        return package.lazy.n
+    def draw():
+        return int(np.random.randint(10))
 
     @despina.jit
     def kernel(out):
-        tl.store(out, read())
+        tl.store(out, draw())
 
-    for settings.n in (1, 2):
-        kernel[(1,)](out := HostArray(1))
-        assert out[0] == settings.n
+    with pytest.raises(despina.CompilationError, match="random generator"):
+        kernel[(1,)](HostArray(1))
 
 
 def _far_helper(holder: tl.constexpr):
