@@ -231,14 +231,14 @@ static bool comesFromLoad(Value value, function_ref<bool(LoadOp)> counts) {
 
 /// The first obstacle may have a remedy that is of no use, since a lookup or a loaded length would
 /// still stand in the way.
-static const Reason &rootCause(Operation *access, const Reason &first) {
+static const Reason *rootCause(Operation *access, const Reason *first) {
   auto load = dyn_cast<LoadOp>(access);
   Value mask = load ? load.getMask() : cast<StoreOp>(access).getMask();
-  if (first.remedy.empty())
+  if (first->remedy.empty())
     return first;
   if (comesFromLoad(access->getOperand(0), [](LoadOp index) { return isTile(index); }))
-    return reason::LookedUp;
-  return mask && comesFromLoad(mask, [](LoadOp) { return true; }) ? reason::LoadedMask : first;
+    return &reason::LookedUp;
+  return mask && comesFromLoad(mask, [](LoadOp) { return true; }) ? &reason::LoadedMask : first;
 }
 
 void raiseAccesses(func::FuncOp kernel, GuardBuilder &guards,
@@ -263,7 +263,7 @@ void raiseAccesses(func::FuncOp kernel, GuardBuilder &guards,
     else if (auto load = cast<LoadOp>(access); !load.getIsVolatile())
       whyNot = raise(load, load.getResult(), facts, guards);
     if (whyNot && declined)
-      declined(access, rootCause(access, *whyNot));
+      declined(access, *rootCause(access, whyNot));
   }
 }
 
