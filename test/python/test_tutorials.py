@@ -54,6 +54,24 @@ def test_gpu_code_of_tutorial(run, script):
     assert "matches PyTorch's on cpu" in run(script)
 
 
+@pytest.mark.backends("native")
+def test_the_commands_say_of_the_sampler_what_its_page_shows(run):
+    script = ROOT / "tutorials/12_sampling.py"
+
+    def despina(*words):
+        command = [sys.executable, "-m", "despina", *words]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    page = script.read_text()
+    racy = despina("check", "--cpu", script, "--racy")
+    places = re.findall(r"12_sampling\.py:\d+:\d+: \w+:", racy.stderr)
+    assert racy.returncode == 1 and "race on usage[" in racy.stderr
+    assert places and all(place in page for place in places)
+    assert despina("check", "--cpu", script).returncode == 0
+    profile = despina("profile", "--limit", "1", script).stdout
+    assert re.search(r"(12_sampling\.py:\d+) +best\[K:\], found = tl.topk", profile)[1] in page
+
+
 def test_the_index_lists_every_tutorial():
     listed = re.findall(r"\(\.\./tutorials/(\w+\.py)\)", (ROOT / "docs/index.md").read_text())
     assert listed == [script.name for script in TUTORIALS]
