@@ -101,6 +101,7 @@ def test_a_library_function_is_one_step():
     assert re.match(r"\+ topk: its steps are \d+ in registers, \d+ by shuffles", selecting)
     # The line's own sums are still told.
     assert sorting.count("+ sort:") == 1 and sorting.count("+ reduce:") == 2
+    assert 0 < text.html().count("card layout") < 10
 
 
 def ranking(text):

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from despina._inspect.explain.report import Place
+from despina._inspect.explain.report import Op, Place
 from despina._inspect.explain.sources import Excerpt
 
 _COMPOSITE = ("argsort", "bitonic_merge", "searchsorted", "softmax", "sort", "sort_by_key", "topk")
+#: The ops that they are made of.
+_STEPS = ("tile.reduce", "tile.scan", "tile.gather", "tile.slice", "gpu.convert_layout")
 
 #: The function that is called at each place and column, as the compiler counts columns.
 LibraryCalls = dict[tuple[Place, int], str]
@@ -24,3 +26,7 @@ def library_calls(excerpts: Iterable[Excerpt]) -> LibraryCalls:
                 if name in _COMPOSITE:
                     calls[Place(excerpt.start.file, node.lineno), node.col_offset + 1] = name
     return calls
+
+
+def is_step(op: Op, calls: LibraryCalls) -> bool:
+    return op.name in _STEPS and (op.place, op.details["column"]) in calls

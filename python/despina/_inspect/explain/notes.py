@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from despina._compile.remarks import Remark
-from despina._inspect.explain.library_calls import LibraryCalls
+from despina._inspect.explain.library_calls import LibraryCalls, is_step
 from despina._inspect.explain.report import Op, Place, Report, Tile, byte_size
 from despina._inspect.words import counted
 
@@ -22,8 +22,6 @@ _TOLD_BY_OPS = (
     "wgmma",
     "mma",
 )
-#: The ops that a library function such as `tl.topk` is made of.
-_MOVING = ("tile.reduce", "tile.scan", "tile.gather", "tile.slice", "gpu.convert_layout")
 
 
 class Note(NamedTuple):
@@ -40,8 +38,8 @@ def notes_by_place(
     notes = defaultdict[Place, list[Note]](list)
     steps = defaultdict[tuple[Place, int], list[Op]](list)
     for op in report.ops if report else ():
-        if op.name in _MOVING and (site := (op.place, op.details["column"])) in calls:
-            steps[site].append(op)
+        if is_step(op, calls):
+            steps[op.place, op.details["column"]].append(op)
         elif report and (describe := _DESCRIBERS.get(op.name)):
             notes[op.place] += describe(op, report)
     for site, ops in steps.items():

@@ -13,6 +13,7 @@ from importlib import resources
 from despina._base.version import __version__
 from despina._inspect.explain import layout_pictures, pipeline_pictures, ptx
 from despina._inspect.explain.account import Account, Listing
+from despina._inspect.explain.library_calls import is_step, library_calls
 from despina._inspect.explain.markup import Markup, tag
 from despina._inspect.explain.notes import Note
 from despina._inspect.explain.report import Layout, Op, Place, Report, Tile
@@ -169,7 +170,8 @@ class _KernelPage:
             yield pipeline_pictures.shared_memory(report, total, self.links.get)
 
         users: dict[tuple[Layout, tuple[int, ...]], tuple[Tile, list[Op]]] = {}
-        for op in report.named(*_PURPOSES):
+        calls = library_calls(self.account.excerpts)
+        for op in (op for op in report.named(*_PURPOSES) if not is_step(op, calls)):
             for tile in op.operands if op.name == "tile.reduce" else op.operands + op.results:
                 if tile.layout:
                     users.setdefault((tile.layout, tile.shape), (tile, []))[1].append(op)
