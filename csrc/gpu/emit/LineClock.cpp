@@ -76,6 +76,8 @@ void LineClock::enter(mlir::Operation *op) {
   for (mlir::Value operand : op->getOperands())
     if (readsGlobalMemory(operand.getDefiningOp()) && awaited.insert(operand).second)
       awaitLoad(operand);
+  if (readsGlobalMemory(op))
+    awaitOtherLines(op);
   if (!isTrifling(op))
     switchTo(lines.numberOf(op->getLoc()), activityOf(op, emitter.partition));
 }
@@ -92,6 +94,22 @@ void LineClock::awaitLoad(mlir::Value loaded) {
   for (Value *word : emitter.pack(emitter.get(loaded)))
     digest = ir.CreateXor(word, digest);
   ptx::stallFor(ir, digest);
+}
+
+/// Loads that are in flight together share a scoreboard, so the first use of any waits for them
+/// all. Those that a later iteration or an inner loop uses are meant to stay in flight, and do.
+void LineClock::awaitOtherLines(mlir::Operation *load) {
+  auto isUsedHere = [&](mlir::Operation *user) {
+    return user->getBlock() == load->getBlock() && user->getNumRegions() == 0 &&
+           !user->hasTrait<mlir::OpTrait::IsTerminator>();
+  };
+  for (mlir::Operation &earlier : make_range(load->getBlock()->begin(), load->getIterator()))
+    if (readsGlobalMemory(&earlier) && !awaited.contains(earlier.getResult(0)) &&
+        any_of(earlier.getUsers(), isUsedHere) &&
+        lines.numberOf(earlier.getLoc()) != lines.numberOf(load->getLoc())) {
+      awaited.insert(earlier.getResult(0));
+      awaitLoad(earlier.getResult(0));
+    }
 }
 
 void LineClock::timeBarrier(function_ref<void()> emit) {

@@ -24,6 +24,7 @@ public:
 
 private:
   void awaitLoad(mlir::Value loaded);
+  void awaitOtherLines(mlir::Operation *load);
   void switchTo(unsigned line, clocks::Activity activity);
   llvm::AllocaInst *variable(llvm::Value *initial);
 

@@ -21,12 +21,20 @@ std::optional<RaceCheck> RaceCheck::of(const Compilation &compilation,
 
 races::Detector RaceCheck::detectorFor(const Launch &launch, std::array<uint32_t, 3> grid,
                                        const char *agent) const {
+  const auto mayRace = [&](MemoryRange written) {
+    for (size_t other = 0; other < launch.storage.size(); ++other)
+      if (!sharing.isOnlyReduced[other] && launch.storage[other].begin < written.end &&
+          written.begin < launch.storage[other].end)
+        return true;
+    return false;
+  };
   std::vector<races::Tensor> tensors;
   for (unsigned index = 0; index < launch.storage.size(); ++index)
     if (const unsigned bytes = sharing.elementBytes[index])
-      tensors.push_back({launch.names[index], launch.parameters[index], launch.storage[index].begin,
-                         launch.storage[index].end, bytes,
-                         std::ranges::binary_search(effects.written, index)});
+      tensors.push_back(
+          {launch.names[index], launch.parameters[index], launch.storage[index].begin,
+           launch.storage[index].end, bytes,
+           std::ranges::binary_search(effects.written, index) && mayRace(launch.storage[index])});
   return {races::Reports(std::move(tensors), grid, agent), effects.writesUnknown};
 }
 

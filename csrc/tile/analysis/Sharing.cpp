@@ -1,5 +1,6 @@
 #include "tile/analysis/Sharing.h"
 
+#include "tile/analysis/Effects.h"
 #include "tile/analysis/Values.h"
 #include "tile/instrument/LineTable.h"
 
@@ -45,8 +46,25 @@ static bool synchronizes(InlineAsmOp ptx) {
   return llvm::any_of(words, [&](StringRef word) { return ptx.getText().contains(word); });
 }
 
+static std::vector<bool> findOnlyReduced(func::FuncOp kernel) {
+  Targets touched;
+  TargetFinder finder;
+  kernel.walk([&](Operation *op) {
+    auto atomic = dyn_cast<AtomicOp>(op);
+    if (op->getNumRegions() != 0 || (atomic && op->use_empty() && atomic.getScope() != Scope::CTA))
+      return;
+    const Effects effects = effectsOf(op, finder);
+    touched.merge(effects.reads);
+    touched.merge(effects.writes);
+  });
+  std::vector<bool> isOnlyReduced;
+  for (unsigned parameter = 0; parameter < kernel.getNumArguments(); ++parameter)
+    isOnlyReduced.push_back(!touched.unknown && !touched.parameters.contains(parameter));
+  return isOnlyReduced;
+}
+
 Sharing sharingOf(const Module &module) {
-  Sharing sharing;
+  Sharing sharing{.isOnlyReduced = findOnlyReduced(module.kernel())};
   for (Value parameter : module.kernel().getArguments())
     sharing.elementBytes.push_back(holdsPointers(parameter) ? pointeeBytes(parameter) : 0);
   module.kernel().walk([&](Operation *op) {

@@ -20,6 +20,10 @@ struct Sharing {
   std::vector<unsigned> elementBytes;
   /// The files and lines of the stores that accumulate.
   std::set<std::pair<std::string, unsigned>> accumulatingLines;
+  /// For each parameter, whether all that goes through it is atomics for the whole GPU whose
+  /// results are unused, as in a histogram. Those can neither race with each other nor order
+  /// anything.
+  std::vector<bool> isOnlyReduced;
   /// Whether inline PTX has a fence, an atomic or an ordered access.
   bool synchronizesInPtx = false;
 };

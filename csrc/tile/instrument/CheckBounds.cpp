@@ -160,6 +160,19 @@ private:
   bool areBoundsAligned;
 };
 
+/// `i % n` is contiguous only if `i` is not negative. If it is, a run's first element may not stand
+/// for the others, so an overrun may go unrecorded. It is masked off all the same.
+void recordIfNegative(Value integers, Value records, size_t index) {
+  ImplicitLocOpBuilder builder(integers.getLoc(), integers.getContext());
+  builder.setInsertionPointAfterValue(integers);
+  auto zeros = [&](unsigned bits) {
+    return spreadLike(builder, integers, integerConstant(builder, 0, bits));
+  };
+  Value isNegative = arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, integers,
+                                           zeros(elementBits(integers.getType())));
+  record(builder, records, index, AtomicKind::UMin, zeros(64), isNegative);
+}
+
 } // namespace
 
 std::vector<CheckedAccess> checkBounds(Module &module, const std::map<unsigned, unsigned> &levels,
@@ -167,7 +180,8 @@ std::vector<CheckedAccess> checkBounds(Module &module, const std::map<unsigned, 
   func::FuncOp kernel = module.kernel();
   attachHints(kernel);
   expandBoxes(kernel);
-  const FactAnalysis analysis(kernel);
+  const FactAnalysis proven(kernel), hoped(kernel, [](Value) { return true; });
+  bool needsHopes = false;
   SmallVector<SmallVector<int64_t>> runs;
   SmallVector<Operation *> accesses;
   std::vector<CheckedAccess> checked;
@@ -178,7 +192,8 @@ std::vector<CheckedAccess> checkBounds(Module &module, const std::map<unsigned, 
         !llvm::all_of(parameters, [&](unsigned p) { return levels.contains(p); }))
       continue;
     accesses.push_back(access);
-    runs.push_back(areAligned ? vectorsOf(access, analysis) : SmallVector<int64_t>());
+    runs.push_back(areAligned ? vectorsOf(access, hoped) : SmallVector<int64_t>());
+    needsHopes |= areAligned && runs.back() != vectorsOf(access, proven);
     checked.push_back({isa<LoadOp>(access)    ? "load"
                        : isa<StoreOp>(access) ? "store"
                                               : "atomic",
@@ -210,6 +225,9 @@ std::vector<CheckedAccess> checkBounds(Module &module, const std::map<unsigned, 
     checker.recordOverruns(records, 1 + index, kernel.getArgument(parameters.front()), runs[index]);
     checker.skipOverruns(records);
   }
+  if (needsHopes)
+    for (Value assumed : hoped.assumptions())
+      recordIfNegative(assumed, records, 1 + accesses.size());
   return checked;
 }
 

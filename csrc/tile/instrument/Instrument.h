@@ -23,11 +23,10 @@ inline constexpr unsigned OverrunOffsetBits = 40;
 
 /// Skips and records the elements that leave their tensor, for each access through a suspect.
 ///
-/// `levels` has an entry for every parameter that has bounds. The kernel gains a pointer to a spare
-/// 64-bit word, and one more for each access that is returned. Those keep their least record, and
-/// so must start with all bits set. For each entry, it then gains 64-bit integers: the first
-/// address, the bytes from there to the end, and at each level a period and how many bytes of it
-/// are in bounds.
+/// The kernel gains a pointer to 64-bit words: a spare one, the least record of each access that is
+/// returned, and one that is cleared if a record may be missing. All but the first must start with
+/// every bit set. For each parameter in `levels`, it then gains 64-bit integers: the first address,
+/// the bytes from there to the end, and at each level a period and its bytes that are in bounds.
 /// If they `areAligned`, each is a multiple of 16, and so a vector needs only one check.
 std::vector<CheckedAccess> checkBounds(Module &module, const std::map<unsigned, unsigned> &levels,
                                        const std::set<unsigned> &suspects, bool areAligned);

@@ -46,6 +46,17 @@ def test_strict_mode_judges_views(command, programs, device):
     assert result.stdout == "written: 32\nwritten: 0\nfinished\n"
 
 
+@everywhere
+def test_a_vector_is_checked_by_its_first_element_unless_that_is_unsound(command, programs, device):
+    script = programs / "faulty.py"
+    result = command("check", script, device, "wrap", status=1)
+    assert "offset 512 from 'x'" in report_at(result, script, "wrap")
+    assert "Not every access" not in result.stderr
+    assert result.stdout == "last: 0\nfinished\n"
+    result = command("check", script, device, "wrap_below", status=1)
+    assert "it divides an index that was negative" in result.stderr
+
+
 def test_a_race_is_reported_once_in_a_program_for_cuda(command, programs):
     script = programs / "faulty.py"
     result = command("check", "--cpu", script, "cuda", "race", status=1)

@@ -124,6 +124,7 @@ def _summary(checker: _Checker, faults: int, options: argparse.Namespace) -> Ite
     if checker.unraced:
         unraced = counted(checker.unraced, "launch", "launches")
         yield f"Only bounds were checked in {unraced}. With --cpu, races are checked too."
-        yield f"{checker.overruns.proved} could be proved in bounds, and so ran unchanged."
+        if proved := checker.overruns.proved:
+            yield f"{counted(proved, 'launch', 'launches')} ran unchanged, being provably in bounds."
     for name, why in checker.overruns.gaps.items():
         yield f"Not every access of '{name}' was checked against its tensor, because {why}."

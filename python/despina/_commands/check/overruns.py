@@ -67,7 +67,7 @@ class OverrunFinder:
             if launch.is_captured():
                 self.gaps[kernel.name] = "a CUDA graph captured it before it had run on such shapes"
                 return launch.run()
-            self._records[setting] = words(1 + len(twin.legend), _NO_RECORD, device)
+            self._records[setting] = words(2 + len(twin.legend), _NO_RECORD, device)
             self._records[setting][:1] = 0  # what a compare-and-swap finds out of bounds
         twin.start(launch.grid, launch.stream, launch.args, self._records[setting], *limits)
 
@@ -75,7 +75,10 @@ class OverrunFinder:
         for card in {setting.device for setting in self._records} - {HOST}:
             importlib.import_module("torch").cuda.synchronize(card)
         for setting, records in self._records.items():
-            for access, record in zip(setting.twin.legend, records.tolist()[1:], strict=True):
+            _, *found, completeness = records.tolist()
+            if completeness != _NO_RECORD:
+                self.gaps[setting.twin.name] = "it divides an index that was negative"
+            for access, record in zip(setting.twin.legend, found, strict=True):
                 if record != _NO_RECORD:
                     yield _finding(setting, access, record % 2**64)
 

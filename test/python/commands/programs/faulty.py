@@ -50,6 +50,22 @@ def add_up(x, total, BLOCK: tl.constexpr):
     tl.store(total, tl.load(total) + part)  # race
 
 
+@triton.jit
+def wrap_around(x, out, shift, n, BLOCK: tl.constexpr):
+    offsets = tl.arange(0, BLOCK)
+    tl.store(out + offsets, tl.load(x + (offsets + shift) % n))  # wrap
+
+
+def wrap(shift=48, n=1024):
+    out = torch.ones(512)
+    wrap_around[(1,)](torch.arange(512.0), out, shift, n, BLOCK=512)
+    print("last:", int(out[-1]))
+
+
+def wrap_below():
+    wrap(shift=-16, n=16)
+
+
 def store():
     out = torch.zeros(1000)
     number[(2, 2)](out, BLOCK=256)
