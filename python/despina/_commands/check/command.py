@@ -125,6 +125,6 @@ def _summary(checker: _Checker, faults: int, options: argparse.Namespace) -> Ite
         unraced = counted(checker.unraced, "launch", "launches")
         yield f"Only bounds were checked in {unraced}. With --cpu, races are checked too."
         if proved := checker.overruns.proved:
-            yield f"{counted(proved, 'launch', 'launches')} ran unchanged, being provably in bounds."
+            yield f"{counted(proved, 'launch', 'launches')} ran unchanged, provably in bounds."
     for name, why in checker.overruns.gaps.items():
         yield f"Not every access of '{name}' was checked against its tensor, because {why}."
