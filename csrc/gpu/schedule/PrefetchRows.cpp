@@ -6,7 +6,8 @@
 //
 // The backward kernels of norms run one such program on each SM. All its warps meet at the
 // reduction, so memory would stand idle from the last load of a row to the first of the next. On a
-// large grid the other programs keep it busy, and the prefetches are skipped.
+// larger grid the other programs keep it busy, and the prefetches are skipped. A loop with a
+// `num_stages` of its own has said how far ahead its loads run, and is left alone.
 //
 // Always legal: a prefetch changes no value and cannot fault, so it needs no guard and no register.
 //
@@ -25,8 +26,6 @@ namespace despina::gpu {
 /// other from L2 before their turn. Both are estimates: 48 KB from each of an H100's 132 SMs is
 /// an eighth of its L2.
 static constexpr uint64_t LeastRowBytes = 2048, MostBytes = 48 * 1024;
-/// The same for the whole grid, on the 132 SMs of an H100.
-static constexpr uint64_t MostGridBytes = 132 * MostBytes;
 
 static uint64_t bytesOf(tile::LoadOp load) {
   MemoryPattern pattern = memoryPatternOf(load);
@@ -62,17 +61,19 @@ static SmallVector<tile::LoadOp> chooseRows(scf::ForOp loop) {
   return rows;
 }
 
-static Value isSmallGrid(OpBuilder &builder, Location loc, ArrayRef<tile::LoadOp> rows) {
+/// On an H200, Liger's norms gain 22 to 51% with one program on each SM. With two, the benchmarks'
+/// layer norm loses 6%.
+static Value isSmallGrid(OpBuilder &builder, Location loc, const Chip &chip) {
   Value programs = tile::NumProgramsOp::create(builder, loc, 0);
   for (unsigned axis : {1, 2})
     programs = arith::MulIOp::create(builder, loc, programs,
                                      tile::NumProgramsOp::create(builder, loc, axis));
-  uint64_t most = MostGridBytes / llvm::sum_of(llvm::map_range(rows, bytesOf));
+
   return arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::ule, programs,
-                               constantIndex(builder, loc, int64_t(most)));
+                               constantIndex(builder, loc, chip.processors));
 }
 
-static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> rows) {
+static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> rows, const Chip &chip) {
   SmallVector<Value> places;
   for (tile::LoadOp load : rows) {
     places.push_back(load.getPointers());
@@ -81,7 +82,7 @@ static void prefetch(scf::ForOp loop, ArrayRef<tile::LoadOp> rows) {
   }
   Lookahead ahead(loop, places);
   OpBuilder builder(loop);
-  Value pays = isSmallGrid(builder, loop.getLoc(), rows);
+  Value pays = isSmallGrid(builder, loop.getLoc(), chip);
   ahead.step(builder);
   ahead.enterLoop({});
   builder.setInsertionPoint(*ahead.getLoop().getOps<tile::ReduceOp>().begin());
@@ -100,8 +101,9 @@ void prefetchRows(func::FuncOp kernel, Context &context) {
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) {
     if (context.allows(fastpath::Prefetch) && !attribute::Programs.of(loop) &&
-        !hasInnerLoop(loop) && !loop.getOps<tile::ReduceOp>().empty() &&
-        !holds<WgmmaOp, MmaOp>(loop.getRegion()) && !tile::effectsOf(loop).writes.empty())
+        !loop->hasAttr(tile::NumStagesAttr) && !hasInnerLoop(loop) &&
+        !loop.getOps<tile::ReduceOp>().empty() && !holds<WgmmaOp, MmaOp>(loop.getRegion()) &&
+        !tile::effectsOf(loop).writes.empty())
       loops.push_back(loop);
   });
   for (scf::ForOp loop : loops) {
@@ -110,7 +112,7 @@ void prefetchRows(func::FuncOp kernel, Context &context) {
       context.remark(load, fastpath::Prefetch, "row-prefetched",
                      "the next iteration's row is fetched into L2");
     if (!rows.empty())
-      prefetch(loop, rows);
+      prefetch(loop, rows, context.target.chip());
   }
   if (!loops.empty())
     eraseDeadCode(kernel);
