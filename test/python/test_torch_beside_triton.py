@@ -252,6 +252,8 @@ def test_a_read_past_an_input_is_right_or_refused(device):
     programs.check_reads_past_an_input(device)
 
 
+# Native code checks no loads, so like a GPU it leaves the refusal to the graph.
+@pytest.mark.backends("reference", "native", "cuda")
 def test_a_loaded_index_past_an_input_is_right_or_refused(device):
     programs.check_loaded_index_past_an_input(device)
 

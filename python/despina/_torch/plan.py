@@ -37,7 +37,12 @@ from despina._torch.effects import Effects, effects_of
 from despina._torch.imports import after_import
 from despina._torch.inputs import is_partial, refuse_wrong_copies
 from despina._torch.staleness import guard_dependencies
-from despina._torch.strays import note_input_view, remember, require_within_storage
+from despina._torch.strays import (
+    note_input_view,
+    remember,
+    require_within_storage,
+    updated_view_count,
+)
 from despina.language import constexpr
 
 #: An argument with holes for what is known only at run time. It is one of ("tensor", number),
@@ -273,11 +278,13 @@ def _launch_on_bases(
 
     args = [value for _, value in values[: plan.positional]]
     compiled = plan.kernel[grid](*args, **dict(values[plan.positional :]))
-    if isinstance(compiled, CompiledKernel) and (name, compiled.hash, *integers) not in _confirmed:
+    if not isinstance(compiled, CompiledKernel):
+        return
+    if (launch := (name, compiled.hash, updated_view_count(), *integers)) not in _confirmed:
         _confirm_writes(compiled, dict(values), list(itertools.compress(tensors, plan.is_written)))
         named = dict(zip(compiled.src.fn.arg_names, launched, strict=True))
         if not require_within_storage(compiled, tuple(grid(named)), launched):
-            remember(_confirmed, (name, compiled.hash, *integers))
+            remember(_confirmed, launch)
 
 
 def _confirm_writes(

@@ -32,6 +32,11 @@ def note_input_view(kernel: str, parameter: str, is_updated: bool = False) -> No
     _updated_views.update(keys if is_updated else ())
 
 
+def updated_view_count() -> int:
+    """Graphs share their launches, so each that updates a view outdates the checks made so far."""
+    return len(_updated_views)
+
+
 def note_symbols(kernel: str, values: Iterable[Any]) -> None:
     if any(type(value).__name__ == "SymInt" for value in values):
         _given_symbols.update([kernel, f"{kernel}_on_views"])
@@ -72,7 +77,10 @@ def require_within_storage(kernel: Any, grid: Sequence[int], args: Sequence[Any]
                 "an input of the compiled function, and the graph has copied only that view. Pass "
                 "the whole tensor, and slice it inside the function"
             )
-        goes_past_view |= is_known and low < high and (low < view[0] or high > view[1])
+        if is_known:
+            goes_past_view |= low < high and (low < view[0] or high > view[1])
+        else:
+            goes_past_view |= key in _updated_views
     return goes_past_view
 
 
