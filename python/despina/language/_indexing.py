@@ -72,7 +72,9 @@ def with_part(tile: tensor, indices: Sequence[Any], value: Operand) -> tensor:
 
 def _fitted(value: Operand, tile: tensor, shape: list[int]) -> tensor:
     """`value` in the type of `tile`, with as many axes as `shape` and broadcastable to it."""
-    if not isinstance(value, tensor):
+    if isinstance(unwrap(value), float) and tile.dtype.is_int():  # float32 would lose digits
+        value = _semantics.full((), value, _types.float64)
+    elif not isinstance(value, tensor):
         _, value = _semantics.promote(_semantics.full((), 0, tile.dtype), value)
     extents = list(value.shape)
     while len(extents) > len(shape) and extents[0] == 1:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from despina.language import _semantics, _types
-from despina.language._constexpr import as_tuple, static_int
+from despina.language._constexpr import as_tuple, static_int, unwrap
 from despina.language._elementwise import minimum, where
 from despina.language._functions import next_power_of_2, primitive
 from despina.language._network import Network, Words
@@ -91,7 +91,7 @@ def searchsorted(sorted_sequence: tensor, values: Operand, right: bool = False) 
     Otherwise each row along the last axis serves the same row of `values`.
     """
     axis = _sorted_axis("searchsorted", sorted_sequence, None)
-    sequence, wanted = map(_tying_keys, _semantics.promote(sorted_sequence, values))
+    sequence, wanted = map(_tying_keys, _comparable(sorted_sequence, values))
     shape, length = wanted.shape, sequence.shape[axis]
     if axis == 0:
         wanted = ravel(wanted)
@@ -111,6 +111,31 @@ def searchsorted(sorted_sequence: tensor, values: Operand, right: bool = False) 
         further = minimum(count + (1 << bit), length)
         count = where(precedes(gather(sequence, further - 1, axis)), further, count)
     return reshape(count, shape)
+
+
+def _comparable(sequence: tensor, values: Operand) -> tuple[tensor, tensor]:
+    """Both in a type that holds them. Arithmetic's may wrap or round, and so unsort a sequence."""
+    if isinstance(unwrap(values), float) and sequence.dtype.is_int():
+        values = full((), values, _types.float64)
+    if not isinstance(values, tensor) or values.dtype == sequence.dtype or values.dtype.is_ptr():
+        sequence, values = _semantics.promote(sequence, values)
+        return sequence, values
+    types = sequence.dtype, values.dtype
+    if any(each.is_floating() for each in types):
+        is_narrow = all(
+            each.primitive_bitwidth <= (32 if each.is_floating() else 16) for each in types
+        )
+        common = _types.float32 if is_narrow else _types.float64
+    else:
+        is_signed = any(each.is_int_signed() for each in types)
+        bits = max(each.int_bitwidth + (is_signed and not each.is_int_signed()) for each in types)
+        if bits > 64:
+            raise TypeError(
+                f"tl.searchsorted has no type that holds both {sequence} and {values}\n"
+                "help: cast one of them with .to()"
+            )
+        common = _types.get_int_dtype(next_power_of_2(bits), is_signed)
+    return sequence.to(common), values.to(common)
 
 
 def _sorted_axis(name: str, x: tensor, dim: int | None) -> int:

@@ -150,6 +150,12 @@ def test_assignment_changes_only_its_own_variable(device):
     assert got.tolist() == [*x[:4].tolist(), 0, 0, 0, 0]
 
 
+def test_a_float_literal_keeps_its_digits_in_a_tile_of_integers(device):
+    x = torch.zeros(2, dtype=torch.int64)
+    got = run_on(device, "x[0] = 1e10 + 1\nx[1] = -2.5", x, x)
+    assert got.tolist() == [10**10 + 1, -2]
+
+
 def test_an_index_with_an_effect_is_evaluated_once(device):
     counter = torch.zeros(1, dtype=torch.int32)
     statements = "x[tl.atomic_add(ys, 1)] += 5\nx[tl.atomic_add(ys, 1)] += 7"

@@ -107,5 +107,31 @@ def test_searchsorted_agrees_with_numpy(device, shapes, length, dtype, right):
     expect(device, f"tl.searchsorted(s, v, {right})", wanted, s=sequence, v=values)
 
 
-def test_searchsorted_promotes_as_arithmetic_does(device):
+@pytest.mark.parametrize(
+    ("sequence", "sequence_type", "values", "value_type"),
+    [
+        ([-5, -1, 3], torch.int32, [2, 2**31], torch.uint32),
+        ([1, 2, 2**31 + 5], torch.uint32, [-1, 2], torch.int32),
+        ([1, 2, 200], torch.uint8, [-1, 127], torch.int8),
+        ([1, 2, 2**63], torch.uint64, [0, 255], torch.uint8),
+        ([2049, 2050, 2051], torch.int16, [2052, 2050], torch.float16),
+        ([1, 2**24 + 3, 2**24 + 4], torch.int32, [2**24 + 4, 0.5], torch.float32),
+        ([1, 2**17, 2**18], torch.bfloat16, [math.inf, 1.001], torch.float16),
+    ],
+)
+def test_searchsorted_compares_two_types_exactly(
+    device, sequence, sequence_type, values, value_type
+):
+    s, v = torch.tensor(sequence, dtype=sequence_type), torch.tensor(values, dtype=value_type)
+    wanted = [sum(element < value for element in s.tolist()) for value in v.tolist()]
+    expect(device, "tl.searchsorted(s, v)", torch.tensor(wanted), s=s, v=v)
+
+
+def test_searchsorted_refuses_types_that_no_type_holds(device):
+    with pytest.raises(Exception, match="no type that holds both"):
+        expect(device, "tl.searchsorted(s.to(tl.uint64), s)", torch.arange(8), s=torch.arange(8))
+
+
+def test_searchsorted_takes_a_float_literal_among_integers(device):
+    expect(device, f"tl.searchsorted(s, {2**24 + 2.5})", torch.tensor(3), s=torch.arange(8) + 2**24)
     expect(device, "tl.searchsorted(s, 2.5)", torch.tensor(3), s=torch.arange(8))
