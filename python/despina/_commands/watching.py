@@ -76,7 +76,7 @@ class Output:
         self.path = Path(text).absolute()
         self._signature = signature
         target = self.path if self.path.exists() else self.path.parent
-        if self.path.is_dir() or not os.access(target, os.W_OK):
+        if self.path.is_dir() or not self.path.parent.is_dir() or not os.access(target, os.W_OK):
             raise argparse.ArgumentTypeError(f"cannot write {text}")
         if not self._is_free(self.path):
             raise argparse.ArgumentTypeError(
@@ -88,6 +88,7 @@ class Output:
         """Returns the path. It has a number added if the program has since made that file."""
         numbered = (self.path.with_stem(f"{self.path.stem}-{n}") for n in itertools.count(2))
         path = next(filter(self._is_free, itertools.chain([self.path], numbered)))
+        path.parent.mkdir(parents=True, exist_ok=True)  # the program may have cleared its folders
         path.write_text(report, encoding="utf-8")
         return path
 

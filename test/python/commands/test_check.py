@@ -68,3 +68,12 @@ def test_a_race_is_reported_once_in_a_program_for_cuda(command, programs):
 def test_only_the_chosen_kernels_are_checked(command, programs):
     result = command("check", programs / "faulty.py", "cpu", "race", "clean", "--kernel", "look")
     assert "no fault in 1 launch of 1 kernel" in result.stderr
+
+
+@pytest.mark.backends("native", "cuda")
+def test_inductors_kernels_pass_and_leave_no_choices(command, programs, device, tmp_path):
+    cache = tmp_path / "inductor"
+    result = command("check", programs / "compiled.py", device, TORCHINDUCTOR_CACHE_DIR=cache)
+    assert "no fault in" in result.stderr
+    choices = {path.relative_to(cache).parts[0] for path in cache.rglob("*.best_config")}
+    assert choices == {"despina-check"}

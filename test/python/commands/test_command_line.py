@@ -30,6 +30,7 @@ def test_the_console_command_is_the_same_entry_point():
         ("explain --arhc sm_90 script.py", "unknown option: --arhc"),
         ("explain --arch hopper script.py", 'such as "sm_90"'),
         ("explain script.py --html absent/page.html", "cannot write absent/page.html"),
+        ("profile script.py --trace script.py/trace", "cannot write script.py/trace"),
         ("compare --json script.py", "script.py is a script"),
         ("compare script.py --limit many", "whole number"),
     ],

@@ -57,3 +57,25 @@ def test_pytorchs_profiler_names_launches_on_the_cpu(device):
             fill_with_ones[(1,)](out)
     assert [event.count for event in profile.key_averages() if event.key == "fill_with_ones"] == [3]
     assert knobs._launch_scope is None
+
+
+@pytest.mark.backends("native", "cuda")
+def test_inductors_trials_are_left_out(command, programs, device, tmp_path):
+    cache = tmp_path / "inductor"
+    result = command("profile", programs / "compiled.py", device, TORCHINDUCTOR_CACHE_DIR=cache)
+    assert any(cache.rglob("*.best_config"))
+    assert set(re.findall(r"(\d+) +[\d.]+ \w+  triton_\w+\n", result.stdout)) == {"2"}
+
+
+def test_a_report_is_written_though_the_program_removed_its_folder(command, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "s.py").write_text(
+        "import os, numpy, triton, triton.language as tl\n"
+        "@triton.jit\n"
+        "def fill(x): tl.store(x, 1)\n"
+        "fill[(1,)](numpy.zeros(1))\n"
+        "os.rmdir('out')\n"
+    )
+    words = ["profile", "s.py", "--kernel", "absent", "--html", "out/page", "--trace", "out/trace"]
+    assert "Did not write" in command(*words).stdout
+    assert json.loads((tmp_path / "out/trace").read_text())["traceEvents"]

@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator
 
 import despina
 from despina._base.errors import Finding, RaceError
-from despina._commands import watching
+from despina._commands import tuners, watching
 from despina._commands.check.overruns import OverrunFinder
 from despina._commands.intercepting import Launch, intercepting
 from despina._commands.watching import parse as parse
@@ -77,8 +77,8 @@ def run(options: argparse.Namespace) -> int:
     despina.install_as_triton()
     if not _has_gpu() and os.environ.get("DESPINA_BACKEND") in (None, "", "native"):
         os.environ["DESPINA_BACKEND"] = "reference"
-    # The times of checked kernels must not choose the configs of later runs.
-    os.environ.update(DESPINA_CHECK_RACES="1", DESPINA_CACHE_AUTOTUNING="0")
+    os.environ["DESPINA_CHECK_RACES"] = "1"
+    tuners.keep_choices_from_later_runs()
     checker = _Checker(options.kernel, options.strict)
     with intercepting(checker.run), _without_gpu() if options.cpu else contextlib.nullcontext():
         status = watching.run_to_end(options.program)

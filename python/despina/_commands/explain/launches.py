@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from despina import _C
+from despina._commands.tuners import is_trial, marking_trials
 from despina._commands.understudy import Understudy
 from despina._commands.watching import Selection, replaced, wrapped
 from despina._compile.kernel import CompiledKernel
 from despina._inspect.explain.account import compiled_for
 from despina._launch.autotuner import Autotuner
 from despina._launch.function import JITFunction, innermost
-from despina._launch.tuning import session
 
 Grid = tuple[int, ...]
 
@@ -52,7 +52,7 @@ class Watcher:
             wrapped(JITFunction, "run", self._run),
             wrapped(CompiledKernel, "_launch", self._launch),
             wrapped(Autotuner, "run", self._run_tuned),
-            wrapped(session, "tune", self._tune),
+            marking_trials(),
         ):
             yield
 
@@ -70,7 +70,7 @@ class Watcher:
         **kwargs: Any,
     ) -> Any:
         kernel = run(fn, *args, grid=grid, warmup=warmup or self.is_dry, **kwargs)
-        if kernel is not None and not warmup and not getattr(self._thread, "is_tuning", False):
+        if kernel is not None and not warmup and not is_trial():
             defaults = {each.name: each.default for each in fn.params if each.has_default}
             given = {**defaults, **dict(zip(fn.arg_names, args, strict=False)), **kwargs}
             named = {name: given[name] for name in fn.arg_names}
@@ -82,15 +82,12 @@ class Watcher:
     ) -> None:
         if not self.is_dry:
             launch(kernel, grid, stream, args)
-        self._record(kernel, grid, args)
+        if not is_trial():
+            self._record(kernel, grid, args)
 
     def _run_tuned(self, run: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         with replaced(self._thread, "tuner", tuner):
             return run(tuner, *args, **kwargs)
-
-    def _tune(self, tune: Callable[..., Any], *args: Any) -> Any:
-        with replaced(self._thread, "is_tuning", True):
-            return tune(*args)
 
     def _for_arch(self, kernel: CompiledKernel) -> CompiledKernel:
         if self._arch is None or (kernel._target.arch == self._arch and kernel._target.is_card):

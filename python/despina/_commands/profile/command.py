@@ -55,6 +55,8 @@ def run(options: argparse.Namespace) -> int:
     if options.html and studies:
         accounts = list(map(report.account_with_times, studies))
         print(f"\nWrote {options.html.write(page.page(accounts))}.")
+    elif options.html:
+        print(f"\nDid not write {options.html.path}, because no kernel has a time by line.")
     if options.trace:
         print(f"\nWrote {options.trace.write(trace.trace(launches, studies))}, for Perfetto.")
     return status

@@ -8,17 +8,17 @@ import importlib.util
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from despina._base.errors import TritonError
 from despina._commands.intercepting import Launch, intercepting
 from despina._commands.profile.lines import LineTimes, line_times
 from despina._commands.profile.roofline import Roofline, roofline_of
-from despina._commands.watching import Selection, replaced, wrapped
+from despina._commands.tuners import is_trial, marking_trials
+from despina._commands.watching import Selection
 from despina._compile.kernel import CompiledKernel
 from despina._device.tensors import HOST
-from despina._launch.tuning import session
 from despina._launch.tuning.copies import Copies, uses_by
 from despina._launch.tuning.regions import Unsafe
 
@@ -49,12 +49,11 @@ class Recorder:
         self._selection = selection
         self._timed: list[Timed] = []
         self._pending = deque[tuple[str, float, Any, Any]]()
-        self._thread = threading.local()
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
-        with intercepting(self._run), wrapped(session, "tune", self._tune):
+        with intercepting(self._run), marking_trials():
             yield
 
     def launches(self) -> list[Timed]:
@@ -62,13 +61,9 @@ class Recorder:
             self._collect(waits=True)
         return self._timed
 
-    def _tune(self, tune: Callable[..., Any], *args: Any) -> Any:
-        with replaced(self._thread, "is_tuning", True):
-            return tune(*args)
-
     def _run(self, launch: Launch) -> None:
         kernel, fn = launch.kernel, launch.kernel.src.fn
-        if getattr(self._thread, "is_tuning", False) or 0 in tuple(launch.grid):
+        if is_trial() or 0 in tuple(launch.grid):
             return launch.run()
         if launch.is_captured():
             self.captured[kernel.name] += 1

@@ -44,6 +44,8 @@ def by_line(study: Study) -> Iterator[str]:
     yield from (f"  {fact.name}: {fact.value} {fact.detail}" for fact in _facts(study))
     has_waits = bool(study.kernel._target.chip)
     for role, weights in study.times.roles.items():
+        if not weights:
+            continue
         columns = "".join(f"{activity:>9}" for activity in ACTIVITIES if has_waits)
         whose = f", in the {role} warps" * (len(study.times.roles) > 1)
         yield f"\n{'share':>7} {'time':>10}{columns}  line{whose}"
