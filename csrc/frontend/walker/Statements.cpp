@@ -31,10 +31,9 @@ void Walker::executeStatement(Node node) {
     return;
   }
   case Syntax::Assign: {
-    // A number that goes into a tile takes the tile's type, with no rounding on the way.
     py::object value = evaluate(field<"value">(node)), variable = decay(value);
     for (Node target : field<"targets">(node))
-      assign(target, syntaxOf(target) == Syntax::Subscript ? value : variable);
+      assignWritten(target, value, variable);
     return;
   }
   case Syntax::AugAssign: {
@@ -103,6 +102,17 @@ void Walker::assign(Node target, py::handle value) {
     assign(targets[index], parts[index]);
 }
 
+void Walker::assignWritten(Node target, py::handle written, py::handle variable) {
+  Syntax syntax = syntaxOf(target);
+  if ((syntax != Syntax::Tuple && syntax != Syntax::List) || written.is(variable))
+    return assign(target, syntax == Syntax::Subscript ? written : variable);
+  py::list targets = field<"elts">(target);
+  py::tuple writtenParts = hook<"unpack">()(targets, written),
+            variableParts = hook<"unpack">()(targets, variable);
+  for (size_t index = 0; index < targets.size(); ++index)
+    assignWritten(targets[index], writtenParts[index], variableParts[index]);
+}
+
 void Walker::assignPart(Node target,
                         const std::function<py::object(py::handle, py::handle)> &part) {
   py::list subscripts, indices;
@@ -127,7 +137,7 @@ void Walker::executeAnnotatedAssign(Node node) {
     return;
   bool staysConstant = evaluate(field<"annotation">(node)).is(hook<"constexpr">());
   py::object value = evaluate(expression);
-  assign(field<"target">(node), staysConstant ? value : decay(value));
+  assignWritten(field<"target">(node), value, staysConstant ? value : decay(value));
 }
 
 void Walker::exitLoop(bool stops) {

@@ -91,6 +91,9 @@ private:
   void executeAll(const py::list &statements, size_t first = 0);
   void executeStatement(Node node);
   void assign(Node target, py::handle value);
+  /// A part of a tile gets the number as `written`, so that it takes the tile's type with no
+  /// rounding on the way. A name gets the `variable` that it has decayed to.
+  void assignWritten(Node target, py::handle written, py::handle variable);
   /// Gives `x` in `x[i][j]` a new value. `part` gets the old `x` and the indices, and gives what
   /// belongs there.
   void assignPart(Node target, const std::function<py::object(py::handle, py::handle)> &part);

@@ -150,9 +150,17 @@ def test_assignment_changes_only_its_own_variable(device):
     assert got.tolist() == [*x[:4].tolist(), 0, 0, 0, 0]
 
 
-def test_a_float_literal_keeps_its_digits_in_a_tile_of_integers(device):
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "x[0] = 1e10 + 1\nx[1] = -2.5",
+        "x[0], (_, x[1]) = 1e10 + 1, (3, -2.5)",
+        "x[0]: tl.tensor = 1e10 + 1\nx[1] = -2.5",
+    ],
+)
+def test_a_float_literal_keeps_its_digits_in_a_tile_of_integers(device, statements):
     x = torch.zeros(2, dtype=torch.int64)
-    got = run_on(device, "x[0] = 1e10 + 1\nx[1] = -2.5", x, x)
+    got = run_on(device, statements, x, x)
     assert got.tolist() == [10**10 + 1, -2]
 
 
