@@ -109,8 +109,8 @@ uint32_t Detector::update(History history, uint64_t address, bool changes) {
       requireOrder(history.updates, address,
                    [&](const Site &other) { return site.order.isLocal || other.order.isLocal; });
     // Finding what it has seen is dear, and pays only where the list will be walked.
-    history.updates = history.loads || hasLocalAtomics ? supersede(history.updates)
-                                                       : prepend(history.updates);
+    history.updates =
+        history.loads || hasLocalAtomics ? supersede(history.updates) : prepend(history.updates);
   }
   history.released = causality.join(history.released, events[event].released);
   return remember(history);
