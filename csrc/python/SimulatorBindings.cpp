@@ -77,13 +77,15 @@ void bindSimulator(py::module_ &parent) {
       "encode_tensor_map",
       [fault](uint32_t elementBytes, uint32_t swizzleBytes, uint64_t base,
               std::vector<uint64_t> extents, std::vector<uint64_t> strides,
-              std::vector<uint32_t> box) {
+              std::vector<uint32_t> box, std::optional<uint32_t> dataType, bool fillsNan) {
         const sim::EncodedTensorMap map = reportingFaults(fault, [&] {
-          return sim::encodeTensorMap({elementBytes, swizzleBytes, base, extents, strides, box});
+          return sim::encodeTensorMap(
+              {elementBytes, swizzleBytes, base, extents, strides, box, dataType, fillsNan});
         });
         return py::bytes(reinterpret_cast<const char *>(map.data()), map.size());
       },
-      "element_bytes"_a, "swizzle_bytes"_a, "base"_a, "extents"_a, "byte_strides"_a, "box"_a);
+      "element_bytes"_a, "swizzle_bytes"_a, "base"_a, "extents"_a, "byte_strides"_a, "box"_a,
+      "data_type"_a = py::none(), "fills_nan"_a = false);
 
   module.def(
       "run_inline_ptx",

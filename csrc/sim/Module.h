@@ -65,6 +65,13 @@ enum class Special : uint8_t {
   BlockSize,
   BlockId,
   GridSize,
+  ClusterId,
+  ClusterCount,
+  BlockInCluster,
+  ClusterShape,
+  BlockRank,
+  BlocksPerCluster,
+  IsExplicitCluster,
   LaneId,
   WarpId,
   LanesEqual,
@@ -76,6 +83,7 @@ enum class Special : uint8_t {
   ProcessorCount,
   DynamicSharedBytes,
   GlobalVariables, ///< their address, to which `value` adds
+  SharedVariables, ///< likewise
 };
 
 /// What a slot holds when a program starts.
@@ -98,6 +106,11 @@ struct Kernel {
   uint64_t requiredThreads = 0;
   uint64_t maxThreads = 0;
   uint64_t registersPerThread = 0;
+  /// From `.reqnctapercluster`.
+  bool hasClusters = false;
+  std::array<uint32_t, 3> clusterShape{1, 1, 1};
+
+  uint32_t blocksPerCluster() const { return clusterShape[0] * clusterShape[1] * clusterShape[2]; }
 };
 
 /// A card keeps the first kilobyte of shared memory for itself.
@@ -108,6 +121,12 @@ struct Module {
     uint64_t file, line, column;
     int inlinedAt = -1;
     std::string_view fileName; ///< the end of the path, where `file` is not known
+  };
+
+  /// From a comment line of the form `// role NAME warps FIRST LAST`.
+  struct Role {
+    std::string_view name;
+    unsigned firstWarp = 0, lastWarp = 0;
   };
 
   /// Throws Fault.
@@ -135,6 +154,7 @@ struct Module {
 
   std::map<uint64_t, std::string> files;
   std::vector<Location> locations;
+  std::vector<Role> roles;
 };
 
 } // namespace despina::sim

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -61,6 +62,7 @@ struct Allocation {
 
 struct Launch {
   std::string entry;
+  /// In blocks. The kernel's `.reqnctapercluster` groups them into clusters.
   std::array<uint32_t, 3> grid{1, 1, 1};
   uint32_t threads = 32;
   uint32_t dynamicSharedBytes = 0;
@@ -76,7 +78,7 @@ struct Launch {
   std::function<void()> poll;
   /// Receives what the kernel prints. Without it, text goes to standard output.
   std::function<void(std::string_view)> print;
-  /// If given, it is told of every access to global memory, with each block as one program.
+  /// If given, it is told of every access to global memory, with each cluster as one program.
   races::Detector *races = nullptr;
   /// Whether the store at a position adds to what it loaded from the same addresses.
   std::function<bool(const SourcePosition &)> accumulatesAt;
@@ -106,6 +108,9 @@ struct TensorMapArguments {
   std::vector<uint64_t> extents;
   std::vector<uint64_t> byteStrides; ///< omits the innermost axis
   std::vector<uint32_t> box;
+  /// A CUtensorMapDataType. Without it, elements are unsigned integers of `elementBytes`.
+  std::optional<uint32_t> dataType;
+  bool fillsNan = false; ///< outside the tensor, in place of zero
 };
 
 using EncodedTensorMap = std::array<std::byte, 128>;

@@ -12,6 +12,8 @@ struct Violation {
   std::string message;
   /// The other party, such as the earlier access of a race.
   const Instruction *other = nullptr;
+  /// Further lines for the end of the report, each with its line break in front.
+  std::string notes;
 };
 
 struct Hex {

@@ -23,9 +23,10 @@ void Decoder::decode(uint32_t index) {
     instruction->guard = source(*statement->guard, pred);
   instruction->reads.clear();
 
-  for (const auto family : {decodeMove, decodeMemory, decodeCompare, decodeConvert, decodeBits,
-                            decodeInteger, decodeFloatArithmetic, decodeControl, decodeCollective,
-                            decodeSynchronization, decodeAsyncCopy, decodeMatrix, decodeWgmma})
+  for (const auto family :
+       {decodeMove, decodeMemory, decodeCompare, decodeConvert, decodeBits, decodeInteger,
+        decodeFloatArithmetic, decodeControl, decodeCollective, decodeSynchronization,
+        decodeBulkCopy, decodeAsyncCopy, decodeTensorMap, decodeMatrix, decodeWgmma})
     if ((instruction->action = family(*this)))
       break;
   if (!instruction->action)
@@ -99,9 +100,10 @@ bool Decoder::mentionsFloat() const {
 Space Decoder::space() {
   if (find({"global", "const"}))
     return Space::Global;
-  // Without clusters, a cluster's shared memory is the program's own.
-  if (find({"shared", "shared::cta", "shared::cluster"}))
+  if (find({"shared", "shared::cta"}))
     return Space::Shared;
+  if (has("shared::cluster"))
+    return Space::Cluster;
   if (has("local"))
     return Space::Local;
   return find({"param", "param::entry", "param::func"}) ? Space::Parameter : Space::Generic;
@@ -170,14 +172,27 @@ Slot Decoder::linkOf(Function &function) {
 static std::optional<std::pair<Special, uint64_t>> specialRegister(std::string_view name) {
   using enum Special;
   static const std::map<std::string_view, Special> known = {
-      {"%tid", ThreadId},           {"%ntid", BlockSize},
-      {"%ctaid", BlockId},          {"%nctaid", GridSize},
-      {"%clusterid", BlockId},      {"%nclusterid", GridSize},
-      {"%laneid", LaneId},          {"%warpid", WarpId},
-      {"%lanemask_eq", LanesEqual}, {"%lanemask_lt", LanesBelow},
-      {"%lanemask_le", LanesUpTo},  {"%lanemask_gt", LanesAbove},
-      {"%lanemask_ge", LanesFrom},  {"%smid", ProcessorId},
-      {"%nsmid", ProcessorCount},   {"%dynamic_smem_size", DynamicSharedBytes}};
+      {"%tid", ThreadId},
+      {"%ntid", BlockSize},
+      {"%ctaid", BlockId},
+      {"%nctaid", GridSize},
+      {"%clusterid", ClusterId},
+      {"%nclusterid", ClusterCount},
+      {"%cluster_ctaid", BlockInCluster},
+      {"%cluster_nctaid", ClusterShape},
+      {"%cluster_ctarank", BlockRank},
+      {"%cluster_nctarank", BlocksPerCluster},
+      {"%is_explicit_cluster", IsExplicitCluster},
+      {"%laneid", LaneId},
+      {"%warpid", WarpId},
+      {"%lanemask_eq", LanesEqual},
+      {"%lanemask_lt", LanesBelow},
+      {"%lanemask_le", LanesUpTo},
+      {"%lanemask_gt", LanesAbove},
+      {"%lanemask_ge", LanesFrom},
+      {"%smid", ProcessorId},
+      {"%nsmid", ProcessorCount},
+      {"%dynamic_smem_size", DynamicSharedBytes}};
   if (name == "WARP_SZ")
     return {{None, warpSize}};
   const bool hasAxis = name.ends_with(".x") || name.ends_with(".y") || name.ends_with(".z");
@@ -198,7 +213,9 @@ Slot Decoder::slotOf(const Operand &operand, Type type) {
   if (named.kind == Symbol::Label)
     reject("a label is not a value");
   if (named.kind == Symbol::Variable)
-    return preset(named.space == Space::Global ? Special::GlobalVariables : Special::None,
+    return preset(named.space == Space::Global   ? Special::GlobalVariables
+                  : named.space == Space::Shared ? Special::SharedVariables
+                                                 : Special::None,
                   (named.isDynamic ? module.dynamicSharedStart : named.address) + operand.value);
   if (operand.value)
     reject("only an address may add an offset to a register");

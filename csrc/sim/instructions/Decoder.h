@@ -94,6 +94,8 @@ Action decodeControl(Decoder &decoder);
 Action decodeCollective(Decoder &decoder);
 Action decodeSynchronization(Decoder &decoder);
 Action decodeAsyncCopy(Decoder &decoder);
+Action decodeBulkCopy(Decoder &decoder);
+Action decodeTensorMap(Decoder &decoder);
 Action decodeMatrix(Decoder &decoder);
 Action decodeWgmma(Decoder &decoder);
 

@@ -1,10 +1,9 @@
 // Loads, stores and atomics (ISA 9.7.9.8 to 9.7.9.18, 9.7.13.5, 9.7.13.6).
 //
 // One warp runs at a time, so every access is sequentially consistent whatever order it asks for.
-#include "sim/instructions/Lanewise.h"
+#include "sim/instructions/Atomic.h"
 #include "sim/machine/Grid.h"
 
-#include <cmath>
 #include <cstring>
 
 namespace despina::sim {
@@ -122,52 +121,10 @@ Action store(Decoder &decoder) {
   };
 }
 
-enum class Atomic { Add, Min, Max, Exchange, CompareAndSwap, And, Or, Xor, Increment, Decrement };
-
-uint64_t combineFloats(Atomic operation, Type type, Space space, uint64_t oldBits, uint64_t bits) {
-  // The adder in front of global memory flushes subnormal floats; shared memory's does not.
-  const auto flush = [flushes = type == f32 && space == Space::Global](double value) {
-    return flushes ? flushSubnormal(value, f32) : value;
-  };
-  const double old = flush(toDouble(oldBits, type)), value = flush(toDouble(bits, type));
-  return fromDouble(operation == Atomic::Add   ? flush(old + value)
-                    : operation == Atomic::Min ? std::fmin(old, value)
-                                               : std::fmax(old, value),
-                    type);
-}
-
-uint64_t combineIntegers(Atomic operation, Type type, uint64_t old, uint64_t b, uint64_t c) {
-  const bool less = type.isSigned() ? int64_t(old) < int64_t(b) : old < b;
-  switch (operation) {
-  case Atomic::Add:
-    return old + b;
-  case Atomic::Min:
-    return less ? old : b;
-  case Atomic::Max:
-    return less ? b : old;
-  case Atomic::Exchange:
-    return b;
-  case Atomic::CompareAndSwap:
-    return old == b ? c : old;
-  case Atomic::And:
-    return old & b;
-  case Atomic::Or:
-    return old | b;
-  case Atomic::Xor:
-    return old ^ b;
-  case Atomic::Increment:
-    return less ? old + 1 : 0;
-  case Atomic::Decrement:
-    return old == 0 || old > b ? b : old - 1;
-  }
-  throw CompilerBug("unknown atomic operation");
-}
-
 Action atomic(Decoder &decoder) {
   const Vector vector(decoder);
   const Type element = vector.type.element();
-  const auto operation = Atomic(
-      decoder.choose({"add", "min", "max", "exch", "cas", "and", "or", "xor", "inc", "dec"}));
+  const Atomic operation = takeAtomic(decoder);
   if (element.isFloat() && operation > Atomic::Max)
     decoder.reject("this atomic operation takes no floats");
   if (vector.count > 1 || element == bf16)
@@ -185,7 +142,6 @@ Action atomic(Decoder &decoder) {
       operation == Atomic::CompareAndSwap ? decoder.source(position++, element) : values[0];
   ignoreCacheHints(decoder, position);
 
-  const Source extension{noSlot, uint8_t(element.bits), element.isSigned()};
   return [=](Warp &warp, LaneMask active) {
     uint64_t fingerprint = 0;
     enterAccess(warp, address, kind, order);
@@ -195,15 +151,8 @@ Action atomic(Decoder &decoder) {
       Vector::Buffer found{}, left{};
       warp.update(place, vector.bytes(), operands.data(), [&](std::byte *memory) {
         std::memcpy(found.data(), memory, vector.bytes());
-        for (unsigned at = 0; at < vector.bytes(); at += element.bytes()) {
-          const uint64_t old = extension.extract(Vector::wordAt(found, at));
-          const uint64_t b = extension.extract(Vector::wordAt(operands, at));
-          const uint64_t combined =
-              element.isFloat()
-                  ? combineFloats(operation, element, place.space, old, b)
-                  : combineIntegers(operation, element, old, b, warp.read(swapped, lane));
-          std::memcpy(memory + at, &combined, element.bytes());
-        }
+        combine(operation, element, place.space, memory, operands.data(), vector.bytes(),
+                warp.read(swapped, lane));
         std::memcpy(left.data(), memory, vector.bytes());
       });
       noteAccess(warp, place, vector.bytes(), found.data(), left.data());

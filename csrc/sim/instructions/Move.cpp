@@ -1,4 +1,4 @@
-// mov, and conversions between address spaces (ISA 9.7.9.3, 9.7.9.4, 9.7.9.19, 9.7.9.20).
+// mov, and conversions between address spaces (ISA 9.7.9.3, 9.7.9.4, 9.7.9.19 to 9.7.9.24).
 #include "sim/instructions/Lanewise.h"
 #include "sim/machine/Grid.h"
 
@@ -10,13 +10,22 @@ namespace {
 /// Enough that a loop which waits on the clock ends soon.
 constexpr uint64_t cyclesPerInstruction = 32;
 
+/// This is the host's time: kernels measure their timeouts by it, and on the CPU each piece of
+/// inline PTX is a new grid. It only creeps for a warp that is retrying a wait on an mbarrier,
+/// since what that waits for is far slower here than on a card, and a deadlock has a better report
+/// than a trap.
+uint64_t readTimer(Warp &warp) {
+  if (warp.awaited && warp.lastTimerReading)
+    return warp.lastTimerReading += cyclesPerInstruction;
+  const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+  return warp.lastTimerReading = now.count();
+}
+
 Action readClock(Decoder &decoder) {
   const unsigned shift = decoder.operand(1).name.ends_with("_hi") ? 32 : 0;
-  // Kernels measure their timeouts by it, and on the CPU each piece of inline PTX is a new grid.
   if (decoder.operand(1).name.starts_with("%globaltimer"))
     return [shift, result = decoder.result(0)](Warp &warp, LaneMask active) {
-      const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
-      warp.writeUniform(result, static_cast<uint64_t>(now.count()) >> shift, active);
+      warp.writeUniform(result, readTimer(warp) >> shift, active);
     };
   return [shift, result = decoder.result(0)](Warp &warp, LaneMask active) {
     ++warp.block.grid.clockReadings;
@@ -55,15 +64,47 @@ Action move(Decoder &decoder) {
   };
 }
 
+Action mapToBlock(Decoder &decoder) {
+  decoder.needsArch(90);
+  const uint64_t window = decoder.has("shared::cluster") ? 0 : windowOf(Space::Shared);
+  const Source address = decoder.source(1, decoder.type()), rank = decoder.source(2, u32);
+  return [=, result = decoder.result(0)](Warp &warp, LaneMask active) {
+    // A rank outside the cluster is a fault only if the address is used.
+    warp.forLanes(active, [&](unsigned lane) {
+      warp.registers[result][lane] = window | uint32_t(warp.read(rank, lane) << sharedWindowBits) |
+                                     (warp.read(address, lane) & lowBits(sharedWindowBits));
+    });
+  };
+}
+
+Action testSpace(Decoder &decoder) {
+  const Space space = decoder.space();
+  return [=, result = decoder.result(0), address = decoder.source(1, u64)](Warp &warp,
+                                                                           LaneMask active) {
+    warp.forLanes(active, [&](unsigned lane) {
+      Place place = placeOfGeneric(warp.read(address, lane));
+      if (place.space == Space::Shared &&
+          (space == Space::Cluster || &warp.block.ownerOf(place.address) != &warp.block))
+        place.space = Space::Cluster;
+      warp.registers[result][lane] = place.space == space;
+    });
+  };
+}
+
 } // namespace
 
 Action decodeMove(Decoder &decoder) {
   if (decoder.is("mov"))
     return move(decoder);
   if (decoder.is("isspacep"))
-    return integerOp(decoder, pred, {u64}, [space = decoder.space()](uint64_t address) {
-      return placeOfGeneric(address).space == space;
-    });
+    return testSpace(decoder);
+  if (decoder.is("mapa"))
+    return mapToBlock(decoder);
+  if (decoder.is("getctarank")) {
+    decoder.ignore({"shared::cluster"});
+    return integerOp(decoder, u32, {decoder.type()},
+                     [](uint64_t address) { return uint32_t(address) >> sharedWindowBits; });
+  }
   if (!decoder.is("cvta"))
     return {};
   const uint64_t window = windowOf(decoder.space());

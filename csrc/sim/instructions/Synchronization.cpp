@@ -1,5 +1,5 @@
-// Barriers, mbarriers, fences and the register pool (ISA 9.7.13.1, 9.7.13.4, 9.7.13.15, 9.7.19.5).
-#include "sim/instructions/Decoder.h"
+// Barriers, mbarriers, fences and the register pool (ISA 9.7.13.1 to 4, 9.7.13.15, 9.7.19.5).
+#include "sim/instructions/TensorMaps.h"
 #include "sim/machine/Grid.h"
 
 namespace despina::sim {
@@ -37,10 +37,30 @@ Action namedBarrier(Decoder &decoder) {
   };
 }
 
+Action clusterBarrier(Decoder &decoder) {
+  decoder.needsArch(90);
+  decoder.ignore({"aligned"});
+  if (decoder.choose({"wait", "arrive"}))
+    return [releases = decoder.find({"release", "relaxed"}) != 1](Warp &warp, LaneMask active) {
+      if (warp.converge(active))
+        warp.block.cluster.barrier.arrive(warp, releases);
+    };
+  decoder.ignore({"acquire"});
+  return [](Warp &warp, LaneMask active) {
+    ClusterBarrier &barrier = warp.block.cluster.barrier;
+    if (!warp.converge(active) || barrier.wait(warp))
+      return;
+    warp.waitFor([&barrier] { return barrier.describe(); });
+    warp.retry();
+  };
+}
+
 /// Runs `body(warp, mbarrier)` for each lane.
 Action onMbarrier(Address address, auto body) {
   return [=](Warp &warp, LaneMask active) {
-    warp.forLanes(active, [&](unsigned) { body(warp, warp.block.mbarrierAt(warp, address)); });
+    warp.forLanes(active, [&](unsigned) {
+      body(warp, warp.block.mbarrierAt(warp, warp.resolveShared(address)));
+    });
   };
 }
 
@@ -56,13 +76,12 @@ Action mbarrierArrive(Decoder &decoder, Space space, bool drops) {
     const uint64_t value = amount ? warp.read(amount, warp.lane) : 1,
                    count = expectsBytes ? 1 : value;
     const uint64_t phase = warp.registers[state][warp.lane] = mbarrier.phase;
-    if (releases)
-      warp.knowledge.release(mbarrier.gathering);
+    warp.knowledge.arrive(mbarrier.gathering, releases);
     if (expectsBytes)
-      mbarrier.expectBytes(value);
+      mbarrier.expectBytes(value, warp.deed());
     if (drops)
       mbarrier.drop(count);
-    mbarrier.arrive(count);
+    mbarrier.arrive(count, warp.deed());
     if (mustNotComplete && mbarrier.phase != phase)
       violate(Check::IllegalInstruction, "an arrival marked .noComplete ends the phase");
   });
@@ -74,18 +93,19 @@ Action mbarrierWait(Decoder &decoder, Space space) {
   const bool acquires = !decoder.has("relaxed");
   decoder.memoryOrder();
   decoder.optionalSource(3, u32);
-  return onMbarrier(decoder.address(1, space),
-                    [=, done = decoder.result(0)](Warp &warp, Mbarrier &mbarrier) {
-                      const bool ended = (warp.read(phase, warp.lane) ^ mbarrier.phase) & 1;
-                      warp.registers[done][warp.lane] = ended;
-                      warp.block.awaited[warp.index] = ended ? nullptr : &mbarrier;
-                      if (!ended) {
-                        warp.waitFor([&mbarrier] { return mbarrier.describe(); });
-                        warp.sleep();
-                      } else if (acquires) {
-                        warp.knowledge.clock.join(mbarrier.completed);
-                      }
-                    });
+  const Slot done = decoder.result(0);
+  return onMbarrier(decoder.address(1, space), [=](Warp &warp, Mbarrier &mbarrier) {
+    const bool ended = (warp.read(phase, warp.lane) ^ mbarrier.phase) & 1;
+    warp.registers[done][warp.lane] = ended;
+    warp.awaited = ended ? nullptr : &mbarrier;
+    if (ended) {
+      (acquires ? warp.knowledge.clock : warp.knowledge.glimpsed).join(mbarrier.completed);
+      warp.lastWait = {warp.current, &mbarrier, mbarrier.phase};
+    } else {
+      warp.waitFor([&mbarrier] { return mbarrier.describe() + mbarrier.history(); });
+      warp.sleep();
+    }
+  });
 }
 
 Action mbarrier(Decoder &decoder) {
@@ -93,6 +113,8 @@ Action mbarrier(Decoder &decoder) {
   decoder.expect({"b64"});
   if (const auto drops = decoder.find({"arrive", "arrive_drop"}))
     return mbarrierArrive(decoder, space, *drops);
+  if (space == Space::Cluster && decoder.find({"test_wait", "try_wait", "init", "inval"}))
+    decoder.reject("only arrivals and byte counts can reach another block's mbarrier");
   if (const auto tries = decoder.find({"test_wait", "try_wait"})) {
     decoder.needsArch(*tries ? 90 : 80);
     return mbarrierWait(decoder, space);
@@ -100,36 +122,44 @@ Action mbarrier(Decoder &decoder) {
   const Address address = decoder.address(0, space);
   if (decoder.has("inval"))
     return [=](Warp &warp, LaneMask active) {
-      warp.forLanes(active, [&](unsigned) { warp.block.invalidateMbarrier(warp, address); });
+      warp.forLanes(active, [&](unsigned) {
+        warp.block.invalidateMbarrier(warp, warp.resolveShared(address));
+      });
     };
   const Source amount = decoder.source(1, u32);
   if (decoder.has("init"))
     return [=](Warp &warp, LaneMask active) {
       warp.forLanes(active, [&](unsigned lane) {
-        warp.block.createMbarrier(warp, address).initialize(warp.read(amount, lane));
+        warp.block.createMbarrier(warp, warp.resolveShared(address))
+            .initialize(warp.read(amount, lane), warp.deed());
       });
     };
   decoder.needsArch(90);
   decoder.memoryOrder();
-  const int64_t sign = decoder.choose({"expect_tx", "complete_tx"}) ? -1 : 1;
+  const auto count = decoder.choose({"expect_tx", "complete_tx"}) ? &Mbarrier::completeBytes
+                                                                  : &Mbarrier::expectBytes;
   return onMbarrier(address, [=](Warp &warp, Mbarrier &mbarrier) {
-    mbarrier.expectBytes(sign * warp.read(amount, warp.lane));
+    warp.knowledge.arrive(mbarrier.gathering, /*releases=*/false);
+    (mbarrier.*count)(warp.read(amount, warp.lane), warp.deed());
   });
 }
 
 Action fence(Decoder &decoder) {
   const bool isLocal = decoder.memoryOrder().isLocal;
-  decoder.ignore({"gl", "mbarrier_init"});
+  decoder.ignore({"gl", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
+  if (decoder.has("mbarrier_init"))
+    return [](Warp &warp, LaneMask) { warp.knowledge.fenceMbarrierInits(); };
   if (!decoder.has("proxy"))
     return [isLocal](Warp &warp, LaneMask) {
+      warp.knowledge.fence();
       if (!isLocal)
         warp.block.grid.races.fence(warp);
     };
-  decoder.expect({"async"});
+  decoder.choose({"async", "async::generic"});
   decoder.needsArch(90);
   if (decoder.space() == Space::Global)
     return noEffect;
-  return [](Warp &warp, LaneMask) { warp.knowledge.fenceProxies(warp.block.warps.size()); };
+  return [](Warp &warp, LaneMask) { warp.knowledge.fenceProxies(warp.block.cluster.warps.size()); };
 }
 
 Action setRegisterBudget(Decoder &decoder) {
@@ -157,7 +187,7 @@ Action setRegisterBudget(Decoder &decoder) {
     }
     block.freeRegisters -= growth;
     warp.registerBudget = wanted;
-    block.wake();
+    block.cluster.wake();
   };
 }
 
@@ -165,11 +195,11 @@ Action setRegisterBudget(Decoder &decoder) {
 
 Action decodeSynchronization(Decoder &decoder) {
   if (decoder.is({"bar", "barrier"}))
-    return namedBarrier(decoder);
+    return decoder.has("cluster") ? clusterBarrier(decoder) : namedBarrier(decoder);
   if (decoder.is("mbarrier"))
     return mbarrier(decoder);
   if (decoder.is({"fence", "membar"}))
-    return fence(decoder);
+    return decoder.has("tensormap::generic") ? decodeTensorMapFence(decoder) : fence(decoder);
   return decoder.is("setmaxnreg") ? setRegisterBudget(decoder) : Action();
 }
 

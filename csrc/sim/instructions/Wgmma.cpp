@@ -1,6 +1,6 @@
 // The warpgroup's asynchronous matrix multiply (ISA 9.7.15). Each warp computes its 16 rows.
 #include "sim/instructions/TensorCore.h"
-#include "sim/machine/Block.h"
+#include "sim/machine/Cluster.h"
 
 #include <cstring>
 
@@ -53,8 +53,8 @@ struct SharedMultiplicand {
     const auto visit = [&](uint32_t address, unsigned mn, unsigned k) {
       std::byte chunk[chunkBytes + sizeof(uint32_t)] = {};
       std::memcpy(chunk,
-                  warp.accessShared(address, chunkBytes, SharedAccess::Read, Stream::Wgmma,
-                                    warp.wgmma.committed + 1, allLanes),
+                  warp.accessShared(warp.block.window + address, chunkBytes, SharedAccess::Read,
+                                    Stream::Wgmma, warp.wgmma.committed + 1, allLanes),
                   chunkBytes);
       for (unsigned element = 0; element < perChunk; ++element) {
         uint32_t bits;
@@ -141,7 +141,7 @@ void wait(Warp &warp, uint64_t groupsLeft) {
       return;
     }
   for (unsigned peer = first; peer < first + warpsPerGroup; ++peer)
-    warp.knowledge.clock.advance(Stream::Wgmma, peer, last);
+    warp.knowledge.clock.advance(Stream::Wgmma, warp.block.warps[peer].id, last);
   warp.wgmma.retired = std::max(warp.wgmma.retired, last);
 }
 
@@ -156,7 +156,7 @@ Action decodeWgmma(Decoder &decoder) {
   if (decoder.has("commit_group"))
     return wholeWarp(decoder, [](Warp &warp) {
       ++warp.wgmma.committed;
-      warp.block.wake();
+      warp.block.cluster.wake();
     });
   if (decoder.has("wait_group"))
     return wholeWarp(decoder,

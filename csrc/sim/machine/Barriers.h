@@ -1,8 +1,9 @@
-// A program's named barriers (ISA 9.7.13.1) and mbarriers (ISA 9.7.13.15).
+// Named barriers (ISA 9.7.13.1), the cluster's barrier (9.7.13.3) and mbarriers (9.7.13.15).
 #pragma once
 
 #include "sim/Module.h"
 #include "sim/machine/Clock.h"
+#include "sim/machine/Reports.h"
 
 namespace despina::sim {
 
@@ -32,19 +33,50 @@ private:
   std::vector<Continuation> continuations;
 };
 
-class Mbarrier {
+class ClusterBarrier {
 public:
-  /// `id` names this barrier's timeline.
-  Mbarrier(Block &block, unsigned id) : id(id), block(block) {}
+  explicit ClusterBarrier(Cluster &cluster) : cluster(cluster) {}
 
-  void initialize(uint64_t count);
-  void arrive(uint64_t count);
-  void expectBytes(int64_t bytes);
-  void expectArrival() { ++pending; }
-  void drop(uint64_t count) { expected -= count; }
+  void reset();
+  void arrive(Warp &warp, bool releases);
+  /// Returns false if the warp must try again.
+  bool wait(Warp &warp);
+  /// A warp that has exited is not waited for.
+  void excuse(Warp &warp);
 
   std::string describe() const;
 
+private:
+  bool isMissing(const Warp *warp) const;
+  void completeIfFull();
+
+  Cluster &cluster;
+  uint64_t completions = 0;
+  bool hasArrivals = false;
+  std::vector<uint64_t> arrivals, waits; ///< so far, by Warp::id
+  Clock gathering, completed;
+};
+
+class Mbarrier {
+public:
+  /// `id` names this barrier's timeline.
+  Mbarrier(Block &block, uint32_t address, unsigned id) : block(block), address(address), id(id) {}
+
+  void initialize(uint64_t count, const Deed &deed);
+  void arrive(uint64_t count, const Deed &deed);
+  void expectBytes(uint64_t bytes, const Deed &deed);
+  void completeBytes(uint64_t bytes, const Deed &deed);
+  void expectArrival() { ++pending; }
+  void drop(uint64_t count) { expected -= count; }
+  bool lacksArrivals() const { return pending; }
+
+  /// Its name and its state, in one phrase.
+  std::string describe() const;
+  /// Lines that say who last did what to it.
+  std::string history() const;
+
+  Block &block;
+  const uint32_t address;
   const unsigned id;
   uint64_t phase = 0;
   /// The current phase on the timeline, which runs on when the barrier is initialised again.
@@ -55,10 +87,11 @@ public:
 private:
   void endPhaseIfDone();
 
-  Block &block;
   int64_t expected = 0;
   int64_t pending = 0;
-  int64_t pendingBytes = 0;
+  int64_t expectedBytes = 0, arrivedBytes = 0; ///< in this phase
+  Deed initialization, lastArrival, lastExpectation, lastCompletion;
+  uint64_t lastExpectedBytes = 0, lastCompletedBytes = 0;
 };
 
 } // namespace despina::sim

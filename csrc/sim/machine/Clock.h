@@ -1,8 +1,9 @@
 // Vector clocks: which accesses to shared memory are known to have happened.
 //
-// Each warp has one timeline per way of touching shared memory, and each mbarrier has one for the
-// bulk copies that it counts. An access is a point on a timeline. A warp's clock holds, for every
-// timeline, the last point that synchronisation has ordered before what the warp does next.
+// Each warp of a cluster has one timeline per way of touching shared memory, and each mbarrier has
+// one for the bulk copies that it counts. An access is a point on a timeline. A warp's clock holds,
+// for every timeline, the last point that synchronisation has ordered before what the warp does
+// next.
 #pragma once
 
 #include <algorithm>
@@ -12,16 +13,19 @@
 namespace despina::sim {
 
 enum class Stream : uint8_t {
-  Ordinary,  ///< loads and stores; time advances at each synchronisation
-  Fenced,    ///< the part of Ordinary that a proxy fence has shown to the async proxy
-  AsyncCopy, ///< cp.async; time counts instructions
-  Wgmma,     ///< time counts groups
-  BulkStore, ///< time counts instructions
-  BulkLoad,  ///< belongs to an mbarrier; time counts phases
+  Ordinary,     ///< loads and stores; time advances at each synchronisation
+  Progress,     ///< uses of mbarriers and of other blocks, which even a relaxed arrival reveals
+  MbarrierInit, ///< in the time of Ordinary, but with a fence of its own
+  Fenced,       ///< the part of Ordinary that a proxy fence has shown to the async proxy
+  AsyncCopy,    ///< cp.async; time counts instructions
+  Wgmma,        ///< time counts groups
+  BulkStore,    ///< time counts instructions
+  BulkLoad,     ///< belongs to an mbarrier; time counts phases
 };
 
 using Time = uint32_t;
-inline constexpr Time never = ~Time{0};
+/// No clock reaches this. A bulk load in flight adds its number to it.
+inline constexpr Time inFlight = Time{1} << 31;
 
 class Clock {
 public:
@@ -58,6 +62,8 @@ struct Knowledge {
   Clock clock;
   Time now = 1;
   Time copiesAwaited = 0;
+  Clock fenced;   ///< what its fences have prepared for a relaxed arrival to pass on
+  Clock glimpsed; ///< what its relaxed waits have prepared for a fence to acquire
 
   /// Orders the lanes' accesses among themselves.
   void synchronizeLanes() { publish(clock); }
@@ -68,6 +74,20 @@ struct Knowledge {
     publish(barrier);
   }
 
+  void arrive(Clock &barrier, bool releases) {
+    if (releases)
+      return release(barrier);
+    barrier.join(fenced);
+    barrier.advance(Stream::Progress, warp, now++);
+  }
+
+  void fence() {
+    clock.join(glimpsed);
+    release(fenced);
+  }
+
+  void fenceMbarrierInits() { fenced.advance(Stream::MbarrierInit, warp, now++); }
+
   void fenceProxies(unsigned warps) {
     for (unsigned other = 0; other < warps; ++other)
       clock.advance(Stream::Fenced, other, clock.get(Stream::Ordinary, other));
@@ -76,8 +96,10 @@ struct Knowledge {
 
 private:
   void publish(Clock &to) {
-    to.advance(Stream::Ordinary, warp, now++);
+    for (const Stream stream : {Stream::Ordinary, Stream::Progress, Stream::MbarrierInit})
+      to.advance(stream, warp, now);
     to.advance(Stream::AsyncCopy, warp, copiesAwaited);
+    ++now;
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sim/Module.h"
+#include "sim/machine/Reports.h"
 
 namespace despina::sim {
 
@@ -9,8 +10,7 @@ class GlobalMemory {
 public:
   /// One store of at most 16 bytes, kept so that a program can be undone and run again.
   struct Store {
-    const Instruction *instruction;
-    uint32_t thread;
+    Deed deed;
     uint32_t bytes;
     std::byte *place;
     std::array<std::byte, 16> before{};

@@ -1,12 +1,15 @@
 #include "sim/machine/GlobalRaces.h"
 
-#include "sim/machine/Block.h"
+#include "sim/machine/Cluster.h"
 #include "support/races/Detector.h"
 
 #include <algorithm>
 #include <cstring>
 
 namespace despina::sim {
+
+/// A cluster goes by the number of its first block.
+static uint64_t programOf(const Cluster &cluster) { return cluster.blocks.front().number; }
 
 GlobalRaces::GlobalRaces(const Module &module, const Launch &launch)
     : detector(launch.races), module(module), launch(launch) {
@@ -36,7 +39,8 @@ void GlobalRaces::enterSite(const Warp &warp, races::Kind kind, races::Order ord
   const unsigned position = site.where.empty()
                                 ? warp.current->line
                                 : site.where.front().line << 8 | site.where.front().column;
-  detector->enter(warp.block.number, site, (warp.knowledge.now * 0x9e3779b1 + position) << 1 | 1);
+  detector->enter(programOf(warp.block.cluster), site,
+                  (warp.knowledge.now * 0x9e3779b1 + position) << 1 | 1);
 }
 
 void GlobalRaces::touchWords(const Warp &warp, uint64_t address, unsigned bytes, const void *before,
@@ -51,18 +55,18 @@ void GlobalRaces::touchWords(const Warp &warp, uint64_t address, unsigned bytes,
       std::memcpy(&old, static_cast<const std::byte *>(before) + at, size);
       std::memcpy(&value, static_cast<const std::byte *>(after) + at, size);
     }
-    detector->touch(address + at, size, old, value, warp.thread());
+    detector->touch(address + at, size, old, value, warp.id * warpSize + warp.lane);
   }
 }
 
 void GlobalRaces::fence(const Warp &warp) {
   if (detector)
-    detector->fence(warp.block.number);
+    detector->fence(programOf(warp.block.cluster));
 }
 
-void GlobalRaces::finish(uint64_t block) {
+void GlobalRaces::finish(const Cluster &cluster) {
   if (detector)
-    detector->finish(block);
+    detector->finish(programOf(cluster));
 }
 
 } // namespace despina::sim

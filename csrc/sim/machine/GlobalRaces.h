@@ -1,7 +1,7 @@
 // GlobalRaces: tells the race detector what warps do to global memory.
 //
-// A block counts as one program, so what any of its threads acquires holds for all of them. Between
-// its threads, only stores of one line with no barrier between them are compared.
+// A cluster counts as one program, so what any of its threads acquires holds for all of them.
+// Between its threads, only stores of one line with no barrier between them are compared.
 #pragma once
 
 #include "sim/Module.h"
@@ -11,6 +11,8 @@
 #include <unordered_map>
 
 namespace despina::sim {
+
+class Cluster;
 
 class GlobalRaces {
 public:
@@ -28,7 +30,7 @@ public:
       touchWords(warp, address, bytes, before, after);
   }
   void fence(const Warp &warp);
-  void finish(uint64_t block);
+  void finish(const Cluster &cluster);
 
   /// Null while nothing is checked.
   races::Detector *detector;

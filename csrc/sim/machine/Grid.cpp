@@ -9,6 +9,8 @@ namespace despina::sim {
 namespace {
 
 constexpr uint64_t registersPerProcessor = 65536;
+/// More than 8 takes an attribute that the driver calls non-portable.
+constexpr uint64_t maxBlocksPerCluster = 16;
 
 [[noreturn]] void refuse(Check check, const auto &...pieces) {
   throw Fault(check, concat(nameOf(check), ": ", pieces...));
@@ -53,6 +55,8 @@ Grid::Grid(const Module &module, const Launch &launch)
       chip(chipOf(launch.arch)), memory(launch), races(module, launch),
       parameters(kernel.parameterBytes) {
   checkLimits();
+  for (unsigned axis = 0; axis < clusters.size(); ++axis)
+    clusters[axis] = launch.grid[axis] / kernel.clusterShape[axis];
   for (size_t index = 0; index < kernel.parameters.size(); ++index) {
     const auto [offset, bytes] = kernel.parameters[index];
     std::memcpy(parameters.data() + offset, launch.parameters[index], bytes);
@@ -77,6 +81,13 @@ void Grid::checkLimits() const {
   if (x > INT32_MAX || y > UINT16_MAX || z > UINT16_MAX)
     refuse(Check::InvalidLaunch, "the grid (", x, ", ", y, ", ", z,
            ") exceeds (2147483647, 65535, 65535)");
+  const auto [width, height, depth] = kernel.clusterShape;
+  if (kernel.hasClusters && (module.arch < 90 || kernel.blocksPerCluster() > maxBlocksPerCluster))
+    refuse(Check::InvalidLaunch, "sm_", module.arch, " has no clusters of ",
+           kernel.blocksPerCluster(), " blocks");
+  if (x % width || y % height || z % depth)
+    refuse(Check::InvalidLaunch, "the grid (", x, ", ", y, ", ", z,
+           ") does not divide into clusters of (", width, ", ", height, ", ", depth, ")");
   if (launch.threads == 0 || launch.threads > 1024 ||
       (kernel.maxThreads && launch.threads > kernel.maxThreads) ||
       (kernel.requiredThreads && launch.threads != kernel.requiredThreads))
@@ -91,12 +102,14 @@ void Grid::checkLimits() const {
            " registers need more than the ", registersPerProcessor, " that an SM has");
 }
 
-/// How many programs a card could hold at once.
+/// How many clusters a card could hold at once.
 uint64_t Grid::capacity() const {
   const uint64_t byShared = (chip.sharedBytesPerProgram + sharedStart) /
                             (module.dynamicSharedStart + launch.dynamicSharedBytes);
-  return chip.processors * std::min<uint64_t>({chip.programsPerProcessor, byShared,
-                                               chip.threadsPerProcessor / launch.threads});
+  return chip.processors *
+         std::min<uint64_t>(
+             {chip.programsPerProcessor, byShared, chip.threadsPerProcessor / launch.threads}) /
+         kernel.blocksPerCluster();
 }
 
 void Grid::run() {
@@ -107,9 +120,9 @@ void Grid::run() {
   constexpr uint64_t fruitlessTurnLimit = 20000;
 
   const DefaultFloatEnvironment environment;
-  const uint64_t programs = uint64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2];
-  std::vector<std::unique_ptr<Block>> waiting;
-  std::unique_ptr<Block> spare;
+  const uint64_t programs = uint64_t{clusters[0]} * clusters[1] * clusters[2];
+  std::vector<std::unique_ptr<Cluster>> waiting;
+  std::unique_ptr<Cluster> spare;
   uint64_t started = 0, fruitlessTurns = 0;
   const auto canStart = [&] { return started < programs && waiting.size() < capacity(); };
   for (uint64_t round = 0; started < programs || !waiting.empty(); ++round) {
@@ -118,13 +131,13 @@ void Grid::run() {
       for (const size_t wanted = 2 * waiting.size() + waiting.empty();
            waiting.size() < wanted && canStart(); round = fruitlessTurns = 0) {
         if (!spare)
-          spare = std::make_unique<Block>(*this);
+          spare = std::make_unique<Cluster>(*this);
         if (!runFresh(*spare, started++))
           waiting.push_back(std::exchange(spare, nullptr));
       }
-    for (std::unique_ptr<Block> &block : waiting)
-      if (block->run())
-        spare = std::move(block);
+    for (std::unique_ptr<Cluster> &cluster : waiting)
+      if (cluster->run())
+        spare = std::move(cluster);
     const bool progressed = std::erase(waiting, nullptr) || memory.changes != changes;
     fruitlessTurns = progressed ? 0 : fruitlessTurns + waiting.size();
     if (fruitlessTurns > fruitlessTurnLimit + patience * waiting.size())
@@ -132,15 +145,15 @@ void Grid::run() {
   }
 }
 
-bool Grid::runFresh(Block &block, uint64_t number) {
+bool Grid::runFresh(Cluster &cluster, uint64_t number) {
   std::vector<GlobalMemory::Store> stores;
   const bool hasShared = module.dynamicSharedStart + launch.dynamicSharedBytes > sharedStart;
   const uint64_t earlierReadings = clockReadings;
   memory.journal = hasShared ? &stores : nullptr;
-  block.start(number, std::byte{0xff});
-  const bool ended = block.run();
-  if (ended && block.shared.firstBlindRead && clockReadings == earlierReadings)
-    checkIndependenceOfFill(block, stores);
+  cluster.start(number, std::byte{0xff});
+  const bool ended = cluster.run();
+  if (ended && cluster.firstBlindRead && clockReadings == earlierReadings)
+    checkIndependenceOfFill(cluster, stores);
   memory.journal = nullptr;
   return ended;
 }
@@ -148,39 +161,40 @@ bool Grid::runFresh(Block &block, uint64_t number) {
 /// Reading unwritten shared memory is harmless when the value is dropped, as padding is. To learn
 /// whether it was, undo the program and run it again on other contents. The first run had NaN or
 /// -1 there; a large number of each sign follows, so that neither `min` nor `max` can hide it.
-void Grid::checkIndependenceOfFill(Block &block, std::vector<GlobalMemory::Store> &stores) {
+void Grid::checkIndependenceOfFill(Cluster &cluster, std::vector<GlobalMemory::Store> &stores) {
   using Store = GlobalMemory::Store;
   const auto byThread = [&] {
     std::vector<const Store *> sorted;
     for (const Store &store : stores)
       sorted.push_back(&store);
-    std::ranges::sort(sorted, {},
-                      [](const Store *store) { return std::pair(store->thread, store); });
+    std::ranges::sort(sorted, {}, [](const Store *store) {
+      return std::tuple(store->deed.warp->id, store->deed.thread, store);
+    });
     std::vector<Store> copies;
     for (const Store *store : sorted)
       copies.push_back(*store);
     return copies;
   };
   const std::vector<Store> expected = byThread();
-  const Instruction *blindRead = block.shared.firstBlindRead;
+  const Instruction *blindRead = cluster.firstBlindRead;
   replaying = true;
   races.detector = nullptr;
   for (const std::byte fill : {std::byte{0x76}, std::byte{0xf5}}) {
     for (; !stores.empty(); stores.pop_back())
       std::memcpy(stores.back().place, stores.back().before.data(), stores.back().bytes);
-    block.start(block.number, fill);
-    const bool ended = block.run();
+    cluster.start(cluster.number, fill);
+    const bool ended = cluster.run();
     const std::vector<Store> actual = byThread();
     const auto [left, right] = std::ranges::mismatch(expected, actual, [](auto &a, auto &b) {
       return a.place == b.place && a.operand == b.operand;
     });
     if (left != expected.end() || right != actual.end()) {
       const Store &store = left != expected.end() ? *left : *right;
-      throw block.faultAt({Check::Uninitialized,
-                           "this store depends on shared memory that was read before anything "
-                           "wrote it",
-                           blindRead},
-                          *store.instruction, store.thread);
+      throw faultAt({Check::Uninitialized,
+                     "this store depends on shared memory that was read before anything "
+                     "wrote it",
+                     blindRead},
+                    store.deed);
     }
     if (!ended)
       break;

@@ -1,5 +1,7 @@
 #include "sim/machine/SharedMemory.h"
 
+#include "sim/machine/Cluster.h"
+
 #include <cstring>
 
 namespace despina::sim {
@@ -18,7 +20,7 @@ bool ordered(const SharedAccess &earlier, const SharedAccess &later, const Knowl
   const bool sameThread = earlier.owner == later.owner && earlier.lanes == later.lanes &&
                           std::has_single_bit(later.lanes);
   return sameThread &&
-         (earlier.stream == Stream::Ordinary ||
+         (earlier.stream <= Stream::MbarrierInit ||
           (earlier.stream == Stream::AsyncCopy && earlier.time <= knowledge.copiesAwaited));
 }
 
@@ -30,35 +32,24 @@ bool redundant(const SharedAccess &earlier, const SharedAccess &later, bool stor
                                            : storesSameValue;
 }
 
-std::string partyOf(const SharedAccess &access) {
-  const std::string thread =
-      std::has_single_bit(access.lanes)
-          ? concat("thread ", access.owner * warpSize + std::countr_zero(access.lanes))
-          : concat("warp ", access.owner);
+/// What an access is called, and what would order a later one after it.
+std::pair<const char *, const char *> wordsFor(const SharedAccess &access) {
   switch (access.stream) {
+  case Stream::Progress:
+    return {"a use of the mbarrier", "no barrier"};
+  case Stream::MbarrierInit:
+    return {"the mbarrier's initialisation", "no barrier"};
   case Stream::AsyncCopy:
-    return concat("a cp.async of ", thread);
+    return {"a cp.async", "no cp.async wait and barrier"};
   case Stream::Wgmma:
-    return concat("a wgmma of ", thread);
+    return {"a wgmma", "no wgmma wait and barrier"};
   case Stream::BulkStore:
-    return concat("a bulk store of ", thread);
+    return {"a TMA store", "no store wait and barrier"};
   case Stream::BulkLoad:
-    return "a bulk load";
+    return {"a TMA copy", "no mbarrier wait"};
   default:
-    return concat(access.kind == SharedAccess::Read ? "a read by " : "a write by ", thread);
+    return {access.kind == SharedAccess::Read ? "a read" : "a write", "no barrier"};
   }
-}
-
-[[noreturn]] void report(Check check, uint64_t address, const SharedAccess &earlier,
-                         const SharedAccess &later) {
-  const char *missing = check == Check::ProxyFence           ? "no fence.proxy.async"
-                        : earlier.stream == Stream::Ordinary ? "no barrier"
-                                                             : "no wait and barrier";
-  throw Violation{check,
-                  concat(missing, " orders this ",
-                         later.kind == SharedAccess::Read ? "read" : "write", " of shared byte ",
-                         address - sharedStart, " after ", partyOf(earlier)),
-                  earlier.instruction};
 }
 
 /// Adds `later` to a chunk's history, merged with a like access by other lanes if there is one.
@@ -83,26 +74,62 @@ void SharedMemory::reset(uint32_t end, std::byte fill) {
     chunk.written = 0;
     chunk.history.clear();
   }
-  firstBlindRead = nullptr;
+}
+
+std::string SharedMemory::nameOf(uint64_t address) const {
+  return concat("shared byte ", int64_t(address - block.window - sharedStart),
+                block.cluster.blocks.size() > 1 ? concat(" of block ", block.rank) : "");
+}
+
+const Instruction *SharedMemory::lastWriterOf(uint32_t address) const {
+  for (const SharedAccess &access : chunks[(address - block.window) / chunkBytes].history)
+    if (access.kind != SharedAccess::Read && access.bytes >> address % chunkBytes & 1)
+      return access.instruction;
+  return nullptr;
+}
+
+void SharedMemory::report(Check check, uint64_t address, const SharedAccess &earlier,
+                          const SharedAccess &later) const {
+  const Cluster &cluster = block.cluster;
+  const Warp &first = *cluster.warps[earlier.warp], &second = *cluster.warps[later.warp];
+  const auto [deed, remedy] = wordsFor(earlier);
+  const std::string party =
+      std::has_single_bit(earlier.lanes)
+          ? concat("thread ", first.index * warpSize + std::countr_zero(earlier.lanes),
+                   affiliationOf(first))
+          : sim::nameOf(first);
+  Violation violation{check,
+                      concat(check == Check::ProxyFence ? "no fence.proxy.async" : remedy,
+                             " orders this ", later.kind == SharedAccess::Read ? "read" : "write",
+                             " of ", nameOf(address), " after ", deed, " by ", party),
+                      earlier.instruction};
+  if (earlier.stream == Stream::BulkLoad) {
+    const Mbarrier &mbarrier = cluster.mbarriers[earlier.owner];
+    violation.notes = concat("\n  that copy signals ", mbarrier.describe(), mbarrier.history());
+  }
+  if (check != Check::ProxyFence)
+    violation.notes += second.describeLastWait();
+  throw std::move(violation);
 }
 
 std::byte *SharedMemory::locate(uint64_t address, unsigned bytes) {
-  const int64_t offset = address - sharedStart;
-  if (address < sharedStart || address > data.size() || bytes > data.size() - address)
-    violate(Check::OutOfBounds, "an access of ", bytes, " bytes at shared byte ", offset,
+  const uint64_t offset = address - block.window;
+  if (offset < sharedStart || offset > data.size() || bytes > data.size() - offset)
+    violate(Check::OutOfBounds, "an access of ", bytes, " bytes at ", nameOf(address),
             " is outside the program's ", data.size() - sharedStart, " bytes");
   if (address & (bytes - 1))
-    violate(Check::Misaligned, "shared byte ", offset, " is not aligned to ", bytes, " bytes");
-  return &data[address];
+    violate(Check::Misaligned, nameOf(address), " is not aligned to ", bytes, " bytes");
+  return &data[offset];
 }
 
 std::byte *SharedMemory::access(uint64_t address, unsigned bytes, SharedAccess later,
                                 const Knowledge &knowledge, const void *stored) {
   std::byte *place = locate(address, bytes);
-  Chunk &chunk = chunks[address / chunkBytes];
+  Chunk &chunk = chunks[(address - block.window) / chunkBytes];
   later.bytes = lowBits(bytes) << address % chunkBytes;
-  if (later.kind != SharedAccess::Write && (later.bytes & ~chunk.written) && !firstBlindRead)
-    firstBlindRead = later.instruction;
+  if (later.kind != SharedAccess::Write && (later.bytes & ~chunk.written) &&
+      !block.cluster.firstBlindRead)
+    block.cluster.firstBlindRead = later.instruction;
   if (later.kind != SharedAccess::Read)
     chunk.written |= later.bytes;
 
@@ -110,7 +137,7 @@ std::byte *SharedMemory::access(uint64_t address, unsigned bytes, SharedAccess l
     if (!conflict(earlier, later)) {
       // A newer access of the same kind stands for an older one on its timeline.
       if (earlier.stream == later.stream && earlier.owner == later.owner &&
-          earlier.time < later.time)
+          earlier.time < later.time && later.time < inFlight)
         earlier.bytes &= ~later.bytes;
     } else if (!ordered(earlier, later, knowledge)) {
       if (!redundant(earlier, later, stored && !std::memcmp(stored, place, bytes)))
@@ -127,12 +154,10 @@ std::byte *SharedMemory::access(uint64_t address, unsigned bytes, SharedAccess l
   return place;
 }
 
-void SharedMemory::finishBulkLoad(uint32_t address, unsigned mbarrier, Time phase) {
-  for (SharedAccess &access : chunks[address / chunkBytes].history)
-    if (access.time == never) {
-      access.owner = mbarrier;
+void SharedMemory::finishBulkLoad(uint32_t address, Time timeInFlight, Time phase) {
+  for (SharedAccess &access : chunks[(address - block.window) / chunkBytes].history)
+    if (access.time == timeInFlight)
       access.time = phase;
-    }
 }
 
 } // namespace despina::sim

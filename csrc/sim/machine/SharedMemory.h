@@ -1,4 +1,4 @@
-// One program's shared memory, with the history that finds races in it.
+// One block's shared memory, with the history that finds races in it.
 //
 // Every 16 bytes keep the accesses that a later one could still race with. A race is reported when
 // nothing orders two accesses, whichever way the warps happened to interleave.
@@ -9,6 +9,8 @@
 
 namespace despina::sim {
 
+class Block;
+
 inline constexpr unsigned chunkBytes = 16;
 
 struct SharedAccess {
@@ -17,15 +19,18 @@ struct SharedAccess {
   const Instruction *instruction;
   Kind kind;
   Stream stream;
+  uint16_t warp; ///< that executed the instruction
   Time time;
   LaneMask lanes;
-  uint16_t owner;     ///< a warp, or for a finished bulk load its mbarrier
+  uint16_t owner;     ///< of the timeline: the warp, or for a bulk load its mbarrier
   uint16_t bytes = 0; ///< one bit per byte of the chunk
 };
 
 class SharedMemory {
 public:
-  /// Starts a program: addresses below `end` exist, and hold `fill`.
+  explicit SharedMemory(Block &block) : block(block) {}
+
+  /// Starts a block: offsets below `end` exist, and hold `fill`.
   void reset(uint32_t end, std::byte fill);
 
   /// Checks bounds and alignment only.
@@ -36,11 +41,12 @@ public:
   std::byte *access(uint64_t address, unsigned bytes, SharedAccess access,
                     const Knowledge &knowledge, const void *stored = nullptr);
 
-  /// Ties the bulk load in flight to this chunk to a phase of the mbarrier that counted it.
-  void finishBulkLoad(uint32_t address, unsigned mbarrier, Time phase);
+  /// Ties a bulk load's access to a chunk to the phase of its mbarrier that counted it.
+  void finishBulkLoad(uint32_t address, Time timeInFlight, Time phase);
 
-  /// The first instruction that read a byte before anything wrote it.
-  const Instruction *firstBlindRead = nullptr;
+  std::string nameOf(uint64_t address) const;
+  /// Null if the history no longer says.
+  const Instruction *lastWriterOf(uint32_t address) const;
 
 private:
   struct Chunk {
@@ -48,6 +54,10 @@ private:
     std::vector<SharedAccess> history;
   };
 
+  [[noreturn]] void report(Check check, uint64_t address, const SharedAccess &earlier,
+                           const SharedAccess &later) const;
+
+  Block &block;
   std::vector<std::byte> data;
   std::vector<Chunk> chunks;
 };

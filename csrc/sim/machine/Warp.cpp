@@ -9,7 +9,7 @@ namespace despina::sim {
 /// What registers hold before they are written: NaN in every float type, and no valid address.
 static constexpr uint64_t junk = 0xffff'ffff'ffff'ffff;
 
-Warp::Warp(Block &block, unsigned index) : block(block), index(index) {
+Warp::Warp(Block &block, unsigned index, unsigned id) : block(block), index(index), id(id) {
   Lanes unwritten;
   unwritten.fill(junk);
   registers.assign(block.grid.module.slots, unwritten);
@@ -28,6 +28,20 @@ uint64_t Warp::presetValue(const Preset &preset, unsigned lane) const {
     return block.id[preset.value];
   case Special::GridSize:
     return grid.launch.grid[preset.value];
+  case Special::ClusterId:
+    return block.cluster.id[preset.value];
+  case Special::ClusterCount:
+    return grid.clusters[preset.value];
+  case Special::BlockInCluster:
+    return block.id[preset.value] % grid.kernel.clusterShape[preset.value];
+  case Special::ClusterShape:
+    return grid.kernel.clusterShape[preset.value];
+  case Special::BlockRank:
+    return block.rank;
+  case Special::BlocksPerCluster:
+    return grid.kernel.blocksPerCluster();
+  case Special::IsExplicitCluster:
+    return grid.kernel.hasClusters;
   case Special::LaneId:
     return lane;
   case Special::WarpId:
@@ -50,6 +64,8 @@ uint64_t Warp::presetValue(const Preset &preset, unsigned lane) const {
     return grid.launch.dynamicSharedBytes;
   case Special::GlobalVariables:
     return grid.globalVariables + preset.value;
+  case Special::SharedVariables:
+    return block.window + preset.value;
   }
   throw CompilerBug("unknown special register");
 }
@@ -69,7 +85,9 @@ void Warp::start() {
   localMemory.assign(module.localBytes * warpSize, std::byte{0xff});
   recentPolls.clear();
   registerBudget = block.grid.kernel.registersPerThread;
-  knowledge = {index};
+  awaited = nullptr;
+  lastWait = {};
+  knowledge = {id};
   wgmma.reset(module.usesWgmma ? module.slots : 0);
   copies = bulkStores = {};
 }
@@ -168,8 +186,19 @@ void Warp::notePoll(uint64_t fingerprint) {
     recentPolls.clear();
   if (!recentPolls.insert(fingerprint + current->line).second) {
     path.wait = Path::ForTurn;
-    block.noteSpin(*this);
+    block.cluster.noteSpin(*this);
   }
+}
+
+std::string Warp::describeLastWait() const {
+  const auto [instruction, mbarrier, phase] = lastWait;
+  if (!instruction)
+    return "";
+  return concat("\n  this warp last waited at ", block.grid.module.describe(*instruction),
+                "\n    for parity ", (phase + 1) % 2, " of the mbarrier at ",
+                mbarrier->block.shared.nameOf(mbarrier->address),
+                phase ? concat(", and saw the end of phase ", phase - 1)
+                      : ", which passes at once on a new mbarrier");
 }
 
 Lanes Warp::read(Source source) const {
@@ -222,6 +251,12 @@ Place Warp::resolve(const Address &operand) const {
   const uint64_t address = read(operand.base, lane) + operand.offset;
   if (operand.space == Space::Generic)
     return placeOfGeneric(address);
+  if (operand.space == Space::Cluster)
+    return {Space::Shared, uint32_t(address)};
+  if (operand.space == Space::Shared && &block.ownerOf(uint32_t(address)) != &block)
+    violate(Check::OutOfBounds, "address ", Hex{uint32_t(address)},
+            " is in the shared memory of block ", block.ownerOf(uint32_t(address)).rank,
+            ", which takes shared::cluster to reach");
   return {operand.space, operand.space == Space::Global ? address : uint32_t(address)};
 }
 
@@ -248,8 +283,16 @@ std::byte *Warp::local(uint64_t address, uint64_t bytes) {
 
 std::byte *Warp::accessShared(uint64_t address, unsigned bytes, SharedAccess::Kind kind,
                               Stream stream, Time time, LaneMask lanes, const void *stored) {
-  return block.shared.access(address, bytes, {current, kind, stream, time, lanes, uint16_t(index)},
-                             knowledge, stored);
+  return accessShared(address, bytes,
+                      {current, kind, stream, uint16_t(id), time, lanes, uint16_t(id)}, stored);
+}
+
+std::byte *Warp::accessShared(uint64_t address, unsigned bytes, const SharedAccess &access,
+                              const void *stored) {
+  Block &owner = block.ownerOf(address);
+  if (&owner != &block)
+    owner.admit(*this);
+  return owner.shared.access(address, bytes, access, knowledge, stored);
 }
 
 std::byte *Warp::locate(Place place, unsigned bytes, SharedAccess::Kind kind, const void *stored) {
@@ -277,7 +320,7 @@ void Warp::load(Place place, unsigned bytes, void *value) {
 void Warp::write(Place place, std::byte *location, unsigned bytes, const void *value,
                  const void *operand) {
   if (place.space == Space::Global)
-    block.grid.memory.store({current, thread(), bytes, location}, value, operand);
+    block.grid.memory.store({deed(), bytes, location}, value, operand);
   else
     std::memcpy(location, value, bytes);
 }
@@ -290,7 +333,7 @@ void Warp::update(Place place, unsigned bytes, const void *operand,
                   const std::function<void(std::byte *)> &modify) {
   std::byte *location = locate(place, bytes, SharedAccess::Atomic, nullptr);
   if (place.space == Space::Global)
-    block.grid.memory.update({current, thread(), bytes, location}, modify, operand);
+    block.grid.memory.update({deed(), bytes, location}, modify, operand);
   else
     modify(location);
 }

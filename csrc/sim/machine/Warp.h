@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sim/machine/AsyncQueue.h"
+#include "sim/machine/Reports.h"
 #include "sim/machine/SharedMemory.h"
 #include "sim/machine/WgmmaOwnership.h"
 
@@ -13,6 +14,7 @@
 namespace despina::sim {
 
 class Block;
+class Mbarrier;
 
 /// An address in a space other than the generic one.
 struct Place {
@@ -22,7 +24,8 @@ struct Place {
 
 /// Where a space begins among generic addresses. No host pointer reaches this high.
 constexpr uint64_t windowOf(Space space) {
-  return space <= Space::Global ? 0 : uint64_t(space) << 56;
+  return space <= Space::Global ? 0
+                                : uint64_t(space == Space::Cluster ? Space::Shared : space) << 56;
 }
 
 Place placeOfGeneric(uint64_t address);
@@ -36,7 +39,7 @@ public:
     Exited,
   };
 
-  Warp(Block &block, unsigned index);
+  Warp(Block &block, unsigned index, unsigned id);
   void start();
   /// Executes up to `budget` instructions, fewer if it has to wait.
   void run(unsigned budget);
@@ -59,6 +62,7 @@ public:
       body(lane = std::countr_zero(active));
   }
   unsigned thread() const { return index * warpSize + lane; }
+  Deed deed() const { return {current, this, thread()}; }
 
   // Memory, on behalf of the current lane. Accesses are naturally aligned, and at most 16 bytes.
   Place resolve(const Address &address) const;
@@ -70,6 +74,9 @@ public:
               const std::function<void(std::byte *value)> &modify);
   std::byte *accessShared(uint64_t address, unsigned bytes, SharedAccess::Kind kind, Stream stream,
                           Time time, LaneMask lanes, const void *stored = nullptr);
+  /// For an access on a timeline other than the warp's own.
+  std::byte *accessShared(uint64_t address, unsigned bytes, const SharedAccess &access,
+                          const void *stored = nullptr);
   std::byte *local(uint64_t address, uint64_t bytes);
 
   // Control.
@@ -91,9 +98,12 @@ public:
   /// Notes what an instruction that may be part of a spin loop saw, and yields if it has seen the
   /// same before.
   void notePoll(uint64_t fingerprint);
+  /// A line for the report of a race, whose cause is often a wait that passed too soon.
+  std::string describeLastWait() const;
 
   Block &block;
-  const unsigned index;
+  const unsigned index; ///< in the block
+  const unsigned id;    ///< in the cluster
   State state = State::Ready;
   const Instruction *current = nullptr;
   /// Counts its instructions, and stands in for the SM's clock.
@@ -102,6 +112,15 @@ public:
   LaneMask alive = 0;
   const Instruction *waitingAt = nullptr;
   std::function<std::string()> obstacle;
+  /// The mbarrier of its latest wait, if that failed.
+  const Mbarrier *awaited = nullptr;
+  /// Its latest wait that passed, and the phase that the mbarrier was then in.
+  struct {
+    const Instruction *instruction = nullptr;
+    const Mbarrier *mbarrier = nullptr;
+    uint64_t phase = 0;
+  } lastWait;
+  uint64_t lastTimerReading = 0;
 
   std::vector<Lanes> registers;
   LaneMask carry = 0;

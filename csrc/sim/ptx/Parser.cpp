@@ -270,6 +270,17 @@ private:
     return product;
   }
 
+  void clusterShape(Kernel &kernel) {
+    kernel.hasClusters = true;
+    for (uint32_t &side : kernel.clusterShape) {
+      side = std::min<uint64_t>(lexer.integer(), 1024);
+      if (!side)
+        lexer.fail("a cluster cannot be empty");
+      if (!lexer.accept(","))
+        return;
+    }
+  }
+
   void tuningDirectives(Kernel &kernel) {
     while (lexer.peek().starts_with('.')) {
       if (lexer.accept(".reqntid"))
@@ -278,9 +289,12 @@ private:
         kernel.maxThreads = threadCount();
       else if (lexer.accept(".maxnreg"))
         kernel.registersPerThread = lexer.integer();
-      else if (lexer.accept(".minnctapersm"))
+      else if (lexer.accept(".reqnctapercluster"))
+        clusterShape(kernel);
+      else if (lexer.accept(".minnctapersm") || lexer.accept(".maxclusterrank"))
         lexer.integer();
-      else if (!lexer.accept(".noreturn") && !commonDirective())
+      else if (!lexer.accept(".noreturn") && !lexer.accept(".explicitcluster") &&
+               !commonDirective())
         lexer.fail("expected a directive that the simulator knows");
     }
   }

@@ -8,7 +8,8 @@
 
 namespace despina::sim {
 
-enum class Space : uint8_t { Generic, Global, Shared, Local, Parameter };
+/// `Cluster` is the shared memory of all the cluster's blocks. Only operands have that space.
+enum class Space : uint8_t { Generic, Global, Shared, Local, Parameter, Cluster };
 
 constexpr uint64_t lowBits(uint64_t count) {
   return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1;

@@ -19,6 +19,8 @@ class TensorMap:
     byte_strides: list[int]
     box: list[int]
     swizzle_bytes: int = 0
+    data_type: int | None = None  # a CUtensorMapDataType
+    fills_nan: bool = False
 
 
 @dataclasses.dataclass
@@ -94,6 +96,8 @@ def encode(argument):
             extents=argument.extents,
             byte_strides=argument.byte_strides,
             box=argument.box,
+            data_type=argument.data_type,
+            fills_nan=argument.fills_nan,
         )
     return argument
 

@@ -9,9 +9,11 @@ import types
 from pathlib import Path
 from unittest import mock
 
+import torch
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
+from triton.backends.nvidia.driver import TMA_DTYPE_DEVICE_TO_HOST
 
 import verify
 from harness import catalog, loader
@@ -26,13 +28,16 @@ def descriptor_arguments(descriptor, metadata):
     tensor = descriptor.base
     swizzle_bytes = [0, 32, 64, 128][metadata["swizzle"]]
     byte_strides = [stride * tensor.element_size() for stride in descriptor.strides[-2::-1]]
-    box = metadata["block_size"][::-1]
-    yield TensorMap(tensor, list(descriptor.shape)[::-1], byte_strides, box, swizzle_bytes)
+    extents, box = list(descriptor.shape)[::-1], metadata["block_size"][::-1]
+    extents[0] *= 2 if metadata["fp4_padded"] else 1
+    data_type = TMA_DTYPE_DEVICE_TO_HOST[metadata["elem_type"]]
+    fills_nan = descriptor.padding == "nan"
+    yield TensorMap(tensor, extents, byte_strides, box, swizzle_bytes, data_type, fills_nan)
     yield from (struct.pack("i", extent) for extent in descriptor.shape)
     yield from (struct.pack("q", stride) for stride in descriptor.strides)
 
 
-def kernel_arguments(signature, metadata, values):
+def kernel_arguments(signature, metadata, values, blocks):
     descriptors = iter(metadata.tensordesc_meta or [])
     for kind, value in zip(signature.values(), values, strict=True):
         if kind.startswith("tensordesc"):
@@ -41,13 +46,17 @@ def kernel_arguments(signature, metadata, values):
             yield value
         elif kind != "constexpr":
             yield struct.pack(SCALAR_FORMATS[kind], value)
-    yield from (NULL, NULL)  # two scratch buffers that these kernels do not use
+    # Room for the tensor maps that the kernel builds, then the profiler's unused buffer.
+    scratch = torch.empty(blocks * metadata.global_scratch_size + 128, dtype=torch.uint8)
+    yield scratch[-scratch.data_ptr() % 128 :] if metadata.global_scratch_size else NULL
+    yield NULL
 
 
 def offline_driver(arch, execute):
     def launcher(source, metadata):
         def launch(x, y, z, stream, ptx, packed, described, on_enter, on_exit, *values):
-            arguments = list(kernel_arguments(source.signature, metadata, values))
+            x *= metadata.num_ctas
+            arguments = list(kernel_arguments(source.signature, metadata, values, x * y * z))
             execute(Launch(ptx, arguments, (x, y, z), 32 * metadata.num_warps, metadata.shared))
 
         return launch
