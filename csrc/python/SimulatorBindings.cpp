@@ -63,15 +63,16 @@ void bindSimulator(py::module_ &parent) {
           [fault](const sim::Program &program, std::string entry, std::array<uint32_t, 3> grid,
                   uint32_t threads, uint32_t sharedBytes,
                   const std::vector<std::string> &parameters, const std::vector<Storage> &storages,
-                  bool anyMappedMemory, unsigned arch, uint64_t seed) {
+                  bool anyMappedMemory, unsigned arch, uint64_t seed, bool excusesTensorFences) {
             sim::Launch launch{std::move(entry), grid, threads, sharedBytes, {}, {},
                                anyMappedMemory,  arch, seed};
+            launch.excusesTensorFences = excusesTensorFences;
             for (const auto &[name, address, bytes] : storages)
               launch.allocations.push_back({name, address, bytes});
             return reportingFaults(fault, [&] { return run(program, launch, parameters); });
           },
           "entry"_a, "grid"_a, "threads"_a, "shared_bytes"_a, "parameters"_a, "allocations"_a,
-          "any_mapped_memory"_a, "arch"_a, "seed"_a);
+          "any_mapped_memory"_a, "arch"_a, "seed"_a, "excuses_tensor_fences"_a = false);
 
   module.def(
       "encode_tensor_map",

@@ -141,6 +141,7 @@ struct Module {
   std::string text;
   unsigned arch = 0;
   bool archSpecific = false; ///< as in sm_90a, which runs on no later chip
+  bool servesFamily = false; ///< as in sm_100f, which runs on the later chips of its family too
   std::map<std::string, Kernel, std::less<>> kernels;
 
   std::vector<Instruction> code;

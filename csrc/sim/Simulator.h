@@ -36,6 +36,8 @@ enum class Check : uint8_t {
   Deadlock,
   Assertion,
   Trap,
+  TensorMemory,
+  Tcgen05Hazard,
 };
 
 /// The name that reports and documentation use, such as "shared-race".
@@ -72,7 +74,7 @@ struct Launch {
   std::vector<Allocation> allocations;
   /// For a kernel that follows pointers to unknown places: allows all that the process has mapped.
   bool anyMappedMemory = false;
-  unsigned arch = 90; ///< 80, 86, 89 or 90
+  unsigned arch = 90; ///< 80, 86, 89, 90, 100, 103 or 120
   uint64_t seed = 0;  ///< decides how warps interleave
   /// Called every few milliseconds on the calling thread. It may throw to stop the run.
   std::function<void()> poll;
@@ -82,6 +84,8 @@ struct Launch {
   races::Detector *races = nullptr;
   /// Whether the store at a position adds to what it loaded from the same addresses.
   std::function<bool(const SourcePosition &)> accumulatesAt;
+  /// The ISA asks for `tcgen05.fence` around synchronisation, but working code omits it.
+  bool excusesTensorFences = false;
 };
 
 struct Module;

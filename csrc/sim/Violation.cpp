@@ -5,13 +5,11 @@
 namespace despina::sim {
 
 std::string_view nameOf(Check check) {
-  static constexpr std::string_view names[] = {"invalid-ptx",         "invalid-launch",
-                                               "invalid-tensor-map",  "out-of-resources",
-                                               "out-of-bounds",       "misaligned",
-                                               "shared-race",         "uninitialized",
-                                               "wgmma-hazard",        "proxy-fence",
-                                               "illegal-instruction", "deadlock",
-                                               "assertion",           "trap"};
+  static constexpr std::string_view names[] = {
+      "invalid-ptx",   "invalid-launch", "invalid-tensor-map",  "out-of-resources",
+      "out-of-bounds", "misaligned",     "shared-race",         "uninitialized",
+      "wgmma-hazard",  "proxy-fence",    "illegal-instruction", "deadlock",
+      "assertion",     "trap",           "tensor-memory",       "tcgen05-hazard"};
   return names[size_t(check)];
 }
 

@@ -1,7 +1,6 @@
 // Instructions in which the lanes of a warp exchange values (ISA 9.7.9.6, 9.7.13.2, 9.7.13.9 to
 // 14).
-#include "sim/instructions/Decoder.h"
-#include "sim/machine/Warp.h"
+#include "sim/instructions/Lanewise.h"
 
 namespace despina::sim {
 namespace {
@@ -64,7 +63,25 @@ Action vote(Decoder &decoder) {
       });
 }
 
+Action reduceFloats(Decoder &decoder) {
+  decoder.needsFamily(100);
+  const bool least = decoder.choose({"max", "min"});
+  const bool absolute = decoder.has("abs"), keepsNan = decoder.has("NaN");
+  const Source value = decoder.source(1, f32);
+  return amongMembers(decoder, 2, [=, result = decoder.result(0)](Warp &warp, LaneMask group) {
+    std::optional<double> best;
+    warp.forLanes(group, [&](unsigned lane) {
+      const double given = toDouble(warp.read(value, lane), f32);
+      const double seen = absolute ? std::fabs(given) : given;
+      best = extreme(best.value_or(seen), seen, least, keepsNan);
+    });
+    warp.writeUniform(result, fromDouble(best.value_or(0), f32), group);
+  });
+}
+
 Action reduce(Decoder &decoder) {
+  if (decoder.has("f32"))
+    return reduceFloats(decoder);
   const unsigned operation = decoder.choose({"add", "min", "max", "and", "or", "xor"});
   const Source value = decoder.source(1, decoder.choose({"s32", "u32", "b32"}) ? u32 : s32);
   return amongMembers(decoder, 2, [=, result = decoder.result(0)](Warp &warp, LaneMask group) {

@@ -67,6 +67,8 @@ double widen(uint64_t value, Type from, Type to, RoundingMode rounding) {
 Action toFloat(Decoder &decoder, Type to, Type from) {
   if (to.bits == 8 || from.bits * from.isFloat() == 8)
     decoder.needsArch(89);
+  if (to.isMicroscaling() || from.isMicroscaling())
+    decoder.needsFamily(std::max(decoder.module.arch, 100u));
   FloatOptions options = FloatOptions::take(decoder);
   const IntegerRounding round = takeIntegerRounding(decoder);
   const bool flushesOperand = options.flush && from == f32;

@@ -26,7 +26,7 @@ void Decoder::decode(uint32_t index) {
   for (const auto family :
        {decodeMove, decodeMemory, decodeCompare, decodeConvert, decodeBits, decodeInteger,
         decodeFloatArithmetic, decodeControl, decodeCollective, decodeSynchronization,
-        decodeBulkCopy, decodeAsyncCopy, decodeTensorMap, decodeMatrix, decodeWgmma})
+        decodeBulkCopy, decodeAsyncCopy, decodeTensorMap, decodeMatrix, decodeWgmma, decodeTcgen05})
     if ((instruction->action = family(*this)))
       break;
   if (!instruction->action)
@@ -133,9 +133,9 @@ void Decoder::needsArch(unsigned arch) const {
                   module.arch));
 }
 
-void Decoder::needsSm90a() const {
-  if (module.arch != 90 || !module.archSpecific)
-    reject(concat("'", opcode, "' needs the target sm_90a"));
+void Decoder::needsFamily(unsigned arch) const {
+  if (module.arch / 10 != arch / 10 || !module.archSpecific)
+    reject(concat("'", statement->opcode, "' needs a target such as sm_", arch, "a"));
 }
 
 const Operand &Decoder::operand(size_t position) {

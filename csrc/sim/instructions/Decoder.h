@@ -40,7 +40,8 @@ public:
   };
   MemoryOrder memoryOrder();
   void needsArch(unsigned arch) const;
-  void needsSm90a() const;
+  /// For the targets that end in `a` or `f`, in the family that starts with `arch`.
+  void needsFamily(unsigned arch) const;
 
   // Operands, by position.
   size_t operandCount() const { return statement->operands.size(); }
@@ -98,6 +99,7 @@ Action decodeBulkCopy(Decoder &decoder);
 Action decodeTensorMap(Decoder &decoder);
 Action decodeMatrix(Decoder &decoder);
 Action decodeWgmma(Decoder &decoder);
+Action decodeTcgen05(Decoder &decoder);
 
 /// For hints and fences that mean nothing on a machine without caches.
 inline void noEffect(Warp &, LaneMask) {}

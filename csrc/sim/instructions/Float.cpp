@@ -23,7 +23,7 @@ Action fusedMultiplyAdd(Decoder &decoder, Type type, FloatOptions options) {
   if (type == f64)
     return floatOp<3>(decoder, type, options,
                       [](double a, double b, double c) { return std::fma(a, b, c); });
-  if (type == f32)
+  if (type.element() == f32)
     return floatOp<3>(decoder, type, options,
                       [](float a, float b, float c) { return std::fma(a, b, c); });
   return floatOp<3>(decoder, type, options, halfFma);
@@ -40,18 +40,19 @@ Action divide(Decoder &decoder, Type type, FloatOptions options) {
 
 Action minOrMax(Decoder &decoder, Type type, FloatOptions options) {
   const bool least = decoder.is("min"), keepsNan = decoder.has("NaN");
+  if (decoder.operandCount() == 4 && type == f32) {
+    decoder.needsArch(100);
+    return floatOp<3>(
+        decoder, type, options, [=, absolute = decoder.has("abs")](double a, double b, double c) {
+          const auto seen = [&](double value) { return absolute ? std::fabs(value) : value; };
+          return extreme(extreme(seen(a), seen(b), least, keepsNan), seen(c), least, keepsNan);
+        });
+  }
   const bool xorSign = decoder.has("xorsign") && decoder.has("abs");
-  return floatOp<2>(decoder, type, options, [=](double a, double b) -> double {
+  return floatOp<2>(decoder, type, options, [=](double a, double b) {
     const double sign = std::signbit(a) == std::signbit(b) ? 1 : -1;
-    if (xorSign) {
-      a = std::fabs(a);
-      b = std::fabs(b);
-    }
-    if (keepsNan && std::isunordered(a, b))
-      return NAN;
-    const bool aIsLess = a < b || (a == b && std::signbit(a));
-    const double chosen = std::isnan(a) ? b : std::isnan(b) || aIsLess == least ? a : b;
-    return xorSign ? sign * chosen : chosen;
+    return xorSign ? sign * extreme(std::fabs(a), std::fabs(b), least, keepsNan)
+                   : extreme(a, b, least, keepsNan);
   });
 }
 

@@ -48,7 +48,7 @@ void packFloats(Lanes &registers, FloatLanes values, Type type, unsigned part,
     for (double &value : values)
       value = value <= 0 ? 0.0 : value;
   Lanes bits;
-  if (type == f32 && options.rounding == RoundingMode::NearestEven)
+  if (type.element() == f32 && options.rounding == RoundingMode::NearestEven)
     for (unsigned lane = 0; lane < warpSize; ++lane)
       bits[lane] =
           std::isnan(values[lane]) ? INT32_MAX : std::bit_cast<uint32_t>(float(values[lane]));
@@ -83,12 +83,20 @@ Action integerAction(Decoder &decoder, Type type, std::vector<Type> types,
 
 Action floatAction(Decoder &decoder, Type type, unsigned arity, FloatOptions options,
                    std::function<void(const FloatLanes *, FloatLanes &)> compute) {
+  // From sm_100 on, all but the last operand of a sum or an fma may be of 16 bits.
+  std::vector<Type> types(arity, type);
+  if (type == f32 && decoder.is({"add", "sub", "fma"}) && decoder.mentionsFloat()) {
+    decoder.needsArch(100);
+    std::fill_n(types.begin(), arity - 1, decoder.type());
+  }
+  if (type.element() == f32 && type.count > 1)
+    decoder.needsArch(100);
   if (!type.isFloat() || type.bits < 16 || options.rounding == RoundingMode::NearestAway)
     decoder.reject("the instruction does not have this form");
   const Slot result = decoder.result(0);
   std::vector<Source> sources;
   while (sources.size() < arity)
-    sources.push_back(decoder.source(sources.size() + 1, type));
+    sources.push_back(decoder.source(sources.size() + 1, types[sources.size()]));
   const int hostRounding =
       std::array{FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD}[size_t(options.rounding)];
   return [=, compute = std::move(compute)](Warp &warp, LaneMask active) {
@@ -96,7 +104,7 @@ Action floatAction(Decoder &decoder, Type type, unsigned arity, FloatOptions opt
     Lanes packed{};
     for (unsigned part = 0; part < type.count; ++part) {
       for (size_t index = 0; index < sources.size(); ++index)
-        operands[index] = unpackFloats(warp, sources[index], type, part, options.flush);
+        operands[index] = unpackFloats(warp, sources[index], types[index], part, options.flush);
       // The indirect call keeps the arithmetic between the two changes of mode.
       if (hostRounding != FE_TONEAREST)
         std::fesetround(hostRounding);

@@ -8,6 +8,8 @@
 #include "sim/instructions/Decoder.h"
 #include "sim/machine/Warp.h"
 
+#include <cmath>
+
 namespace despina::sim {
 
 using FloatLanes = std::array<double, warpSize>;
@@ -30,6 +32,14 @@ FloatLanes unpackFloats(const Warp &warp, Source source, Type type, unsigned par
 void pack(Lanes &registers, const Lanes &values, Type type, unsigned part);
 void packFloats(Lanes &registers, FloatLanes values, Type type, unsigned part,
                 const FloatOptions &options);
+
+/// The lesser or the greater, with -0 below +0. A NaN loses unless it is to be kept.
+inline double extreme(double a, double b, bool least, bool keepsNan) {
+  if (keepsNan && std::isunordered(a, b))
+    return NAN;
+  const bool aIsLess = a < b || (a == b && std::signbit(a));
+  return std::isnan(a) ? b : std::isnan(b) || aIsLess == least ? a : b;
+}
 
 /// Operand 0 is the result, and the operands after it have the given types.
 Action integerAction(Decoder &decoder, Type result, std::vector<Type> operands,

@@ -15,13 +15,29 @@ public:
   explicit Vector(Decoder &decoder) : type(decoder.type()) {
     const std::optional<unsigned> size = decoder.find({"v2", "v4", "v8"});
     count = size ? 2 << *size : 1;
-    if (type == pred || bytes() > chunkBytes)
-      decoder.reject("an access has 1 to 16 bytes");
+    if (type == pred ||
+        bytes() > (decoder.is({"ld", "st"}) && type.bits >= 32 ? maxBytes : chunkBytes))
+      decoder.reject("the instruction does not have this size");
+    if (bytes() == maxBytes)
+      decoder.needsArch(100);
   }
 
-  using Buffer = std::array<std::byte, chunkBytes + sizeof(uint64_t)>;
+  static constexpr unsigned maxBytes = 32;
+  using Buffer = std::array<std::byte, maxBytes + sizeof(uint64_t)>;
 
   unsigned bytes() const { return type.bytes() * count; }
+
+  /// Calls `visit(place, bytes, offset)` for each piece of up to a chunk.
+  void forPieces(Place place, auto visit) const {
+    if (bytes() <= chunkBytes)
+      return visit(place, bytes(), 0);
+    if (place.space != Space::Global)
+      violate(Check::IllegalInstruction, "only global memory has accesses of 32 bytes");
+    if (place.address % maxBytes)
+      violate(Check::Misaligned, "address ", Hex{place.address}, " is not aligned to 32 bytes");
+    for (const unsigned offset : {0u, chunkBytes})
+      visit(Place{place.space, place.address + offset}, chunkBytes, offset);
+  }
 
   Buffer gather(const Warp &warp, const std::vector<Source> &sources) const {
     Buffer buffer{};
@@ -70,7 +86,8 @@ void noteAccess(Warp &warp, Place place, unsigned bytes, const void *before = nu
 void ignoreCacheHints(Decoder &decoder, size_t position) {
   decoder.ignore({"weak", "nc", "ca", "cg", "cs", "lu", "wb", "wt", "L1::evict_normal",
                   "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate",
-                  "L2::64B", "L2::128B", "L2::256B"});
+                  "L2::64B", "L2::128B", "L2::256B", "L2::evict_normal", "L2::evict_first",
+                  "L2::evict_last"});
   if (decoder.has("L2::cache_hint"))
     decoder.source(position, u64);
 }
@@ -90,8 +107,10 @@ Action load(Decoder &decoder) {
     warp.forLanes(active, [&](unsigned) {
       Vector::Buffer buffer{};
       const Place place = warp.resolve(address);
-      warp.load(place, vector.bytes(), buffer.data());
-      noteAccess(warp, place, vector.bytes());
+      vector.forPieces(place, [&](Place piece, unsigned bytes, unsigned offset) {
+        warp.load(piece, bytes, &buffer[offset]);
+        noteAccess(warp, piece, bytes);
+      });
       vector.scatter(warp, buffer, results);
       if (mayPoll)
         fingerprint = addToFingerprint(fingerprint, place, buffer);
@@ -110,13 +129,13 @@ Action store(Decoder &decoder) {
   return [=](Warp &warp, LaneMask active) {
     enterAccess(warp, address, order.isStrong ? races::Kind::Update : races::Kind::Store, order);
     warp.forLanes(active, [&](unsigned) {
-      const Place place = warp.resolve(address);
       const Vector::Buffer stored = vector.gather(warp, values);
-      if (place.space == Space::Global)
-        noteAccess(warp, place, vector.bytes(),
-                   warp.block.grid.memory.locate(place.address, vector.bytes(), true),
-                   stored.data());
-      warp.store(place, vector.bytes(), stored.data());
+      vector.forPieces(warp.resolve(address), [&](Place piece, unsigned bytes, unsigned offset) {
+        if (piece.space == Space::Global)
+          noteAccess(warp, piece, bytes, warp.block.grid.memory.locate(piece.address, bytes, true),
+                     &stored[offset]);
+        warp.store(piece, bytes, &stored[offset]);
+      });
     });
   };
 }

@@ -163,7 +163,7 @@ Action fence(Decoder &decoder) {
 }
 
 Action setRegisterBudget(Decoder &decoder) {
-  decoder.needsSm90a();
+  decoder.needsFamily(std::max(decoder.module.arch, 90u));
   decoder.expect({"sync", "aligned", "u32"});
   const bool grows = decoder.choose({"dec", "inc"});
   const int64_t wanted = decoder.immediate(0);

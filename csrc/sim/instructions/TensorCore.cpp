@@ -16,6 +16,17 @@ Action wholeWarp(Decoder &decoder, std::function<void(Warp &)> body) {
   };
 }
 
+unsigned takeScalesPerRow(Decoder &decoder, unsigned kind) {
+  decoder.expect({"block_scale"});
+  const unsigned usual = kind ? 2 : 1;
+  const auto given =
+      decoder.find({"scale_vec::1X", "scale_vec::2X", "scale_vec::4X", "block16", "block32"});
+  const unsigned count = given ? std::array{1u, 2u, 4u, 4u, usual}[*given] : usual;
+  if (kind == 2 ? !given || count == 1 : count != usual)
+    decoder.reject("this kind of product does not have that many scales");
+  return count;
+}
+
 double TensorCore::valueOf(uint64_t bits, Type type) {
   if (type == tf32)
     return truncateToTf32(std::bit_cast<float>(uint32_t(bits)));
@@ -85,22 +96,24 @@ static uint32_t truncatedSum(double sum) {
          (std::isfinite(nearest) && std::fabs(nearest) > std::fabs(sum));
 }
 
+uint64_t TensorCore::bitsOf(double sum, Type type, bool saturates) {
+  if (type == f32)
+    return truncatedSum(sum);
+  if (type.isFloat())
+    return fromDouble(sum, type);
+  return int64_t(saturates ? std::clamp<double>(sum, INT32_MIN, INT32_MAX) : sum);
+}
+
 void TensorCore::storeAccumulator(Warp &warp, std::span<const Slot> fragment, Type type,
                                   bool saturates) const {
-  const auto bitsOf = [&](double sum) -> uint64_t {
-    if (type == f32)
-      return truncatedSum(sum);
-    if (type.isFloat())
-      return fromDouble(sum, type);
-    return int64_t(saturates ? std::clamp<double>(sum, INT32_MIN, INT32_MAX) : sum);
-  };
   const unsigned parts = perRegister(type);
   for (unsigned index = 0; index < fragment.size(); ++index) {
     Lanes packed{};
     for (unsigned part = 0; part < parts; ++part)
       for (unsigned lane = 0; lane < warpSize; ++lane)
-        packed[lane] |= bitsOf(accumulatorElement(sums, index * parts + part, lane))
-                        << part * type.bits;
+        packed[lane] |=
+            bitsOf(accumulatorElement(sums, index * parts + part, lane), type, saturates)
+            << part * type.bits;
     warp.write(fragment[index], packed, allLanes);
   }
 }

@@ -16,15 +16,21 @@ namespace despina::sim {
 /// An instruction marked `.sync.aligned`, which all 32 lanes execute as one.
 Action wholeWarp(Decoder &decoder, std::function<void(Warp &warp)> body);
 
+/// Takes the modifiers of a block-scaled product, and returns how many scales each row has. `kind`
+/// counts mxf8f6f4, mxf4 and mxf4nvf4 from zero.
+unsigned takeScalesPerRow(Decoder &decoder, unsigned kind);
+
 class TensorCore {
 public:
-  static constexpr unsigned maxRows = 16, maxColumns = 256, maxDepth = 32;
+  static constexpr unsigned maxRows = 16, maxColumns = 256, maxDepth = 64;
 
   TensorCore(unsigned rows, unsigned columns, unsigned depth)
       : rows(rows), columns(columns), depth(depth) {}
 
   /// The value of a multiplicand's element, from the low bits of `bits`.
   static double valueOf(uint64_t bits, Type type);
+  /// How a sum becomes an element of the result.
+  static uint64_t bitsOf(double sum, Type type, bool saturates);
   static unsigned perRegister(Type type) { return std::max(1u, 32 / type.bits); }
 
   void loadA(const Warp &warp, std::span<const Source> fragment, Type type);

@@ -1,73 +1,21 @@
 // The warpgroup's asynchronous matrix multiply (ISA 9.7.15). Each warp computes its 16 rows.
-#include "sim/instructions/TensorCore.h"
+#include "sim/instructions/SharedOperand.h"
 #include "sim/machine/Cluster.h"
-
-#include <cstring>
 
 namespace despina::sim {
 namespace {
 
 constexpr unsigned warpsPerGroup = 4;
-constexpr unsigned depthBytes = 32;
-
-/// Where a multiplicand's chunks of 16 bytes lie: the canonical layouts of ISA 9.7.15.5.1.2.1.3.
-class MatrixDescriptor {
-public:
-  explicit MatrixDescriptor(uint64_t bits)
-      : start(offsetAt(bits, 0)), leading(offsetAt(bits, 16)), stride(offsetAt(bits, 32)),
-        width(std::array{0u, 128u, 64u, 32u}[bits >> 62]) {
-    if (bits >> 49 & 7)
-      violate(Check::IllegalInstruction, "the simulator does not model a descriptor's base offset");
-  }
-
-  /// Chunk number `chunk` along K, of row or column `mn`.
-  uint32_t kMajor(unsigned mn, unsigned chunk) const {
-    return swizzle(
-        start + mn / 8 * stride +
-            (width ? mn % 8 * width + chunk * chunkBytes : mn % 8 * chunkBytes + chunk * leading),
-        width);
-  }
-
-  /// Chunk number `chunk` along M or N, at depth `k`.
-  uint32_t mnMajor(unsigned chunk, unsigned k) const {
-    if (!width)
-      return start + chunk * stride + k % 8 * chunkBytes + k / 8 * leading;
-    const unsigned offset = chunk * chunkBytes;
-    return swizzle(
-        start + offset % width + offset / width * leading + k % 8 * width + k / 8 * stride, width);
-  }
-
-private:
-  static uint32_t offsetAt(uint64_t bits, unsigned position) {
-    return (bits >> position & 0x3fff) << 4;
-  }
-
-  uint32_t start, leading, stride, width;
-};
 
 struct SharedMultiplicand {
   /// Calls `put(mn - first, k, value)` for `count` rows or columns from `first` on.
   void read(Warp &warp, unsigned first, unsigned count, auto put) const {
-    const MatrixDescriptor layout(warp.readUniform(descriptor, allLanes));
-    const unsigned bytes = type.bytes(), perChunk = chunkBytes / bytes;
-    const auto visit = [&](uint32_t address, unsigned mn, unsigned k) {
-      std::byte chunk[chunkBytes + sizeof(uint32_t)] = {};
-      std::memcpy(chunk,
-                  warp.accessShared(warp.block.window + address, chunkBytes, SharedAccess::Read,
-                                    Stream::Wgmma, warp.wgmma.committed + 1, allLanes),
-                  chunkBytes);
-      for (unsigned element = 0; element < perChunk; ++element) {
-        uint32_t bits;
-        std::memcpy(&bits, chunk + element * bytes, sizeof bits);
-        put(isMnMajor ? mn + element : mn, isMnMajor ? k : k + element,
-            TensorCore::valueOf(bits, type));
-      }
+    const auto fetch = [&](uint32_t offset) {
+      return warp.accessShared(warp.block.window + offset, chunkBytes, SharedAccess::Read,
+                               Stream::Wgmma, warp.wgmma.committed + 1, allLanes);
     };
-    for (unsigned mn = 0; mn < count; mn += isMnMajor ? perChunk : 1)
-      for (unsigned k = 0; k < depthBytes / bytes; k += isMnMajor ? 1 : perChunk)
-        visit(isMnMajor ? layout.mnMajor((first + mn) / perChunk, k)
-                        : layout.kMajor(first + mn, k / perChunk),
-              mn, k);
+    const auto layout = MatrixDescriptor::ofWgmma(warp.readUniform(descriptor, allLanes));
+    SharedOperand{layout, type, isMnMajor}.read(first, count, fetch, put);
   }
 
   Type type;
@@ -89,8 +37,8 @@ Action multiply(Decoder &decoder) {
   const Type d = decoder.type();
   SharedMultiplicand a{decoder.type()}, b{decoder.type()};
   if (m != 64 || n == 0 || n % 8 || n > 256 || k * a.type.bytes() != depthBytes ||
-      a.type.bits > 32 || a.type.bits != b.type.bits || d.bits < 16 ||
-      (!d.isFloat() && n > 24 && n % 16))
+      a.type.bits > 32 || a.type.isMicroscaling() || b.type.isMicroscaling() ||
+      a.type.bits != b.type.bits || d.bits < 16 || (!d.isFloat() && n > 24 && n % 16))
     decoder.reject("wgmma does not have this shape");
   decoder.instruction->role = Instruction::Role::Wgmma;
   decoder.module.usesWgmma = true;
@@ -150,7 +98,7 @@ void wait(Warp &warp, uint64_t groupsLeft) {
 Action decodeWgmma(Decoder &decoder) {
   if (!decoder.is("wgmma"))
     return {};
-  decoder.needsSm90a();
+  decoder.needsFamily(90);
   if (decoder.has("fence"))
     return wholeWarp(decoder, [](Warp &warp) { warp.wgmma.fence(); });
   if (decoder.has("commit_group"))

@@ -8,7 +8,7 @@ namespace despina::sim {
 
 Block::Block(Cluster &cluster, unsigned rank)
     : grid(cluster.grid), cluster(cluster), rank(rank), window(rank << sharedWindowBits),
-      shared(*this) {
+      shared(*this), tensorMemory(*this) {
   for (unsigned index = 0; index * warpSize < grid.launch.threads; ++index)
     warps.emplace_back(*this, index, cluster.warps.size() + index);
 }
@@ -20,6 +20,7 @@ void Block::start(std::byte fill) {
     id[axis] += cluster.id[axis] * shape[axis];
   number = (uint64_t{id[2]} * grid.launch.grid[1] + id[1]) * grid.launch.grid[0] + id[0];
   shared.reset(grid.module.dynamicSharedStart + grid.launch.dynamicSharedBytes, fill);
+  tensorMemory.reset(fill);
   barriers = {};
   mbarriers.clear();
   obligations.clear();
@@ -130,6 +131,7 @@ void Block::reportEarlyEnd(const Deed &unfinished) const {
 }
 
 void Block::end() {
+  tensorMemory.requireFreed();
   for (const Cluster::Signal &signal : cluster.signals)
     if (signal.neededBlocks >> rank & 1)
       reportEarlyEnd(signal.deed);

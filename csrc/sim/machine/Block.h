@@ -1,7 +1,8 @@
-// Block: one CTA, with its warps, its shared memory and its barriers.
+// Block: one CTA, with its warps, its memories and its barriers.
 #pragma once
 
 #include "sim/machine/Barriers.h"
+#include "sim/machine/TensorMemory.h"
 #include "sim/machine/Warp.h"
 
 namespace despina::sim {
@@ -51,6 +52,7 @@ public:
   std::array<uint32_t, 3> id{};
   std::deque<Warp> warps;
   SharedMemory shared;
+  TensorMemory tensorMemory;
   int64_t freeRegisters = 0; ///< per lane, in the pool that setmaxnreg draws on
 
   /// A fence that has acquired a tensor map which the kernel built.

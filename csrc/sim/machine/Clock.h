@@ -19,6 +19,10 @@ enum class Stream : uint8_t {
   Fenced,       ///< the part of Ordinary that a proxy fence has shown to the async proxy
   AsyncCopy,    ///< cp.async; time counts instructions
   Wgmma,        ///< time counts groups
+  TensorOp,     ///< tcgen05.mma and cp; time counts the warp's tcgen05 instructions
+  TensorLoad,   ///< in the same time
+  TensorStore,  ///< likewise
+  TensorFenced, ///< how many of them came before a tcgen05.fence::before_thread_sync
   BulkStore,    ///< time counts instructions
   BulkLoad,     ///< belongs to an mbarrier; time counts phases
 };
@@ -48,10 +52,17 @@ public:
       times[at] = std::max(times[at], other.times[at]);
   }
 
-private:
-  static size_t index(Stream stream, unsigned owner) {
-    return owner * (size_t(Stream::BulkLoad) + 1) + size_t(stream);
+  void joinTensorStreams(const Clock &other) {
+    for (unsigned owner = 0; owner * streams < other.times.size(); ++owner)
+      for (const Stream stream :
+           {Stream::TensorOp, Stream::TensorLoad, Stream::TensorStore, Stream::TensorFenced})
+        advance(stream, owner, other.get(stream, owner));
   }
+
+private:
+  static constexpr size_t streams = size_t(Stream::BulkLoad) + 1;
+
+  static size_t index(Stream stream, unsigned owner) { return owner * streams + size_t(stream); }
 
   std::vector<Time> times;
 };
@@ -64,6 +75,8 @@ struct Knowledge {
   Time copiesAwaited = 0;
   Clock fenced;   ///< what its fences have prepared for a relaxed arrival to pass on
   Clock glimpsed; ///< what its relaxed waits have prepared for a fence to acquire
+  Time tensorTime = 0;
+  Clock afterTensorFence; ///< what it knew at its latest tcgen05.fence::after_thread_sync
 
   /// Orders the lanes' accesses among themselves.
   void synchronizeLanes() { publish(clock); }
@@ -87,6 +100,16 @@ struct Knowledge {
   }
 
   void fenceMbarrierInits() { fenced.advance(Stream::MbarrierInit, warp, now++); }
+
+  void fenceTensorsBeforeSync() {
+    clock.advance(Stream::TensorFenced, warp, tensorTime);
+    fenced.joinTensorStreams(clock);
+  }
+
+  void fenceTensorsAfterSync() {
+    clock.joinTensorStreams(glimpsed);
+    afterTensorFence = clock;
+  }
 
   void fenceProxies(unsigned warps) {
     for (unsigned other = 0; other < warps; ++other)

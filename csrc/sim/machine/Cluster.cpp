@@ -114,7 +114,11 @@ bool Cluster::finishOneSignal() {
   for (size_t index = 0; index < signals.size(); ++index)
     if (std::ranges::count(warps, signals[index].mbarrier, &Warp::awaited))
       wanted.push_back(index);
-  const auto chosen = signals.begin() + (wanted.empty() ? 0 : wanted[random(wanted.size())]);
+  auto chosen = signals.begin() + (wanted.empty() ? 0 : wanted[random(wanted.size())]);
+  if (chosen->staysInOrder)
+    chosen = std::ranges::find_if(signals, [&](const Signal &other) {
+      return other.staysInOrder && other.deed.warp == chosen->deed.warp;
+    });
   const Signal signal = std::move(*chosen);
   signals.erase(chosen);
   try {

@@ -16,6 +16,8 @@ public:
     /// The blocks, by rank, that must not end before it does.
     uint32_t neededBlocks;
     std::function<void()> finish;
+    /// It cannot overtake its warp's earlier signals of this kind.
+    bool staysInOrder = false;
   };
 
   explicit Cluster(Grid &grid);

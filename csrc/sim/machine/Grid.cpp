@@ -24,11 +24,11 @@ const Kernel &kernelNamed(const Module &module, const std::string &name) {
 }
 
 const Chip &chipOf(unsigned arch) {
-  // A100, A10, L40S and H100.
-  static constexpr Chip chips[] = {{80, 108, 2048, 32, 163 << 10},
-                                   {86, 72, 1536, 16, 99 << 10},
-                                   {89, 142, 1536, 24, 99 << 10},
-                                   {90, 132, 2048, 32, 227 << 10}};
+  // A100, A10, L40S, H100, B200, B300 and RTX 5090.
+  static constexpr Chip chips[] = {{80, 108, 2048, 32, 163 << 10},  {86, 72, 1536, 16, 99 << 10},
+                                   {89, 142, 1536, 24, 99 << 10},   {90, 132, 2048, 32, 227 << 10},
+                                   {100, 148, 2048, 32, 227 << 10}, {103, 148, 2048, 32, 227 << 10},
+                                   {120, 170, 1536, 24, 99 << 10}};
   const Chip *chip = std::ranges::find(chips, arch, &Chip::arch);
   if (chip == std::end(chips))
     refuse(Check::InvalidLaunch, "the simulator does not model sm_", arch);
@@ -72,7 +72,8 @@ Grid::Grid(const Module &module, const Launch &launch)
 }
 
 void Grid::checkLimits() const {
-  if (module.archSpecific ? module.arch != chip.arch : module.arch > chip.arch)
+  const unsigned newest = module.servesFamily ? module.arch / 10 * 10 + 9 : module.arch;
+  if (chip.arch < module.arch || (module.archSpecific && chip.arch > newest))
     refuse(Check::InvalidLaunch, "PTX for sm_", module.arch, " does not run on sm_", chip.arch);
   if (launch.parameters.size() < kernel.parameters.size())
     refuse(Check::InvalidLaunch, "the kernel takes ", kernel.parameters.size(),
@@ -190,11 +191,11 @@ void Grid::checkIndependenceOfFill(Cluster &cluster, std::vector<GlobalMemory::S
     });
     if (left != expected.end() || right != actual.end()) {
       const Store &store = left != expected.end() ? *left : *right;
-      throw faultAt({Check::Uninitialized,
-                     "this store depends on shared memory that was read before anything "
-                     "wrote it",
-                     blindRead},
-                    store.deed);
+      throw faultAt(
+          {Check::Uninitialized,
+           "this store depends on shared or tensor memory that was read before anything wrote it",
+           blindRead},
+          store.deed);
     }
     if (!ended)
       break;

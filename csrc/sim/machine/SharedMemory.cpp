@@ -43,6 +43,8 @@ std::pair<const char *, const char *> wordsFor(const SharedAccess &access) {
     return {"a cp.async", "no cp.async wait and barrier"};
   case Stream::Wgmma:
     return {"a wgmma", "no wgmma wait and barrier"};
+  case Stream::TensorOp:
+    return {"a tcgen05 product or copy", "no tcgen05.commit and mbarrier wait"};
   case Stream::BulkStore:
     return {"a TMA store", "no store wait and barrier"};
   case Stream::BulkLoad:
@@ -141,8 +143,10 @@ std::byte *SharedMemory::access(uint64_t address, unsigned bytes, SharedAccess l
         earlier.bytes &= ~later.bytes;
     } else if (!ordered(earlier, later, knowledge)) {
       if (!redundant(earlier, later, stored && !std::memcmp(stored, place, bytes)))
-        report(earlier.stream == Stream::Wgmma ? Check::WgmmaHazard : Check::SharedRace, address,
-               earlier, later);
+        report(earlier.stream == Stream::Wgmma      ? Check::WgmmaHazard
+               : earlier.stream == Stream::TensorOp ? Check::Tcgen05Hazard
+                                                    : Check::SharedRace,
+               address, earlier, later);
     } else if (usesAsyncProxy(later) && earlier.stream == Stream::Ordinary &&
                earlier.time > knowledge.clock.get(Stream::Fenced, earlier.owner)) {
       report(Check::ProxyFence, address, earlier, later);

@@ -87,6 +87,7 @@ void Warp::start() {
   registerBudget = block.grid.kernel.registersPerThread;
   awaited = nullptr;
   lastWait = {};
+  lastTensorOp = {};
   knowledge = {id};
   wgmma.reset(module.usesWgmma ? module.slots : 0);
   copies = bulkStores = {};

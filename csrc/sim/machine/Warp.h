@@ -130,6 +130,7 @@ public:
   WgmmaOwnership wgmma;
   AsyncQueue copies;
   AsyncQueue bulkStores;
+  std::array<Time, warpSize> lastTensorOp{}; ///< a commit covers only its own thread's
 
 private:
   struct Path {

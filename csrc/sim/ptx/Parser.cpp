@@ -104,6 +104,7 @@ private:
       lexer.fail("expected a target");
     module.archSpecific =
         std::from_chars(name.begin() + 3, name.end(), module.arch).ptr != name.end();
+    module.servesFamily = name.ends_with('f');
     do
       lexer.next();
     while (lexer.accept(","));

@@ -67,6 +67,7 @@ struct Function {
   std::vector<Symbol> results;
   /// Holds where each lane returns to, or zero outside a call.
   Slot link = noSlot;
+  unsigned tensorGroupSize = 0; ///< the `.cta_group` of its tcgen05 instructions
 };
 
 struct Statement {

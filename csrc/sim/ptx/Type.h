@@ -3,6 +3,7 @@
 
 #include "support/NumberFormats.h"
 
+#include <algorithm>
 #include <optional>
 #include <string_view>
 
@@ -27,6 +28,17 @@ struct Type {
   bool isFloat() const { return kind == Float; }
   bool isSigned() const { return kind == Signed; }
   unsigned bytes() const { return bits * count / 8; }
+  /// The floats of 4 and 6 bits and the scale ue8m0 have no infinity, and the former no NaN.
+  bool isMicroscaling() const {
+    return isFloat() && bits <= 8 && (significantBits() < 8 || !format.fractionBits);
+  }
+  /// A float of 6 bits occupies a byte, whose upper bits are padding.
+  unsigned significantBits() const {
+    return isFloat() && bits == 8 ? std::min(8u, 1 + format.exponentBits + format.fractionBits)
+                                  : bits;
+  }
+  /// How a tensor core reads the type from a byte of its own.
+  Type inByte() const;
   Type element() const { return {kind, bits, 1, format}; }
   /// The same register, as plain bits.
   Type raw() const { return {Bits, bits * count}; }
@@ -44,6 +56,13 @@ inline constexpr Type bf16{Type::Float, 16, 1, formatBf16};
 inline constexpr Type tf32{Type::Float, 32, 1, formatTf32};
 inline constexpr Type f32{Type::Float, 32, 1, formatF32};
 inline constexpr Type f64{Type::Float, 64};
+inline constexpr Type e2m1{Type::Float, 4, 1, {2, 1, false}};
+inline constexpr Type e2m3{Type::Float, 8, 1, {2, 3, false}};
+inline constexpr Type ue8m0{Type::Float, 8, 1, {8, 0, false}};
+/// The sign bit of such a scale is padding, and must be zero.
+inline constexpr Type ue4m3{Type::Float, 8, 1, formatE4M3};
+
+double decodeMicroscaling(uint64_t bits, Type type);
 
 /// The value of one element of a float type.
 inline double toDouble(uint64_t bits, Type type) {
@@ -51,6 +70,8 @@ inline double toDouble(uint64_t bits, Type type) {
     return std::bit_cast<double>(bits);
   if (type.bits == 32)
     return std::bit_cast<float>(uint32_t(bits));
+  if (type.isMicroscaling())
+    return decodeMicroscaling(bits, type);
   return decodeFloat(uint32_t(bits & lowBits(type.bits)), type.format);
 }
 

@@ -31,6 +31,7 @@ class Launch:
     threads: int = 32
     shared_bytes: int = 0
     any_mapped_memory: bool = False
+    excuses_tensor_fences: bool = False
 
     @property
     def entry(self):
@@ -117,4 +118,5 @@ def simulate(launch, arch=90, seed=0):
         any_mapped_memory=launch.any_mapped_memory,
         arch=arch,
         seed=seed,
+        excuses_tensor_fences=launch.excuses_tensor_fences,
     )

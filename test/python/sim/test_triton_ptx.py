@@ -3,8 +3,7 @@
 import pytest
 
 import verify
-from ptx_launch import simulate
-from triton_ptx import benchmark_cases, launching_with
+from triton_ptx import benchmark_cases, simulating
 
 # Each case, with instructions that it is here to cover.
 CASES = {
@@ -25,29 +24,24 @@ CASES = {
     ("attention_d64_causal", 90): ["wgmma.mma_async"],
     ("matmul_tf32", 80): ["mma.sync.aligned.m16n8k8"],
     ("matmul_int8", 80): ["mma.sync.aligned.m16n8k32"],
+    ("matmul_fp16", 100): ["kind::f16", "32x32b"],
+    ("matmul_tf32", 100): ["kind::tf32"],
+    ("matmul_fp8", 103): ["kind::f8f6f4"],
+    ("attention_d64_causal", 100): ["tcgen05.st", "16x32bx2"],
+    ("matmul_bias_gelu", 100): ["fma.rn.f32x2"],
+    ("matmul_fp8", 120): ["mma.sync"],
 }
-
-
-def run_case(name, arch):
-    """Return the case's PTX."""
-    launched = []
-
-    def execute(launch):
-        launched.append(launch.ptx)
-        simulate(launch, arch)
-
-    with launching_with(execute, arch):
-        assert verify.problem(benchmark_cases()[name], "cpu") is None
-    return "".join(launched)
 
 
 @pytest.mark.parametrize(("name", "arch"), CASES)
 def test_case(name, arch):
-    ptx = run_case(name, arch)
-    assert [wanted for wanted in CASES[name, arch] if wanted not in ptx] == []
+    with simulating(arch, *CASES[name, arch]):
+        assert verify.problem(benchmark_cases()[name], "cpu") is None
 
 
 @pytest.mark.slow
-def test_every_case():
-    for name in benchmark_cases():
-        run_case(name, 90)
+@pytest.mark.parametrize("arch", [90, 100, 120])
+def test_every_case(arch):
+    with simulating(arch):
+        problems = {name: verify.problem(case, "cpu") for name, case in benchmark_cases().items()}
+    assert {name: problem for name, problem in problems.items() if problem} == {}

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import re
 import struct
 import tempfile
 import types
@@ -17,7 +18,7 @@ from triton.backends.nvidia.driver import TMA_DTYPE_DEVICE_TO_HOST
 
 import verify
 from harness import catalog, loader
-from ptx_launch import Launch, TensorMap
+from ptx_launch import Launch, TensorMap, simulate
 
 SCALAR_FORMATS = {"i1": "?", "u1": "?", "i32": "i", "u32": "I", "i64": "q", "u64": "Q", "fp32": "f"}
 NULL = bytes(8)
@@ -52,12 +53,22 @@ def kernel_arguments(signature, metadata, values, blocks):
     yield NULL
 
 
+def with_fence_after_allocation(ptx):
+    """Triton lets TMA overwrite the word in which tensor memory's address arrived, unfenced."""
+    return re.sub(r"@%p\d+ tcgen05\.relinquish", r"fence.proxy.async; \g<0>", ptx)
+
+
 def offline_driver(arch, execute):
     def launcher(source, metadata):
         def launch(x, y, z, stream, ptx, packed, described, on_enter, on_exit, *values):
             x *= metadata.num_ctas
             arguments = list(kernel_arguments(source.signature, metadata, values, x * y * z))
-            execute(Launch(ptx, arguments, (x, y, z), 32 * metadata.num_warps, metadata.shared))
+            sizes = (x, y, z), 32 * metadata.num_warps, metadata.shared
+            execute(
+                Launch(
+                    with_fence_after_allocation(ptx), arguments, *sizes, excuses_tensor_fences=True
+                )
+            )
 
         return launch
 
@@ -89,6 +100,20 @@ def launching_with(execute, arch=90):
     ):
         triton.knobs.cache.dir = scratch_folder().name
         yield
+
+
+@contextlib.contextmanager
+def simulating(arch, *instructions):
+    """Run Triton's launches in the simulator, and check that their PTX has these instructions."""
+    launched = []
+
+    def execute(launch):
+        launched.append(launch.ptx)
+        simulate(launch, arch)
+
+    with launching_with(execute, arch):
+        yield
+    assert [wanted for wanted in instructions if wanted not in "".join(launched)] == []
 
 
 @functools.cache
