@@ -89,15 +89,15 @@ std::string wrap(std::string_view snippet, const std::vector<InlineOperand> &ope
                           : concat("cvt.u", type.substr(1), ".u64 ", name, ", %word; "));
   }
   // All on one line, so that a report gives the snippet's own line numbers.
-  return concat(".target sm_90a .entry snippet(.param .b64 %in, .param .b64 %out, .param .b64 %n) {"
-                ".reg .b64 %inputs, %outputs, %row, %word; .reg .pred %past; ",
-                declarations,
-                "cvt.u64.u32 %row, %tid.x; mad.wide.u32 %row, %ctaid.x, %ntid.x, %row; "
-                "ld.param.b64 %word, [%n]; setp.ge.u64 %past, %row, %word; @%past exit; "
-                "ld.param.b64 %inputs, [%in]; mad.lo.u64 %inputs, %row, ",
-                8 * inputs, ", %inputs; ld.param.b64 %outputs, [%out]; mad.lo.u64 %outputs, %row, ",
-                8 * outputs, ", %outputs; ", loads, "{", substitute(snippet, operands), "\n}",
-                stores, "}");
+  return concat(
+      ".target sm_100a .entry snippet(.param .b64 %in, .param .b64 %out, .param .b64 %n) {"
+      ".reg .b64 %inputs, %outputs, %row, %word; .reg .pred %past; ",
+      declarations,
+      "cvt.u64.u32 %row, %tid.x; mad.wide.u32 %row, %ctaid.x, %ntid.x, %row; "
+      "ld.param.b64 %word, [%n]; setp.ge.u64 %past, %row, %word; @%past exit; "
+      "ld.param.b64 %inputs, [%in]; mad.lo.u64 %inputs, %row, ",
+      8 * inputs, ", %inputs; ld.param.b64 %outputs, [%out]; mad.lo.u64 %outputs, %row, ",
+      8 * outputs, ", %outputs; ", loads, "{", substitute(snippet, operands), "\n}", stores, "}");
 }
 
 } // namespace
@@ -123,7 +123,8 @@ std::vector<uint64_t> runInlinePtx(std::string_view snippet, std::string_view co
                       .parameters = parameters,
                       .allocations = {{"inputs", values[0], inputs.size_bytes()},
                                       {"outputs", values[1], 8 * outputs.size()}},
-                      .anyMappedMemory = true};
+                      .anyMappedMemory = true,
+                      .arch = 100};
   Grid(module, launch).run();
   return outputs;
 }

@@ -84,7 +84,8 @@ struct Launch {
   races::Detector *races = nullptr;
   /// Whether the store at a position adds to what it loaded from the same addresses.
   std::function<bool(const SourcePosition &)> accumulatesAt;
-  /// The ISA asks for `tcgen05.fence` around synchronisation, but working code omits it.
+  /// The ISA asks for `tcgen05.fence` around synchronisation, and for a pair of blocks to meet
+  /// before they free tensor memory, but working code omits both.
   bool excusesTensorFences = false;
 };
 

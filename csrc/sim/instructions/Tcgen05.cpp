@@ -28,12 +28,13 @@ Action allocate(Decoder &decoder) {
 }
 
 Action deallocate(Decoder &decoder) {
-  takeGroupSize(decoder);
+  const bool inPairs = takeGroupSize(decoder) == 2;
   decoder.expect({"b32"});
   const Source address = decoder.source(0, u32), count = decoder.source(1, u32);
   return wholeWarp(decoder, [=](Warp &warp) {
     warp.block.tensorMemory.deallocate(warp, warp.readUniform(address, allLanes),
-                                       warp.readUniform(count, allLanes));
+                                       warp.readUniform(count, allLanes),
+                                       inPairs ? &peerOf(warp.block).tensorMemory : nullptr);
     warp.block.cluster.wake();
   });
 }
@@ -56,6 +57,8 @@ public:
   }
 
   size_t size() const { return registers; }
+  /// Whether a register holds the lower halves of two words.
+  bool packs() const { return isPacked; }
 
   /// Checks the access, then calls `visit(register, thread, word)` for each word.
   void forWords(Warp &warp, TensorUse use, auto visit) const {
@@ -104,12 +107,7 @@ private:
 
   Shape shape;
   unsigned registers;
-
-public:
-  /// A register holds the lower halves of two words.
   bool isPacked;
-
-private:
   Address address;
   unsigned secondHalf;
 };
@@ -120,7 +118,7 @@ Action load(Decoder &decoder) {
     fragment.forWords(warp, {Stream::TensorLoad, false, true},
                       [&](unsigned index, unsigned thread, const uint32_t *word) {
                         warp.registers[results[index]][thread] =
-                            fragment.isPacked ? (word[0] & 0xffff) | word[1] << 16 : word[0];
+                            fragment.packs() ? (word[0] & 0xffff) | word[1] << 16 : word[0];
                       });
   });
 }
@@ -133,8 +131,8 @@ Action store(Decoder &decoder) {
     fragment.forWords(warp, {Stream::TensorStore, true, false},
                       [&](unsigned index, unsigned thread, uint32_t *word) {
                         const uint32_t value = warp.read(values[index], thread);
-                        word[0] = fragment.isPacked ? value & 0xffff : value;
-                        if (fragment.isPacked)
+                        word[0] = fragment.packs() ? value & 0xffff : value;
+                        if (fragment.packs())
                           word[1] = value >> 16;
                       });
   });

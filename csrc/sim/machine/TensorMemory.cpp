@@ -69,7 +69,15 @@ static const char *remedyFor(Stream stream) {
                                          : "no tcgen05.commit and mbarrier wait";
 }
 
-void TensorMemory::deallocate(Warp &warp, uint32_t address, uint64_t count) {
+void TensorMemory::requireIdle(const Warp &warp, unsigned first, unsigned count) const {
+  for (unsigned at = first * quarters; at < (first + count) * quarters && at < cells.size(); ++at)
+    for (const Access &earlier : cells[at].history)
+      if (earlier.time > warp.knowledge.clock.get(earlier.use.stream, earlier.warp))
+        report(remedyFor(earlier.use.stream), warp, earlier, at / quarters);
+}
+
+void TensorMemory::deallocate(Warp &warp, uint32_t address, uint64_t count,
+                              const TensorMemory *peer) {
   const auto allocation = std::ranges::find_if(allocations, [&](const Allocation &candidate) {
     return !candidate.deallocation && candidate.first == address && candidate.count == count;
   });
@@ -77,10 +85,9 @@ void TensorMemory::deallocate(Warp &warp, uint32_t address, uint64_t count) {
     throw Violation{.check = Check::TensorMemory,
                     .message = concat("no allocation has ", count, " columns at ", Hex{address}),
                     .notes = describeAllocations()};
-  for (unsigned at = address * quarters; at < (address + count) * quarters; ++at)
-    for (const Access &earlier : cells[at].history)
-      if (earlier.time > warp.knowledge.clock.get(earlier.use.stream, earlier.warp))
-        report(remedyFor(earlier.use.stream), warp, earlier, at / quarters);
+  requireIdle(warp, address, count);
+  if (peer && !block.grid.launch.excusesTensorFences)
+    peer->requireIdle(warp, address, count);
   allocation->deallocation = warp.deed();
 }
 

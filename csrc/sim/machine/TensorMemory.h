@@ -45,7 +45,7 @@ public:
   /// Returns the first column, or nothing if there is no room yet. The blocks of a pair get the
   /// same columns, so `peer` is the other's memory, or null.
   std::optional<unsigned> allocate(Warp &warp, uint64_t count, const TensorMemory *peer);
-  void deallocate(Warp &warp, uint32_t address, uint64_t count);
+  void deallocate(Warp &warp, uint32_t address, uint64_t count, const TensorMemory *peer);
   void relinquish(const Warp &warp);
   std::string describeAllocations() const;
 
@@ -77,6 +77,7 @@ private:
 
   bool isFree(unsigned first, unsigned count) const;
   void requireAllocated(unsigned first, unsigned count) const;
+  void requireIdle(const Warp &warp, unsigned first, unsigned count) const;
   void requireOrder(const Warp &warp, const Access &earlier, const Access &later,
                     unsigned column) const;
   [[noreturn]] void report(const char *missing, const Warp &warp, const Access &earlier,

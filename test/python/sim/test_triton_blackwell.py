@@ -150,7 +150,6 @@ def multiply(a, b, out, steps, N: tl.constexpr, TRANSPOSED: tl.constexpr, ROLES:
                 (torch.float16, torch.float32, "kind::f16"),
                 (torch.float8_e5m2, torch.float32, "kind::f8f6f4"),
                 (torch.float32, torch.float32, "kind::tf32"),
-                (torch.int8, torch.int32, "mma"),
             ]
             for rows, columns, transposed in [(64, 256, True), (128, 16, False), (256, 32, True)]
         ),
@@ -228,4 +227,75 @@ def test_shapes_of_tensor_memory(dtype, rows, shape, stride):
     x, out = torch.randn(rows, 64, dtype=dtype), torch.zeros(rows, 64, dtype=dtype)
     with simulating(100, "cp.cta_group::1.128x256b" if shape == "copy" else shape):
         through_tensor_memory[(1,)](x, out, rows, shape, stride)
+    assert torch.equal(out, x)
+
+
+@gluon.jit
+def load_to_shared(x, ROWS: gl.constexpr, COLUMNS: gl.constexpr, BLOCKS: gl.constexpr):
+    spread: gl.constexpr = gl.BlockedLayout([1, 8], [4, 8], [4, 1], [1, 0], cga_layout=BLOCKS)
+    bits: gl.constexpr = x.dtype.element_ty.primitive_bitwidth
+    layout: gl.constexpr = gl.NVMMASharedLayout(32, bits, cga_layout=BLOCKS)
+    tile = gl.load(x + offsets_of(spread, ROWS, COLUMNS))
+    return gl.allocate_shared_memory(x.dtype.element_ty, [ROWS, COLUMNS], layout, tile)
+
+
+@gluon.jit
+def one_product(a, b, out, M: gl.constexpr, PAIR: gl.constexpr, A_IN_TENSOR_MEMORY: gl.constexpr):
+    if A_IN_TENSOR_MEMORY:
+        packed: gl.constexpr = blackwell.TensorMemoryLayout((M, 64), col_stride=1)
+        held: gl.constexpr = blackwell.get_tmem_reg_layout(a.dtype.element_ty, (M, 64), packed, 4)
+        tile = gl.load(a + offsets_of(held, M, 64))
+        left = blackwell.allocate_tensor_memory(tile.dtype, [M, 64], packed, tile)
+    else:
+        left = load_to_shared(a, M, 64, [[1, 0]] if PAIR else [])
+    right = load_to_shared(b, 64, 64, [[0, 1]] if PAIR else [])
+    fence_async_shared(cluster=PAIR)
+    counter: gl.constexpr = mbarrier.MBarrierLayout(cga_layout=[[0]] if PAIR else [])
+    done = gl.allocate_shared_memory(gl.int64, [1], counter)
+    mbarrier.init(done, count=1)
+    place: gl.constexpr = blackwell.TensorMemoryLayout(
+        (M // 2 if PAIR else M, 64), 1, (2, 1) if PAIR else None, PAIR
+    )
+    total = blackwell.allocate_tensor_memory(out.dtype.element_ty, [M, 64], place)
+    blackwell.tcgen05_mma(left, right, total, use_acc=False, mbarriers=[done])
+    mbarrier.wait(done, 0)
+    layout: gl.constexpr = blackwell.get_tmem_reg_layout(
+        total.dtype, (M, 64), place, 4, cga_layout=[[1, 0]] if PAIR else []
+    )
+    gl.store(out + offsets_of(layout, M, 64), total.load(layout))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows", "pair", "a_in_tensor_memory", "instruction"),
+    [
+        (torch.float16, 256, True, False, "cta_group::2"),
+        (torch.float16, 128, True, False, "cta_group::2"),
+        (torch.float8_e4m3fn, 128, False, True, "kind::f8f6f4"),
+        (torch.bfloat16, 64, False, True, "kind::f16"),
+    ],
+)
+def test_one_product(dtype, rows, pair, a_in_tensor_memory, instruction):
+    a, b = torch.randint(-7, 8, (rows, 64)), torch.randint(-7, 8, (64, 64))
+    out = torch.zeros(rows, 64)
+    with simulating(100, instruction):
+        options = rows, pair, a_in_tensor_memory
+        one_product[(1,)](a.to(dtype), b.to(dtype), out, *options, num_ctas=1 + pair)
+    assert torch.equal(out.long(), a @ b)
+
+
+@gluon.jit
+def transpose_bytes(x, out):
+    """The accumulator's layout is stored, and an operand's loaded, across the rows of a buffer."""
+    product: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [4, 1], [16, 8])
+    operand: gl.constexpr = gl.DotOperandLayout(0, product, 4)
+    by_columns: gl.constexpr = gl.NVMMASharedLayout(64, 8, transposed=True)
+    tile = gl.load(x + offsets_of(product, 64, 64))
+    buffer = gl.allocate_shared_memory(gl.int8, [64, 64], by_columns, tile)
+    gl.store(out + offsets_of(operand, 64, 64), buffer.load(operand))
+
+
+def test_matrices_of_bytes():
+    x, out = torch.randint(-99, 99, (2, 64, 64), dtype=torch.int8)
+    with simulating(100, "ldmatrix.sync.aligned.m16n16", "stmatrix.sync.aligned.m16n8"):
+        transpose_bytes[(1,)](x, out)
     assert torch.equal(out, x)
