@@ -58,7 +58,7 @@ Mbarrier &Block::mbarrierAt(Warp &warp, uint32_t address) {
   const Block &owner = ownerOf(address);
   const auto found = owner.mbarriers.find(address);
   const bool exists = found != owner.mbarriers.end();
-  if (!exists || std::memcmp(mark, &mbarrierMark, sizeof mbarrierMark))
+  if (!exists || std::memcmp(mark, &mbarrierMark, sizeof mbarrierMark) != 0)
     throw Violation{Check::Uninitialized,
                     concat(owner.shared.nameOf(address), " holds no valid mbarrier"),
                     owner.shared.lastWriterOf(address)};
