@@ -22,6 +22,9 @@ BACKENDS = (
     "sim:sm_80",
     "sim:sm_89",
     "sim:sm_90",
+    "sim:sm_100",
+    "sim:sm_103",
+    "sim:sm_120",
     "cuda",
 )
 USUAL_BACKENDS = ("reference", "native", "sim:sm_90", "cuda")

@@ -57,7 +57,7 @@ class Process:
 
         command = [sys.executable]
         if self.compiler.startswith("despina"):
-            verb = ["explain", "--arch", "sm_90"] if options.tiny else ["run"]
+            verb = ["explain", "--arch", options.arch] if options.tiny else ["run"]
             command += ["-m", "despina", *verb]
         command += [str(WORKER), name, str(options.sources.resolve()), str(self.folder)]
         command += [f"--configs={options.configs}", *["--tiny"] * options.tiny]
@@ -239,6 +239,7 @@ def parse() -> tuple[argparse.Namespace, list[str]]:
     add("--jobs", type=int, default=max(1, (os.cpu_count() or 1) - 1), help="compiling at once")
     add("--processes", type=int, default=26, help="holding the card's memory at once")
     add("--tiny", action="store_true", help="check the calls without a card, with Despina alone")
+    add("--arch", default="sm_90", help="what --tiny compiles and assembles for")
     options = parser.parse_args()
     if options.tiny:
         options.compilers = [each for each in options.compilers if each.startswith("despina")]

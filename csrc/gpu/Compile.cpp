@@ -3,6 +3,7 @@
 
 #include "gpu/FastPaths.h"
 #include "gpu/Passes.h"
+#include "gpu/analysis/Dots.h"
 #include "gpu/analysis/Registers.h"
 #include "gpu/emit/EmitPtx.h"
 #include "gpu/ir/Partition.h"
@@ -22,6 +23,7 @@ using Names = std::initializer_list<const char *>;
 // clang-format off
 // The tile level: what the kernel computes.
 constexpr Names Prepare{
+    "choose-scaled-dots",
     "attach-hints", "scout-exits", "simplify", "legalize-combiners", "scalarize-induction",
     "narrow-loads", "fuse-accumulators", "unroll-loops", "simplify", "broadcast-repeats", "simplify",
     "narrow-floats", "choose-warps", "transpose-dots", "simplify", "choose-stages", "verify-tile"};
@@ -36,11 +38,12 @@ constexpr Names PlanLoops{
     "verify-staged"};
 
 // To the explicit level: layouts, buffers, warp roles and every wait.
-constexpr Names Lower{"expand-channels", "lower-dots", "assign-layouts"};
+constexpr Names Lower{"expand-channels", "lower-dots", "keep-accumulators", "assign-layouts"};
 constexpr Names Schedule{
     "prefetch-loads", "prefetch-rows", "issue-loads-early", "sink-to-uses", "pin-loads",
-    "hoist-products", "insert-fences", "schedule-waits"};
-constexpr Names Allocate{"choose-shuffles", "trim-stages", "allocate-shared"};
+    "hoist-products", "insert-fences", "schedule-waits", "split-off-issuer", "await-products"};
+constexpr Names Allocate{
+    "choose-shuffles", "trim-stages", "allocate-tensor-memory", "allocate-shared"};
 constexpr Names Finish{
     "insert-barriers", "alternate-warpgroups", "elect-issuers", "budget-registers", "record-guards",
     "verify-explicit"};
@@ -59,6 +62,13 @@ public:
 
   Kernel compile() {
     verifyAfter("the frontend");
+    if (context.target.hasTensorMemory() && holds<tile::DotOp>(kernel().getBody()))
+      return compileWithTensorMemory();
+    return compileAsPlanned();
+  }
+
+private:
+  Kernel compileAsPlanned() {
     run(Prepare);
     list("tile");
     const Snapshot tile = save();
@@ -68,7 +78,26 @@ public:
     return emit();
   }
 
-private:
+  /// A kernel whose tiles do not fit first keeps its accumulators in registers between products,
+  /// and then uses `mma.sync`.
+  Kernel compileWithTensorMemory() {
+    context.withoutTensorMemory = whyNoTensorMemory(kernel());
+    while (!context.withoutTensorMemory && context.allows(fastpath::Tcgen05)) {
+      const Snapshot source = save();
+      try {
+        return compileAsPlanned();
+      } catch (const OutOfResources &) {
+        restore(source);
+      }
+      if (context.options.disabled.emplace(fastpath::ResidentAccumulators).second)
+        context.decline(kernel(), fastpath::ResidentAccumulators,
+                        "accumulators do not stay in tensor memory", reason::TensorMemoryFull);
+      else
+        context.withoutTensorMemory = &reason::TensorMemoryFull;
+    }
+    return compileAsPlanned();
+  }
+
   struct Snapshot {
     OwningOpRef<func::FuncOp> kernel;
     Context context;
@@ -129,6 +158,14 @@ private:
       if (lower())
         return;
     }
+    // `mma.sync` needs its stages more than a producer, without which their rings can overlap.
+    if (partitionsOf(kernel()) && !context.target.multipliesFromShared()) {
+      restore(tile);
+      context.options.disabled.emplace(fastpath::Producer);
+      context.decline(kernel(), fastpath::Producer, "no producer warp", reason::SharedMemoryFull);
+      if (lower())
+        return;
+    }
     if (holds<AsyncCopyOp, TmaLoadOp>(kernel().getBody())) {
       restore(tile);
       kernel().walk([](scf::ForOp loop) { attribute::Stages.set(loop, 1); });
@@ -169,7 +206,8 @@ private:
   /// nothing to overlap, a second program or more registers may be worth more than the producer.
   bool hasLoneConsumer() const {
     KernelAttr traits = attribute::Kernel.of(kernel());
-    return partitionsOf(kernel()) && traits.getWarps() == WarpsPerGroup &&
+    return partitionsOf(kernel()) && partitionsOf(kernel()).getNumRegions() == 1 &&
+           traits.getWarps() == WarpsPerGroup &&
            2 * traits.getRegisters() * threadsOf(kernel(), traits.getWarps()) > Chip::Registers &&
            !anyOp(kernel(), [](Operation *op) { return op->hasAttr(tile::WarpSpecializeAttr); });
   }

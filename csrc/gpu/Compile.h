@@ -11,7 +11,7 @@
 namespace despina::gpu {
 
 struct Options {
-  /// Compute capability times ten: 80, 86, 89 or 90. Newer chips take the `mma.sync` path.
+  /// Compute capability times ten, from 80 up.
   unsigned arch = 90;
   unsigned numWarps = 4;
   unsigned numStages = 3;

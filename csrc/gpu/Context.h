@@ -12,6 +12,10 @@ namespace despina::gpu {
 /// The fast paths, by their names in DESPINA_DISABLE and in remarks.
 namespace fastpath {
 inline constexpr std::string_view Wgmma = "wgmma";
+inline constexpr std::string_view Tcgen05 = "tcgen05";
+inline constexpr std::string_view ResidentAccumulators = "resident-accumulators";
+inline constexpr std::string_view IssuingWarp = "issuing-warp";
+inline constexpr std::string_view ScaledDots = "scaled-dots";
 inline constexpr std::string_view Mma = "mma";
 inline constexpr std::string_view Pipeline = "pipeline";
 inline constexpr std::string_view Prefetch = "prefetch";
@@ -46,12 +50,44 @@ inline constexpr std::string_view WholeLines = "whole-lines";
 inline constexpr std::string_view LineCopies = "line-copies";
 inline constexpr std::string_view Fences = "fences";
 
-inline constexpr std::array All{
-    Wgmma,          Mma,      Pipeline,    Prefetch,   PinLoads,   AsyncWgmma,     Tma,
-    ProducerCopies, Raise,    Persist,     Hoist,      PingPong,   PartialVectors, Scout,
-    Unroll,         Guards,   SingleTrip,  Ownership,  Repeats,    NarrowFloats,   TransposeDots,
-    PredicateLoads, Warps,    Stages,      EarlyLoads, Shuffles,   CombinedAxes,   SplitDots,
-    Comparisons,    Producer, ConsumerTma, WholeLines, LineCopies, Fences};
+inline constexpr std::array All{Wgmma,
+                                Mma,
+                                Pipeline,
+                                Prefetch,
+                                PinLoads,
+                                AsyncWgmma,
+                                Tma,
+                                ProducerCopies,
+                                Raise,
+                                Persist,
+                                Hoist,
+                                PingPong,
+                                PartialVectors,
+                                Scout,
+                                Unroll,
+                                Guards,
+                                SingleTrip,
+                                Ownership,
+                                Repeats,
+                                NarrowFloats,
+                                TransposeDots,
+                                PredicateLoads,
+                                Warps,
+                                Stages,
+                                EarlyLoads,
+                                Shuffles,
+                                CombinedAxes,
+                                SplitDots,
+                                Comparisons,
+                                Producer,
+                                ConsumerTma,
+                                WholeLines,
+                                LineCopies,
+                                Fences,
+                                Tcgen05,
+                                ResidentAccumulators,
+                                IssuingWarp,
+                                ScaledDots};
 } // namespace fastpath
 
 struct Context {
@@ -85,6 +121,8 @@ struct Context {
   /// What the passes have assumed so far. `recordGuards` writes it into the IR.
   tile::GuardBuilder guards;
   std::vector<Remark> remarks;
+  /// Why no dot of this kernel may use tensor memory, though the chip has it.
+  const Reason *withoutTensorMemory = nullptr;
 };
 
 } // namespace despina::gpu

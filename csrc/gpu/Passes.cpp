@@ -42,6 +42,7 @@ static void raiseAccesses(func::FuncOp kernel, Context &context) {
 }
 
 static constexpr NamedPass Table[] = {
+    {"choose-scaled-dots", chooseScaledDots},
     {"attach-hints", withoutContext<tile::attachHints>},
     {"scout-exits", scoutExits},
     {"simplify", withoutContext<tile::simplify>},
@@ -76,6 +77,7 @@ static constexpr NamedPass Table[] = {
     {"verify-staged", withoutContext<verifyStaged>},
     {"expand-channels", expandChannels},
     {"lower-dots", lowerDots},
+    {"keep-accumulators", keepAccumulators},
     {"assign-layouts", assignLayouts},
     {"prefetch-loads", prefetchLoads},
     {"prefetch-rows", prefetchRows},
@@ -85,8 +87,11 @@ static constexpr NamedPass Table[] = {
     {"hoist-products", hoistProducts},
     {"insert-fences", insertFences},
     {"schedule-waits", scheduleWaits},
+    {"split-off-issuer", splitOffIssuer},
+    {"await-products", awaitProducts},
     {"choose-shuffles", chooseShuffles},
     {"trim-stages", trimStages},
+    {"allocate-tensor-memory", allocateTensorMemory},
     {"allocate-shared", allocateShared},
     {"insert-barriers", insertBarriers},
     {"alternate-warpgroups", alternateWarpgroups},

@@ -7,6 +7,7 @@ namespace despina::gpu {
 
 using Pass = void(mlir::func::FuncOp kernel, Context &context);
 
+Pass chooseScaledDots;
 Pass scoutExits;
 Pass legalizeCombiners;
 Pass unrollLoops;
@@ -29,6 +30,7 @@ Pass chooseChannels;
 Pass chooseDots;
 Pass expandChannels;
 Pass lowerDots;
+Pass keepAccumulators;
 Pass assignLayouts;
 Pass prefetchLoads;
 Pass prefetchRows;
@@ -38,8 +40,11 @@ Pass pinLoads;
 Pass hoistProducts;
 Pass insertFences;
 Pass scheduleWaits;
+Pass splitOffIssuer;
+Pass awaitProducts;
 Pass chooseShuffles;
 Pass trimStages;
+Pass allocateTensorMemory;
 Pass allocateShared;
 Pass insertBarriers;
 Pass alternateWarpgroups;

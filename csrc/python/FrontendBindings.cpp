@@ -235,6 +235,7 @@ void bindReductions(py::module_ &module) {
              });
   module.def("histogram", &histogram);
   module.def("dot", &dot);
+  module.def("dot_scaled", &dotScaled);
 }
 
 void bindProgram(py::module_ &module) {

@@ -79,9 +79,11 @@ void translate(std::exception_ptr thrown) {
 }
 
 Compilation makeCompilation(std::string name, const Target &target, unsigned warps, unsigned stages,
-                            unsigned maxRegisters, bool fuseMultiplyAdd, bool flushDenormals) {
+                            unsigned maxRegisters, bool fuseMultiplyAdd, bool flushDenormals,
+                            std::set<std::string, std::less<>> withheld) {
   Toolchain toolchain = target.backend == Backend::Cuda ? currentToolchain() : Toolchain();
   const std::shared_ptr<const Settings> &settings = currentSettings();
+  withheld.insert(settings->disabled.begin(), settings->disabled.end());
   return {.name = std::move(name),
           .target = target,
           .options = {.arch = target.arch,
@@ -92,7 +94,7 @@ Compilation makeCompilation(std::string name, const Target &target, unsigned war
                       .flushDenormals = flushDenormals,
                       .verifyEach = settings->verify,
                       .keepListings = !settings->dumpDirectory.empty(),
-                      .disabled = settings->disabled},
+                      .disabled = std::move(withheld)},
           .settings = settings,
           .toolchain = std::move(toolchain)};
 }
@@ -112,6 +114,7 @@ py::dict describeCard(DeviceIndex device) {
 void bindSettings(py::module_ &module) {
   py::class_<Settings>(module, "Settings")
       .def_readonly("host_target_is_chosen", &Settings::hostTargetIsChosen)
+      .def_readonly("self_test", &Settings::selfTest)
       .def_readonly("debug", &Settings::debug)
       .def_readonly("fuse_multiply_add", &Settings::fuseMultiplyAdd)
       .def_readonly("dot_precision", &Settings::dotPrecision)
@@ -174,7 +177,7 @@ void bindRuntime(py::module_ &module) {
 
   py::class_<Compilation>(module, "Compilation")
       .def(py::init(&makeCompilation), "name"_a, "target"_a, "num_warps"_a, "num_stages"_a,
-           "max_registers"_a, "fuse_multiply_add"_a, "flush_denormals"_a);
+           "max_registers"_a, "fuse_multiply_add"_a, "flush_denormals"_a, "withheld"_a = py::set());
   module.def("take_warnings", takeWarnings);
   module.def("card_properties", describeCard);
   module.def("card_identity", [](DeviceIndex device) {

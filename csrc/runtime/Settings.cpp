@@ -118,7 +118,10 @@ void readCompilationSettings(Reader &reader, Settings &settings) {
                                                 {"sim:sm_80", simulated(80)},
                                                 {"sim:sm_86", simulated(86)},
                                                 {"sim:sm_89", simulated(89)},
-                                                {"sim:sm_90", simulated(90)}},
+                                                {"sim:sm_90", simulated(90)},
+                                                {"sim:sm_100", simulated(100)},
+                                                {"sim:sm_103", simulated(103)},
+                                                {"sim:sm_120", simulated(120)}},
                                                native);
   settings.hostTargetIsChosen = !backend.text.empty();
   for (std::string &name : split(reader.own("DISABLE").text, ", "))
@@ -141,6 +144,7 @@ void readCompilationSettings(Reader &reader, Settings &settings) {
   const std::string driver = reader.own("LIBCUDA").text;
   settings.driverLibrary = driver.empty() ? "libcuda.so.1" : driver;
   settings.simulatorSeed = reader.own("SIM_SEED").number();
+  settings.selfTest = reader.own("SELF_TEST").flag(true);
   settings.checkRaces = reader.own("CHECK_RACES").flag(true);
   settings.compilationId = reader.identify();
 }

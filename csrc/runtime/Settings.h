@@ -28,6 +28,7 @@ struct Settings {
   std::string ptxasPath;
   std::string driverLibrary;
   uint64_t simulatorSeed = 0;
+  bool selfTest = true;
   bool checkRaces = true;
   /// Equal, within a process, exactly when all the settings above are.
   uint32_t compilationId = 0;

@@ -25,6 +25,39 @@ inline constexpr Reason ShortK{"short-k", "K is shorter than 32 bytes",
                                "make the block along K at least 32 bytes long"};
 inline constexpr Reason NotHopper{"not-hopper", "the target is not sm_90"};
 inline constexpr Reason WgmmaDisabled{"wgmma-disabled", "wgmma is disabled", remedy::Enable};
+inline constexpr Reason Tcgen05Disabled{
+    "tcgen05-disabled", "tcgen05 is disabled, or has not passed its self-test on this GPU",
+    "take it out of DESPINA_DISABLE, or run `despina doctor --self-test`"};
+inline constexpr Reason ScalingDisabled{
+    "scaling-disabled",
+    "block-scaled instructions are disabled, or have not passed their self-test on this GPU",
+    Tcgen05Disabled.remedy};
+inline constexpr Reason NoScaledProducts{"no-scaled-products",
+                                         "the target has no block-scaled instructions"};
+inline constexpr Reason NoScaling{
+    "no-scaling", "the operands are not both MXFP8, both MXFP4 or both NVFP4",
+    "scale each 32 elements by an e8m0, or each 16 of e2m1 by an e4m3"};
+inline constexpr Reason SmallScaledBlocks{
+    "small-scaled-blocks", "a block is too small for the instruction, or is no power of two",
+    "use blocks of at least 128 by 128, with at least four scales along K"};
+inline constexpr Reason NoIntegerTcgen05{"no-integer-tcgen05",
+                                         "this chip's tcgen05 does not multiply integers"};
+inline constexpr Reason TooManyWarps{"too-many-warps", "num_warps is more than 16",
+                                     "launch with num_warps=4 or 8"};
+inline constexpr Reason NarrowResult{
+    "narrow-result", "the result is smaller than 64 by 16",
+    "use a block of at least 64 rows and 16 columns, or swap the operands"};
+inline constexpr Reason TensorMemoryFull{"tensor-memory-full",
+                                         "the tiles do not fit in tensor memory and shared memory",
+                                         "use smaller blocks"};
+inline constexpr Reason OwnsThreads{
+    "owns-threads", "inline PTX in the kernel may keep threads from their tensor memory"};
+inline constexpr Reason WaitsHoldingColumns{
+    "waits-holding-columns",
+    "the kernel may wait for a program that is itself waiting for tensor memory"};
+inline constexpr Reason NotOnlyProducts{
+    "not-only-products",
+    "the dots are not all in one loop that multiplies a producer's tiles and starts from zero"};
 inline constexpr Reason MmaDisabled{"mma-disabled", "mma is disabled", remedy::Enable};
 inline constexpr Reason BatchAxis{"batch-axis", "the dot has a batch axis",
                                   "give each program one matrix of the batch"};

@@ -225,11 +225,18 @@ Builder::Values Builder::inlineAsm(std::string_view text, std::string_view const
 Builder::Value Builder::dot(Value a, Value b, Value acc, std::string_view precision,
                             std::optional<unsigned> maxImpreciseAcc) {
   auto op = state->create<DotOp>(unwrap(acc).getType(), unwrap(a), unwrap(b), unwrap(acc),
+                                 mlir::ValueRange(),
                                  precision == "tf32" ? Precision::TF32 : Precision::IEEE, nullptr);
   op.setMaxImpreciseAcc(maxImpreciseAcc);
   if (precision != "ieee" && precision != "tf32")
     op->setAttr(SplitAttr, mlir::StringAttr::get(op.getContext(), llvm::StringRef(precision)));
   return wrap(op);
+}
+
+Builder::Value Builder::dotScaled(Value a, Value b, Value acc, Value aScales, Value bScales,
+                                  Value expanded) {
+  return wrap(state->create<DotScaledOp>(unwrap(acc).getType(), unwrap(a), unwrap(b), unwrap(acc),
+                                         unwrap(aScales), unwrap(bScales), unwrap(expanded)));
 }
 
 Builder::Value Builder::permute(Value source, std::span<const int32_t> order, Type result) {

@@ -67,6 +67,7 @@ public:
   /// `precision` is "ieee", "tf32" or the name of a split: see DotAttributes.h.
   Value dot(Value a, Value b, Value acc, std::string_view precision,
             std::optional<unsigned> maxImpreciseAcc);
+  Value dotScaled(Value a, Value b, Value acc, Value aScales, Value bScales, Value expanded);
 
   Value permute(Value source, std::span<const int32_t> order, Type result);
   Value slice(Value source, std::span<const int64_t> starts, std::span<const int64_t> steps,

@@ -52,6 +52,7 @@ def lower(
 
 class Settings:
     host_target_is_chosen: bool
+    self_test: bool
     debug: bool
     fuse_multiply_add: bool
     dot_precision: str
@@ -107,6 +108,7 @@ class Compilation:
         max_registers: int,
         fuse_multiply_add: bool,
         flush_denormals: bool,
+        withheld: set[str] = ...,
     ) -> None: ...
 
 class Kernel:

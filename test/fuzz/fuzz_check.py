@@ -43,9 +43,8 @@ def backends_for(seed, device):
     if device == "cuda":
         return ("cuda:sm_80" if seed % 8 == 3 else "cuda",)
     older = {1: ":avx2", 3: ":baseline"} if platform.machine() == "x86_64" else {}
-    return "native" + older.get(seed % 5, ""), {3: "sim:sm_80", 7: "sim:sm_89"}.get(
-        seed % 8, "sim:sm_90"
-    )
+    chip = {1: 120, 3: 80, 5: 100, 7: 89}.get(seed % 8, 90)
+    return "native" + older.get(seed % 5, ""), f"sim:sm_{chip}"
 
 
 def difference(arena, actual, expected, loose_zeros):

@@ -4,9 +4,10 @@ import re
 
 #: Every op that the frontend makes.
 OPS = {
-    "tile": "assert assume atomic barrier broadcast compare_exchange convert dot gather hint "
-    "histogram inline_asm iota item join library_call load multiply_high num_programs offset "
-    "permute pointer_cast print program_id read reduce reshape scan slice splat split store write",
+    "tile": "assert assume atomic barrier broadcast compare_exchange convert dot dot_scaled "
+    "gather hint histogram inline_asm iota item join library_call load multiply_high "
+    "num_programs offset permute pointer_cast print program_id read reduce reshape scan slice "
+    "splat split store write",
     "arith": "addf addi andi bitcast cmpf cmpi divf divsi divui extsi extui fptosi fptoui maximumf "
     "maxnumf maxsi maxui minimumf minnumf minsi minui mulf muli ori remf remsi remui select shli "
     "shrsi shrui sitofp subf subi trunci uitofp xori",
@@ -16,6 +17,10 @@ OPS = {
 #: For each fast path, the identifier of the remark that says it was taken.
 REMARKS = {
     "wgmma": "wgmma",
+    "tcgen05": "tcgen05",
+    "resident-accumulators": "resident",
+    "issuing-warp": "two-accumulators",
+    "scaled-dots": "block-scaled",
     "pipeline": "copy",
     "prefetch": "loaded-ahead",
     "pin-loads": "load-pinned",
@@ -81,6 +86,8 @@ def reached(compiled, backend, source):
         # TMA reads through plain pointers only once they have been raised.
         taken["raise"] = any(re.search(r"tl\.load\(p\w+ \+", line) for line in taken["tma"])
         taken["producer"] = taken["tma"] or taken["producer-copies"]
+        # The frontend makes it only for a chip that can use it.
+        taken["tile.dot_scaled"] = "tile.dot_scaled" in compiled.asm["tile"]
         taken["mma"] = "mma.sync" in compiled.asm["ptx"]
         taken["async-wgmma"] = re.search(r"wgmma\.wait_group\S* [1-9]", compiled.asm["ptx"])
     return {path for path, evidence in taken.items() if evidence}

@@ -77,11 +77,23 @@ def scaled_product(scope, shape, depth):
         return None
     rows, columns = shape
     scope.loose_zeros = True
+    if not scope.portable and scope.chance(0.6):
+        return microscaled_product(scope, shape, depth)
     left = scope.tile((rows, 32), depth, ("float8e4nv",), 4)
     scales = scope.tile((rows, 1), 0, ("uint8",), 2)
     right = scope.tile((32, columns), 0, ("bfloat16",), 4)
     text = f"tl.dot_scaled({left}, {scales} + 127, 'e4m3', {right}, None, 'bf16')"
     return scope.define(text, shape, "float32", 32 * 4 * 4 * 4)
+
+
+def microscaled_product(scope, shape, depth):
+    """In MXFP8, which Blackwell's tensor cores take as it is."""
+    groups = 4 if scope.holds((max(shape), 128), slack=2) else 1
+    left = scope.tile((shape[0], 32 * groups), depth, ("float8e4nv",), 4)
+    right = scope.tile((32 * groups, shape[1]), 0, ("float8e5",), 4)
+    scales = [f"{scope.tile((extent, groups), 0, ('uint8',), 2)} + 127" for extent in shape]
+    text = f"tl.dot_scaled({left}, {scales[0]}, 'e4m3', {right}, {scales[1]}, 'e5m2')"
+    return scope.define(text, shape, "float32", 32 * groups * 16 * 16)
 
 
 def accumulator(scope):

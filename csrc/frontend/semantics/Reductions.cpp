@@ -158,4 +158,11 @@ Value dot(const Value &a, const Value &b, const std::optional<Value> &acc,
   return reshape(sum, shape);
 }
 
+Value dotScaled(const Value &a, const Value &b, const Value &acc, const Value &aScales,
+                const Value &bScales, Value expanded) {
+  expanded.handle = builder().dotScaled(a.handle, b.handle, acc.handle, aScales.handle,
+                                        bScales.handle, expanded.handle);
+  return expanded;
+}
+
 } // namespace despina::frontend

@@ -20,4 +20,9 @@ Value histogram(const Value &source, int64_t bins, const std::optional<Value> &m
 Value dot(const Value &a, const Value &b, const std::optional<Value> &acc,
           const std::string &precision, std::optional<int64_t> maxImpreciseAcc, DType result);
 
+/// `expanded`, marked as the product of these matrices and scales, which a GPU may compute
+/// directly.
+Value dotScaled(const Value &a, const Value &b, const Value &acc, const Value &aScales,
+                const Value &bScales, Value expanded);
+
 } // namespace despina::frontend

@@ -1,4 +1,6 @@
 #include "gpu/analysis/Dots.h"
+#include "gpu/layout/TensorMemory.h"
+#include "tile/analysis/Divergence.h"
 
 #include <llvm/ADT/SetVector.h>
 
@@ -19,7 +21,7 @@ static const Reason *whyNotTensorCores(tile::DotOp dot) {
 
 static const Reason *whyNotWgmma(tile::DotOp dot, const Context &context) {
   ArrayRef<int64_t> shape = dot.getType().getShape();
-  if (!context.target.isHopper())
+  if (!context.target.hasWgmma())
     return &reason::NotHopper;
   if (!context.allows(fastpath::Wgmma))
     return &reason::WgmmaDisabled;
@@ -32,12 +34,61 @@ static const Reason *whyNotWgmma(tile::DotOp dot, const Context &context) {
   return nullptr;
 }
 
+static const Reason *whyNotTcgen05(tile::DotOp dot, const Context &context) {
+  // Each of more warps would not have a column of the narrowest operand.
+  constexpr unsigned MostWarps = 16;
+  ArrayRef<int64_t> shape = dot.getType().getShape();
+  if (!context.allows(fastpath::Tcgen05))
+    return &reason::Tcgen05Disabled;
+  if (getElementTypeOrSelf(dot.getType()).isInteger() && !context.target.has(TensorMemoryIntegers))
+    return &reason::NoIntegerTcgen05;
+  if (shape.size() != 2)
+    return &reason::BatchAxis;
+  if (context.options.numWarps < WarpsPerGroup)
+    return &reason::NoWarpgroup;
+  if (context.options.numWarps > MostWarps)
+    return &reason::TooManyWarps;
+  if (shape[0] < WarpgroupRows || shape[1] < NarrowestTensorProduct)
+    return &reason::NarrowResult;
+  return context.withoutTensorMemory;
+}
+
+/// A loop that multiplies is taken to be working, as one that draws tiles from a counter is.
+static bool mayPoll(Operation *loop) {
+  bool polls = false, works = false;
+  loop->walk([&](Operation *op) {
+    auto load = dyn_cast<tile::LoadOp>(op);
+    polls |= isa<tile::AtomicOp, tile::CompareExchangeOp, tile::InlineAsmOp>(op) ||
+             (load && load.getIsVolatile());
+    works |= isa<tile::DotOp>(op);
+  });
+  return polls && !works;
+}
+
+const Reason *whyNoTensorMemory(func::FuncOp kernel) {
+  if (tile::speaksOfThreads(kernel))
+    return &reason::OwnsThreads;
+  const tile::Divergence divergence(kernel);
+  const Reason *why = nullptr;
+  kernel.walk([&](Operation *op) {
+    auto ptx = dyn_cast<tile::InlineAsmOp>(op);
+    if ((ptx && (ptx.getText().contains("tcgen05") || ptx.getText().contains("exit"))) ||
+        (isa<tile::DotOp>(op) && divergence.around(op) != tile::Agreement::Uniform))
+      why = &reason::OwnsThreads;
+    // The driver counts a block as resident though it is still waiting for its columns.
+    if (isa<scf::WhileOp>(op) && mayPoll(op))
+      why = &reason::WaitsHoldingColumns;
+  });
+  return why;
+}
+
 DotChoice chooseInstruction(tile::DotOp dot, const Context &context) {
   if (const Reason *why = whyNotTensorCores(dot))
     return {DotInstruction::Fma, why};
-  const Reason *why = whyNotWgmma(dot, context);
+  bool hasTensorMemory = context.target.hasTensorMemory();
+  const Reason *why = hasTensorMemory ? whyNotTcgen05(dot, context) : whyNotWgmma(dot, context);
   if (!why)
-    return {DotInstruction::Wgmma};
+    return {hasTensorMemory ? DotInstruction::Tcgen05 : DotInstruction::Wgmma};
   if (!context.allows(fastpath::Mma))
     return {DotInstruction::Fma, &reason::MmaDisabled};
   return {DotInstruction::Mma, why};
@@ -113,6 +164,23 @@ Layout operandLayout(Operation *dot, Side side, const Layout &accumulator) {
   Value operand = dot->getOperand(side == Side::Left ? 0 : 1);
   return operandFragments(side, accumulator, axesOf(dot->getResult(0)), axesOf(operand),
                           tile::elementBytes(operand.getType()));
+}
+
+OpOperand *scalesOf(Operation *dot, Side side) {
+  auto mma = dyn_cast<MmaOp>(dot);
+  return mma && !mma.getScales().empty() ? &mma.getScalesMutable()[unsigned(side)] : nullptr;
+}
+
+// PTX ISA, "Block Scaling for mma.sync". Each four lanes hold the scales of the rows or the column
+// that they hold of the operand. The first has those of row r, and the second those of row r + 8.
+Layout scalesLayout(Operation *dot, Side side, const Layout &accumulator) {
+  Axes result = axesOf(dot->getResult(0)), scales = axesOf(scalesOf(dot, side)->get());
+  LinearMap lanes{side == Side::Left ? scales.at(0, 8) : 0, 0, scales.at(0, 1), scales.at(0, 2),
+                  scales.at(0, 4)};
+  LinearMap warps;
+  for (uint32_t element : accumulator.warps().images())
+    warps.append(scales.at(0, result.coordinate(element, unsigned(side))));
+  return {scales.bits(), lanes, warps};
 }
 
 } // namespace despina::gpu

@@ -14,6 +14,14 @@ struct DotChoice {
 
 DotChoice chooseInstruction(tile::DotOp dot, const Context &context);
 
+/// Whether it runs beside the threads, and reads its operands from shared memory.
+inline bool isAsynchronous(DotInstruction instruction) {
+  return instruction == DotInstruction::Tcgen05 || instruction == DotInstruction::Wgmma;
+}
+
+/// Why a block of this kernel must not reserve tensor memory; null if it may.
+const Reason *whyNoTensorMemory(mlir::func::FuncOp kernel);
+
 /// Whether `value` reaches the left or right operand of a `tile.dot` in the same region, through
 /// any arithmetic.
 bool feedsDot(mlir::Value value);
@@ -29,6 +37,10 @@ Layout accumulatorLayout(mlir::Operation *dot, unsigned numWarps);
 
 /// The layout of a register operand, when the result has the layout `accumulator`.
 Layout operandLayout(mlir::Operation *dot, Side side, const Layout &accumulator);
+
+/// The scales of one operand of a `gpu.mma`, or null, and their layout.
+mlir::OpOperand *scalesOf(mlir::Operation *dot, Side side);
+Layout scalesLayout(mlir::Operation *dot, Side side, const Layout &accumulator);
 
 inline bool isGpuDot(mlir::Operation *op) { return mlir::isa<WgmmaOp, MmaOp, FmaDotOp>(op); }
 

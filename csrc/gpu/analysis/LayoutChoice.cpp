@@ -5,6 +5,7 @@
 #include "gpu/ir/Partition.h"
 #include "gpu/ir/Rearranging.h"
 #include "gpu/ir/Slicing.h"
+#include "gpu/ir/TensorBuffers.h"
 #include "gpu/rewrite/Rewriting.h"
 #include "tile/analysis/Divergence.h"
 
@@ -163,6 +164,7 @@ LayoutChoice::LayoutChoice(func::FuncOp kernel, Context &context)
       anchors.emplace(importance(op), op);
   });
 
+  anchorTensorMemory(kernel);
   anchorDots(kernel);
   for (Operation *access : llvm::make_second_range(anchors))
     anchorAccess(access);
@@ -187,6 +189,13 @@ void LayoutChoice::findFlexible(Operation *op) {
   auto isFixed = [&](Value operand) { return isTile(operand) && !isFlexible(operand); };
   if (isRepeatable(op) && llvm::none_of(op->getOperands(), isFixed))
     flexible.insert(op->getResult(0));
+}
+
+void LayoutChoice::anchorTensorMemory(func::FuncOp kernel) {
+  kernel.walk([&](Operation *op) {
+    if (std::optional<TensorTransfer> transfer = TensorTransfer::of(op))
+      offer(transfer->tile, accesses[op] = transfer->usualLayout(numWarps));
+  });
 }
 
 void LayoutChoice::anchorDots(func::FuncOp kernel) {

@@ -35,11 +35,12 @@ public:
   bool isFlexible(mlir::Value value) const { return flexible.contains(value); }
   /// The chosen layout; for a flexible tile, a plain one.
   Layout of(mlir::Value value) const;
-  /// The layout in which an access, or an asynchronous copy, touches memory.
+  /// The layout in which an access, an asynchronous copy or a `TensorTransfer` touches memory.
   const Layout &ofAccess(mlir::Operation *access) const { return accesses.at(access); }
 
 private:
   void findFlexible(mlir::Operation *op);
+  void anchorTensorMemory(mlir::func::FuncOp kernel);
   void anchorDots(mlir::func::FuncOp kernel);
   void anchorAccess(mlir::Operation *access);
   Layout copyLayout(mlir::Operation *copy, const MemoryPattern &pattern);

@@ -45,6 +45,8 @@ public:
       live += change;
       if (isDot(op))
         most = std::max(most, live + int(workingRegisters(op)));
+      else if (isa<TensorLoadOp>(op))
+        most = std::max(most, live + int(shareOf(op->getResults())));
       else if (isa<tile::ReduceOp, tile::ScanOp>(op))
         most = std::max(most, live);
       else if (isa<scf::YieldOp>(op))
@@ -65,8 +67,7 @@ private:
 
   bool isWgmma(Operation *op) const {
     auto dot = dyn_cast<tile::DotOp>(op);
-    return dot ? chooseInstruction(dot, context).instruction == DotInstruction::Wgmma
-               : isa<WgmmaOp>(op);
+    return dot ? isAsynchronous(chooseInstruction(dot, context).instruction) : isa<WgmmaOp>(op);
   }
 
   /// The result, and the operand that a `wgmma` takes from registers all at once.

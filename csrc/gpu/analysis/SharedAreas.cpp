@@ -38,6 +38,9 @@ SmallVector<SharedArea> findSharedAreas(func::FuncOp kernel, const Target &targe
   uint32_t smallBytes = 0;
   for (SharedArea &area : areas) {
     auto ring = dyn_cast<AllocOp>(area.owner);
+    // TMA would need a proxy fence to reuse the word that `tcgen05.alloc` writes.
+    if (isa<TensorReserveOp>(area.owner))
+      area.lastUse = positions.size();
     if (!ring) {
       area.small = smallBytes + area.use.bytes <= UnsharedBytes;
       smallBytes += area.small ? area.use.bytes : 0;

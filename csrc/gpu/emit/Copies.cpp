@@ -113,8 +113,9 @@ void emitTmaLoad(Emitter &emitter, TmaLoadOp op) {
       coordinates[mapAxis] =
           ir.CreateAdd(coordinates[mapAxis], ir.getInt32(axes.coordinate(corner, axis)));
     uint32_t offset = type.getOffsets()(corner) * tile::elementBytes(type.getTile());
+    // For sm_120, ptxas makes a call of a copy that might go to another block.
     ptx::loadBox(ir, {emitter.scalar(op.getTile()), offset}, emitter.tensorMap(op.getMap()),
-                 coordinates, mbarrier);
+                 coordinates, mbarrier, emitter.options.target.has(ScaledWarpProducts));
   }
 }
 

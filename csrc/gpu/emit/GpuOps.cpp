@@ -5,6 +5,7 @@
 #include "gpu/emit/Dots.h"
 #include "gpu/emit/Padding.h"
 #include "gpu/emit/SharedTile.h"
+#include "gpu/emit/TensorMemory.h"
 #include "gpu/emit/Warps.h"
 #include "gpu/emit/ptx/Async.h"
 #include "gpu/ir/SharedUse.h"
@@ -84,6 +85,9 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
         ptx::prefetchTensorMap(emitter.ir, emitter.tensorMap(op.getMap()));
       })
       .Case([&](TmaLoadOp op) { emitTmaLoad(emitter, op); })
+      .Case<TensorReserveOp, TensorReleaseOp, TensorAllocOp, TensorIndexOp, TensorViewOp,
+            TensorLoadOp, TensorStoreOp, TensorMmaOp, TensorCommitOp, TensorWaitOp>(
+          [&](auto op) { emit(emitter, op); })
       .Default([](mlir::Operation *op) {
         throw CompilerBug("cannot emit " + op->getName().getStringRef().str());
       });

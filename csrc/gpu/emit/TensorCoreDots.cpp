@@ -4,24 +4,26 @@
 #include "gpu/emit/Padding.h"
 #include "gpu/emit/TileOps.h"
 #include "gpu/emit/ptx/Matrix.h"
+#include "gpu/ir/TensorBuffers.h"
 #include "gpu/layout/Fragments.h"
 #include "gpu/layout/Swizzle.h"
 
 #include <mlir/IR/Matchers.h>
 
 namespace despina::gpu {
-namespace {
 
-ptx::MatrixType matrixTypeOf(mlir::Value operand) {
+ptx::MatrixType matrixTypeOf(mlir::Value operand, bool isPacked) {
   mlir::Type type = tileTypeOf(operand).getElementType();
   if (type.isInteger())
-    return ptx::MatrixType::S8;
+    return isPacked ? ptx::MatrixType::E2M1 : ptx::MatrixType::S8;
   if (type.isFloat(8))
     return mlir::isa<mlir::Float8E5M2Type>(type) ? ptx::MatrixType::E5M2 : ptx::MatrixType::E4M3;
   if (type.isF32())
     return ptx::MatrixType::TF32;
   return type.isF16() ? ptx::MatrixType::F16 : ptx::MatrixType::BF16;
 }
+
+namespace {
 
 /// One operand of a dot, addressed by the result element and the step along K that need it.
 class Operand {
@@ -142,18 +144,41 @@ void scatter(Registers &acc, const Block &block, const ptx::Words &values) {
     acc[index] = value;
 }
 
+/// A word with the scales that one step along K needs, for the rows or columns of `resultElement`.
+llvm::Value *scalesFor(Emitter &emitter, MmaOp op, Side side, uint32_t resultElement, unsigned step,
+                       unsigned steps) {
+  mlir::Value scales = op.getScales()[unsigned(side)];
+  Axes axes = axesOf(scales);
+  uint32_t row = axes.at(0, axesOf(op).coordinate(resultElement, unsigned(side)));
+  uint32_t count = axes.extent(1) / steps;
+  Registers bytes;
+  for (uint32_t group = step * count; bytes.size() < count; ++group)
+    bytes.push_back(emitter.get(scales)[layoutOf(scales).registerOf(row | axes.at(1, group))]);
+  bytes.resize(4, emitter.ir.getInt8(0));
+  return emitter.pack(bytes).front();
+}
+
 } // namespace
 
 void emitMma(Emitter &emitter, MmaOp op) {
   Operand a(emitter, op, Side::Left), b(emitter, op, Side::Right);
-  ptx::MatrixTypes types{matrixTypeOf(op.getA()), matrixTypeOf(op.getB())};
+  bool packed = isPacked(op.getA(), op.getScales());
+  ptx::MatrixTypes types{matrixTypeOf(op.getA(), packed), matrixTypeOf(op.getB(), packed)};
+  auto scalesAt = [&](uint32_t element, unsigned step) -> ptx::MmaScales {
+    if (op.getScales().empty())
+      return {};
+    return {scalesFor(emitter, op, Side::Left, element, step, a.steps()),
+            scalesFor(emitter, op, Side::Right, element, step, a.steps()),
+            axesOf(op.getScales()[0]).extent(1) / a.steps()};
+  };
   Registers acc = emitter.get(op.getAcc());
   llvm::SmallVector<Block> blocks = accumulatorBlocks(op, FragmentColumns);
   for (unsigned step = 0; step < a.steps(); ++step)
     for (const Block &block : blocks)
       scatter(acc, block,
               ptx::mma(emitter.ir, types, a.fragment(block.firstElement, step),
-                       b.fragment(block.firstElement, step), gather(acc, block)));
+                       b.fragment(block.firstElement, step), gather(acc, block),
+                       scalesAt(block.firstElement, step)));
   emitter.set(op, acc);
 }
 

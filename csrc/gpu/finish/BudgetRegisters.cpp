@@ -10,6 +10,7 @@
 #include "gpu/analysis/Registers.h"
 #include "gpu/ir/Partition.h"
 #include "gpu/ir/SharedUse.h"
+#include "gpu/ir/TensorBuffers.h"
 #include "gpu/layout/Padding.h"
 #include "gpu/rewrite/Rewriting.h"
 
@@ -24,6 +25,14 @@ static constexpr unsigned MostRegisters = 240;
 // The roomy count is an estimate: it is what two consumers of 232 leave.
 static constexpr unsigned LeanProducer = 24;
 static constexpr unsigned RoomyProducer = 40;
+/// The warp that issues `tcgen05.mma` keeps its scalars in uniform registers, which cost none.
+static constexpr unsigned IssuerRegisters = LeanProducer;
+
+/// How many programs an SM has the shared memory and the tensor memory for.
+static unsigned programsByMemory(func::FuncOp kernel, const Target &target) {
+  return std::min(target.chip().sharedBytes / (sharedBytesOf(kernel) + Chip::ReservedSharedBytes),
+                  TensorColumns / std::max(tensorColumnsOf(kernel), 1U));
+}
 
 /// ptxas refuses (C7602) a `wgmma` that would not fit in the registers that a thread starts with,
 /// whatever it has by then.
@@ -46,7 +55,7 @@ static unsigned limitForOccupancy(func::FuncOp kernel, Context &context) {
   if (context.options.maxRegisters || !context.allows(fastpath::Warps))
     return context.options.maxRegisters;
   const Chip &chip = context.target.chip();
-  unsigned fitting = chip.sharedBytes / (sharedBytesOf(kernel) + Chip::ReservedSharedBytes);
+  unsigned fitting = programsByMemory(kernel, context.target);
   if (unsigned all = availableRegisters(1);
       fitting && availableRegisters(fitting * context.options.numWarps) == all) {
     context.remark(kernel, fastpath::Warps, "all-registers",
@@ -68,17 +77,18 @@ static unsigned shareWithProducer(func::FuncOp kernel, PartitionsOp partitions,
                                   const Context &context) {
   unsigned threads = threadsOf(kernel, context.options.numWarps);
   unsigned consumers = context.options.numWarps / WarpsPerGroup;
+  unsigned issuers = partitions.getNumRegions() - 1;
   auto atStart = [&](unsigned programs) {
     return std::min<unsigned>(
         llvm::alignDown(RegistersPerProcessor / programs / threads, RegisterStep), MostRegisters);
   };
   auto perConsumer = [&](unsigned programs, unsigned producer) {
-    unsigned spare = atStart(programs) * (consumers + 1) - producer;
+    unsigned spare =
+        atStart(programs) * (consumers + 1 + issuers) - producer - issuers * IssuerRegisters;
     return std::min<unsigned>(llvm::alignDown(spare / consumers, RegisterStep), MostRegisters);
   };
-  unsigned fitting =
-      context.target.chip().sharedBytes / (sharedBytesOf(kernel) + Chip::ReservedSharedBytes);
-  unsigned needed = holds<WgmmaOp, MmaOp, FmaDotOp>(kernel.getBody())
+  unsigned fitting = programsByMemory(kernel, context.target);
+  unsigned needed = holds<WgmmaOp, MmaOp, FmaDotOp, TensorLoadOp>(kernel.getBody())
                         ? estimateRegisters(kernel, context)
                         : MostRegisters;
   unsigned vectors = 0;
@@ -98,8 +108,11 @@ static unsigned shareWithProducer(func::FuncOp kernel, PartitionsOp partitions,
     attribute::ResidentPrograms.set(kernel, programs);
   unsigned producer =
       perConsumer(programs, RoomyProducer) >= needed ? std::max(leanest, RoomyProducer) : leanest;
-  if (unsigned consumer = perConsumer(programs, producer); consumer > atStart(programs))
-    partitions.setRegisters(ArrayRef{int32_t(consumer), int32_t(producer)});
+  if (unsigned consumer = perConsumer(programs, producer); consumer > atStart(programs)) {
+    SmallVector<int32_t> registers{int32_t(consumer), int32_t(producer)};
+    registers.append(issuers, IssuerRegisters);
+    partitions.setRegisters(registers);
+  }
   return atStart(programs);
 }
 

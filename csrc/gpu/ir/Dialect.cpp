@@ -23,7 +23,7 @@ void GpuDialect::initialize() {
 #define GET_ATTRDEF_LIST
 #include "gpu/ir/GpuAttrs.cpp.inc"
       >();
-  addTypes<BufferType, MbarrierType>();
+  addTypes<BufferType, MbarrierType, TensorBufferType>();
   addOperations<
 #define GET_OP_LIST
 #include "gpu/ir/GpuOps.cpp.inc"
@@ -70,6 +70,8 @@ RankedTensorType withLayout(Type tile, const Layout &layout) {
 
 RankedTensorType tileTypeOf(Value value) {
   if (auto buffer = dyn_cast<BufferType>(value.getType()))
+    return buffer.getTile();
+  if (auto buffer = dyn_cast<TensorBufferType>(value.getType()))
     return buffer.getTile();
   require(isTile(value), "a scalar is not a tile");
   return cast<RankedTensorType>(value.getType());

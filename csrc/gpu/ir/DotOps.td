@@ -29,8 +29,11 @@ def Gpu_WgmmaWaitOp
 }
 
 def Gpu_MmaOp : Gpu_DotOp<"mma", [Pure]> {
-  let summary = "A matmul by `mma.sync`";
-  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$acc);
+  let summary = "A matmul by `mma.sync`, with `scales` as for `tile.dot`";
+  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$acc, Variadic<Tile_Tile>:$scales);
+  let builders = [OpBuilder<(ins "::mlir::Value":$a, "::mlir::Value":$b, "::mlir::Value":$acc), [{
+    build($_builder, $_state, acc.getType(), a, b, acc, ::mlir::ValueRange());
+  }]>];
 }
 
 def Gpu_FmaDotOp : Gpu_DotOp<"fma_dot", [MemoryEffects<Gpu_Reads>]> {

@@ -16,6 +16,10 @@ struct SharedMemory : mlir::SideEffects::Resource::Base<SharedMemory> {
   llvm::StringRef getName() final { return "shared memory"; }
 };
 
+struct TensorMemory : mlir::SideEffects::Resource::Base<TensorMemory> {
+  llvm::StringRef getName() final { return "tensor memory"; }
+};
+
 struct Progress : mlir::SideEffects::Resource::Base<Progress> {
   llvm::StringRef getName() final { return "progress"; }
 };
@@ -40,7 +44,7 @@ inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>
 const Layout &layoutOf(mlir::Value tile);
 mlir::RankedTensorType withLayout(mlir::Type tile, const Layout &layout);
 
-/// The tile type of a value in registers or in shared memory.
+/// The tile type of a value in registers, in shared memory or in tensor memory.
 mlir::RankedTensorType tileTypeOf(mlir::Value value);
 inline Axes axesOf(mlir::Value value) { return Axes(tileTypeOf(value).getShape()); }
 

@@ -1,4 +1,5 @@
 include "gpu/ir/BufferOps.td"
 include "gpu/ir/DotOps.td"
 include "gpu/ir/RegisterOps.td"
+include "gpu/ir/TensorMemoryOps.td"
 include "gpu/ir/WarpOps.td"

@@ -27,7 +27,7 @@ def Gpu_Dialect : Dialect {
 let cppNamespace = "::despina::gpu" in {
   def Gpu_Transport : Tile_Enum<"Transport", ["Tma", "Copy"]>;
   def Gpu_Issuer : Tile_Enum<"Issuer", ["Producer", "Consumer"]>;
-  def Gpu_DotInstruction : Tile_Enum<"DotInstruction", ["Wgmma", "Mma", "Fma"]>;
+  def Gpu_DotInstruction : Tile_Enum<"DotInstruction", ["Tcgen05", "Wgmma", "Mma", "Fma"]>;
 }
 
 class Gpu_Attr<string name, string spelling> : AttrDef<Gpu_Dialect, name> {

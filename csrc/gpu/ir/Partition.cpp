@@ -33,7 +33,7 @@ bool suitsOneThread(Operation *op) {
     return !load.getIsVolatile();
   return isa<scf::SCFDialect>(op->getDialect()) || isMemoryEffectFree(op) ||
          isa<MbarrierInitOp, MbarrierInvalidateOp, MbarrierExpectOp, MbarrierWaitOp, TmaLoadOp,
-             PrefetchTensorMapOp, ProxyFenceOp>(op);
+             PrefetchTensorMapOp, ProxyFenceOp, TensorMmaOp, TensorCommitOp>(op);
 }
 
 } // namespace despina::gpu

@@ -42,6 +42,9 @@ SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned ownWar
     // The widest swizzle repeats every 8 rows of 128 bytes, counted from address zero.
     return {alloc.getType().getStages() * stride, std::min(stride, 1024U)};
   }
+  // `tcgen05.alloc` leaves its address there.
+  if (mlir::isa<TensorReserveOp>(op))
+    return {VectorBytes, VectorBytes};
   if (isShuffled(op))
     return {};
   if (auto convert = mlir::dyn_cast<ConvertLayoutOp>(op))

@@ -4,6 +4,7 @@
 #include "gpu/layout/Fragments.h"
 #include "gpu/layout/Swizzle.h"
 #include "tile/analysis/Values.h"
+#include "tile/ir/Scaling.h"
 
 using namespace mlir;
 
@@ -214,7 +215,18 @@ LogicalResult WgmmaWaitOp::verify() {
               check(*this, int32_t(getPending()) >= 0, "a count of groups that is not negative")});
 }
 
-LogicalResult MmaOp::verify() { return checkTensorCoreDot(*this); }
+LogicalResult MmaOp::verify() {
+  ValueRange scales = getScales();
+  if (scales.empty())
+    return checkTensorCoreDot(*this);
+  return all(
+      {checkDot(*this), check(*this,
+                              scales.size() == 2 && getType().getElementType().isF32() &&
+                                  getA().getType().getShape().back() % FragmentBytes == 0 &&
+                                  tile::scalingOf(getA().getType(), getB().getType(),
+                                                  tileTypeOf(scales[0]), tileTypeOf(scales[1])),
+                              "operands and scales in a microscaling format")});
+}
 
 LogicalResult FmaDotOp::verify() { return checkDot(*this); }
 
@@ -226,7 +238,7 @@ LogicalResult PartitionsOp::verify() {
     return FewestRegisters <= count && count <= MostRegisters && count % RegisterStep == 0;
   };
   auto isSetUp = [](Operation &op) {
-    return isa<AllocOp, OneThreadOp>(op) ||
+    return isa<AllocOp, OneThreadOp, TensorReserveOp, TensorAllocOp>(op) ||
            (!isa<PartitionsOp>(op) && isMemoryEffectFree(&op) && suitsOneThread(&op));
   };
   auto kernel = cast<func::FuncOp>((*this)->getParentOp());

@@ -12,6 +12,7 @@
 #include "gpu/ir/Rearranging.h"
 #include "gpu/ir/Scratch.h"
 #include "gpu/ir/Slicing.h"
+#include "gpu/ir/TensorBuffers.h"
 #include "gpu/rewrite/Rewriting.h"
 
 using namespace mlir;
@@ -134,6 +135,8 @@ private:
       all(layout.through(sourceMap(op)), layout);
     } else if (isGpuDot(op)) {
       applyToDot(op);
+    } else if (TensorTransfer::of(op)) {
+      all(choice.ofAccess(op), choice.ofAccess(op));
     } else if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
       Layout layout = leadingLayout(op);
       all(layout, reducedLayout(reduce, layout));
@@ -166,6 +169,9 @@ private:
     for (Side side : {Side::Left, Side::Right})
       if (OpOperand &operand = dot->getOpOperand(unsigned(side)); isTile(operand.get()))
         demand(operand, operandLayout(dot, side, accumulator));
+    for (Side side : {Side::Left, Side::Right})
+      if (OpOperand *scales = scalesOf(dot, side))
+        demand(*scales, scalesLayout(dot, side, accumulator));
     demand(dot->getOpOperand(2), accumulator);
     produce(dot->getResults(), accumulator);
   }

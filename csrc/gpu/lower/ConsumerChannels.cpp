@@ -10,6 +10,7 @@
 // A tile that comes by TMA is published by an mbarrier instead, and one thread starts its load.
 // The tiles may have any rank, and their addresses may depend on other loads, which
 // PrefetchLoads later moves further ahead still.
+#include "gpu/analysis/Dots.h"
 #include "gpu/analysis/Staging.h"
 #include "gpu/lower/Channels.h"
 #include "gpu/rewrite/Lookahead.h"
@@ -21,11 +22,11 @@ using namespace mlir;
 namespace despina::gpu {
 namespace {
 
-/// The first `wgmma` of the body, after which the copies cost no tensor-core time.
+/// The first asynchronous dot of the body, after which the copies cost no tensor-core time.
 Operation *firstWgmma(scf::ForOp loop) {
   for (tile::DotOp dot : loop.getOps<tile::DotOp>())
-    if (attribute::Instruction.of(dot) ==
-        InstructionAttr::get(dot.getContext(), DotInstruction::Wgmma))
+    if (InstructionAttr chosen = attribute::Instruction.of(dot);
+        chosen && isAsynchronous(chosen.getValue()))
       return dot;
   return nullptr;
 }

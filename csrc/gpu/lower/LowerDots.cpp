@@ -2,15 +2,18 @@
 //
 // An operand that a pipeline has already staged is read in place, through a view if it was
 // transposed. Any other is stored to a buffer of its own, once, where it is defined; so a query
-// tile that a loop uses is stored before the loop.
+// tile that a loop uses is stored before the loop. For `tcgen05.mma`, the accumulator, the scales
+// and a computed left operand of 16 bits go through tensor memory.
 //
 // Requires: dots chosen; no layouts assigned.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Dots.h"
 #include "gpu/ir/Rearranging.h"
+#include "gpu/ir/TensorBuffers.h"
 #include "gpu/layout/Swizzle.h"
 #include "gpu/rewrite/Rewriting.h"
 #include "tile/analysis/Accesses.h"
+#include "tile/analysis/Values.h"
 
 using namespace mlir;
 
@@ -58,7 +61,7 @@ SmallVector<Value> ingredientsOf(Value value) {
   for (size_t next = 0; next < reached.size(); ++next) {
     Operation *op = reached[next].getDefiningOp();
     if (!op || isGpuDot(op) ||
-        isa<tile::DotOp, LoopLikeOpInterface, tile::LoadOp, SharedLoadOp>(op))
+        isa<tile::DotOp, TensorLoadOp, LoopLikeOpInterface, tile::LoadOp, SharedLoadOp>(op))
       ingredients.push_back(reached[next]);
     else
       reached.insert_range(llvm::make_filter_range(op->getOperands(), isTile));
@@ -80,6 +83,32 @@ bool isUnpacked(Value operand) {
   return llvm::all_of(ingredients, isLoaded) && llvm::any_of(ingredients, isPacked);
 }
 
+/// Whether an instruction can read an operand from such a buffer. Null stands for scalar code,
+/// which reads anything.
+using Reader = std::function<bool(BufferType)>;
+
+bool isReadable(BufferType type, const Reader &reader) { return !reader || reader(type); }
+
+Reader forWgmma(unsigned kAxis) {
+  return [=](BufferType type) {
+    return describeMatrix(Axes(type.getTile().getShape()), type.getOffsets(), kAxis,
+                          tile::elementBytes(type.getTile()))
+        .has_value();
+  };
+}
+
+Reader forTcgen05(tile::DotOp dot, unsigned kAxis) {
+  return [kAxis, packed = isPacked(dot.getA(), dot.getScales())](BufferType type) {
+    return describeTensorOperand(type, kAxis, packed).has_value();
+  };
+}
+
+Value storeInTensorMemory(OpBuilder &builder, Location loc, Value tile, TensorBufferType type) {
+  Value buffer = TensorAllocOp::create(builder, loc, type);
+  TensorStoreOp::create(builder, loc, tile, buffer);
+  return buffer;
+}
+
 class DotLowering {
 public:
   explicit DotLowering(Context &context) : context(context) {}
@@ -90,17 +119,20 @@ public:
     Location loc = dot.getLoc();
     Value a = dot.getA(), b = dot.getB(), result;
     switch (attribute::Instruction.of(dot).getValue()) {
+    case DotInstruction::Tcgen05:
+      result = multiplyInTensorMemory(builder, dot);
+      break;
     case DotInstruction::Wgmma:
-      a = leftStaysInRegisters(dot) ? a : share(builder, a, 1);
-      result = WgmmaOp::create(builder, loc, a, share(builder, b, 0), dot.getAcc(),
+      a = leftStaysInRegisters(dot) ? a : share(builder, a, forWgmma(1));
+      result = WgmmaOp::create(builder, loc, a, share(builder, b, forWgmma(0)), dot.getAcc(),
                                isTile(a) && isUnpacked(a));
       break;
     case DotInstruction::Mma:
-      result = MmaOp::create(builder, loc, a, b, dot.getAcc());
+      result = MmaOp::create(builder, loc, dot.getType(), a, b, dot.getAcc(), dot.getScales());
       break;
     case DotInstruction::Fma:
-      a = share(builder, a, std::nullopt);
-      result = FmaDotOp::create(builder, loc, a, share(builder, b, std::nullopt), dot.getAcc());
+      a = share(builder, a, nullptr);
+      result = FmaDotOp::create(builder, loc, a, share(builder, b, nullptr), dot.getAcc());
       break;
     }
     dot.replaceAllUsesWith(result);
@@ -108,18 +140,45 @@ public:
   }
 
 private:
+  /// KeepAccumulators removes most of the accumulator's stores and loads.
+  Value multiplyInTensorMemory(OpBuilder &builder, tile::DotOp dot) {
+    Location loc = dot.getLoc();
+    Value a = dot.getA();
+    if (tile::elementBytes(a.getType()) == 2 && isBestUnshared(dot)) {
+      // Stored at once, it leaves its registers to the accumulator.
+      OpBuilder early(dot);
+      early.setInsertionPointAfterValue(a);
+      a = storeInTensorMemory(early, loc, a, tensorMatrixType(a.getType()));
+    } else {
+      a = share(builder, a, forTcgen05(dot, 1));
+    }
+    Value b = share(builder, dot.getB(), forTcgen05(dot, 0));
+    SmallVector<Value, 2> scales;
+    for (Value each : dot.getScales())
+      scales.push_back(storeInTensorMemory(builder, loc, each, tensorScalesType(each.getType())));
+
+    bool accumulates = !tile::isAllZeroBits(dot.getAcc());
+    TensorBufferType type = tensorMatrixType(dot.getType());
+    Value acc = accumulates ? storeInTensorMemory(builder, loc, dot.getAcc(), type)
+                            : TensorAllocOp::create(builder, loc, type);
+    TensorMmaOp::create(builder, loc, a, b, acc, constantFlag(builder, loc, accumulates), scales);
+    return TensorLoadOp::create(builder, loc, dot.getType(), acc);
+  }
+
   /// A computed left operand is cheapest from registers, unless several warpgroups need each row.
   /// So is a staged one that `wgmma` cannot read where it lies.
   bool leftStaysInRegisters(tile::DotOp dot) const {
-    if (axesOf(dot).extent(0) < context.options.numWarps * FragmentRows)
-      return false;
+    return axesOf(dot).extent(0) >= context.options.numWarps * FragmentRows && isBestUnshared(dot);
+  }
+
+  static bool isBestUnshared(tile::DotOp dot) {
     // ptxas 13.0 reuses an operand's registers after its product, though the next iteration still
     // needs them. The simulator cannot see this.
     if (isInvariantAt(dot, dot.getA()))
       return false;
     Origin origin = originOf(dot.getA());
     if (auto staged = origin.source.getDefiningOp<SharedLoadOp>())
-      return !isReadable(viewType(dot.getA(), origin, staged.getSource()), 1);
+      return !isReadable(viewType(dot.getA(), origin, staged.getSource()), forWgmma(1));
     // Transposing another dot's result in registers would take an exchange anyway.
     return !origin.source.getDefiningOp<tile::LoadOp>() &&
            (origin.source == dot.getA() || llvm::all_of(ingredientsOf(origin.source), isLoaded));
@@ -130,38 +189,31 @@ private:
                            origin.elements.then(cast<BufferType>(buffer.getType()).getOffsets()));
   }
 
-  /// `kAxis` is given for `wgmma`, which is particular; scalar code reads anything.
-  static bool isReadable(BufferType type, std::optional<unsigned> kAxis) {
-    return !kAxis || describeMatrix(Axes(type.getTile().getShape()), type.getOffsets(), *kAxis,
-                                    tile::elementBytes(type.getTile()));
-  }
-
   /// The arrangement nearest to the one that the operand has in global memory.
-  static BufferType chooseArrangement(Value operand, const Origin &origin,
-                                      std::optional<unsigned> kAxis) {
+  static BufferType chooseArrangement(Value operand, const Origin &origin, const Reader &reader) {
     Axes axes = axesOf(operand);
     SmallVector<int32_t, 4> order = lastAxisFirst(axes.rank());
-    if (!kAxis)
+    if (!reader)
       return bufferTypeFor(operand.getType(), order);
     auto load = origin.source.getDefiningOp<tile::LoadOp>();
     uint32_t adjacent = origin.elements.inverse()(load ? memoryPatternOf(load).order[0] : 1);
     int32_t inner = adjacent & axes.mask(0) ? 0 : 1;
     BufferType natural = bufferTypeFor(operand.getType(), {inner, 1 - inner});
-    return isReadable(natural, kAxis) ? natural
-                                      : bufferTypeFor(operand.getType(), {1 - inner, inner});
+    return isReadable(natural, reader) ? natural
+                                       : bufferTypeFor(operand.getType(), {1 - inner, inner});
   }
 
-  Value share(OpBuilder &builder, Value operand, std::optional<unsigned> kAxis) {
+  Value share(OpBuilder &builder, Value operand, const Reader &reader) {
     Origin origin = originOf(operand);
     SmallVector<Value> &known = buffers[origin.source];
     if (auto staged = origin.source.getDefiningOp<SharedLoadOp>(); staged && known.empty())
       known.push_back(staged.getSource());
     auto *found = llvm::find_if(
-        known, [&](Value buffer) { return isReadable(viewType(operand, origin, buffer), kAxis); });
+        known, [&](Value buffer) { return isReadable(viewType(operand, origin, buffer), reader); });
     Value buffer =
         found != known.end()
             ? *found
-            : known.emplace_back(store(origin, chooseArrangement(operand, origin, kAxis)));
+            : known.emplace_back(store(origin, chooseArrangement(operand, origin, reader)));
     BufferType type = viewType(operand, origin, buffer);
     return type == buffer.getType() ? buffer
                                     : ViewOp::create(builder, operand.getLoc(), type, buffer);
@@ -178,7 +230,7 @@ private:
     Value ring = AllocOp::create(builder, loc, type.withStages(1), false);
     Value buffer = IndexOp::create(builder, loc, ring, constantIndex(builder, loc, 0));
     SharedStoreOp::create(builder, loc, source, buffer);
-    if (context.target.isHopper())
+    if (context.target.multipliesFromShared())
       ProxyFenceOp::create(builder, loc);
     return buffer;
   }

@@ -18,7 +18,7 @@ using namespace mlir;
 namespace despina::gpu {
 
 void planConsumerTma(func::FuncOp kernel, Context &context) {
-  if (!context.target.isHopper() || !context.allows(fastpath::Tma) ||
+  if (!context.target.hasTma() || !context.allows(fastpath::Tma) ||
       !context.allows(fastpath::ConsumerTma) || !context.allows(fastpath::Pipeline))
     return;
   if (hasProducedLoad(kernel) || !findLoopForTma(kernel, context) ||

@@ -122,7 +122,7 @@ bool planReads(func::FuncOp kernel, scf::ForOp candidate, Context &context) {
 } // namespace
 
 void planProducer(func::FuncOp kernel, Context &context) {
-  if (!context.target.isHopper() || !context.allows(fastpath::Tma) ||
+  if (!context.target.hasTma() || !context.allows(fastpath::Tma) ||
       !context.allows(fastpath::Producer))
     return;
   scf::ForOp candidate = findLoopForTma(kernel, context);

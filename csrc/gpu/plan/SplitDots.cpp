@@ -41,9 +41,9 @@ public:
       if (!order)
         sum = arith::SelectOp::create(builder, isSmallerThan(sum, INFINITY), sum, zero);
       for (unsigned part = 0; part <= order; ++part)
-        sum = tile::DotOp::create(builder, dot.getType(), a[order - part], b[part], sum,
-                                  scheme.isBfloat16 ? tile::Precision::IEEE : tile::Precision::TF32,
-                                  nullptr);
+        sum = tile::DotOp::create(
+            builder, dot.getType(), a[order - part], b[part], sum, ValueRange(),
+            scheme.isBfloat16 ? tile::Precision::IEEE : tile::Precision::TF32, nullptr);
     }
     return tile::isAllZeroBits(dot.getAcc()) ? sum
                                              : arith::AddFOp::create(builder, dot.getAcc(), sum);

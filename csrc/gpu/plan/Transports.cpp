@@ -46,6 +46,16 @@ bool isLargeLoopLoad(Operation *op) {
          tileTypeOf(op->getResult(0)).getNumElements() > SmallLoadElements;
 }
 
+/// Whether `dot` takes the chip's fastest instruction, on a block as large as `wgmma` would need.
+static bool isFastest(tile::DotOp dot, const Context &context) {
+  DotInstruction instruction = chooseInstruction(dot, context).instruction;
+  if (context.target.hasWgmma() ||
+      (context.target.hasTensorMemory() && context.allows(fastpath::Tcgen05)))
+    return isAsynchronous(instruction);
+  return instruction == DotInstruction::Mma && dot.getType().getRank() == 2 &&
+         dot.getType().getDimSize(0) >= WarpgroupRows;
+}
+
 scf::ForOp findLoopForTma(func::FuncOp kernel, const Context &context) {
   scf::ForOp candidate;
   kernel.walk([&](Operation *op) {
@@ -53,7 +63,7 @@ scf::ForOp findLoopForTma(func::FuncOp kernel, const Context &context) {
     auto dot = dyn_cast<tile::DotOp>(op);
     if (loop && !candidate &&
         (loop->hasAttr(tile::WarpSpecializeAttr) || isa<tile::ReadOp>(op) ||
-         (dot && chooseInstruction(dot, context).instruction == DotInstruction::Wgmma)))
+         (dot && isFastest(dot, context))))
       candidate = loop;
   });
   return candidate;

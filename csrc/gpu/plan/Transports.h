@@ -12,7 +12,8 @@ bool suitsSharedMemory(mlir::Operation *op);
 /// cores.
 bool isLargeLoopLoad(mlir::Operation *op);
 
-/// The first loop that asks for a producer, reads through descriptors, or runs `wgmma`; or null.
+/// The first loop that asks for a producer, reads through descriptors, or runs the chip's
+/// fastest dots; or null.
 mlir::scf::ForOp findLoopForTma(mlir::func::FuncOp kernel, const Context &context);
 
 /// Why no load of the kernel may leave the program's order; null if loads may.

@@ -27,10 +27,9 @@ static uint64_t mostTrips(scf::ForOp loop) {
   return trips ? trips->getLimitedValue() : UINT32_MAX;
 }
 
-static bool runsWgmma(scf::ForOp loop, const Context &context) {
+static bool runsAsynchronousDots(scf::ForOp loop, const Context &context) {
   auto find = [&](tile::DotOp dot) {
-    return WalkResult(
-        failure(chooseInstruction(dot, context).instruction == DotInstruction::Wgmma));
+    return WalkResult(failure(isAsynchronous(chooseInstruction(dot, context).instruction)));
   };
   return loop.walk(find).wasInterrupted();
 }
@@ -43,7 +42,7 @@ static uint64_t bestStages(scf::ForOp loop, uint64_t bytes, uint64_t programs,
     return std::min(context.target.sharedBytes() / (stages * bytes + taken), programs);
   };
   // Triton holds one of these stages in registers, and kernels are tuned to what then fits.
-  if (wish > 2 && fitting(wish - 1) > fitting(wish) && !runsWgmma(loop, context))
+  if (wish > 2 && fitting(wish - 1) > fitting(wish) && !runsAsynchronousDots(loop, context))
     return wish - 1;
   uint64_t useful = std::clamp(1 + llvm::divideCeil(BytesInFlight, bytes), uint64_t{3}, MostStages);
   uint64_t stages = wish;

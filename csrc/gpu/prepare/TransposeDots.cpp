@@ -26,7 +26,7 @@ static Value transposed(ImplicitLocOpBuilder &builder, Value tile) {
 static bool gainsFromTransposing(tile::DotOp dot, const Context &context) {
   auto loop = dot->getParentOfType<scf::ForOp>();
   ArrayRef<int64_t> shape = dot.getType().getShape();
-  if (!loop || shape.size() != 2 || shape[0] > WarpgroupColumns ||
+  if (!loop || !dot.getScales().empty() || shape.size() != 2 || shape[0] > WarpgroupColumns ||
       shape[1] < context.options.numWarps * FragmentRows)
     return false;
   // A result that another dot reads, or that is computed from one, is in that dot's layout.
@@ -46,7 +46,7 @@ void transposeDots(func::FuncOp kernel, Context &context) {
     SmallVector<Value> operands{transposed(builder, dot.getB()), transposed(builder, dot.getA()),
                                 acc};
     auto swapped = cast<tile::DotOp>(tile::rebuild(dot, operands, acc.getType()));
-    if (chooseInstruction(swapped, context).instruction != DotInstruction::Wgmma)
+    if (!isAsynchronous(chooseInstruction(swapped, context).instruction))
       return;
     context.remark(dot, fastpath::TransposeDots, "transposed",
                    "transposed, so that its computed operand stays in registers");

@@ -55,16 +55,20 @@ public:
   json::Object describeOp(Operation *op);
 
 private:
-  /// Null for anything but a tile, in registers or in shared memory, or a ring of them.
+  /// Null for anything but a tile, in registers or in any memory, or a ring of them.
   json::Value describeValue(Value value) const {
     Type type = value.getType();
     auto shared = dyn_cast<BufferType>(type);
-    auto tile = dyn_cast<RankedTensorType>(shared ? shared.getContent() : type);
+    auto columns = dyn_cast<TensorBufferType>(type);
+    auto tile = columns ? columns.getTile()
+                        : dyn_cast<RankedTensorType>(shared ? shared.getContent() : type);
     if (!tile)
       return nullptr;
     json::Object result{{"shape", json::Array(tile.getShape())},
                         {"element", textOf(tile.getElementType())},
                         {"element_bytes", tile::elementBytes(tile)}};
+    if (columns)
+      return result;
     if (!shared) {
       result["layout"] = describe(layoutOf(value));
       std::string name;

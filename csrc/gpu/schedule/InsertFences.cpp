@@ -37,7 +37,7 @@ static bool refillsWhatThreadsRead(MbarrierWaitOp wait) {
 
 void insertFences(func::FuncOp kernel, Context &) {
   auto isCopiedForWgmma = [](Value tile) {
-    return isAccessedBy<AsyncCopyOp>(tile) && isAccessedBy<WgmmaOp>(tile);
+    return isAccessedBy<AsyncCopyOp>(tile) && isAccessedBy<WgmmaOp, TensorMmaOp>(tile);
   };
   kernel.walk([&](MbarrierWaitOp wait) {
     if (wait->getParentOfType<PartitionsOp>() ? refillsWhatThreadsRead(wait)

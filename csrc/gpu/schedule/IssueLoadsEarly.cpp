@@ -31,8 +31,8 @@ constexpr size_t FarthestMove = 400;
 
 /// Whether ptxas would leave a load behind `op`.
 bool holdsBack(Operation *op) {
-  return isa<LoopLikeOpInterface, WgmmaOp, ConvertLayoutOp, SharedStoreOp, tile::ReduceOp,
-             tile::ScanOp>(op);
+  return isa<LoopLikeOpInterface, WgmmaOp, TensorMmaOp, ConvertLayoutOp, SharedStoreOp,
+             tile::ReduceOp, tile::ScanOp>(op);
 }
 
 class Hoisting {

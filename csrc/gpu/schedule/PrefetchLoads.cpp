@@ -34,7 +34,7 @@ static unsigned registersFor(tile::LoadOp load) {
 /// the user asked for a pipeline.
 static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop, Context &context) {
   DependenceSlice urgent(loop.getRegion());
-  bool hasDot = !hasInnerLoop(loop) && holds<WgmmaOp, MmaOp>(loop.getRegion());
+  bool hasDot = !hasInnerLoop(loop) && holds<WgmmaOp, MmaOp, TensorMmaOp>(loop.getRegion());
   auto isWanted = [&](tile::LoadOp load) {
     return loop->hasAttr(tile::NumStagesAttr) || (hasDot && registersFor(load) <= SmallLoad);
   };

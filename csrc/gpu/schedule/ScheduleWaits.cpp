@@ -277,7 +277,7 @@ void scheduleWaits(func::FuncOp kernel, Context &context) {
   // Short of registers, ptxas would serialise every instruction (C7512), not just every product.
   unsigned limit = context.options.maxRegisters;
   bool cramped = limit && estimateRegisters(kernel, context) > limit;
-  if (cramped && context.target.isHopper())
+  if (cramped && context.target.hasWgmma())
     context.decline(kernel, fastpath::AsyncWgmma, "no wgmma stays in flight", reason::LowMaxnreg);
   Schedule(context.allows(fastpath::AsyncWgmma) && !cramped).run(kernel.front());
 }

@@ -10,6 +10,20 @@
 
 namespace despina::gpu {
 
+/// The instructions that only some chips have. The PTX ISA's "Target ISA Notes" say which.
+enum Feature : uint8_t {
+  /// `wgmma`.
+  WarpgroupProducts = 1,
+  /// `setmaxnreg`.
+  MovableRegisters = 2,
+  /// Tensor memory and `tcgen05.mma`, with block scaling.
+  TensorMemoryProducts = 4,
+  /// `tcgen05.mma` on 8-bit integers.
+  TensorMemoryIntegers = 8,
+  /// `mma.sync` with block scaling.
+  ScaledWarpProducts = 16,
+};
+
 struct Chip {
   /// The driver keeps this much shared memory for each block.
   static constexpr uint32_t ReservedSharedBytes = 1024;
@@ -24,6 +38,8 @@ struct Chip {
   /// The SMs and the memory of a typical GPU.
   uint32_t processors;
   uint64_t memoryBytes;
+  /// Its `Feature`s. They need its own PTX target, such as "sm_90a".
+  unsigned features = 0;
 
   uint32_t sharedBytesPerProgram() const { return sharedBytes - ReservedSharedBytes; }
 };

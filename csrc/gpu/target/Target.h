@@ -11,8 +11,16 @@ struct Target {
   /// Compute capability times ten.
   unsigned arch = 90;
 
-  /// `wgmma`, `setmaxnreg` and the rest of sm_90a, which later chips dropped.
-  bool isHopper() const { return arch == 90; }
+  /// A chip that is not listed has none, since it gets a portable target.
+  bool has(Feature feature) const { return arch == chip().arch && (chip().features & feature); }
+  bool isHopper() const { return hasWgmma(); }
+  bool hasWgmma() const { return has(WarpgroupProducts); }
+  bool hasTensorMemory() const { return has(TensorMemoryProducts); }
+  bool movesRegisters() const { return has(MovableRegisters); }
+  /// Whether TMA is used. Every later chip has it too, but a producer needs `setmaxnreg`.
+  bool hasTma() const { return movesRegisters(); }
+  /// Whether tensor cores read shared memory themselves, through the async proxy.
+  bool multipliesFromShared() const { return hasWgmma() || hasTensorMemory(); }
   /// `stmatrix`, vector atomics, and bfloat16 arithmetic beyond `fma`.
   bool hasSm90Instructions() const { return arch >= 90; }
   /// Conversions and `mma.sync` on 8-bit floats.

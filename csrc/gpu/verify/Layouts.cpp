@@ -3,6 +3,7 @@
 #include "gpu/analysis/Dots.h"
 #include "gpu/analysis/LayoutChoice.h"
 #include "gpu/ir/Rearranging.h"
+#include "gpu/ir/TensorBuffers.h"
 #include "gpu/layout/Fragments.h"
 #include "gpu/verify/Levels.h"
 
@@ -24,10 +25,13 @@ static bool suitsTensorCores(Operation *dot) {
 static bool dotAgrees(Operation *dot) {
   if (!isa<FmaDotOp>(dot) && !suitsTensorCores(dot))
     return false;
+  const Layout &accumulator = layoutOf(dot->getResult(0));
   return llvm::all_of(ArrayRef{Side::Left, Side::Right}, [&](Side side) {
     Value operand = dot->getOperand(unsigned(side));
-    return !isTile(operand) ||
-           layoutOf(operand) == operandLayout(dot, side, layoutOf(dot->getResult(0)));
+    if (OpOperand *scales = scalesOf(dot, side);
+        scales && layoutOf(scales->get()) != scalesLayout(dot, side, accumulator))
+      return false;
+    return !isTile(operand) || layoutOf(operand) == operandLayout(dot, side, accumulator);
   });
 }
 
@@ -43,6 +47,8 @@ static bool agrees(Operation *op, ArrayRef<Value> tiles) {
     return last == joinedLayout(first);
   if (isa<tile::SplitOp>(op))
     return first == joinedLayout(last);
+  if (std::optional<TensorTransfer> transfer = TensorTransfer::of(op))
+    return transfer->isPossible();
   return !isGpuDot(op) || dotAgrees(op);
 }
 

@@ -4,6 +4,7 @@
 #include "gpu/ir/Partition.h"
 #include "gpu/ir/SharedUse.h"
 #include "gpu/layout/Fragments.h"
+#include "gpu/verify/TensorMemory.h"
 #include "tile/analysis/Values.h"
 
 using namespace mlir;
@@ -143,7 +144,7 @@ private:
           "has more regions than there are barriers");
     if (!partitions.getRegisters())
       return;
-    check(partitions, target.isHopper(), "needs sm_90 to move registers");
+    check(partitions, target.movesRegisters(), "needs sm_90 to move registers");
     unsigned wanted = 0;
     for (auto [count, registers] : llvm::zip(warps, *partitions.getRegisters())) {
       check(partitions, count % WarpsPerGroup == 0,
@@ -161,10 +162,12 @@ private:
           "has not been lowered");
     Partition partition = partitionAt(op->getParentRegion(), traits.getWarps());
     check(op, layoutsAgree(op, partition.warps), "has layouts that disagree");
-    check(op, target.isHopper() || !isa<WgmmaOp, WgmmaWaitOp>(op), "needs sm_90");
+    check(op, target.hasWgmma() || !isa<WgmmaOp, WgmmaWaitOp>(op), "needs sm_90");
     check(op, target.hasSm90Instructions() || !needsSm90(op), "needs sm_90 or later");
     if (isa<MbarrierInitOp, MbarrierInvalidateOp, MbarrierExpectOp, TmaLoadOp>(op))
       check(op, op->getParentOfType<OneThreadOp>() != nullptr, "is not in a gpu.one_thread");
+    if (const char *fault = tensorMemoryFault(op, target))
+      check(op, false, fault);
     if (isa<WgmmaOp>(op)) {
       check(op, partition.warps % WarpsPerGroup == 0, "needs whole warpgroups");
       check(op, isAwaited(op->getResult(0)), "has its result used before a gpu.wgmma_wait");

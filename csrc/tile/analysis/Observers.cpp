@@ -55,6 +55,9 @@ private:
         .Case([&](WriteOp write) { return leavesOut(write, axis); })
         .Case([&](DotOp dot) {
           auto last = static_cast<unsigned>(dot.getType().getRank() - 1);
+          // Each row of scales goes with a row of the result, or with a column.
+          if (number > 2)
+            return axis == 0 && spoil(results, number - 3);
           bool isSummed = number < 2 && axis == last - number;
           return !isSummed && spoil(results, axis);
         })

@@ -53,13 +53,35 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["acc", "result"]>]> {
 
     `TF32` permits dropping the low 13 bits of `f32` operands. `maxImpreciseAcc` is how many
     products of 8-bit floats may be summed at reduced precision; absent, any number may.
+
+    Only a back end with block-scaled instructions makes a dot that has `scales`, out of a
+    `tile.dot_scaled`. Its operands and its two scales are then those of that op.
   }];
-  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$acc,
+  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$acc, Variadic<Tile_Tile>:$scales,
                        DefaultValuedAttr<Tile_Precision, "Precision::IEEE">:$precision,
                        OptionalAttr<I32Attr>:$maxImpreciseAcc);
   let results = (outs Tile_Tile:$result);
-  let assemblyFormat = "operands attr-dict `:` type($a) `,` type($b) `->` type($result)";
+  let assemblyFormat = [{
+    $a `,` $b `,` $acc (`scales` `(` $scales^ `:` type($scales) `)`)? attr-dict `:`
+    type($a) `,` type($b) `->` type($result)
+  }];
   let hasVerifier = 1;
+}
+
+def Tile_DotScaledOp : Tile_Op<"dot_scaled", [Pure, AllTypesMatch<["acc", "expanded", "result"]>]> {
+  let summary = "`a @ b + acc` in a microscaling format, beside its general lowering";
+  let description = [{
+    `a` and `b` hold 8-bit floats or, as `i8`, pairs of e2m1 along K. `aScales` has a row for each
+    row of `a`, and `bScales` one for each column of `b`, with a factor for each group along K: an
+    e8m0 exponent as `i8`, or an e4m3. Scaling.h lists the formats.
+
+    `expanded` is the same product, computed from operands that have been decoded and scaled. A
+    back end keeps either that or the other operands, and the rest is dead code.
+  }];
+  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$acc, Tile_Tile:$aScales,
+                       Tile_Tile:$bScales, Tile_Tile:$expanded);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
 /// The region takes one scalar per source for the left value, then as many for the right.

@@ -1,4 +1,5 @@
 // The rules of each tile op that its type constraints cannot state.
+#include "tile/ir/Scaling.h"
 #include "tile/ir/Tile.h"
 
 using namespace mlir;
@@ -63,6 +64,12 @@ LogicalResult DotOp::verify() {
   size_t rank = c.size();
   if ((rank != 2 && rank != 3) || a.size() != rank || b.size() != rank)
     return emitOpError("needs operands that are all of rank 2, or all of rank 3");
+  if (auto scales = getScales();
+      !scales.empty() &&
+      (scales.size() != 2 ||
+       !scalingOf(getA().getType(), getB().getType(), cast<RankedTensorType>(scales[0].getType()),
+                  cast<RankedTensorType>(scales[1].getType()))))
+    return emitOpError("needs operands and scales in a microscaling format");
   return check(*this,
                a.drop_back() == c.drop_back() && b.drop_back(2) == c.drop_back(2) &&
                    a.back() == b[rank - 2] && b.back() == c.back(),

@@ -11,6 +11,7 @@ import importlib.util
 import os
 import platform
 import re
+import subprocess
 import sys
 import tempfile
 import textwrap
@@ -26,6 +27,7 @@ from despina._commands.libraries.report import check_package
 from despina._compile.kernel import start_compiling
 from despina._compile.options import parse_options
 from despina._compile.source import ASTSource
+from despina._compile.verdicts import FIRST_SIMULATED, PASSED, PATHS, UNUSED, verdict_on
 from despina._device.tensors import HOST
 from despina._inspect.explain.account import target_for_arch
 from despina._inspect.words import counted, printable
@@ -35,6 +37,7 @@ from despina.language.extra import libdevice
 _OK, _ABSENT, _PROBLEM = "ok", "absent", "PROBLEM"
 _OLDEST_DRIVER = 12000
 _NO_DEVICE = 100
+_DEMO_SECONDS = 600
 _CPU_FEATURES = re.compile(
     r"avx|avx2|fma|f16c|avx512(f|_bf16|_fp16|_vnni)|avx_vnni|amx_\w+|asimd|sve"
 )
@@ -56,19 +59,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="check these installed libraries instead of the machine: which of Triton's names "
         "their source uses, and whether Despina has each. None of their code runs",
     )
+    parser.add_argument(
+        "--self-test",
+        action="store_true",
+        help="also test, on each Blackwell GPU, the fast paths that have only been simulated",
+    )
+    parser.add_argument(
+        "--report",
+        metavar="FILE",
+        type=Path,
+        help="run the self-tests and time the demo's kernels too, and write all of it to FILE",
+    )
     parser.epilog = "It exits with 1 if it finds a problem. Having no GPU is not one."
 
 
 def run(options: argparse.Namespace) -> int:
     if options.packages:
         return int(sum(not check_package(name) for name in options.packages) > 0)
-    problems = 0
-    for subject, check in _CHECKS.items():
+    checks = dict(_CHECKS)
+    if options.self_test or options.report:
+        checks["Self-test"] = _self_tests
+    if options.report:
+        checks["Speed"] = _speeds
+    problems, lines = 0, []
+    for subject, check in checks.items():
         for finding in _findings(check):
             problems += finding.status == _PROBLEM
-            _show(subject, finding)
+            lines.append(_described(subject, finding))
+            print(lines[-1], flush=True)
             subject = ""
     print(f"\n{counted(problems, 'problem')} found." if problems else "\nNo problems found.")
+    if options.report:
+        try:
+            options.report.write_text("\n".join(lines) + "\n")
+        except OSError as error:
+            print(
+                f"despina doctor: cannot write {options.report}: {error.strerror}", file=sys.stderr
+            )
+            return 2
+        print(
+            f"Wrote {options.report}. It names folders of this machine, so read it before sending."
+        )
     return int(problems > 0)
 
 
@@ -79,14 +110,13 @@ def _findings(check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
         yield Finding(_PROBLEM, f"{type(error).__name__}: {error}")
 
 
-def _show(subject: str, finding: Finding) -> None:
+def _described(subject: str, finding: Finding) -> str:
     lead = f"{subject:<11}{finding.status:<9}"
     margin = " " * len(lead)
-    print(lead + printable(finding.text).replace("\n", "\n" + margin), flush=True)
-    for line in textwrap.wrap(
+    advice = textwrap.wrap(
         finding.advice, 100 - len(margin), break_long_words=False, break_on_hyphens=False
-    ):
-        print(margin + line)
+    )
+    return lead + "\n".join([printable(finding.text), *advice]).replace("\n", "\n" + margin)
 
 
 def _despina() -> Iterator[Finding]:
@@ -249,6 +279,49 @@ def _cache() -> Iterator[Finding]:
     entries, size = _C.cache_usage()
     usage = f"{size / 2**20:.1f} of {settings.cache_bytes / 2**20:.0f} MiB"
     yield Finding(_OK, f"{folder}, {counted(entries, 'entry', 'entries')}, {usage}")
+
+
+def _simulated_chips() -> dict[int, int]:
+    """A GPU for each chip here that has self-tests."""
+    targets = {index: _C.target_for(index) for index in reversed(range(_open_driver()[1]))}
+    return {each.chip: index for index, each in targets.items() if each.arch >= FIRST_SIMULATED}
+
+
+def _self_tests() -> Iterator[Finding]:
+    chips = _simulated_chips()
+    if not chips:
+        yield Finding(_OK, f"none is needed, since no GPU here is sm_{FIRST_SIMULATED} or later")
+    for chip, index in chips.items():
+        without: set[str] = set()
+        for path in PATHS:
+            outcome, detail = verdict_on(path, chip, without, index, afresh=True)
+            text = f"sm_{chip}, {path}: {detail}"
+            if outcome != PASSED:
+                without.add(path)
+            if outcome in (PASSED, UNUSED):
+                yield Finding(_OK, text)
+            else:
+                yield Finding(_PROBLEM, text, "Kernels do without it. Please report this.")
+
+
+def _speeds() -> Iterator[Finding]:
+    if not importlib.util.find_spec("torch"):
+        yield Finding(_ABSENT, "cannot be measured without PyTorch")
+        return
+    runs: dict[str, dict[str, str]] = {"with the fast paths that passed": {}}
+    if _simulated_chips():
+        runs["with mma.sync and cp.async"] = {"DESPINA_DISABLE": ",".join(PATHS)}
+    for title, settings in runs.items():
+        demo = subprocess.run(
+            [sys.executable, "-m", "despina", "demo"],
+            env=os.environ | settings,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=_DEMO_SECONDS,
+            check=False,
+        )
+        yield Finding(_PROBLEM if demo.returncode else _OK, f"{title}\n{demo.stdout.strip()}")
 
 
 _CHECKS = {

@@ -24,6 +24,7 @@ from despina._compile.reach import Reach
 from despina._compile.relaunch import Relaunch, Snapshot, follow, picker
 from despina._compile.remarks import Remark, remark_from
 from despina._compile.source import ASTSource, Leaf
+from despina._compile.verdicts import Use
 from despina._device.driver import driver
 from despina._device.target import GPUTarget
 from despina._device.tensors import HOST, current_stream, default_device, tensors_in
@@ -411,9 +412,9 @@ def resolve_target(target: GPUTarget | str | None) -> _C.Target:
 
 
 def start_compiling(
-    src: ASTSource, target: _C.Target, options: Options, device: int | None
+    src: ASTSource, target: _C.Target, options: Options, device: int | None, use: Use = Use.READING
 ) -> CompiledKernel:
-    """Runs the frontend, and leaves the rest to a worker thread."""
+    """Runs the frontend, and leaves the rest to a worker thread. A `device` overrides `use`."""
     if options.num_ctas > 1 and 0 < (options.arch or target.chip) < 90:
         raise ValueError(at_caller("num_ctas > 1 requires NVIDIA SM90+ (Hopper)"))
     if options.arch and target.is_card:
@@ -422,8 +423,12 @@ def start_compiling(
     if name != src.name:
         name = re.sub(r"\W", "_", name, flags=re.ASCII)
     program = lower(src, options, target, name)
-    start = PortableKernel if device is None else start_native
-    return CompiledKernel(src, name, options, target, start(name, target, options, program), device)
+    native = (
+        PortableKernel(name, target, options, program, use)
+        if device is None
+        else start_native(name, target, options, program, device)
+    )
+    return CompiledKernel(src, name, options, target, native, device)
 
 
 def _announce_unloading(*facts: object) -> None:

@@ -12,12 +12,16 @@ from typing import Any
 from despina import _C
 from despina._compile.lowering import TileProgram
 from despina._compile.options import Options
+from despina._compile.verdicts import Use, withheld
 from despina._device.tensors import HOST
 
 
-def start_native(name: str, target: _C.Target, options: Options, program: TileProgram) -> _C.Kernel:
+def start_native(
+    name: str, target: _C.Target, options: Options, program: TileProgram, device: int | None = None
+) -> _C.Kernel:
     """Starts a compilation on a worker thread."""
-    compilation = _compilation(name, target, options)
+    paths = withheld(target, program.text, Use.RUNNING, device)
+    compilation = _compilation(name, target, options, paths)
     return _C.Kernel(compilation, *program[:4], options.launch_cooperative_grid)
 
 
@@ -25,18 +29,18 @@ class PortableKernel(_C.Kernel):
     """A kernel that can be pickled. A launch takes longer to unwrap it."""
 
     def __init__(
-        self, name: str, target: _C.Target, options: Options, program: TileProgram
+        self, name: str, target: _C.Target, options: Options, program: TileProgram, use: Use
     ) -> None:
-        compilation = _compilation(name, target, options)
+        compilation = _compilation(name, target, options, withheld(target, program.text, use))
         super().__init__(compilation, *program[:4], options.launch_cooperative_grid)
-        self._request = name, target, options
+        self._request, self._use = (name, target, options), use
 
     def __reduce__(self) -> tuple[Any, ...]:
         program = TileProgram(self.tile, self.effects, _C.Reads(), self.holds_inline_ptx)
-        return PortableKernel, (*self._request, program)
+        return PortableKernel, (*self._request, program, self._use)
 
 
-def _compilation(name: str, target: _C.Target, options: Options) -> _C.Compilation:
+def _compilation(name: str, target: _C.Target, options: Options, paths: set[str]) -> _C.Compilation:
     return _C.Compilation(
         name=name,
         target=target,
@@ -45,6 +49,7 @@ def _compilation(name: str, target: _C.Target, options: Options) -> _C.Compilati
         max_registers=options.maxnreg or 0,
         fuse_multiply_add=options.enable_fp_fusion,
         flush_denormals=options.enable_reflect_ftz,
+        withheld=paths,
     )
 
 

@@ -11,6 +11,7 @@ from despina import _C
 from despina._base.errors import CompilationError, OutOfResources, PTXASError
 from despina._compile.kernel import CompiledKernel, resolve_target, start_compiling
 from despina._compile.source import ASTSource
+from despina._compile.verdicts import Use
 from despina._device.tensors import HOST, default_device
 from despina._export import ctext, symbolic
 from despina._export.arguments import Kind
@@ -89,7 +90,9 @@ def start(variant: Variant, target: Target, symbol: str, general: bool) -> list[
 
     def begin(source: ASTSource, symbol: str) -> CompiledKernel:
         source = _Renamed(source, symbol) if target.native.processor else source
-        return start_compiling(source, target.native, variant.options, None)
+        # A launcher cannot run a self-test, so only a chip's own target counts on the one here.
+        use = Use.RUNNING if target.name.endswith("a") else Use.PORTABLE
+        return start_compiling(source, target.native, variant.options, None, use)
 
     kernels = [begin(variant.source, symbol)]
     has_tensors = any(each.kind is Kind.TENSOR for each in variant.arguments)
@@ -134,11 +137,11 @@ def _row(start: str, label: str, kernel: CompiledKernel, variant: Variant) -> st
 def _portable_code(kernel: CompiledKernel) -> tuple[str, str, bytes]:
     """The target, the PTX and the cubin.
 
-    After Hopper only inline PTX can need a chip's own target, such as "sm_100a". Any other kernel
-    gets the plain one, which later chips can run too.
+    After Hopper only inline PTX and the fast paths that have a self-test need a chip's own target,
+    such as "sm_100a". Any other kernel gets the plain one, which later chips can run too.
     """
     target, ptx = kernel._binary["target"], kernel.asm["ptx"]
-    if (arch := _C.parse_arch(target)) and arch > _HOPPER:
+    if (arch := _C.parse_arch(target)) and arch > _HOPPER and not kernel.recipe["tensor_maps"]:
         plain = f"sm_{arch}"
         with contextlib.suppress(PTXASError):
             portable = ptx.replace(f".target {target}", f".target {plain}", 1)

@@ -18,6 +18,8 @@ _FORMATS = {
     "bf16": _types.bfloat16,
     "fp16": _types.float16,
 }
+#: The oldest chip whose tensor cores apply scales.
+_FIRST_WITH_SCALES = 100
 
 
 @primitive
@@ -81,12 +83,15 @@ def dot_scaled(
     rhs_k_pack: bool = True,
     out_dtype: _types.dtype = _types.float32,
 ) -> tensor:
-    """The product of two matrices in microscaling formats, computed in 16-bit floats.
+    """The product of two matrices in microscaling formats.
 
     A format is `"e2m1"`, `"e4m3"`, `"e5m2"`, `"bf16"` or `"fp16"`. `"e2m1"` packs two elements in
     a byte, the first in the low bits, along K unless `k_pack` is false. Each scale covers a group
     of consecutive elements along K, and is a `uint8` exponent (e8m0) or a float; `lhs_scale` is
     `[M, groups]` and `rhs_scale` is `[N, groups]`. `fast_math` ignores that 255 means NaN.
+
+    Blackwell's tensor cores take MXFP8, MXFP4 and NVFP4 as they are, and ignore the sign of an
+    NVFP4 scale, which the format does not have. Anything else is computed in 16-bit floats.
     """
     half = _types.float16 if "fp16" in (lhs_format, rhs_format) else _types.bfloat16
     left = _decode(lhs, lhs_format, packed_axis=-1 if lhs_k_pack else -2)
@@ -96,7 +101,21 @@ def dot_scaled(
     if rhs_scale is not None:
         rows = (*right.shape[:-2], right.shape[-1], right.shape[-2])
         right = right.to(_types.float32) * trans(_spread(rhs_scale, rows, fast_math))
-    return dot(left.to(half), right.to(half), acc, out_dtype=out_dtype)
+    expanded = dot(left.to(half), right.to(half), acc, out_dtype=out_dtype)
+
+    options = _semantics.options()
+    if not options or options.capability < _FIRST_WITH_SCALES:
+        return expanded
+    if lhs_scale is None or rhs_scale is None or not (lhs_k_pack and rhs_k_pack):
+        return expanded
+    return _semantics.dot_scaled(
+        to_tensor(lhs).to(_FORMATS[lhs_format], bitcast=True),
+        to_tensor(rhs).to(_FORMATS[rhs_format], bitcast=True),
+        broadcast_to(to_tensor(0).to(expanded.dtype), expanded.shape) if acc is None else acc,
+        to_tensor(lhs_scale),
+        to_tensor(rhs_scale),
+        expanded,
+    )
 
 
 def _decode(operand: tensor, format: str, packed_axis: int) -> tensor:

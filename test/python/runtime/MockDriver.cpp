@@ -1,4 +1,4 @@
-// A stand-in for libcuda, with two Hopper cards. It runs nothing. It enforces the rules that the
+// A stand-in for libcuda, with two cards. It runs nothing. It enforces the rules that the
 // driver's documentation gives, and tells the test of each launch.
 //
 // It is built against NVIDIA's cuda.h, and compiles only if Despina's own declarations agree.
@@ -9,9 +9,12 @@
 
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
+#include <map>
 #include <string_view>
 #include <type_traits>
+#include <unistd.h>
 
 namespace {
 
@@ -50,6 +53,8 @@ struct CUctx_st {
 struct CUfunc_st {
   CUcontext context = nullptr;
   int dynamicSharedBytes = 48 << 10;
+  /// Empty if it came as a cubin.
+  std::string ptx;
 };
 struct CUmod_st {
   CUfunc_st function;
@@ -100,6 +105,24 @@ void noteWait() {
       controls.capturingStream && captureMode != CU_STREAM_CAPTURE_MODE_RELAXED;
 }
 
+/// A self-test runs in a process of its own, so the environment steers the mock there: the cards
+/// are MOCK_CHIP. A kernel's result is in its first parameter. It is wrong if the PTX holds the
+/// text of MOCK_WRONG, and never comes if it holds that of MOCK_HANGS.
+std::map<CUdeviceptr, std::string> allocations;
+bool isHung = false;
+
+bool holdsSetting(CUfunction function, const char *name) {
+  const char *text = std::getenv(name);
+  return text && function->ptx.find(text) != std::string::npos;
+}
+
+void giveResult(CUfunction function, void **parameters) {
+  isHung |= holdsSetting(function, "MOCK_HANGS");
+  std::string &result = allocations.at(*static_cast<CUdeviceptr *>(parameters[0]));
+  result.assign(result.size(), 1);
+  result.back() += holdsSetting(function, "MOCK_WRONG");
+}
+
 CUresult launch(CUfunction function, const std::array<unsigned, 7> &shape, CUstream stream,
                 void **parameters, bool cooperative) {
   const auto [x, y, z, threads, threadsY, threadsZ, sharedBytes] = shape;
@@ -109,6 +132,8 @@ CUresult launch(CUfunction function, const std::array<unsigned, 7> &shape, CUstr
   if (!x || !y || !z || !threads || threadsY * threadsZ != 1 ||
       sharedBytes > unsigned(function->dynamicSharedBytes))
     return CUDA_ERROR_INVALID_VALUE;
+  if (!allocations.empty())
+    giveResult(function, parameters);
   if (controls.onLaunch && !controls.launchResult)
     controls.onLaunch(current->device, shape.data(), stream, parameters, cooperative);
   return CUresult(controls.launchResult);
@@ -118,6 +143,40 @@ CUresult launch(CUfunction function, const std::array<unsigned, 7> &shape, CUstr
 
 CUresult cuInit(unsigned) {
   ++controls.initializations;
+  if (const char *chip = std::getenv("MOCK_CHIP"); chip && !controls.capability) {
+    controls.capability = std::atoi(chip);
+    controls.sharedBytes = 227 << 10;
+    controls.maxThreads = 1024;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+  const char *given = std::getenv("MOCK_VERSION");
+  *version = given ? std::atoi(given) : 0;
+  return given ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+  *count = contexts.size();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  *address = (allocations.size() + 1) << 32;
+  allocations[*address].resize(bytes);
+  return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
+  std::memcpy(allocations.at(to).data(), from, bytes);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
+  while (isHung)
+    pause();
+  std::memcpy(to, allocations.at(from).data(), bytes);
   return CUDA_SUCCESS;
 }
 
@@ -228,6 +287,8 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit
     return CUDA_ERROR_INVALID_IMAGE;
   ++(isCubin ? controls.cubinLoads : controls.ptxLoads);
   *module = new CUmod_st{{current}};
+  if (!isCubin)
+    (*module)->function.ptx = static_cast<const char *>(image);
   return CUDA_SUCCESS;
 }
 

@@ -69,11 +69,12 @@ void arriveExpecting(IRBuilder<> &ir, SharedAddress mbarrier, uint32_t bytes) {
 }
 
 void loadBox(IRBuilder<> &ir, SharedAddress destination, Value *tensorMap,
-             ArrayRef<Value *> coordinates, SharedAddress mbarrier) {
+             ArrayRef<Value *> coordinates, SharedAddress mbarrier, bool namesBlock) {
   Inline ptx(ir);
   ptx.emit("cp.async.bulk.tensor." + std::to_string(coordinates.size()) +
-           "d.shared::cluster.global.mbarrier::complete_tx::bytes " + operand(ptx, destination) +
-           ", [" + ptx.input(tensorMap) + ", " + braced(ptx.inputs(coordinates)) + "], " +
+           (namesBlock ? "d.shared::cta" : "d.shared::cluster") +
+           ".global.mbarrier::complete_tx::bytes " + operand(ptx, destination) + ", [" +
+           ptx.input(tensorMap) + ", " + braced(ptx.inputs(coordinates)) + "], " +
            operand(ptx, mbarrier) + ";");
 }
 

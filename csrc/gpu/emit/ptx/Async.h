@@ -22,9 +22,10 @@ void arrive(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *conditio
 void arriveAfterCopies(llvm::IRBuilder<> &ir, SharedAddress mbarrier);
 void arriveExpecting(llvm::IRBuilder<> &ir, SharedAddress mbarrier, uint32_t bytes);
 
-/// Coordinates run innermost first.
+/// Coordinates run innermost first. With `namesBlock`, it says that the destination is this
+/// block's.
 void loadBox(llvm::IRBuilder<> &ir, SharedAddress destination, llvm::Value *tensorMap,
-             llvm::ArrayRef<llvm::Value *> coordinates, SharedAddress mbarrier);
+             llvm::ArrayRef<llvm::Value *> coordinates, SharedAddress mbarrier, bool namesBlock);
 void prefetchTensorMap(llvm::IRBuilder<> &ir, llvm::Value *tensorMap);
 
 /// True in exactly one lane of the warp.

@@ -10,11 +10,11 @@ using namespace llvm;
 namespace despina::gpu::ptx {
 
 static std::string nameOf(MatrixType type) {
-  return std::array{".f16", ".bf16", ".tf32", ".e4m3", ".e5m2", ".s8"}[unsigned(type)];
+  return std::array{".f16", ".bf16", ".tf32", ".e4m3", ".e5m2", ".s8", ".e2m1"}[unsigned(type)];
 }
 
 static std::string depthOf(MatrixType type) {
-  return std::array{"k16", "k16", "k8", "k32", "k32", "k32"}[unsigned(type)];
+  return std::array{"k16", "k16", "k8", "k32", "k32", "k32", "k64"}[unsigned(type)];
 }
 
 static std::string accumulatorOf(MatrixType type) {
@@ -22,15 +22,23 @@ static std::string accumulatorOf(MatrixType type) {
 }
 
 Words mma(IRBuilder<> &ir, MatrixTypes types, ArrayRef<Value *> a, ArrayRef<Value *> b,
-          ArrayRef<Value *> acc) {
+          ArrayRef<Value *> acc, MmaScales scales) {
   if (types.a == MatrixType::E4M3 || types.a == MatrixType::E5M2)
     needVersion(ir, 84);
   Inline ptx(ir, Inline::Kind::Collective);
   std::string result = braced(ptx.output(acc.front()->getType(), acc.size()));
-  return ptx.emit("mma.sync.aligned.m16n8" + depthOf(types.a) + ".row.col" +
-                  accumulatorOf(types.a) + nameOf(types.a) + nameOf(types.b) +
-                  accumulatorOf(types.a) + " " + result + ", " + braced(ptx.inputs(a)) + ", " +
-                  braced(ptx.inputs(b)) + ", " + braced(ptx.inputs(acc)) + ";");
+  std::string opcode = "mma.sync.aligned.m16n8" + depthOf(types.a) + ".row.col";
+  std::string suffix =
+      accumulatorOf(types.a) + nameOf(types.a) + nameOf(types.b) + accumulatorOf(types.a);
+  std::string operands = " " + result + ", " + braced(ptx.inputs(a)) + ", " +
+                         braced(ptx.inputs(b)) + ", " + braced(ptx.inputs(acc));
+  if (!scales.count)
+    return ptx.emit(opcode + suffix + operands + ";");
+  for (Value *word : {scales.a, scales.b})
+    operands += ", " + ptx.input(word) + ", {0, 0}";
+  return ptx.emit(formatv("{0}.kind::{1}.block_scale.scale_vec::{2}X{3}{4}{5};", opcode,
+                          types.a == MatrixType::E2M1 ? "mxf4nvf4" : "mxf8f6f4", scales.count,
+                          suffix, scales.count == 4 ? ".ue4m3" : ".ue8m0", operands));
 }
 
 /// A word in a register that nothing else will write. LLVM would otherwise reuse that register as

@@ -5,15 +5,22 @@
 
 namespace despina::gpu::ptx {
 
-enum class MatrixType : uint8_t { F16, BF16, TF32, E4M3, E5M2, S8 };
+enum class MatrixType : uint8_t { F16, BF16, TF32, E4M3, E5M2, S8, E2M1 };
 
 struct MatrixTypes {
   MatrixType a, b;
 };
 
+/// A word of scales for each operand, in which `count` bytes cover 32 bytes of K. Four are e4m3,
+/// and fewer are e8m0.
+struct MmaScales {
+  llvm::Value *a = nullptr, *b = nullptr;
+  unsigned count = 0;
+};
+
 /// `a @ b + acc` on a 16x8 result and 32 bytes of K. The accumulator is `float`, or `i32` for S8.
 Words mma(llvm::IRBuilder<> &ir, MatrixTypes types, llvm::ArrayRef<llvm::Value *> a,
-          llvm::ArrayRef<llvm::Value *> b, llvm::ArrayRef<llvm::Value *> acc);
+          llvm::ArrayRef<llvm::Value *> b, llvm::ArrayRef<llvm::Value *> acc, MmaScales scales);
 
 struct WgmmaOperand {
   /// Four words of a left operand. Otherwise it is in shared memory, and its descriptor is

@@ -19,6 +19,7 @@ _TOLD_BY_OPS = (
     "producer-copies",
     "pipeline",
     "partial-vectors",
+    "tcgen05",
     "wgmma",
     "mma",
 )
@@ -166,6 +167,16 @@ def _dot(op: Op, report: Report) -> Iterator[Note]:
     )
 
 
+def _tensor_dot(op: Op, report: Report) -> Iterator[Note]:
+    left, right, total = op.operands[:3]
+    source = "shared memory" if left.ring is not None else "tensor memory (left) and shared memory"
+    yield Note(
+        "dot",
+        f"{left} @ {right} by tcgen05.mma, from {source}; "
+        f"the {total.element} result is in tensor memory",
+    )
+
+
 def _wgmma_wait(op: Op, report: Report) -> Iterator[Note]:
     if pending := op.attributes["pending"]:
         yield Note("dot", f"waits with {counted(pending, 'wgmma')} still in flight")
@@ -243,6 +254,7 @@ _DESCRIBERS: dict[str, Callable[[Op, Report], Iterable[Note]]] = {
     "gpu.shared_store": _shared_store,
     "gpu.wgmma": _dot,
     "gpu.mma": _dot,
+    "gpu.tensor_mma": _tensor_dot,
     "gpu.fma_dot": _dot,
     "gpu.wgmma_wait": _wgmma_wait,
     "gpu.convert_layout": _convert,

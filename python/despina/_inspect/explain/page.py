@@ -31,7 +31,15 @@ _NOTABLE_OPS = {
     *(f"tile.{name}" for name in ("load", "store", "read", "dot", "reduce")),
     *(
         f"gpu.{name}"
-        for name in ("wgmma", "mma", "fma_dot", "mapped_read", "tma_load", "async_copy")
+        for name in (
+            "tensor_mma",
+            "wgmma",
+            "mma",
+            "fma_dot",
+            "mapped_read",
+            "tma_load",
+            "async_copy",
+        )
     ),
 }
 _PURPOSES = {
@@ -43,6 +51,8 @@ _PURPOSES = {
     "gpu.async_copy": "copied",
     "gpu.wgmma": "in a dot",
     "gpu.mma": "in a dot",
+    "gpu.tensor_load": "read from tensor memory",
+    "gpu.tensor_store": "written to tensor memory",
     "gpu.fma_dot": "in a dot",
     "gpu.convert_layout": "converted",
 }

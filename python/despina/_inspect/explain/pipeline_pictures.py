@@ -13,7 +13,12 @@ from despina._inspect.words import counted
 _COLOURS = 8
 _WIDTH, _LABELS, _ROW, _GAP = 1040, 330, 28, 5
 _TRIPS_SHOWN = 4
-_INSTRUCTIONS = {"gpu.wgmma": "wgmma", "gpu.mma": "mma.sync", "gpu.fma_dot": "multiply-adds"}
+_INSTRUCTIONS = {
+    "gpu.tensor_mma": "tcgen05.mma",
+    "gpu.wgmma": "wgmma",
+    "gpu.mma": "mma.sync",
+    "gpu.fma_dot": "multiply-adds",
+}
 _AREAS = {"gpu.convert_layout": "a change of layout", "tile.reduce": "a reduction"}
 
 #: Gives the value of `data-place` that links an element to a line of the source.
@@ -29,7 +34,7 @@ def pipelines(report: Report, link: Linker) -> Iterator[Markup]:
             fills[report.ops[op.loop].place].setdefault((op.place, stage.ring), op)
     for loop, ops in fills.items():
         products = {
-            (op.place, str(op.results[0])): op
+            (op.place, str(op.operands[2])): op
             for op in report.named(*_INSTRUCTIONS)
             if op.loop is not None and report.ops[op.loop].place == loop
         }
@@ -61,7 +66,7 @@ def _pipeline(loop: Place, fills: list[Op], products: list[Op], link: Linker) ->
         label = f"{'Producer: ' * op.in_producer}{how} {stage}, line {op.place.line}"
         rows.append(row(len(rows), label, op.place, stages - stage.stages, stage.stages, "load"))
     has_producer = any(op.in_producer for op in fills)
-    uses = [(f"{_INSTRUCTIONS[op.name]} {op.results[0]}", op.place) for op in products]
+    uses = [(f"{_INSTRUCTIONS[op.name]} {op.operands[2]}", op.place) for op in products]
     for what, place in uses or [("the loop's body", loop)]:
         label = f"{'Consumers: ' * has_producer}{what}, line {place.line}"
         rows.append(row(len(rows), label, place, stages - 1, stages, "use"))

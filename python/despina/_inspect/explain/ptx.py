@@ -12,7 +12,8 @@ from despina._inspect.explain.report import Place
 #: The instructions that move data, multiply tiles, wait, or are far slower than an addition.
 _NOTABLE = re.compile(
     r"[\s{]*(?:@!?%?\w+\s+)?((?:ld\.(?!param)|st\.(?!param)|atom\.|red\.|redux\.|cp\.async\.(?:c[ag]|bulk)"
-    r"|ldmatrix|stmatrix|mma\.|wgmma\.mma|shfl\.|bar(?:rier)?\.(?:sync|cta)|div\.|rem\.|sqrt\.|rsqrt\."
+    r"|ldmatrix|stmatrix|mma\.|wgmma\.mma|tcgen05\.(?:mma|ld|st)"
+    r"|shfl\.|bar(?:rier)?\.(?:sync|cta)|div\.|rem\.|sqrt\.|rsqrt\."
     r"|rcp\.|ex2\.|lg2\.|sin\.|cos\.|tanh\.)[\w.:]*)"
 )
 #: Qualifiers that every instruction of its kind has.

@@ -14,6 +14,8 @@ from despina._inspect.chips import WARP_SIZE, programs_allowed
 from despina._inspect.explain.report import Report, byte_size
 from despina._inspect.words import counted
 
+_TENSOR_COLUMNS = 512
+
 
 class Fact(NamedTuple):
     name: str
@@ -67,6 +69,10 @@ def card_resources(kernel: CompiledKernel, report: Report) -> Iterator[Fact]:
     yield Fact("Shared memory", byte_size(shared), f"of {limit}{_shared_uses(report)}")
 
     allowed = programs_allowed(chip, recipe["threads"], allocation and allocation.registers, shared)
+    for op in report.named("gpu.tensor_reserve"):
+        columns = op.attributes["columns"]
+        yield Fact("Tensor memory", f"{columns} columns", f"of {_TENSOR_COLUMNS}")
+        allowed["tensor memory"] = _TENSOR_COLUMNS // columns
     programs = min(allowed.values())
     limits = " and ".join(name for name, count in allowed.items() if count == programs)
     warps = f"{programs * recipe['threads'] // WARP_SIZE} of {chip.threads // WARP_SIZE} warps"
@@ -82,6 +88,8 @@ def _warps(kernel: CompiledKernel, report: Report) -> Fact:
         return Fact("Warps", str(total), "in each program, all running the same code")
     copies = any(op.in_producer for op in report.named("gpu.async_copy"))
     producer = "copy tiles" if copies else "form the producer, one thread of which drives TMA"
+    if any(op.in_producer for op in report.named("gpu.tensor_mma")):
+        producer = "load the tiles and issue the products"
     return Fact(
         "Warps", str(total), f"in each program: {own} compute, and {total - own} {producer}"
     )
@@ -95,7 +103,7 @@ def _registers(allocation: Allocation | None, report: Report) -> Iterator[Fact]:
     detail = "for each thread"
     for op in report.named("gpu.partitions"):
         if op.details["registers"]:
-            consumer, producer = op.details["registers"]
+            consumer, producer = op.details["registers"][:2]
             detail += f" at the start; then {consumer} to compute, and {producer} in the producer"
     yield Fact("Registers", str(allocation.registers), detail)
     if allocation.spill_stores or allocation.spill_loads:

@@ -1,0 +1,1 @@
+"""The self-tests of the fast paths that have only been simulated. See _compile/verdicts.py."""
