@@ -14,6 +14,7 @@ from harness.catalog import discover
 
 STAGE = tempfile.TemporaryDirectory(prefix="despina-workloads-")
 loader.stage(Path(STAGE.name), "despina")
+BLACKWELL_SAMPLE = ("matmul_fp16", "matmul_moe", "matmul_persistent", "attention_d64_causal")
 
 
 @functools.cache
@@ -42,4 +43,17 @@ def test_case(device, name, config):
     entry = load_cases(config)[name]
     assert not entry.failures
     case = entry.cases["despina"]
+    assert verify.error_of(case, device) <= case.tolerance
+
+
+@pytest.mark.backends("sim:sm_100", "sim:sm_120")
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in BLACKWELL_SAMPLE else pytest.mark.slow)
+        for name in load_cases(0)
+    ],
+)
+def test_case_on_blackwell(device, name):
+    case = load_cases(0)[name].cases["despina"]
     assert verify.error_of(case, device) <= case.tolerance

@@ -92,6 +92,9 @@ def gathered_matmuls(size: Size, tokens: int, is_mxfp4: bool) -> Step:
     experts, chosen, hidden, inner = GPT_OSS
     tokens, hidden, inner = size(tokens, 32), size(hidden, 256), size(inner, 256)
     ogs.update_opt_flags_constraints({"split_k": 1})
+    # Only the persistent kernel reads the layout that Blackwell's scales are given.
+    if is_mxfp4 and torch.cuda.get_device_capability()[0] >= 10:
+        ogs.update_opt_flags_constraints({"is_persistent": True})
 
     def layer(n: int, k: int) -> tuple[Any, torch.Tensor, Any]:
         bias = normal(experts, n, dtype=torch.float32)

@@ -91,6 +91,8 @@ static unsigned shareWithProducer(func::FuncOp kernel, PartitionsOp partitions,
   unsigned needed = holds<WgmmaOp, MmaOp, FmaDotOp, TensorLoadOp>(kernel.getBody())
                         ? estimateRegisters(kernel, context)
                         : MostRegisters;
+  // While it waits for the issuer, a thread already holds the addresses of its whole epilogue.
+  needed += issuers * ScalarRegisters;
   unsigned vectors = 0;
   partitions.walk([&](AsyncCopyOp copy) { vectors += vectorsPerThread(copy, WarpsPerGroup); });
   unsigned leanest = vectors ? registersForCopies(vectors) : LeanProducer;

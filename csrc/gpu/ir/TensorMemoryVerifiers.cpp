@@ -81,6 +81,7 @@ static bool hasProductTypes(TensorMmaOp op) {
        sum = tileTypeOf(op.getAcc()).getElementType();
   if (ValueRange scales = op.getScales(); !scales.empty())
     return scales.size() == 2 && sum.isF32() &&
+           tileTypeOf(op.getA()).getDimSize(0) >= TensorLanes &&
            tile::scalingOf(tileTypeOf(op.getA()), tileTypeOf(op.getB()), tileTypeOf(scales[0]),
                            tileTypeOf(scales[1]));
   if (left == right && left.isInteger(8))
@@ -104,7 +105,7 @@ static bool canBeRead(TensorMmaOp op) {
   };
   auto liesAsScales = [](Value scales) {
     Axes axes = axesOf(scales);
-    return axes.extent(0) >= TensorLanes && axes.extent(1) >= ColumnBytes &&
+    return axes.extent(0) >= NarrowestScaledProduct && axes.extent(1) >= ColumnBytes &&
            placesOf(scales) == scalePlaces(axes);
   };
   return isReadable(op.getA(), 1) && isReadable(op.getB(), 0) && liesAsMatrix(op.getAcc()) &&

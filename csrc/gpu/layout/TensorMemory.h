@@ -25,6 +25,8 @@ inline constexpr uint32_t FewestTensorColumns = 32;
 /// The most columns of a result that one `tcgen05.mma` computes, and what it takes them in steps
 /// of.
 inline constexpr uint32_t WidestTensorProduct = 256, NarrowestTensorProduct = 16;
+/// With fewer, the scales of a step along K could start at an odd column.
+inline constexpr uint32_t NarrowestScaledProduct = 64;
 
 /// Of an accumulator or a left operand, which has at least 64 rows.
 LinearMap matrixPlaces(const Axes &axes);

@@ -30,13 +30,14 @@ static const Reason *whyNotInstruction(tile::DotOp dot, const Context &context) 
   auto [instruction, why] = chooseInstruction(dot, context);
   if (instruction != (hasTensorMemory ? DotInstruction::Tcgen05 : DotInstruction::Mma))
     return why;
-  // Tensor memory takes scales in blocks of 128 rows by one column.
-  auto fillsBlocks = [](Value scales) {
-    return axesOf(scales).extent(0) >= TensorLanes && axesOf(scales).extent(1) >= ColumnBytes;
-  };
-  return !hasTensorMemory || llvm::all_of(dot.getScales(), fillsBlocks)
-             ? nullptr
-             : &reason::SmallScaledBlocks;
+  if (!hasTensorMemory)
+    return nullptr;
+  // The scales fill whole columns, and each warpgroup needs one of its own to store.
+  Axes left = axesOf(dot.getScales()[0]), right = axesOf(dot.getScales()[1]);
+  uint32_t columns = right.extent(0) / WarpSize * (right.extent(1) / ColumnBytes);
+  bool fits = left.extent(0) >= TensorLanes && right.extent(0) >= NarrowestScaledProduct &&
+              columns * WarpsPerGroup >= context.options.numWarps;
+  return fits ? nullptr : &reason::SmallScaledBlocks;
 }
 
 void chooseScaledDots(func::FuncOp kernel, Context &context) {

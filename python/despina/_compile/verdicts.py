@@ -10,11 +10,13 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import enum
+import fcntl
 import json
 import os
 import subprocess
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,14 +112,31 @@ def verdict_on(
         return Verdict(ABSENT, "this machine has no NVIDIA driver")
     assembler = _C.ptxas(chip), os.environ.get("DESPINA_ASSEMBLER", "")
     key = _C.digest(ascii(["self-test", path, sorted(without), chip, driver, assembler]))
-    if not afresh and key not in _verdicts and (entry := _C.cache_load(key)):
-        _verdicts[key] = Verdict(*json.loads(entry))
-    if afresh or key not in _verdicts:
-        _verdicts[key] = run_trial(path, f"cuda:{device or 0}:{chip}", without)
-        # The other outcomes speak of this moment, or of what this process may see.
-        if _verdicts[key].outcome in (PASSED, FAILED, UNUSED):
-            _C.cache_store(key, json.dumps(_verdicts[key]).encode())
-    return _verdicts[key]
+    if key in _verdicts and not afresh:
+        return _verdicts[key]
+    with _one_at_a_time():
+        if not afresh and (entry := _C.cache_load(key)):
+            verdict = Verdict(*json.loads(entry))
+        else:
+            verdict = run_trial(path, f"cuda:{device or 0}:{chip}", without)
+            # The other outcomes speak of this moment, or of what this process may see.
+            if verdict.outcome in (PASSED, FAILED, UNUSED):
+                _C.cache_store(key, json.dumps(verdict).encode())
+    _verdicts[key] = verdict
+    return verdict
+
+
+@contextlib.contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """Each trial takes a context's memory on the GPU, and a pool of workers would all start one."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):
+            if folder := _C.settings().cache_directory:
+                os.makedirs(folder, mode=0o700, exist_ok=True)
+                lock = held.enter_context(Path(folder, "despina-self-test.lock").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                held.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # though a fork has the file open
+        yield
 
 
 def _driver_version() -> tuple[str, int, str] | None:

@@ -76,6 +76,7 @@ def multiply(device, formats, group, block, size=None, steps=2, spoil=None, **op
     ("formats", "group", "block", "warps", "count"),
     [
         (("e4m3", "e5m2"), 32, (128, 128, 128), 4, 1),
+        (("e5m2", "e4m3"), 32, (128, 64, 256), 8, 1),
         (("e2m1", "e2m1"), 32, (128, 256, 256), 8, 2),
         (("e2m1", "e2m1"), 16, (256, 128, 128), 8, 4),
     ],

@@ -1,5 +1,7 @@
 """Blackwell's products, on exact data: each way in which they are issued, awaited and kept."""
 
+import random
+
 import pytest
 import torch
 
@@ -94,6 +96,20 @@ def test_each_pipeline_waits_before_it_refills(device, monkeypatch, off, stages)
     monkeypatch.setenv("DESPINA_DISABLE", f"{off},stages")
     kernel = multiply(device, (64, 32, 32), steps=5, programs=9, num_warps=8, num_stages=stages)
     assert "tcgen05" in remarks(kernel) and "two-accumulators" not in remarks(kernel)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(8), *(pytest.param(each, marks=pytest.mark.slow) for each in range(8, 400))]
+)
+def test_random_matmul(device, monkeypatch, seed):
+    pick = random.Random(seed).choice
+    dtype = pick([torch.float16, torch.bfloat16, torch.float32, torch.float8_e5m2, torch.int8])
+    shape = pick([64, 96, 128, 256]), pick([16, 48, 64, 128]), pick([32, 64, 80]) // dtype.itemsize
+    paths = ["tma", "producer", "persist", "raise", "issuing-warp", "resident-accumulators"]
+    monkeypatch.setenv("DESPINA_DISABLE", ",".join(each for each in paths if pick(range(7)) == 0))
+    options = {"num_warps": pick([4, 4, 8, 8, 16]), "num_stages": pick([1, 2, 3, 4])}
+    transposed = pick([0, 1]), pick([0, 1])
+    multiply(device, shape, dtype, transposed, pick([0, 1, 2, 7]), pick([1, 5, 9]), **options)
 
 
 @despina.jit

@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -90,6 +91,12 @@ def test_a_test_that_cannot_run_is_no_pass_and_is_not_kept(blackwell, trials, mo
     assert "tcgen05.mma" in launched_ptx()
 
 
+def test_callers_that_start_together_share_one_test(blackwell, trials):
+    with ThreadPoolExecutor(3) as pool:
+        answers = set(pool.map(lambda _: verdicts.verdict_on("tma", 100, set()), range(3)))
+    assert answers == {("passed", "3 kernels agree with mma.sync")} and trials == ["tma"]
+
+
 def test_only_what_could_be_used_is_tested(blackwell, trials, monkeypatch):
     @despina.jit
     def clear(c):
@@ -135,11 +142,13 @@ def test_an_export_needs_a_pass_and_the_chips_own_target(
 @pytest.mark.parametrize(
     ("chip", "path", "detail"),
     [
-        *((chip, "tma", "3 kernels") for chip in (100, 120)),
+        (100, "tma", "3 kernels"),
         (100, "tcgen05", "9 kernels"),
-        (103, "tcgen05", "8 kernels"),
-        (120, "tcgen05", "no such instructions"),
-        *((chip, "scaled-dots", "3 kernels") for chip in (100, 120)),
+        (100, "scaled-dots", "3 kernels"),
+        pytest.param(103, "tcgen05", "8 kernels", marks=pytest.mark.slow),
+        pytest.param(120, "tma", "3 kernels", marks=pytest.mark.slow),
+        pytest.param(120, "tcgen05", "no such instructions", marks=pytest.mark.slow),
+        pytest.param(120, "scaled-dots", "3 kernels", marks=pytest.mark.slow),
     ],
 )
 def test_the_simulator_passes_with_every_case(chip, path, detail):

@@ -35,13 +35,13 @@ def _record(out: tl.tensor, result: tl.tensor) -> None:
 @despina.jit
 def matmul(
     out: tl.tensor,
-    a: tl.tensor,
+    a: Any,
     b: tl.tensor,
     depth: tl.tensor,
     m: tl.constexpr,
     n: tl.constexpr,
     k: tl.constexpr,
-    by_columns: tl.constexpr = (False, False),
+    by_columns: tl.constexpr,
 ) -> None:
     rows, columns = tl.program_id(0) % 2 * (SIDE - m) + tl.arange(0, m), tl.arange(0, n)
     total = tl.zeros((m, n), tl.int32 if a.dtype.element_ty.is_int() else tl.float32)
@@ -126,7 +126,8 @@ class Case(NamedTuple):
 
 
 def _case(name: str, kernel: Any, *operands: Operand, **keywords: Any) -> Case:
-    return Case(name, kernel, operands, keywords)
+    by_rows = {"by_columns": (False, False)} if kernel is matmul else {}
+    return Case(name, kernel, operands, by_rows | keywords)
 
 
 _TRANSPOSED, _BY_K = (True, True), (False, True)
@@ -160,10 +161,10 @@ TESTS = {
         "block_scale",
         [
             _case(
-                "MXFP8", scaled_matmul, _E4M3, _E4M3, _E8M0_SCALES, n=128, format="e4m3", groups=4
+                "MXFP8", scaled_matmul, _E4M3, _E4M3, _E8M0_SCALES, n=64, format="e4m3", groups=4
             ),
             _case(
-                "MXFP4", scaled_matmul, _E2M1, _E2M1, _E8M0_SCALES, n=128, format="e2m1", groups=8
+                "MXFP4", scaled_matmul, _E2M1, _E2M1, _E8M0_SCALES, n=256, format="e2m1", groups=8
             ),
             _case(
                 "NVFP4", scaled_matmul, _E2M1, _E2M1, _E4M3_SCALES, n=128, format="e2m1", groups=16
