@@ -78,6 +78,7 @@ fuzz: build
 	$(python) test/fuzz/fuzz.py --seed $(SEED) --count $(COUNT) --jobs $(JOBS) --assemble 20
 	$(python) test/fuzz/fuzz_invalid.py --seed $(SEED) --count $(COUNT) --jobs $(JOBS)
 	$(python) test/fuzz/fuzz_calls.py --seed $(SEED) --count $(COUNT) --jobs $(JOBS)
+	$(python) test/fuzz/fuzz_gluon.py --seed $(SEED) --count $(COUNT) --jobs $(JOBS)
 
 # clang-tidy reads the generated and precompiled headers.
 lint: build

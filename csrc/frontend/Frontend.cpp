@@ -27,6 +27,11 @@ py::object bindDescriptor(const DescriptorArgument &descriptor, const std::strin
   for (size_t axis = 0; axis + 1 < rank; ++axis)
     strides.append(addParameter(Scalar::Int64, sentence(name, ".strides.", axis), *divisibility++));
   strides.append(1);
+  if (const std::optional<Layouts> &gluon = Session::current().layouts;
+      gluon && !descriptor.layout.empty())
+    return field<"host_descriptor">(gluon->program)(base, extents, strides, blockShape,
+                                                    descriptor.padWithNaN, descriptor.roundsToTf32,
+                                                    descriptor.layout);
   return hook<"host_descriptor">()(base, extents, strides, blockShape, descriptor.padWithNaN,
                                    descriptor.roundsToTf32);
 }
@@ -49,7 +54,8 @@ py::object bindArgument(py::handle argument, const std::string &name) {
 
 } // namespace
 
-Lowered lower(py::handle function, const py::sequence &arguments, const Options &options) {
+Lowered lower(py::handle function, const py::sequence &arguments, const Options &options,
+              py::handle gluon) {
   py::list names = field<"arg_names">(function);
   require(names.size() == arguments.size(), "a kernel has one argument for each parameter");
   Lowered lowered;
@@ -58,6 +64,10 @@ Lowered lower(py::handle function, const py::sequence &arguments, const Options 
                                    ? field<"__name__">(function).cast<std::string>()
                                    : options.name);
     Walker walker(ir, options);
+    if (!gluon.is_none()) {
+      walker.layouts.emplace(ir, py::reinterpret_borrow<py::object>(gluon));
+      ir.addAttributes({}, field<"attributes">(gluon).cast<std::string>());
+    }
     walker.walkKernel(function, [&] {
       py::dict variables;
       for (size_t index = 0; index < names.size(); ++index)

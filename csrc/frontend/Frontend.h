@@ -28,6 +28,8 @@ struct DescriptorArgument {
   bool padWithNaN = false;
   /// Loads round `float32` to the nearest TF32.
   bool roundsToTf32 = false;
+  /// For Gluon: the rest of its type in a signature, which starts with its shared layout.
+  std::string layout;
 };
 
 /// The launch options that a kernel's source can observe.
@@ -71,8 +73,10 @@ struct InvalidIr : CompilerBug {
 /// tuple or named tuple of such entries, or any other object, which is a compile-time value. The
 /// kernel's parameters are the run-time leaves, in order.
 ///
+/// `gluon` is None, or for a Gluon kernel a new `despina.language._gluon.program.Program`.
+///
 /// A mistake in the kernel raises `despina.CompilationError`, as pybind11::error_already_set.
 Lowered lower(pybind11::handle function, const pybind11::sequence &arguments,
-              const Options &options);
+              const Options &options, pybind11::handle gluon);
 
 } // namespace despina::frontend

@@ -103,6 +103,7 @@ py::object withoutNumPy(py::handle object) {
 py::module_ hooks() { return py::module_::import("despina.language._hooks"); }
 
 py::object makeTensor(const Value &value) {
+  Session::current().settleLayouts();
   py::object tensor = allocate(hook<"tensor">());
   py::setattr(tensor, interned<"handle">(), py::cast(TensorHandle{value, Session::current().id}));
   return tensor;

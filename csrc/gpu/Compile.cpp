@@ -47,6 +47,18 @@ constexpr Names Allocate{
 constexpr Names Finish{
     "insert-barriers", "alternate-warpgroups", "elect-issuers", "budget-registers", "record-guards",
     "verify-explicit"};
+
+// A kernel that was written by hand, in Gluon, has made most of those decisions itself.
+constexpr Names PrepareByHand{
+    "attach-hints", "simplify", "legalize-combiners", "scalarize-induction", "unroll-loops",
+    "pad-tiles", "expand-boxes", "simplify", "check-products", "merge-predicates",
+    "decide-comparisons", "annotate-accesses", "mark-exact-offsets", "thin-fences"};
+constexpr Names LowerByHand{
+    "place-tensor-maps", "sync-clusters", "isolate-roles", "assign-layouts", "split-clusters",
+    "fuse-copies", "choose-shuffles", "allocate-shared"};
+constexpr Names FinishByHand{
+    "fence-refills", "insert-barriers", "elect-runs", "share-registers", "record-guards",
+    "verify-explicit"};
 // clang-format on
 
 bool anyOp(func::FuncOp kernel, function_ref<bool(Operation *)> test) {
@@ -62,6 +74,8 @@ public:
 
   Kernel compile() {
     verifyAfter("the frontend");
+    if (attribute::ByHand.of(kernel()))
+      return compileByHand();
     if (context.target.hasTensorMemory() && holds<tile::DotOp>(kernel().getBody()))
       return compileWithTensorMemory();
     return compileAsPlanned();
@@ -104,6 +118,19 @@ private:
     std::optional<Report> report;
     std::map<std::string, std::string> listings;
   };
+
+  Kernel compileByHand() {
+    list("tile");
+    run(PrepareByHand);
+    if (report)
+      report->noteAccesses(kernel(), context);
+    list("staged");
+    run(LowerByHand);
+    if (uint32_t bytes = sharedBytesOf(kernel()); bytes > context.target.sharedBytes())
+      throw OutOfResources(bytes, context.target.sharedBytes(), "shared memory");
+    run(FinishByHand);
+    return emit();
+  }
 
   Snapshot save() const { return {kernel().clone(), context, report, listings}; }
 

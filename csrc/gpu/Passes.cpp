@@ -98,6 +98,16 @@ static constexpr NamedPass Table[] = {
     {"elect-issuers", electIssuers},
     {"budget-registers", budgetRegisters},
     {"record-guards", recordGuards},
+    {"check-products", checkProducts},
+    {"merge-predicates", mergePredicates},
+    {"place-tensor-maps", placeTensorMaps},
+    {"sync-clusters", syncClusters},
+    {"isolate-roles", isolateRoles},
+    {"split-clusters", splitClusters},
+    {"fuse-copies", fuseCopies},
+    {"fence-refills", fenceRefills},
+    {"elect-runs", electRuns},
+    {"share-registers", shareRegisters},
     {"verify-explicit", withoutContext<verifyExplicit>},
 };
 

@@ -52,6 +52,18 @@ Pass electIssuers;
 Pass budgetRegisters;
 Pass recordGuards;
 
+// For kernels that were written by hand.
+Pass checkProducts;
+Pass mergePredicates;
+Pass placeTensorMaps;
+Pass syncClusters;
+Pass isolateRoles;
+Pass splitClusters;
+Pass fuseCopies;
+Pass fenceRefills;
+Pass electRuns;
+Pass shareRegisters;
+
 struct NamedPass {
   llvm::StringLiteral name;
   Pass *run;

@@ -9,6 +9,7 @@
 #include "frontend/semantics/Shapes.h"
 #include "frontend/semantics/Widening.h"
 #include "frontend/walker/Walker.h"
+#include "gpu/layout/Queries.h"
 #include "runtime/compile/Pipeline.h"
 
 #include <pybind11/stl.h>
@@ -60,9 +61,10 @@ using namespace py::literals;
 
 namespace {
 
-Lowered lowerOrReport(py::handle function, const py::sequence &arguments, const Options &options) {
+Lowered lowerOrReport(py::handle function, const py::sequence &arguments, const Options &options,
+                      py::handle gluon) {
   try {
-    return lower(function, arguments, options);
+    return lower(function, arguments, options, gluon);
   } catch (const InvalidIr &fault) {
     runtime::reportBug({.name = field<"__name__">(function).cast<std::string>(),
                         .tileText = fault.text,
@@ -86,8 +88,9 @@ void bindLowering(py::module_ &module) {
       .def_readonly("type", &RuntimeArgument::type)
       .def_readonly("divisibility", &RuntimeArgument::divisibility);
   py::class_<DescriptorArgument>(module, "DescriptorArgument")
-      .def(py::init<std::string, Shape, std::vector<unsigned>, bool, bool>(), "element_type"_a,
-           "block_shape"_a, "divisibility"_a, "pad_with_nan"_a = false, "rounds_to_tf32"_a = false)
+      .def(py::init<std::string, Shape, std::vector<unsigned>, bool, bool, std::string>(),
+           "element_type"_a, "block_shape"_a, "divisibility"_a, "pad_with_nan"_a = false,
+           "rounds_to_tf32"_a = false, "layout"_a = "")
       .def_readonly("element_type", &DescriptorArgument::elementType)
       .def_readonly("block_shape", &DescriptorArgument::blockShape)
       .def_readonly("divisibility", &DescriptorArgument::divisibility)
@@ -110,7 +113,8 @@ void bindLowering(py::module_ &module) {
           "text", [](const Lowered &self, bool locations) { return self.module.print(locations); },
           "locations"_a = false)
       .def_readonly("globals", &Lowered::globals);
-  module.def("lower", &lowerOrReport, "function"_a, "arguments"_a, "options"_a);
+  module.def("lower", &lowerOrReport, "function"_a, "arguments"_a, "options"_a,
+             "gluon"_a = py::none());
 }
 
 void bindWalker(py::module_ &module) {
@@ -260,13 +264,71 @@ void bindProgram(py::module_ &module) {
   module.def("device_print", &devicePrint);
 }
 
+Layouts &gluonLayouts() {
+  std::optional<Layouts> &layouts = Session::current().layouts;
+  if (!layouts)
+    throw Mistake("this is Gluon, which only a @gluon.jit kernel can use");
+  return *layouts;
+}
+
+Builder::Block blockFilledBy(py::handle fill) {
+  Builder::Block block = builder().newBlock();
+  Builder::Inside inside(builder(), block);
+  fill();
+  return block;
+}
+
+/// Each of `results` is a pair of a type and a shape, or the text of a type that the language
+/// lacks. A value of such a type is a tensor of `void`.
+std::vector<Value> build(const std::string &name, const std::vector<Value> &operands,
+                         const py::list &results, const std::string &attributes,
+                         const py::list &regions) {
+  std::vector<Value> values;
+  std::vector<Builder::Type> types;
+  for (py::handle result : results) {
+    const bool isText = py::isinstance<py::str>(result);
+    const auto [dtype, shape] =
+        isText ? std::pair<DType, Shape>() : result.cast<std::pair<DType, Shape>>();
+    values.push_back({{}, dtype, shape});
+    types.push_back(isText ? builder().parseType(result.cast<std::string>())
+                           : irType(dtype, shape));
+  }
+  std::vector<Builder::Block> blocks;
+  for (py::handle fill : regions)
+    blocks.push_back(blockFilledBy(fill));
+  Builder::Values handles = builder().build(name, handlesOf(operands), types, attributes, blocks);
+  for (size_t index = 0; index < handles.size(); ++index)
+    values[index].handle = handles[index];
+  return values;
+}
+
+void bindGluon(py::module_ &module) {
+  module.def("gluon_program", []() -> py::object {
+    const Session *session = Session::active();
+    return session && session->layouts ? session->layouts->program : py::none();
+  });
+  module.def("layout_of", [](const Value &tile) { return gluonLayouts().of(tile.handle); });
+  module.def("set_layout", [](const Value &tile, py::object layout) {
+    gluonLayouts().set(tile.handle, std::move(layout));
+  });
+  module.def("type_text", [](DType dtype, const Shape &shape) {
+    return builder().textOf(irType(dtype, shape));
+  });
+  module.def("build", &build);
+  module.def("widest_matrix", &gpu::widestMatrix);
+  module.def("conflicts_of_load", &gpu::conflictsOfLoad);
+  module.def("only_if", [](const Value &condition, py::handle fill) {
+    builder().ifElse(condition.handle, {blockFilledBy(fill)}, {builder().newBlock()});
+  });
+}
+
 } // namespace
 
 void bindFrontend(py::module_ &module) {
   bindLowering(module);
   py::module_ semantics = module.def_submodule("semantics", "The typing rules of the language.");
   for (auto bind : {bindWalker, bindConversions, bindArithmetic, bindShapes, bindMemory,
-                    bindReductions, bindProgram})
+                    bindReductions, bindProgram, bindGluon})
     bind(semantics);
 }
 

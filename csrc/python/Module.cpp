@@ -1,3 +1,4 @@
+#include "gpu/ir/Registration.h"
 #include "python/FrontendBindings.h"
 #include "python/InspectionBindings.h"
 #include "python/InstrumentBindings.h"
@@ -9,6 +10,7 @@
 PYBIND11_MODULE(_C, module) {
   using namespace despina::python;
   module.doc() = "Despina's compiler and runtime.";
+  despina::gpu::registerDialect();
   bindFrontend(module);
   bindRuntime(module);
   bindReads(module);

@@ -105,15 +105,17 @@ py::list describeFootprints(const NativeKernel &self, const Signature &signature
 py::dict describe(const LaunchRecipe &recipe) {
   py::list tensorMaps;
   for (const TensorMapRecipe &map : recipe.tensorMaps)
-    tensorMaps.append(py::dict("element_bytes"_a = map.elementBytes,
-                               "swizzle_bytes"_a = map.swizzleBytes, "box"_a = map.box,
-                               "base"_a = map.base, "extents"_a = map.extents,
-                               "byte_strides"_a = map.byteStrides));
+    tensorMaps.append(py::dict(
+        "element_bytes"_a = map.elementBytes, "swizzle_bytes"_a = map.swizzleBytes,
+        "box"_a = map.box, "base"_a = map.base, "extents"_a = map.extents,
+        "byte_strides"_a = map.byteStrides, "data_type"_a = map.format.dataType(map.elementBytes),
+        "promotion"_a = map.format.promotion(), "fill"_a = map.format.fill()));
   return py::dict(
       "entry"_a = recipe.entry, "threads"_a = recipe.threads, "shared_bytes"_a = recipe.sharedBytes,
-      "guard_steps"_a = recipe.guards.program.size(), "non_negative"_a = recipe.guards.nonNegative,
-      "disjoint"_a = recipe.guards.disjoint, "tensor_maps"_a = tensorMaps,
-      "resident_programs"_a = recipe.residentPrograms, "steps"_a = describe(recipe.guards.program));
+      "cluster_blocks"_a = recipe.clusterBlocks, "guard_steps"_a = recipe.guards.program.size(),
+      "non_negative"_a = recipe.guards.nonNegative, "disjoint"_a = recipe.guards.disjoint,
+      "tensor_maps"_a = tensorMaps, "resident_programs"_a = recipe.residentPrograms,
+      "steps"_a = describe(recipe.guards.program));
 }
 
 py::dict describe(const Binary &binary) {

@@ -315,6 +315,8 @@ py::object Specializer::addDescriptor(py::handle descriptor) {
   if (needsWidening) [[unlikely]]
     largeParameters.push_back(parameters.size());
   write(Tag::Descriptor, view->type, padsWithNaN, rounds, needsWidening, uint32_t(rank));
+  const py::object layout = attribute<"_layout_text">(descriptor);
+  keyText(layout.ptr());
   passDivisible(int64_t(view->address), alignment);
   storage.back() = view->storage;
   origins.back() = {parameter, base, view->device};
@@ -334,7 +336,8 @@ py::object Specializer::addDescriptor(py::handle descriptor) {
   py::list divisors;
   for (const unsigned divisor : divisibility)
     divisors.append(divisor);
-  const py::tuple pair = py::make_tuple(type + "]>", py::make_tuple(divisors, padsWithNaN, rounds));
+  const py::tuple pair = py::make_tuple(type + "]" + layout.cast<std::string>() + ">",
+                                        py::make_tuple(divisors, padsWithNaN, rounds));
   return needsWidening ? pair + py::make_tuple("large") : py::object(pair);
 }
 

@@ -8,9 +8,38 @@
 
 namespace despina {
 
+/// What a tensor map says beyond where its elements are.
+struct TensorMapFormat {
+  /// Numbered as CUtensorMapDataType. Only reductions, rounding and NaNs need more than `Bits`.
+  enum class Element : uint8_t {
+    Bits,
+    Int32 = 3,
+    Int64 = 5,
+    Float16,
+    Float32,
+    Float64,
+    BFloat16,
+    Tf32 = 11
+  };
+
+  Element element = Element::Bits;
+  /// Otherwise what is out of bounds reads as zero.
+  bool fillsWithNan = false;
+  /// How much L2 fetches at a time: 64, 128, 256, or 0 to leave that alone.
+  uint16_t promotionBytes = 128;
+
+  /// As CUtensorMapDataType, CUtensorMapL2promotion and CUtensorMapFloatOOBfill number them.
+  uint32_t dataType(uint32_t elementBytes) const {
+    return element == Element::Bits ? elementBytes / 2 : uint32_t(element);
+  }
+  uint32_t promotion() const { return promotionBytes == 256 ? 3 : promotionBytes / 64; }
+  uint32_t fill() const { return fillsWithNan; }
+
+  bool operator==(const TensorMapFormat &) const = default;
+};
+
 /// The arguments of cuTensorMapEncodeTiled. Axes run innermost first. `base`, `extents` and
 /// `byteStrides` name steps of the launch program, and take each step's greatest value.
-/// Elements are unsigned integers of the given size, and those out of bounds read as zero.
 struct TensorMapRecipe {
   uint32_t elementBytes = 0;
   uint32_t swizzleBytes = 0; ///< 0, 32, 64 or 128
@@ -18,6 +47,7 @@ struct TensorMapRecipe {
   std::vector<uint32_t> extents;
   std::vector<uint32_t> byteStrides; ///< omits the innermost axis
   std::vector<uint32_t> box;
+  TensorMapFormat format;
 
   bool operator==(const TensorMapRecipe &) const = default;
 };
@@ -38,6 +68,9 @@ struct LaunchRecipe {
   std::string entry;
   uint32_t threads = 0;
   uint32_t sharedBytes = 0; ///< all of it dynamic
+  /// The launcher starts this many blocks along the first axis for each program of the grid. A
+  /// kernel that has `residentPrograms` gets a multiple of it instead.
+  uint32_t clusterBlocks = 1;
   LaunchGuards guards;
   /// Passed by value after the kernel's own parameters. Their steps are in `guards.program`.
   std::vector<TensorMapRecipe> tensorMaps;

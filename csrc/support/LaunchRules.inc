@@ -132,8 +132,10 @@ static inline uint64_t programs_in(const uint32_t *grid) {
 }
 
 /// A kernel that has `resident_programs` loops over the grid itself, and counts in 32 bits.
-static inline bool can_count_programs(const uint32_t *grid, uint32_t resident_programs) {
-  return !resident_programs || programs_in(grid) <= INT32_MAX;
+/// Any other starts `cluster_blocks` along the first axis for each program.
+static inline bool can_count_programs(const uint32_t *grid, uint32_t resident_programs,
+                                      uint32_t cluster_blocks) {
+  return (resident_programs ? programs_in(grid) : (uint64_t)grid[0] * cluster_blocks) <= INT32_MAX;
 }
 
 // Tensor maps. Axes run innermost first, and the innermost has no stride.
@@ -213,17 +215,19 @@ enum { GRID_PARAMETERS = 3 };
 /// `blocks` gets the grid to start, on a GPU that has `processors` SMs.
 static inline void **pack_parameters(const uint64_t *parameters, unsigned count,
                                      const uint32_t *grid, uint32_t resident_programs,
-                                     unsigned processors, void **packed, uint32_t *blocks) {
+                                     uint32_t cluster_blocks, unsigned processors, void **packed, uint32_t *blocks) {
   // The host is little-endian, so a narrow parameter is at the start of its slot.
   for (unsigned index = 0; index < count; ++index)
     *packed++ = (void *)&parameters[index];
   for (unsigned axis = 0; axis < 3; ++axis)
     blocks[axis] = resident_programs ? 1 : grid[axis];
+  blocks[0] *= cluster_blocks;
   if (resident_programs) {
     for (unsigned axis = 0; axis < GRID_PARAMETERS; ++axis)
       *packed++ = (void *)&grid[axis];
     const uint64_t programs = programs_in(grid), room = (uint64_t)processors * resident_programs;
-    blocks[0] = (uint32_t)(programs < room ? programs : room);
+    const uint64_t clusters = (programs + cluster_blocks - 1) / cluster_blocks;
+    blocks[0] *= (uint32_t)(clusters < room / cluster_blocks ? clusters : room / cluster_blocks);
   }
   return packed;
 }

@@ -25,6 +25,7 @@ public:
   using Value = Handle<struct ValueTag>;
   using Block = Handle<struct BlockTag>;
   using Location = Handle<struct LocationTag>;
+  using Op = Handle<struct OpTag>;
   using Values = std::vector<Value>;
 
   enum class FloatFormat { E4M3, E5M2, Half, BFloat, Single, Double };
@@ -154,6 +155,30 @@ public:
                    const LoopHints *counted = nullptr);
   Values reduce(const Values &sources, unsigned axis, const Body &combiner);
   Values scan(const Values &sources, unsigned axis, bool reverse, const Body &combiner);
+
+  // For Gluon, whose ops belong to a dialect that this library does not know. Types and attributes
+  // are given as their text, and `attributes` is a dictionary.
+  Type parseType(std::string_view text);
+  Type typeOf(Value value) const;
+  std::string textOf(Type type) const;
+  Values build(std::string_view name, const Values &operands, std::span<const Type> results,
+               std::string_view attributes, std::span<const Block> regions);
+  /// Adds to those of `op`, or without one to the kernel's.
+  void addAttributes(Op op, std::string_view attributes);
+
+  /// An op on tiles, or one tile that comes out of control flow. Scalars are left out.
+  struct Step {
+    Op op;
+    std::string_view name;
+    bool isElementwise;
+    Values operands, results;
+    /// Its `axis` or its `order`.
+    std::vector<int64_t> axes;
+  };
+  void startJournal();
+  /// The steps since the last call.
+  std::vector<Step> takeJournal();
+  std::vector<int64_t> shapeOfValue(Value value) const;
 
 private:
   struct State;

@@ -132,6 +132,9 @@ Builder::Value Builder::placeholderFor(Value handle, Block block) {
   if (value.getParentBlock() != unwrap(block))
     return handle;
   mlir::Type element = mlir::getElementTypeOrSelf(value);
+  if (!element.isIntOrFloat() && !llvm::isa<PointerType>(element))
+    return wrap(
+        state->create<mlir::UnrealizedConversionCastOp>(element, mlir::ValueRange()).getResult(0));
   mlir::Value scalar;
   if (!llvm::isa<PointerType>(element))
     scalar = state->constant(state->ops.getZeroAttr(element));

@@ -6,12 +6,14 @@
 
 namespace despina::tile {
 
-struct Builder::State {
+struct Builder::State : mlir::OpBuilder::Listener {
   State(mlir::MLIRContext &context) : ops(&context), location(ops.getUnknownLoc()) {}
 
-  template <typename Op, typename... Arguments>
-  Op create(Arguments &&...arguments) {
-    return Op::create(ops, location, std::forward<Arguments>(arguments)...);
+  void notifyOperationInserted(mlir::Operation *op, mlir::OpBuilder::InsertPoint) override;
+
+  template <typename Kind, typename... Arguments>
+  Kind create(Arguments &&...arguments) {
+    return Kind::create(ops, location, std::forward<Arguments>(arguments)...);
   }
   mlir::Value constant(mlir::TypedAttr value);
   /// Hands `block` over to `region`, in place of whatever that held.
@@ -22,6 +24,7 @@ struct Builder::State {
   mlir::func::FuncOp kernel;
   llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
   llvm::SetVector<mlir::Block *> detached;
+  std::vector<mlir::Operation *> journal;
 };
 
 inline mlir::Type unwrap(Builder::Type type) {

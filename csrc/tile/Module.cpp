@@ -33,8 +33,16 @@ struct DiagnosticLog {
 
 } // namespace
 
+static DialectRegistry &offeredDialects() {
+  static auto *const registry = new DialectRegistry; // Threads may still compile at exit.
+  return *registry;
+}
+
+void Module::offerDialect(void (*insert)(DialectRegistry &)) { insert(offeredDialects()); }
+
 Module::Module() : state(std::make_unique<State>()) {
   throwOnLlvmFailures();
+  state->context.appendDialectRegistry(offeredDialects());
   state->context.loadDialect<TileDialect, arith::ArithDialect, math::MathDialect, scf::SCFDialect,
                              func::FuncDialect>();
 }

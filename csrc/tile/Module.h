@@ -8,6 +8,7 @@
 #include <memory>
 
 namespace mlir {
+class DialectRegistry;
 class MLIRContext;
 namespace func {
 class FuncOp;
@@ -23,6 +24,10 @@ public:
   Module(Module &&) noexcept;
   Module &operator=(Module &&) noexcept;
   ~Module();
+
+  /// Has later modules load one more dialect when they first meet it. Call it before any thread
+  /// makes a module.
+  static void offerDialect(void (*insert)(mlir::DialectRegistry &));
 
   mlir::MLIRContext &context() const;
 

@@ -9,6 +9,7 @@
 // code or, with --print, the remarks and the listing of one stage: tile, staged, gpu or llvm.
 #include "gpu/Passes.h"
 #include "gpu/emit/EmitPtx.h"
+#include "gpu/ir/Registration.h"
 #include "gpu/verify/Levels.h"
 #include "tools/Replay.h"
 
@@ -92,6 +93,7 @@ void process(const std::string &text, const Request &request) {
 } // namespace
 
 int main(int argc, char **argv) try {
+  gpu::registerDialect();
   const llvm::ArrayRef<char *> arguments(argv + 1, argc - 1);
   if (llvm::is_contained(arguments, llvm::StringRef("--help"))) {
     llvm::outs() << usage() << "\n";

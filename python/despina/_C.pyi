@@ -24,6 +24,7 @@ class DescriptorArgument:
         divisibility: Sequence[int],
         pad_with_nan: bool = False,
         rounds_to_tf32: bool = False,
+        layout: str = "",
     ) -> None: ...
 
 class FrontendOptions:
@@ -45,7 +46,10 @@ class Lowered:
     globals: set[tuple[SourceFunction, str]]
 
 def lower(
-    function: SourceFunction, arguments: Sequence[object], options: FrontendOptions
+    function: SourceFunction,
+    arguments: Sequence[object],
+    options: FrontendOptions,
+    gluon: object = None,
 ) -> Lowered: ...
 
 # Settings and devices

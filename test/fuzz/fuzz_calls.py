@@ -3,12 +3,9 @@
 Each case runs on one back end, and the memory is then compared with what NumPy works out.
 """
 
-import collections
 import os
 import sys
-import time
 import types
-import warnings
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
 os.environ.setdefault("OMP_NUM_THREADS", "2")
@@ -17,8 +14,8 @@ import numpy as np
 import torch
 from fuzz_call_cases import BLOCKS, CONSTANTS, LARGE_ARENA, SMALL_ARENA, generate
 from fuzz_launch import DESPINA, defined, settings
-from fuzz_options import own_cache, parser_for
-from fuzz_workers import Death, results
+from fuzz_options import parser_for
+from fuzz_survey import survey
 
 import despina
 from despina.runtime.errors import CompilerBug, ExecutionError
@@ -28,7 +25,6 @@ NAMES = {
     "constexpr_function": despina.constexpr_function,
     "ModuleType": types.ModuleType,
 }
-HARMLESS = ("passed", "refused")
 BACKENDS = {"cpu": ("native", "sim:sm_90", "native", "reference"), "cuda": ("cuda",)}
 
 
@@ -178,32 +174,12 @@ def check(job):
         return type(error).__name__, f"on {backend}: {error}"
 
 
-def survey(args):
-    kinds, started = collections.Counter(), time.monotonic()
-    backends = args.backend or BACKENDS[args.device]
-    jobs = ((seed, args.device, backends) for seed in range(args.seed, args.seed + args.count))
-    for job, outcome in results(check, jobs, args.jobs):
-        kind, detail = (outcome.kind, outcome.detail) if isinstance(outcome, Death) else outcome
-        kinds[kind] += 1
-        if kind not in HARMLESS:
-            print(f"seed {job[0]}: {kind} {detail.splitlines()[0][:240]}", flush=True)
-        failures = kinds.total() - sum(kinds[each] for each in HARMLESS)
-        if failures >= args.failures or time.monotonic() - started > args.seconds:
-            break
-    totals = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
-    seconds = time.monotonic() - started
-    print(f"{kinds.total()} calls from seed {args.seed} in {seconds:.0f} s: {totals}")
-    return int(any(kind not in HARMLESS for kind in kinds))
-
-
 def main():
     args = parser_for(__doc__).parse_args()
     if args.show:
         case = generate(args.seed, args.device)
         return print(f"# {case}\n{case.text()}")
-    with own_cache("256M"):
-        warnings.simplefilter("ignore")
-        return survey(args)
+    return survey(check, args, BACKENDS, "calls")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,12 @@ def test_launches_do_what_numpy_works_out(device):
     assert "150 calls from seed 0 in" in output
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_explicit_layouts_do_what_numpy_works_out(device):
+    output = fuzz("--count", 300, "--device", device, program="fuzz_gluon.py")
+    assert "300 Gluon kernels from seed 0 in" in output
+
+
 @pytest.mark.slow
 def test_every_op_and_fast_path_is_reached():
     assert "never reached: none" in fuzz("--seed", 1000, "--count", 3000, "--jobs", os.cpu_count())

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "frontend/Frontend.h"
-#include "frontend/semantics/Types.h"
+#include "frontend/semantics/Layouts.h"
 
 namespace despina::frontend {
 
@@ -28,6 +28,13 @@ public:
   /// Inside `tl.map_elementwise`, which elements have reached this point: a boolean tile, or none
   /// if all have. Loads and assertions are masked with it.
   std::optional<Value> activeElements;
+  /// Only in a Gluon kernel.
+  std::optional<Layouts> layouts;
+
+  void settleLayouts() {
+    if (layouts)
+      layouts->settle();
+  }
 
 private:
   Session *outer;

@@ -22,8 +22,10 @@ std::vector<Value> tensorsIn(py::handle object) {
 
 py::object asArgumentsOf(Builder::Block block, py::handle object) {
   return mapTensors(object, [&](const Value &leaf) {
-    return Value{builder().addArgument(block, irType(leaf.dtype, leaf.shape)), leaf.dtype,
-                 leaf.shape};
+    const Builder::Value argument = builder().addArgument(block, builder().typeOf(leaf.handle));
+    if (std::optional<Layouts> &layouts = Session::current().layouts)
+      layouts->set(argument, layouts->of(leaf.handle));
+    return Value{argument, leaf.dtype, leaf.shape};
   });
 }
 

@@ -128,6 +128,7 @@ Scope Merge::finish() {
                        {arms[1].block, handlesOf(yields[1])});
   for (size_t index = 0; index < joined.size(); ++index)
     valueIn(joined[index]).handle = results[index];
+  Session::current().settleLayouts();
   return after;
 }
 

@@ -85,9 +85,11 @@ py::object Walker::call(py::handle callee, const py::tuple &arguments, const py:
     return result;
   }
   locate();
-  if (py::hasattr(callee, interned<"_is_primitive">()))
-    return normalize(callee(*arguments, **keywords));
-  return normalize(hook<"call_foreign">()(callee, arguments, keywords));
+  py::object result = py::hasattr(callee, interned<"_is_primitive">())
+                          ? callee(*arguments, **keywords)
+                          : hook<"call_foreign">()(callee, arguments, keywords);
+  settleLayouts();
+  return normalize(result);
 }
 
 py::object Walker::callElementwise(py::handle callee, const py::tuple &tiles) {

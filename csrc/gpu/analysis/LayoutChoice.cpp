@@ -25,7 +25,8 @@ bool isTileAccess(Operation *op) {
 }
 
 bool isPositionwise(Operation *op) {
-  return op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp, PadOp>(op);
+  return op->hasTrait<OpTrait::Elementwise>() ||
+         isa<tile::ScanOp, PadOp, SharedGatherOp, SharedScatterOp>(op);
 }
 
 Layout joinedLayout(const Layout &half) {
@@ -144,6 +145,7 @@ static Layout layoutForSorting(Value tile, const MemoryPattern &pattern, unsigne
 
 LayoutChoice::LayoutChoice(func::FuncOp kernel, Context &context)
     : context(context), numWarps(context.options.numWarps),
+      blocksPerProgram(attribute::ByHand.of(kernel) ? clusterBlocksOf(kernel) : 1),
       seesThreads(tile::speaksOfThreads(kernel)) {
   std::multimap<double, Operation *, std::greater<>> anchors;
   SmallVector<Value> tiles;
@@ -154,6 +156,9 @@ LayoutChoice::LayoutChoice(func::FuncOp kernel, Context &context)
   kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
     findFlexible(op);
     forEachPassedOperand(op, [&](OpOperand &operand, Value to) { tie(operand.get(), to); });
+    if (auto wait = dyn_cast<WgmmaWaitOp>(op))
+      for (auto [value, result] : llvm::zip(wait.getValues(), wait.getResults()))
+        tie(value, result);
     for (OpResult result : llvm::make_filter_range(op->getResults(), isTile)) {
       tiles.push_back(result);
       if (Value carrier = carrierOf(result))
@@ -164,10 +169,13 @@ LayoutChoice::LayoutChoice(func::FuncOp kernel, Context &context)
       anchors.emplace(importance(op), op);
   });
 
+  if (attribute::ByHand.of(kernel))
+    kernel.walk([&](Operation *op) { anchorPinned(op); });
   anchorTensorMemory(kernel);
   anchorDots(kernel);
   for (Operation *access : llvm::make_second_range(anchors))
-    anchorAccess(access);
+    if (!accesses.contains(access))
+      anchorAccess(access);
   for (Value tile : tiles) {
     if (!find(tile))
       offer(tile, plainLayout(tile));
@@ -179,7 +187,7 @@ bool isRepeatable(Operation *op) {
   if (op->getNumResults() != 1 || !isTile(op->getResult(0)))
     return false;
   if (isa<tile::LoadOp, SharedLoadOp>(op))
-    return !hasEffect<MemoryEffects::Write>(op) &&
+    return !hasEffect<MemoryEffects::Write>(op) && !attribute::ResultLayout.of(op) &&
            tileTypeOf(op->getResult(0)).getNumElements() <= SmallTileElements;
   return isa<arith::ConstantOp, tile::IotaOp, tile::SplatOp>(op) || isRearrangement(op) ||
          (op->hasTrait<OpTrait::Elementwise>() && !isa<tile::InlineAsmOp>(op));
@@ -198,6 +206,25 @@ void LayoutChoice::anchorTensorMemory(func::FuncOp kernel) {
   });
 }
 
+unsigned LayoutChoice::warpsIn(Region *region) const {
+  Partition partition = partitionAt(region, numWarps);
+  bool isWorker = partition.region && isa<ForkOp>(partition.region->getParentOp());
+  return (isWorker ? partition.warps : numWarps) * blocksPerProgram;
+}
+
+void LayoutChoice::anchorPinned(Operation *op) {
+  LayoutAttr operand = attribute::OperandLayout.of(op), result = attribute::ResultLayout.of(op);
+  if (operand)
+    offer(op->getOperand(0), operand.getValue());
+  for (Value value : result ? op->getResults() : ValueRange())
+    offer(value, result.getValue());
+  if (LayoutAttr own = result ? result : operand; own && isTileAccess(op)) {
+    accesses[op] = own.getValue();
+    for (Value value : op->getOperands())
+      offer(value, own.getValue());
+  }
+}
+
 void LayoutChoice::anchorDots(func::FuncOp kernel) {
   SmallVector<Operation *> dots;
   kernel.walk([&](Operation *op) {
@@ -205,7 +232,7 @@ void LayoutChoice::anchorDots(func::FuncOp kernel) {
       dots.push_back(op);
   });
   for (Operation *dot : dots)
-    offer(dot->getResult(0), accumulatorLayout(dot, numWarps));
+    offer(dot->getResult(0), accumulatorLayout(dot, warpsIn(dot->getParentRegion())));
   for (Operation *dot : dots)
     offer(dot->getOperand(2), of(dot->getResult(0)));
   spread();
@@ -218,7 +245,7 @@ void LayoutChoice::anchorDots(func::FuncOp kernel) {
 
 void LayoutChoice::anchorAccess(Operation *access) {
   MemoryPattern pattern = memoryPatternOf(access);
-  Layout layout = pattern.bestLayout(numWarps);
+  Layout layout = pattern.bestLayout(warpsIn(access->getParentRegion()));
   if (isa<AsyncCopyOp>(access)) {
     layout = copyLayout(access, pattern);
   } else if (const Layout *pointers = find(access->getOperand(0))) {
@@ -269,14 +296,14 @@ Layout LayoutChoice::layoutBeside(const Layout &data, Operation *access,
 std::optional<Layout> LayoutChoice::freeLayout(Operation *access, const MemoryPattern &pattern) {
   bool loads = isa<tile::LoadOp>(access);
   Value tile = loads ? access->getResult(0) : access->getOperand(1);
-  if (std::optional<Layout> sliced =
-          loads ? layoutForSlices(tile, pattern, numWarps) : std::nullopt)
+  const unsigned warps = warpsIn(access->getParentRegion());
+  if (std::optional<Layout> sliced = loads ? layoutForSlices(tile, pattern, warps) : std::nullopt)
     return sliced;
   if (seesThreads || !context.allows(fastpath::CombinedAxes))
     return std::nullopt;
   if (loads && pattern.run > 1 && pattern.order[0] == 1 && swapsNeighbours(tile))
-    return layoutForSorting(tile, pattern, numWarps);
-  std::optional<CombiningLayout> combining = layoutForCombining(tile, pattern, numWarps);
+    return layoutForSorting(tile, pattern, warps);
+  std::optional<CombiningLayout> combining = layoutForCombining(tile, pattern, warps);
   if (!combining)
     return std::nullopt;
   context.remark(combining->served, fastpath::CombinedAxes, "axis-kept-together",
@@ -286,16 +313,18 @@ std::optional<Layout> LayoutChoice::freeLayout(Operation *access, const MemoryPa
 
 Layout LayoutChoice::plainLayout(Value value) const {
   LinearMap order = LinearMap::identity(axesOf(value).bits());
-  if (auto staged = value.getDefiningOp<SharedLoadOp>()) {
+  const unsigned warps = warpsIn(value.getParentRegion());
+  if (auto staged = value.getDefiningOp<SharedLoadOp>();
+      staged && staged.getSource().getType().getOffsets().outputMask() == order.outputMask()) {
     // Without its swizzle, the arrangement in shared memory gives a good order.
     LinearMap unswizzled;
     for (uint32_t offset : staged.getSource().getType().getOffsets().images())
       unswizzled.append(llvm::bit_floor(offset));
     order = unswizzled.inverse();
   } else if (auto load = value.getDefiningOp<tile::LoadOp>()) {
-    return memoryPatternOf(load).bestLayout(numWarps);
+    return memoryPatternOf(load).bestLayout(warps);
   }
-  return Layout::blocked(order, VectorBytes / tile::elementBytes(value.getType()), numWarps);
+  return Layout::blocked(order, VectorBytes / tile::elementBytes(value.getType()), warps);
 }
 
 const Layout *LayoutChoice::find(Value value) const {

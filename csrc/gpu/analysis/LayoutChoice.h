@@ -5,6 +5,9 @@
 // layouts from anchors, most important first: dots, then memory accesses by loop-weighted size.
 // A layout spreads from its anchor along every edge that is free to cross, until it meets a tile
 // that already has one. Only there is a conversion needed.
+//
+// In a kernel that was written by hand, the author's layouts are the first anchors. Until
+// `split-clusters`, its blocks count as further warps.
 #pragma once
 
 #include "gpu/Context.h"
@@ -41,6 +44,7 @@ public:
 private:
   void findFlexible(mlir::Operation *op);
   void anchorTensorMemory(mlir::func::FuncOp kernel);
+  void anchorPinned(mlir::Operation *op);
   void anchorDots(mlir::func::FuncOp kernel);
   void anchorAccess(mlir::Operation *access);
   Layout copyLayout(mlir::Operation *copy, const MemoryPattern &pattern);
@@ -48,6 +52,7 @@ private:
   std::optional<Layout> freeLayout(mlir::Operation *access, const MemoryPattern &pattern);
   Layout plainLayout(mlir::Value value) const;
   const Layout *find(mlir::Value value) const;
+  unsigned warpsIn(mlir::Region *region) const;
 
   /// Gives `value` this layout unless it has one, or needs none.
   void offer(mlir::Value value, const Layout &layout);
@@ -56,6 +61,7 @@ private:
 
   Context &context;
   unsigned numWarps;
+  unsigned blocksPerProgram;
   /// A kernel that speaks of threads may count on which of them holds an element.
   bool seesThreads;
   llvm::DenseSet<mlir::Value> flexible;

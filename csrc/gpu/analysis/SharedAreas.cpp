@@ -1,5 +1,7 @@
 #include "gpu/analysis/SharedAreas.h"
 
+#include "gpu/ir/Forks.h"
+#include "gpu/ir/InFlight.h"
 #include "gpu/ir/Partition.h"
 
 using namespace mlir;
@@ -22,6 +24,41 @@ static bool outlivesItsUses(AllocOp ring, ArrayRef<Operation *> accessors) {
          });
 }
 
+/// The same in a kernel with forks or clusters, whose mbarriers may lie in any buffer.
+static bool isTouchedUnseen(AllocOp ring, Operation *accessor) {
+  auto isInRing = [&](Value buffer) { return llvm::is_contained(allocationsOf(buffer), ring); };
+  auto isMbarrier = [&](Value operand) {
+    auto type = dyn_cast<BufferType>(operand.getType());
+    return type && type.holdsMbarriers() && isInRing(operand);
+  };
+  auto load = dyn_cast<TmaLoadOp>(accessor);
+  return isa<ForkOp>(accessor) || (load && load.getMulticast()) ||
+         llvm::any_of(accessor->getOperands(), isMbarrier);
+}
+
+/// Stretches an area over what `accessor` does with it, which may go on after that op.
+static void include(SharedArea &area, Operation *accessor,
+                    const DenseMap<Operation *, unsigned> &positions, bool isByHand) {
+  auto kernel = accessor->getParentOfType<func::FuncOp>();
+  Operation *last = accessor;
+  if (isa<TmaStoreOp>(accessor) || (isByHand && isa<WgmmaOp, AsyncCopyOp>(accessor)))
+    last = drainAfter(accessor);
+  if (!last && isa<AsyncCopyOp>(accessor)) // An mbarrier tracks it, and its reader follows that.
+    last = accessor;
+  if (auto fork = accessor->getParentOfType<ForkOp>(); fork && !fork->isAncestor(area.owner))
+    last = rejoinOf(fork);
+  if (!last)
+    last = kernel.front().getTerminator();
+
+  // What is still going on when a loop comes round holds the area for all of that loop.
+  Operation *first = area.owner;
+  while (!first->getBlock()->findAncestorOpInBlock(*last))
+    first = first->getParentOp();
+  first->walk([&](Operation *op) { area.firstUse = std::min(area.firstUse, positions.at(op)); });
+  area.lastUse =
+      std::max(area.lastUse, positions.at(first->getBlock()->findAncestorOpInBlock(*last)));
+}
+
 SmallVector<SharedArea> findSharedAreas(func::FuncOp kernel, const Target &target,
                                         unsigned ownWarps) {
   // In post-order a loop comes after its body, so a use inside one can be stretched to its end.
@@ -35,6 +72,7 @@ SmallVector<SharedArea> findSharedAreas(func::FuncOp kernel, const Target &targe
                        partitionAt(op->getParentRegion(), ownWarps).region});
   });
 
+  const bool isByHand = attribute::ByHand.of(kernel);
   uint32_t smallBytes = 0;
   for (SharedArea &area : areas) {
     auto ring = dyn_cast<AllocOp>(area.owner);
@@ -47,10 +85,10 @@ SmallVector<SharedArea> findSharedAreas(func::FuncOp kernel, const Target &targe
       continue;
     }
     SmallVector<Operation *> accessors = accessorsOf(ring);
-    for (Operation *user : accessors)
-      area.lastUse =
-          std::max(area.lastUse, positions[ring->getBlock()->findAncestorOpInBlock(*user)]);
-    if (outlivesItsUses(ring, accessors)) {
+    for (Operation *accessor : accessors)
+      include(area, accessor, positions, isByHand);
+    if (isByHand ? llvm::any_of(accessors, [&](Operation *op) { return isTouchedUnseen(ring, op); })
+                 : outlivesItsUses(ring, accessors)) {
       area.firstUse = 0;
       area.lastUse = positions.size();
     }

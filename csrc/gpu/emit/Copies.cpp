@@ -2,7 +2,6 @@
 
 #include "gpu/emit/Padding.h"
 #include "gpu/emit/SharedTile.h"
-#include "gpu/emit/Warps.h"
 #include "gpu/emit/ptx/Async.h"
 #include "gpu/ir/SharedUse.h"
 #include "tile/analysis/Accesses.h"
@@ -98,25 +97,6 @@ void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op) {
     anyIsPartial = ir.CreateOr(mayBePartial(ir, copy.masks), anyIsPartial);
   emitter.emitIf(ir.CreateNot(anyIsPartial), [&] { start(vector.length); });
   emitter.emitIf(anyIsPartial, [&] { start(piece); });
-}
-
-void emitTmaLoad(Emitter &emitter, TmaLoadOp op) {
-  llvm::IRBuilder<> &ir = emitter.ir;
-  BufferType type = op.getTile().getType();
-  ptx::SharedAddress mbarrier = mbarrierAt(emitter, op.getMbarriers(), op.getIndex());
-  Axes axes = axesOf(op.getTile());
-  for (uint32_t corner : op.getCorners()) {
-    Registers coordinates;
-    for (mlir::Value coordinate : op.getCoordinates())
-      coordinates.push_back(emitter.scalar(coordinate));
-    for (auto [axis, mapAxis] : llvm::enumerate(op.getAxes()))
-      coordinates[mapAxis] =
-          ir.CreateAdd(coordinates[mapAxis], ir.getInt32(axes.coordinate(corner, axis)));
-    uint32_t offset = type.getOffsets()(corner) * tile::elementBytes(type.getTile());
-    // For sm_120, ptxas makes a call of a copy that might go to another block.
-    ptx::loadBox(ir, {emitter.scalar(op.getTile()), offset}, emitter.tensorMap(op.getMap()),
-                 coordinates, mbarrier, emitter.options.target.has(ScaledWarpProducts));
-  }
 }
 
 } // namespace despina::gpu

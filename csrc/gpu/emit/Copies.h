@@ -6,6 +6,5 @@
 namespace despina::gpu {
 
 void emitAsyncCopy(Emitter &emitter, AsyncCopyOp op);
-void emitTmaLoad(Emitter &emitter, TmaLoadOp op);
 
 } // namespace despina::gpu

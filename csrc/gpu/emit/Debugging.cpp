@@ -47,7 +47,8 @@ public:
 
   void print(Value *enabled, const Registers &values) {
     IRBuilder<> &ir = emitter.ir;
-    Registers arguments{programId(emitter, 0), programId(emitter, 1), programId(emitter, 2)};
+    Value *first = ir.CreateUDiv(programId(emitter, 0), ir.getInt32(emitter.recipe.clusterBlocks));
+    Registers arguments{first, programId(emitter, 1), programId(emitter, 2)};
     arguments.append(values);
     auto *record = StructType::get(
         ir.getContext(), map_to_vector(arguments, [](Value *value) { return value->getType(); }));
@@ -128,10 +129,15 @@ void emit(Emitter &emitter, tile::AssertOp op) {
     Value *isReal = holdsReal(emitter, op.getCondition(), index);
     fails = ir.CreateOr(emitter.both(ir.CreateNot(holds), isReal), fails);
   }
-  SourcePosition where = userPosition(op.getLoc());
+  failIf(emitter, fails, op.getMessage(), op.getLoc());
+}
+
+void failIf(Emitter &emitter, Value *fails, StringRef message, mlir::Location location) {
+  IRBuilder<> &ir = emitter.ir;
+  SourcePosition where = userPosition(location);
   emitter.emitIf(fails, [&] {
     callDriver(ir, "__assertfail", ir.getVoidTy(),
-               {stringConstant(ir, op.getMessage()), stringConstant(ir, where.file),
+               {stringConstant(ir, message), stringConstant(ir, where.file),
                 ir.getInt32(where.line), stringConstant(ir, emitter.recipe.entry), ir.getInt64(1)});
   });
 }

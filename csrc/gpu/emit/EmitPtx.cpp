@@ -1,6 +1,7 @@
 #include "gpu/emit/EmitPtx.h"
 
 #include "gpu/emit/Emitter.h"
+#include "gpu/emit/Workers.h"
 #include "gpu/emit/ptx/Version.h"
 #include "gpu/ir/SharedUse.h"
 #include "gpu/target/PtxHeader.h"
@@ -40,6 +41,7 @@ LaunchRecipe recipeFor(mlir::func::FuncOp kernel) {
   return {.entry = entryNameFor(kernel.getName()),
           .threads = threadsOf(kernel, attribute::Kernel.of(kernel).getWarps()),
           .sharedBytes = sharedBytesOf(kernel),
+          .clusterBlocks = clusterBlocksOf(kernel),
           .guards = guards ? guards.getValue() : LaunchGuards(),
           .tensorMaps = tensorMapsOf(kernel),
           .residentPrograms = attribute::ResidentPrograms.of(kernel)};
@@ -134,7 +136,8 @@ public:
   void translate(mlir::func::FuncOp kernel, const LaunchRecipe &recipe) {
     Emitter emitter(module, kernel, recipe);
     const Target &target = emitter.options.target;
-    emitter.emitBlock(kernel.front());
+    emitKernelBody(emitter, kernel);
+    roles = describeRoles(kernel);
     emitter.finish();
     errors.verify(module);
     header = {versionFor(module, *module.getFunction(recipe.entry), target), target.name()};
@@ -162,7 +165,7 @@ public:
         "LLVM can write PTX");
     generator.run(module);
     errors.throwIfAny();
-    std::string text = assemblable(ptx);
+    std::string text = assemblable(roles + ptx.c_str());
     header.writeTo(text);
     return text;
   }
@@ -170,6 +173,7 @@ public:
 private:
   LlvmErrors errors;
   PtxHeader header;
+  std::string roles;
   SmallString<0> ptx;
   raw_svector_ostream ptxStream{ptx};
   LLVMContext context;

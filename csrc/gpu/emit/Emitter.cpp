@@ -5,6 +5,8 @@
 #include "gpu/emit/Padding.h"
 #include "gpu/emit/SourceLines.h"
 #include "gpu/emit/TileOps.h"
+#include "gpu/emit/ptx/Shared.h"
+#include "gpu/ir/SharedUse.h"
 
 #include <llvm/IR/ConstantRange.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
@@ -18,7 +20,6 @@ namespace despina::gpu {
 
 constexpr unsigned GlobalSpace = 1;
 constexpr unsigned SharedSpace = 3;
-constexpr unsigned TensorMapBytes = 128;
 constexpr unsigned TensorMapAlignment = 64;
 constexpr unsigned SharedAlignment = 1024;
 constexpr uint32_t AllLanes = ~0U;
@@ -48,6 +49,8 @@ static Function *declareKernel(Emitter &emitter, Module &module, mlir::func::Fun
   function->addFnAttr("nvvm.reqntid", std::to_string(emitter.recipe.threads));
   if (emitter.options.maxRegisters)
     function->addFnAttr("nvvm.maxnreg", std::to_string(emitter.options.maxRegisters));
+  if (emitter.recipe.clusterBlocks > 1)
+    function->addFnAttr("nvvm.cluster_dim", std::to_string(emitter.recipe.clusterBlocks) + ",1,1");
 
   // Without grid_constant a tensor map would be copied to local memory, where it may not live.
   AttrBuilder tensorMap(ir.getContext());
@@ -140,6 +143,9 @@ void Emitter::emitOp(mlir::Operation *op) {
       .Case([&](ProgramIdOp id) { set(id, {programId(*this, id.getAxis())}); })
       .Case([&](NumProgramsOp count) { set(count, {numPrograms(*this, count.getAxis())}); })
       .Case([&](BarrierOp) { barrier(); })
+      // It stands for a buffer on a path that never reads one.
+      .Case(
+          [&](mlir::UnrealizedConversionCastOp none) { set(none.getResult(0), {ir.getInt32(0)}); })
       .Case([](AssumeOp) {}) // The address analysis has already used it.
       .Default([&](auto) { emitElementwise(*this, op); });
 }
@@ -280,6 +286,8 @@ void Emitter::barrier() {
   auto emit = [&] {
     if (threads == recipe.threads)
       ir.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {ir.getInt32(0)});
+    else if (partition.warps == 1)
+      ptx::syncWarp(ir);
     else
       ir.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_count,
                          {ir.getInt32(partition.barrier), ir.getInt32(threads)});

@@ -4,10 +4,15 @@
 #include "gpu/emit/Copies.h"
 #include "gpu/emit/Dots.h"
 #include "gpu/emit/Padding.h"
+#include "gpu/emit/SharedElements.h"
 #include "gpu/emit/SharedTile.h"
 #include "gpu/emit/TensorMemory.h"
+#include "gpu/emit/Tma.h"
 #include "gpu/emit/Warps.h"
+#include "gpu/emit/Workers.h"
 #include "gpu/emit/ptx/Async.h"
+#include "gpu/emit/ptx/Cluster.h"
+#include "gpu/emit/ptx/Tma.h"
 #include "gpu/ir/SharedUse.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -49,6 +54,13 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       .Case([&](AllocOp op) { emitter.set(op, {emitter.sharedAddress(op)}); })
       .Case([&](IndexOp op) { emitIndex(emitter, op); })
       .Case([&](ViewOp op) { emitter.set(op, {emitter.scalar(op.getSource())}); })
+      .Case([&](SubviewOp op) {
+        emitter.set(op, {emitter.ir.CreateAdd(emitter.scalar(op.getSource()),
+                                              emitter.scalar(op.getOffset()))});
+      })
+      .Case([](KeepAliveOp) {})
+      .Case([&](SharedGatherOp op) { emitSharedGather(emitter, op); })
+      .Case([&](SharedScatterOp op) { emitSharedScatter(emitter, op); })
       .Case([&](SharedLoadOp op) {
         emitter.set(op, SharedTile(emitter, op.getSource())
                             .load(layoutOf(op), idleIn(op), fragmentOrder(op, layoutOf(op))));
@@ -59,7 +71,10 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       })
       .Case([&](ConvertLayoutOp op) { emitConvertLayout(emitter, op); })
       .Case([&](PadOp op) { emitPad(emitter, op); })
-      .Case([&](ProxyFenceOp) { ptx::fenceAsyncProxy(emitter.ir); })
+      .Case([&](ProxyFenceOp op) {
+        op.getCluster() ? ptx::fenceAsyncProxyInCluster(emitter.ir)
+                        : ptx::fenceAsyncProxy(emitter.ir);
+      })
       .Case([&](PrefetchOp op) { emitPrefetch(emitter, op); })
       .Case([&](AsyncCopyOp op) { emitAsyncCopy(emitter, op); })
       .Case([&](AsyncCommitOp) { ptx::commitCopies(emitter.ir); })
@@ -69,6 +84,11 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       .Case([&](MmaOp op) { emitMma(emitter, op); })
       .Case([&](FmaDotOp op) { emitFmaDot(emitter, op); })
       .Case([&](PartitionsOp op) { emitPartitions(emitter, op); })
+      .Case([&](ForkOp op) { emitFork(emitter, op); })
+      .Case([&](RejoinOp op) { emitRejoin(emitter, op); })
+      .Case([&](BlockRankOp op) { emitter.set(op, {ptx::blockRank(emitter.ir)}); })
+      .Case([&](ClusterBarrierOp op) { emitClusterBarrier(emitter, op); })
+      .Case([&](ClusterLoadOp op) { emitClusterLoad(emitter, op); })
       .Case([&](OneThreadOp op) { emitOneThread(emitter, op); })
       .Case([&](WarpIdOp op) { emitter.set(op, {emitter.warp()}); })
       .Case([&](BarrierSyncOp op) { onNamedBarrier(op, ptx::syncBarrier); })
@@ -80,11 +100,19 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       })
       .Case([&](MbarrierWaitOp op) { emitMbarrierWait(emitter, op); })
       .Case([&](MbarrierArriveOp op) { emitMbarrierArrive(emitter, op); })
-      .Case([&](AsyncArriveOp op) { ptx::arriveAfterCopies(emitter.ir, mbarrierOf(op)); })
-      .Case([&](PrefetchTensorMapOp op) {
-        ptx::prefetchTensorMap(emitter.ir, emitter.tensorMap(op.getMap()));
+      .Case([&](MbarrierSignalOp op) { emitMbarrierSignal(emitter, op); })
+      .Case([&](AsyncArriveOp op) {
+        ptx::arriveAfterCopies(emitter.ir, mbarrierOf(op), op.getUncounted());
       })
+      .Case([&](TensorMapAddressOp op) { emitTensorMapAddress(emitter, op); })
+      .Case([&](GlobalTableOp op) { emitGlobalTable(emitter, op); })
+      .Case([&](BuildTensorMapOp op) { emitBuildTensorMap(emitter, op); })
+      .Case([&](PrefetchTensorMapOp op) { emitPrefetchTensorMap(emitter, op); })
       .Case([&](TmaLoadOp op) { emitTmaLoad(emitter, op); })
+      .Case([&](TmaStoreOp op) { emitTmaStore(emitter, op); })
+      .Case([&](TmaStoreWaitOp op) {
+        ptx::waitForStores(emitter.ir, op.getPending(), op.getWritten());
+      })
       .Case<TensorReserveOp, TensorReleaseOp, TensorAllocOp, TensorIndexOp, TensorViewOp,
             TensorLoadOp, TensorStoreOp, TensorMmaOp, TensorCommitOp, TensorWaitOp>(
           [&](auto op) { emit(emitter, op); })

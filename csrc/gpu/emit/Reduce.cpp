@@ -58,9 +58,9 @@ Value *redux(IRBuilder<> &ir, Intrinsic::ID operation, Value *value) {
   return ir.CreateBitCast(flip(wholeWarp(key)), type);
 }
 
-class Reduction {
+class TileReduction {
 public:
-  Reduction(Emitter &emitter, tile::ReduceOp op)
+  TileReduction(Emitter &emitter, tile::ReduceOp op)
       : emitter(emitter), op(op), combine(emitter, op.getCombiner()),
         source(layoutOf(op.getSources().front())) {
     Axes axes = axesOf(op.getSources().front());
@@ -187,6 +187,6 @@ private:
 
 } // namespace
 
-void emit(Emitter &emitter, tile::ReduceOp op) { Reduction(emitter, op).emit(); }
+void emit(Emitter &emitter, tile::ReduceOp op) { TileReduction(emitter, op).emit(); }
 
 } // namespace despina::gpu

@@ -10,7 +10,27 @@ SharedTile::SharedTile(Emitter &emitter, llvm::Value *base, LinearMap offsets, m
 SharedTile::SharedTile(Emitter &emitter, mlir::Value shared)
     : SharedTile(emitter, emitter.scalar(shared),
                  mlir::cast<BufferType>(shared.getType()).getOffsets(),
-                 tileTypeOf(shared).getElementType()) {}
+                 tileTypeOf(shared).getElementType()) {
+  auto type = mlir::cast<BufferType>(shared.getType());
+  placement = type.getPlacement();
+  widestVector = type.getWidestVector();
+}
+
+llvm::Value *SharedTile::padded(llvm::Value *byte) const {
+  llvm::IRBuilder<> &ir = emitter.ir;
+  const unsigned bytes = tile::elementBytes(element);
+  llvm::Value *place = byte;
+  for (auto [interval, unused] : placement.padding)
+    place = ir.CreateAdd(place, ir.CreateMul(ir.CreateLShr(byte, llvm::Log2_32(interval * bytes)),
+                                             ir.getInt32(unused * bytes)));
+  return place;
+}
+
+llvm::Value *SharedTile::addressOf(llvm::Value *number) const {
+  llvm::Value *byte = emitter.apply(toBytes(LinearMap::identity(offsets.bits())), number);
+  return emitter.ir.CreateAdd(
+      base, padded(emitter.ir.CreateXor(byte, placement.skew * tile::elementBytes(element))));
+}
 
 LinearMap SharedTile::toBytes(const LinearMap &elements) const {
   LinearMap bytes;
@@ -55,12 +75,13 @@ SharedTile::Addresses::Addresses(const SharedTile &tile, const LinearMap &thread
 }
 
 ptx::SharedAddress SharedTile::Addresses::of(uint32_t element) {
-  uint32_t offset = tile.offsets(element) * tile::elementBytes(tile.element);
+  const unsigned bytes = tile::elementBytes(tile.element);
+  uint32_t offset = (tile.offsets(element) ^ tile.placement.skew) * bytes;
   llvm::Value *&address = known[offset & varying];
   if (!address)
-    address = tile.emitter.ir.CreateAdd(tile.base,
-                                        tile.emitter.ir.CreateXor(ownOffset, offset & varying));
-  return {address, offset & ~varying};
+    address = tile.emitter.ir.CreateAdd(
+        tile.base, tile.padded(tile.emitter.ir.CreateXor(ownOffset, offset & varying)));
+  return {address, tile.placement.padded((offset & ~varying) / bytes) * bytes};
 }
 
 /// Calls `visit` for each instruction of a transfer, with its first element and its registers.
@@ -81,8 +102,8 @@ static void forEachInstruction(const Layout &layout, const Transfer &transfer,
 Registers SharedTile::load(const Layout &layout, IsIdle isIdle, const LinearMap &adjacent) {
   // A matrix's row is read whole, so nothing may displace the elements within it.
   bool useMatrices = displacedBits % VectorBytes == 0;
-  Transfer transfer =
-      planTransfer(layout, offsets, tile::elementBytes(element), useMatrices, adjacent);
+  Transfer transfer = planTransfer(layout, offsets, tile::elementBytes(element), useMatrices,
+                                   adjacent, widestVector);
   unsigned bytes = transfer.elements.size() * tile::elementBytes(element);
   Addresses addresses(*this, transfer.addressed.joined(layout.warps()));
   Registers loaded(layout.numRegisters());
@@ -103,7 +124,8 @@ Registers SharedTile::load(const Layout &layout, IsIdle isIdle, const LinearMap 
 void SharedTile::store(const Layout &layout, llvm::ArrayRef<llvm::Value *> values, IsIdle isIdle) {
   uint32_t copies = (belongsToWarp ? layout.lanes() : layout.threads()).ignoredMask();
   bool useMatrices = emitter.options.target.hasSm90Instructions() && !copies;
-  Transfer transfer = planTransfer(layout, offsets, tile::elementBytes(element), useMatrices);
+  Transfer transfer =
+      planTransfer(layout, offsets, tile::elementBytes(element), useMatrices, {}, widestVector);
   unsigned bytes = transfer.elements.size() * tile::elementBytes(element);
   Addresses addresses(*this, transfer.addressed.joined(layout.warps()));
   llvm::Value *owner = copies ? emitter.threadLacks(copies) : nullptr;

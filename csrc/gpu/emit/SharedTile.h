@@ -29,6 +29,9 @@ public:
   void store(const Layout &layout, llvm::ArrayRef<llvm::Value *> registers,
              IsIdle isIdle = nullptr);
 
+  /// The address of the element whose number is the `i32` `number`.
+  llvm::Value *addressOf(llvm::Value *number) const;
+
   /// Gives the addresses of `threads(thread) ^ element`, for many elements.
   class Addresses {
   public:
@@ -45,11 +48,15 @@ public:
 
 private:
   LinearMap toBytes(const LinearMap &elements) const;
+  /// From an offset in bytes to the one that it has with the padding.
+  llvm::Value *padded(llvm::Value *byte) const;
 
   Emitter &emitter;
   llvm::Value *base;
   LinearMap offsets;
   mlir::Type element;
+  Placement placement;
+  unsigned widestVector = VectorBytes;
   /// A run-time byte offset that is XORed into every other, and the bits that it may set.
   llvm::Value *displacement = nullptr;
   uint32_t displacedBits = 0;

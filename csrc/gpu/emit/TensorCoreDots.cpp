@@ -58,24 +58,35 @@ public:
   ptx::WgmmaOperand forWgmma(const Layout &accumulator, uint32_t resultElement, unsigned step) {
     if (isTile(value))
       return {fragment(resultElement, step)};
-    const LinearMap &offsets = mlir::cast<BufferType>(value.getType()).getOffsets();
-    std::optional<MatrixDescriptor> matrix = describeMatrix(axes, offsets, kAxis, elementBytes);
-    if (!matrix)
-      throw CompilerBug("wgmma cannot read this shared tile");
+    auto buffer = mlir::cast<BufferType>(value.getType());
+    const LinearMap &offsets = buffer.getOffsets();
+    const MatrixDescriptor matrix = describe();
 
     // Descriptors count addresses in units of 16 bytes. Shared memory is too small for the sum to
     // carry out of the field.
     llvm::IRBuilder<> &ir = emitter.ir;
-    auto units = [&](uint32_t element) { return offsets(element) * elementBytes / 16; };
+    auto units = [&](uint32_t offset) { return matrix.unswizzled(offset * elementBytes) / 16; };
     if (!groupStart) {
       LinearMap groups{0, 0};
       for (uint32_t element : accumulator.warps().images().drop_front(2))
-        groups.append(units(start(element)));
-      groupStart = ir.CreateAdd(ir.CreateLShr(emitter.scalar(value), 4),
-                                emitter.apply(groups, emitter.warp()));
+        groups.append(units(offsets(start(element))));
+      // In a cluster, an address has its block's rank in bits that belong to other fields.
+      llvm::Value *address = emitter.scalar(value);
+      if (emitter.recipe.clusterBlocks > 1)
+        address = ir.CreateAnd(address, (1U << 18) - 1);
+      groupStart = ir.CreateAdd(ir.CreateLShr(address, 4), emitter.apply(groups, emitter.warp()));
     }
-    return {
-        {}, groupStart, matrix->bits + units(elementFor(resultElement, step)), matrix->transposed};
+    uint32_t corner = offsets(elementFor(resultElement, step)) ^ buffer.getPlacement().skew;
+    return {{}, groupStart, matrix.bits + units(corner), matrix.transposed};
+  }
+
+  /// Requires an operand in shared memory.
+  MatrixDescriptor describe() const {
+    const LinearMap &offsets = mlir::cast<BufferType>(value.getType()).getOffsets();
+    std::optional<MatrixDescriptor> matrix = findMatrix(axes, offsets, kAxis, elementBytes);
+    if (!matrix)
+      throw CompilerBug("wgmma cannot read this shared tile");
+    return *matrix;
   }
 
 private:
@@ -158,6 +169,17 @@ llvm::Value *scalesFor(Emitter &emitter, MmaOp op, Side side, uint32_t resultEle
   return emitter.pack(bytes).front();
 }
 
+/// Elements narrower than a register stay together while a product holds them.
+Registers inWords(Emitter &emitter, const Registers &values) {
+  return values.front()->getType()->getScalarSizeInBits() < 32 ? emitter.pack(values) : values;
+}
+
+Registers outOfWords(Emitter &emitter, llvm::ArrayRef<llvm::Value *> words, llvm::Type *element,
+                     size_t count) {
+  return words.front()->getType() == element ? Registers(words)
+                                             : emitter.unpack(words, element, count);
+}
+
 } // namespace
 
 void emitMma(Emitter &emitter, MmaOp op) {
@@ -185,33 +207,43 @@ void emitMma(Emitter &emitter, MmaOp op) {
 void emitWgmma(Emitter &emitter, WgmmaOp op) {
   Operand a(emitter, op, Side::Left), b(emitter, op, Side::Right);
   Registers acc = emitter.get(op.getAcc());
-  llvm::SmallVector<Block> blocks = accumulatorBlocks(op, widestInstruction(emitter));
+  llvm::SmallVector<Block> blocks =
+      accumulatorBlocks(op, std::min(widestInstruction(emitter), b.describe().widest));
   llvm::SmallVector<ptx::WgmmaBlock, 2> products;
   for (const Block &block : blocks) {
-    ptx::WgmmaBlock &product = products.emplace_back(ptx::WgmmaBlock{gather(acc, block), {}});
+    ptx::WgmmaBlock &product =
+        products.emplace_back(ptx::WgmmaBlock{inWords(emitter, gather(acc, block)), {}});
     for (unsigned step = 0; step < a.steps(); ++step)
       product.steps.emplace_back(a.forWgmma(layoutOf(op), block.firstElement, step),
                                  b.forWgmma(layoutOf(op), block.firstElement, step));
   }
   bool fromZero = mlir::matchPattern(op.getAcc(), mlir::m_PosZeroFloat()) ||
                   mlir::matchPattern(op.getAcc(), mlir::m_Zero());
-  ptx::wgmma(emitter.ir, {matrixTypeOf(op.getA()), matrixTypeOf(op.getB())}, products, !fromZero,
+  ptx::wgmma(emitter.ir, {matrixTypeOf(op.getA()), matrixTypeOf(op.getB())}, products,
+             fromZero              ? nullptr
+             : op.getAccumulates() ? emitter.scalar(op.getAccumulates())
+                                   : emitter.ir.getTrue(),
              op.getStepwise());
+  llvm::Type *element = emitter.typeOf(op.getType());
   for (auto [block, product] : llvm::zip(blocks, products))
-    scatter(acc, block, product.acc);
+    scatter(acc, block, outOfWords(emitter, product.acc, element, block.registers.size()));
   emitter.set(op, acc);
 }
 
 void emitWgmmaWait(Emitter &emitter, WgmmaWaitOp op) {
   Registers all;
-  for (mlir::Value value : op.getValues())
-    all.append(pick(emitter.get(value), busyRegisters(value)));
+  llvm::SmallVector<size_t> ends{0};
+  for (mlir::Value value : op.getValues()) {
+    all.append(inWords(emitter, pick(emitter.get(value), busyRegisters(value))));
+    ends.push_back(all.size());
+  }
   all = ptx::wgmmaWait(emitter.ir, all, op.getPending());
-  llvm::ArrayRef<llvm::Value *> rest = all;
-  for (mlir::Value result : op.getResults()) {
+  for (auto [number, result] : llvm::enumerate(op.getResults())) {
     Registers released(layoutOf(result).numRegisters());
-    for (unsigned index : busyRegisters(result))
-      released[index] = rest.consume_front();
+    llvm::SmallVector<unsigned> busy = busyRegisters(result);
+    auto words = llvm::ArrayRef(all).take_front(ends[number + 1]).drop_front(ends[number]);
+    place(released, busy,
+          outOfWords(emitter, words, emitter.typeOf(result.getType()), busy.size()));
     emitter.set(result, std::move(released));
   }
 }

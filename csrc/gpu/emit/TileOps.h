@@ -40,6 +40,7 @@ void emit(Emitter &emitter, tile::HistogramOp op);
 // Debugging.cpp
 void emit(Emitter &emitter, tile::PrintOp op);
 void emit(Emitter &emitter, tile::AssertOp op);
+void failIf(Emitter &emitter, llvm::Value *fails, llvm::StringRef message, mlir::Location location);
 
 /// This program's index along an axis of the grid.
 llvm::Value *programId(Emitter &emitter, unsigned axis);

@@ -1,6 +1,8 @@
 #include "gpu/emit/Warps.h"
 
+#include "gpu/emit/TileOps.h"
 #include "gpu/emit/ptx/Async.h"
+#include "gpu/emit/ptx/Cluster.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -66,8 +68,15 @@ void emitMbarrierInvalidate(Emitter &emitter, MbarrierInvalidateOp op) {
 }
 
 void emitMbarrierWait(Emitter &emitter, MbarrierWaitOp op) {
-  ptx::waitForMbarrier(emitter.ir, mbarrierAt(emitter, op.getMbarriers(), op.getIndex()),
-                       emitter.scalar(op.getParity()));
+  ptx::SharedAddress mbarrier = mbarrierAt(emitter, op.getMbarriers(), op.getIndex());
+  llvm::Value *parity = emitter.scalar(op.getParity());
+  if (unsigned limit = attribute::TimeLimit.of(op))
+    failIf(emitter, emitter.ir.CreateNot(ptx::pollMbarrier(emitter.ir, mbarrier, parity, limit)),
+           "the mbarrier's phase did not end within " + std::to_string(limit) + " ms", op.getLoc());
+  else if (emitter.options.target.hasSm90Instructions())
+    ptx::waitForMbarrier(emitter.ir, mbarrier, parity);
+  else
+    ptx::pollMbarrier(emitter.ir, mbarrier, parity, 0);
   for (auto [result, tile] : llvm::zip(op.getResults(), op.getTiles()))
     emitter.set(result, {emitter.scalar(tile)});
 }
@@ -76,9 +85,29 @@ void emitMbarrierArrive(Emitter &emitter, MbarrierArriveOp op) {
   llvm::IRBuilder<> &ir = emitter.ir;
   // One lane speaks for the warp, so the others' reads must be over.
   ptx::syncWarp(ir);
+  if (op.getEveryBlock()) {
+    llvm::Value *speaks =
+        ir.CreateICmpULT(emitter.lane(), ir.getInt32(emitter.recipe.clusterBlocks));
+    llvm::Value *block = ir.CreateAnd(emitter.lane(), emitter.recipe.clusterBlocks - 1);
+    return ptx::arriveInBlock(
+        ir, ptx::inBlock(ir, mbarrierAt(emitter, op.getMbarriers(), op.getIndex()), block),
+        ir.CreateAnd(speaks, emitter.scalar(op.getEnabled())), 1, std::nullopt);
+  }
   llvm::Value *speaks = ir.CreateICmpEQ(emitter.lane(), ir.getInt32(0));
   ptx::SharedAddress mbarrier = mbarrierAt(emitter, op.getMbarriers(), op.getIndex());
   ptx::arrive(ir, mbarrier, ir.CreateAnd(speaks, emitter.scalar(op.getEnabled())));
+}
+
+void emitMbarrierSignal(Emitter &emitter, MbarrierSignalOp op) {
+  llvm::IRBuilder<> &ir = emitter.ir;
+  ptx::SharedAddress mbarrier = mbarrierAt(emitter, op.getMbarriers(), op.getIndex());
+  if (op.getBlock())
+    ptx::arriveInBlock(ir, ptx::inBlock(ir, mbarrier, emitter.scalar(op.getBlock())), nullptr,
+                       op.getCount(), op.getBytes());
+  else if (std::optional<uint32_t> bytes = op.getBytes())
+    ptx::arriveExpecting(ir, mbarrier, *bytes);
+  else
+    ptx::arrive(ir, mbarrier, nullptr, op.getCount());
 }
 
 } // namespace despina::gpu

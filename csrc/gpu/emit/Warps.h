@@ -15,5 +15,6 @@ void emitMbarrierInit(Emitter &emitter, MbarrierInitOp op);
 void emitMbarrierInvalidate(Emitter &emitter, MbarrierInvalidateOp op);
 void emitMbarrierWait(Emitter &emitter, MbarrierWaitOp op);
 void emitMbarrierArrive(Emitter &emitter, MbarrierArriveOp op);
+void emitMbarrierSignal(Emitter &emitter, MbarrierSignalOp op);
 
 } // namespace despina::gpu

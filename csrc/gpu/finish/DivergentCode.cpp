@@ -171,7 +171,8 @@ DivergentCode::DivergentCode(func::FuncOp kernel, const Context &context)
 void DivergentCode::addVotes(const DenseSet<Operation *> &barriers) {
   if (voting.empty())
     return;
-  Voting{barriers, voting, ownWarps, partitionsOf(kernel) != nullptr}.visit(kernel.getBody(), {});
+  const bool isPartitioned = threadsOf(kernel, ownWarps) != ownWarps * WarpSize;
+  Voting{barriers, voting, ownWarps, isPartitioned}.visit(kernel.getBody(), {});
 }
 
 } // namespace despina::gpu

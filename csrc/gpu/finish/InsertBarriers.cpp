@@ -5,12 +5,14 @@
 // shared and in global memory, and add a barrier before the first op that conflicts with one.
 // Two different arguments conflict only if the launcher cannot be asked to check them, and two
 // accesses to one argument do not if each address belongs to one thread: see Ownership.h.
-// Code that only some threads may run is the subject of DivergentCode.h.
+// Code that only some threads may run is the subject of DivergentCode.h, and the buffers of a
+// kernel that was written by hand that of SharedAccesses.h.
 //
 // Requires: shared memory allocated.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Ownership.h"
 #include "gpu/finish/DivergentCode.h"
+#include "gpu/gluon/SharedAccesses.h"
 #include "gpu/ir/Partition.h"
 #include "gpu/ir/SharedUse.h"
 #include "tile/analysis/Effects.h"
@@ -20,19 +22,6 @@ using namespace mlir;
 
 namespace despina::gpu {
 namespace {
-
-struct SharedAccess {
-  uint32_t begin, end;
-  bool writes;
-  /// Accesses with the same non-null keeper are ordered among themselves by other means.
-  Operation *keeper;
-
-  bool conflictsWith(const SharedAccess &other) const {
-    return (writes || other.writes) && begin < other.end && other.begin < end &&
-           !(keeper && keeper == other.keeper);
-  }
-  bool operator==(const SharedAccess &) const = default;
-};
 
 /// A load or a store in which each address has one owner.
 struct OwnedAccess {
@@ -84,7 +73,7 @@ class BarrierPlacement {
 public:
   BarrierPlacement(func::FuncOp kernel, Context &context)
       : context(context), divergent(kernel, context), hasProducer(partitionsOf(kernel) != nullptr),
-        written(tile::effectsOf(kernel).writes) {}
+        isByHand(attribute::ByHand.of(kernel)), written(tile::effectsOf(kernel).writes) {}
 
   void visit(Region &region, Accesses &pending) {
     for (Operation &op : region.getOps())
@@ -101,7 +90,9 @@ public:
 
 private:
   void visit(Operation *op, Accesses &pending) {
-    if (isa<tile::BarrierOp, PartitionsOp>(op)) {
+    auto cluster = dyn_cast<ClusterBarrierOp>(op);
+    if (isa<tile::BarrierOp, PartitionsOp, ForkOp, RejoinOp>(op) ||
+        (cluster && !cluster.getRelaxed())) {
       // Only their mbarriers order one partition's accesses with another's.
       for (Region &partition : op->getRegions()) {
         Accesses own;
@@ -164,10 +155,11 @@ private:
 
   void visitAccess(Operation *op, Accesses &pending) {
     // A ring's schedule knows nothing of the last time that the ring was in use.
-    if (isa<AllocOp>(op))
+    if (isa<AllocOp>(op) && !isByHand)
       for (SharedAccess &access : pending.shared)
         access.keeper = access.keeper == op ? nullptr : access.keeper;
 
+    const SharedAccessList byHand = isByHand ? orderByHand(op, pending) : SharedAccessList();
     Accesses accesses = globalAccessesOf(op);
     bool waitsInside = addSharedAccesses(op, accesses.shared);
     std::optional<Ownerships::Id> ownership = ownershipOf(op, accesses);
@@ -189,6 +181,21 @@ private:
       accesses = {.owned = {{*ownership, accesses.reads, accesses.writes}}};
     }
     pending.merge(accesses);
+    pending.merge({byHand});
+  }
+
+  /// Returns the accesses that later ones must wait for.
+  SharedAccessList orderByHand(Operation *op, Accesses &pending) {
+    const SharedEffects effects = sharedEffectsOf(op, context.target);
+    auto isByOthers = [](const SharedAccess &access) {
+      return !isa_and_nonnull<func::FuncOp>(access.keeper);
+    };
+    const bool othersHaveActed =
+        llvm::any_of(pending.shared, isByOthers) || pending != Accesses{pending.shared};
+    if (conflict(pending, {effects.checked}, std::nullopt) ||
+        (effects.handsOver && othersHaveActed))
+      insertBefore(op, pending);
+    return effects.recorded;
   }
 
   std::optional<Ownerships::Id> ownershipOf(Operation *op, const Accesses &accesses) {
@@ -223,7 +230,7 @@ private:
         op->hasTrait<OpTrait::IsTerminator>())
       return false;
     for (Value operand : op->getOperands())
-      if (AllocOp ring = allocationOf(operand))
+      if (AllocOp ring = isByHand ? nullptr : allocationOf(operand))
         accesses.push_back(areaOf(ring, isa<SharedStoreOp, AsyncCopyOp>(op),
                                   ring.getScheduled() ? ring : nullptr));
     if (!attribute::Area.of(op))
@@ -269,7 +276,7 @@ private:
 
   Context &context;
   DivergentCode divergent;
-  bool hasProducer;
+  bool hasProducer, isByHand;
   DenseSet<Operation *> inserted;
   tile::TargetFinder targets;
   tile::Targets written;

@@ -61,6 +61,12 @@ LogicalResult GpuDialect::verifyOperationAttribute(Operation *op, NamedAttribute
       fits<ConvertLayoutOp, tile::GatherOp, tile::SliceOp>(Shuffled, op, given) ||
       (given.getName() == Area.name && isa<AreaAttr>(given.getValue())))
     return success();
+  if (fits<func::FuncOp>(ClusterBlocks, op, given) || fits<func::FuncOp>(ByHand, op, given) ||
+      fits<func::FuncOp>(WorkerWarps, op, given) || fits<SharedStoreOp>(Copied, op, given) ||
+      fits<MbarrierWaitOp>(TimeLimit, op, given) ||
+      (llvm::is_contained({OperandLayout.name, ResultLayout.name}, given.getName()) &&
+       isa<LayoutAttr>(given.getValue())))
+    return success();
   return op->emitOpError("cannot have ") << given.getName().strref() << " = " << given.getValue();
 }
 

@@ -47,6 +47,21 @@ inline constexpr Annotation<GuardsAttr> Guards{{"gpu.guards"}};
 inline constexpr Annotation<mlir::ArrayAttr> TensorMaps{{"gpu.tensor_maps"}};
 /// See LaunchRecipe::residentPrograms.
 inline constexpr Count ResidentPrograms{{"gpu.resident_programs"}};
+/// See LaunchRecipe::clusterBlocks. Without it a block is on its own.
+inline constexpr Count ClusterBlocks{{"gpu.cluster_blocks"}};
+/// Its author chose its layouts, buffers and waits, in Gluon.
+inline constexpr Flag ByHand{{"gpu.by_hand"}};
+/// The warps that wait for a `gpu.fork`, with any that only fill a warpgroup.
+inline constexpr Count WorkerWarps{{"gpu.worker_warps"}};
+
+// In a kernel that was written by hand.
+/// Until layouts are assigned: those that the author gave an op's first tile and its results.
+inline constexpr Annotation<LayoutAttr> OperandLayout{{"gpu.operand_layout"}};
+inline constexpr Annotation<LayoutAttr> ResultLayout{{"gpu.result_layout"}};
+/// On a shared store of a load: the two are to become one `cp.async`.
+inline constexpr Flag Copied{{"gpu.copied"}};
+/// On a wait for an mbarrier: after so many milliseconds, it fails as an assertion does.
+inline constexpr Count TimeLimit{{"gpu.time_limit"}};
 
 // On a loop.
 /// The stages that it has been given, in place of those that the user asked for.
@@ -82,6 +97,11 @@ inline bool isProduced(mlir::Operation *op) {
 bool hasProducedLoad(mlir::Operation *scope);
 
 inline bool isShuffled(mlir::Operation *op) { return attribute::Shuffled.of(op); }
+
+/// At least 1.
+inline unsigned clusterBlocksOf(mlir::func::FuncOp kernel) {
+  return std::max(attribute::ClusterBlocks.of(kernel), 1U);
+}
 
 std::vector<TensorMapRecipe> tensorMapsOf(mlir::func::FuncOp kernel);
 void setTensorMaps(mlir::func::FuncOp kernel, llvm::ArrayRef<TensorMapRecipe> maps);

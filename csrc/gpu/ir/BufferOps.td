@@ -1,4 +1,4 @@
-// Shared memory, and the three ways to fill it: from registers, by cp.async and by TMA.
+// Shared memory, and how threads fill it: from registers and by cp.async.
 include "gpu/ir/GpuBase.td"
 
 def Gpu_AllocOp : Gpu_Op<"alloc", [MemoryEffects<[MemAlloc<Gpu_SharedMemory>]>]> {
@@ -6,12 +6,13 @@ def Gpu_AllocOp : Gpu_Op<"alloc", [MemoryEffects<[MemAlloc<Gpu_SharedMemory>]>]>
   let description = [{
     Whoever makes a `scheduled` ring also orders the accesses to it, so they need no barriers
     among themselves. With `stageBytes`, the rest of each stage is padding that nothing touches,
-    and the next stage starts there.
+    and the next stage starts there. With an `alignment`, each stage follows the last directly.
   }];
-  let arguments = (ins UnitAttr:$scheduled, OptionalAttr<I32Attr>:$stageBytes);
+  let arguments = (ins UnitAttr:$scheduled, OptionalAttr<I32Attr>:$stageBytes,
+                       OptionalAttr<I32Attr>:$alignment);
   let results = (outs Gpu_Ring:$result);
   let builders = [OpBuilder<(ins "BufferType":$type, "bool":$scheduled), [{
-    build($_builder, $_state, type, scheduled, nullptr);
+    build($_builder, $_state, type, scheduled, nullptr, nullptr);
   }]>];
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }
@@ -31,6 +32,19 @@ def Gpu_ViewOp : Gpu_Op<"view", [Pure]> {
   let results = (outs Gpu_SharedTile:$result);
 }
 
+def Gpu_SubviewOp : Gpu_Op<"subview", [Pure]> {
+  let summary = "The bytes from `offset` on, as a buffer of any type";
+  let description = [{ That serves for a stage, a slice, another element type, or mbarriers. }];
+  let arguments = (ins Gpu_BufferType:$source, I32:$offset);
+  let results = (outs Gpu_BufferType:$result);
+}
+
+def Gpu_KeepAliveOp : Gpu_Op<"keep_alive", [MemoryEffects<Gpu_Orders>]> {
+  let summary = "Does nothing, but counts as a use of its buffers";
+  let arguments = (ins Variadic<Gpu_BufferType>:$buffers);
+  let hasVerifier = 0;
+}
+
 def Gpu_SharedLoadOp : Gpu_Op<"shared_load", [MemoryEffects<Gpu_Reads>]> {
   let summary = "Reads a shared tile into any layout";
   let arguments = (ins Gpu_SharedTile:$source);
@@ -42,8 +56,28 @@ def Gpu_SharedStoreOp : Gpu_Op<"shared_store", [MemoryEffects<Gpu_Writes>]> {
   let arguments = (ins Tile_Tile:$value, Gpu_SharedTile:$destination);
 }
 
+def Gpu_SharedGatherOp : Gpu_Op<"shared_gather", [MemoryEffects<Gpu_Reads>]> {
+  let summary = "Reads the elements whose row-major numbers are `elements`, modulo their count";
+  let arguments = (ins Tile_Tile:$elements, Gpu_SharedTile:$source);
+  let results = (outs Tile_Tile:$result);
+}
+
+def Gpu_SharedScatterOp
+    : Gpu_Op<"shared_scatter", [MemoryEffects<!listconcat(Gpu_Reads, Gpu_Writes)>]> {
+  let summary = "Writes those elements where the mask is true; with a `kind`, atomically";
+  let description = [{
+    The `kind` is spelled as for `tile.atomic`. An atomic gives the old values, and its layout may
+    hold no copies.
+  }];
+  let arguments = (ins Tile_Tile:$elements, Tile_Tile:$value, Tile_Tile:$mask,
+                       Gpu_SharedTile:$destination, OptionalAttr<StrAttr>:$kind);
+  let results = (outs Optional<Tile_Tile>:$result);
+}
+
 def Gpu_ProxyFenceOp : Gpu_OrderingOp<"proxy_fence"> {
   let summary = "Orders this thread's shared accesses before later ones by `wgmma` or TMA";
+  let description = [{ With `cluster`, that includes its accesses to other blocks. }];
+  let arguments = (ins UnitAttr:$cluster);
   let hasVerifier = 0;
 }
 
@@ -61,31 +95,4 @@ def Gpu_AsyncCommitOp : Gpu_OrderingOp<"async_commit"> {
 def Gpu_AsyncWaitOp : Gpu_OrderingOp<"async_wait"> {
   let summary = "Waits for this thread's groups of copies, all but the newest `pending`";
   let arguments = (ins I32Attr:$pending);
-}
-
-def Gpu_PrefetchTensorMapOp : Gpu_OrderingOp<"prefetch_tensor_map"> {
-  let summary = "Fetches a tensor map, by its number, ahead of its first use";
-  let arguments = (ins I32Attr:$map);
-}
-
-def Gpu_TmaLoadOp
-    : Gpu_Op<"tma_load", [MemoryEffects<!listconcat([MemRead], Gpu_Writes, Gpu_Orders)>]> {
-  let summary = "Starts to fill a shared tile through a tensor map, and counts its bytes on an mbarrier";
-  let description = [{
-    `map` is a number in the kernel's `gpu.tensor_maps`. Coordinates run innermost first, and
-    `axes` gives the map's axis for each axis of the tile. A tile that is larger than the map's box
-    takes several copies. One thread must run it.
-  }];
-  let arguments = (ins Gpu_SharedTile:$tile, Gpu_Mbarriers:$mbarriers, I32:$index,
-                       Variadic<I32>:$coordinates, I32Attr:$map, DenseI32ArrayAttr:$axes);
-  let assemblyFormat = [{
-    $tile `at` `(` $coordinates `)` `on` $mbarriers `[` $index `]` attr-dict `:`
-    qualified(type($tile)) `,` qualified(type($mbarriers))
-  }];
-  let extraClassDeclaration = [{
-    /// The number of the first element of each box that it copies.
-    llvm::SmallVector<uint32_t> getCorners();
-    /// What a `gpu.mbarrier_expect` must announce for it.
-    uint32_t getBytes();
-  }];
 }

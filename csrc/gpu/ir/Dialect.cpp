@@ -1,5 +1,8 @@
 #include "gpu/ir/Attributes.h"
+#include "gpu/ir/Registration.h"
 #include "gpu/layout/Padding.h"
+#include "gpu/layout/Transfer.h"
+#include "tile/Module.h"
 #include "tile/analysis/Incoming.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -30,9 +33,19 @@ void GpuDialect::initialize() {
       >();
 }
 
+void registerDialect() {
+  tile::Module::offerDialect([](DialectRegistry &registry) { registry.insert<GpuDialect>(); });
+}
+
 uint32_t BufferType::getBytes() const {
   constexpr uint32_t MbarrierBytes = 8;
-  return holdsMbarriers() ? MbarrierBytes : getOffsets().size() * tile::elementBytes(getTile());
+  if (holdsMbarriers())
+    return MbarrierBytes;
+  return (getPlacement().padded(getOffsets().outputMask()) + 1) * tile::elementBytes(getTile());
+}
+
+unsigned BufferType::getWidestVector() const {
+  return widestVectorOf(getPlacement(), tile::elementBytes(getTile()));
 }
 
 SmallVector<int32_t, 4> MappedReadOp::orderOf(ArrayRef<int32_t> axes) {
@@ -41,22 +54,34 @@ SmallVector<int32_t, 4> MappedReadOp::orderOf(ArrayRef<int32_t> axes) {
   return order;
 }
 
-SmallVector<uint32_t> TmaLoadOp::getCorners() {
-  const TensorMapRecipe &map = tensorMapAt(*this, getMap());
-  Axes axes = axesOf(getTile());
+/// The box of a TMA op's map.
+static std::vector<uint32_t> boxOf(auto op) {
+  if (std::optional<ArrayRef<int32_t>> box = op.getBox())
+    return {box->begin(), box->end()};
+  return tensorMapAt(op, op.getMap()).box;
+}
+
+static SmallVector<uint32_t> cornersOf(auto op) {
+  std::vector<uint32_t> box = boxOf(op);
+  Axes axes = axesOf(op.getTile());
   LinearMap boxes;
-  for (auto [axis, mapAxis] : llvm::enumerate(getAxes()))
-    for (uint32_t start = map.box[mapAxis]; start < axes.length(axis); start *= 2)
+  for (auto [axis, mapAxis] : llvm::enumerate(op.getAxes()))
+    for (uint32_t start = box[mapAxis]; start < axes.length(axis); start *= 2)
       boxes.append(axes.at(axis, start));
   SmallVector<uint32_t> corners(llvm::map_range(llvm::seq(boxes.size()), boxes));
   llvm::erase_if(corners, [&](uint32_t corner) { return isPadding(axes, corner); });
   return corners;
 }
 
-uint32_t TmaLoadOp::getBytes() {
-  const TensorMapRecipe &map = tensorMapAt(*this, getMap());
-  return getCorners().size() * llvm::product_of(map.box) * map.elementBytes;
+static uint32_t bytesOf(auto op) {
+  return cornersOf(op).size() * llvm::product_of(boxOf(op)) *
+         tile::elementBytes(tileTypeOf(op.getTile()));
 }
+
+SmallVector<uint32_t> TmaLoadOp::getCorners() { return cornersOf(*this); }
+SmallVector<uint32_t> TmaStoreOp::getCorners() { return cornersOf(*this); }
+uint32_t TmaLoadOp::getBytes() { return bytesOf(*this); }
+uint32_t TmaStoreOp::getBytes() { return bytesOf(*this); }
 
 const Layout &layoutOf(Value tile) {
   auto layout = dyn_cast_if_present<LayoutAttr>(tileTypeOf(tile).getEncoding());
@@ -80,27 +105,33 @@ RankedTensorType tileTypeOf(Value value) {
 /// The buffers that `buffer` is a stage, a view or a copy of.
 static SmallVector<Value> sourcesOf(Value buffer) {
   Operation *op = buffer.getDefiningOp();
-  if (isa_and_nonnull<IndexOp, ViewOp>(op))
+  if (isa_and_nonnull<IndexOp, ViewOp, SubviewOp>(op))
     return {op->getOperand(0)};
+  if (isa_and_nonnull<arith::SelectOp>(op))
+    return SmallVector<Value>(op->getOperands().drop_front());
   if (auto wait = dyn_cast_if_present<MbarrierWaitOp>(op))
     return {wait.getTiles()[cast<OpResult>(buffer).getResultNumber()]};
   return tile::incomingValues(buffer);
+}
+
+SmallVector<AllocOp, 1> allocationsOf(Value buffer) {
+  SmallVector<AllocOp, 1> found;
+  llvm::SmallSetVector<Value, 8> reached;
+  reached.insert(buffer);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    if (auto ring = reached[next].getDefiningOp<AllocOp>())
+      found.push_back(ring);
+    reached.insert_range(sourcesOf(reached[next]));
+  }
+  return found;
 }
 
 AllocOp allocationOf(Value buffer) {
   auto type = dyn_cast<BufferType>(buffer.getType());
   if (!type || type.holdsMbarriers())
     return nullptr;
-  AllocOp found;
-  llvm::SmallSetVector<Value, 8> reached;
-  reached.insert(buffer);
-  for (size_t next = 0; next < reached.size(); ++next) {
-    SmallVector<Value> sources = sourcesOf(reached[next]);
-    if (sources.empty() && (found || !(found = reached[next].getDefiningOp<AllocOp>())))
-      return nullptr;
-    reached.insert_range(sources);
-  }
-  return found;
+  SmallVector<AllocOp, 1> found = allocationsOf(buffer);
+  return found.size() == 1 ? found.front() : nullptr;
 }
 
 /// The values that may be what `use` passes on, or a stage or view of it.
@@ -124,7 +155,8 @@ SmallVector<Operation *> accessorsOf(Value buffer) {
   for (size_t next = 0; next < names.size(); ++next) {
     for (OpOperand &use : names[next].getUses()) {
       Operation *user = use.getOwner();
-      if (!isa<IndexOp, ViewOp>(user) && !isa<scf::SCFDialect>(user->getDialect()))
+      if (!isa<IndexOp, ViewOp, SubviewOp, arith::SelectOp>(user) &&
+          !isa<scf::SCFDialect>(user->getDialect()))
         accessors.push_back(user);
       names.insert_range(namesGivenBy(use));
     }

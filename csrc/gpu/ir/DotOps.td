@@ -12,9 +12,14 @@ def Gpu_WgmmaOp : Gpu_DotOp<"wgmma", [MemoryEffects<!listconcat(Gpu_Reads, Gpu_O
     Until a `gpu.wgmma_wait` retires it, the result may only be the accumulator of another
     `gpu.wgmma`, and the operands' registers and shared tiles must stay as they are. If it is
     `stepwise`, its first steps along K may start while the rest of `a` is still being computed.
+    Where `accumulates` is false, it ignores `acc`.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Tile, Gpu_SharedTile]>:$a, Gpu_SharedTile:$b,
-                       Tile_Tile:$acc, UnitAttr:$stepwise);
+                       Tile_Tile:$acc, Optional<I1>:$accumulates, UnitAttr:$stepwise);
+  let builders = [OpBuilder<(ins "::mlir::Value":$a, "::mlir::Value":$b, "::mlir::Value":$acc,
+                                 "bool":$stepwise), [{
+    build($_builder, $_state, acc.getType(), a, b, acc, nullptr, stepwise);
+  }]>];
 }
 
 def Gpu_WgmmaWaitOp

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/layout/Layout.h"
+#include "gpu/layout/Placement.h"
 #include "support/LaunchRecipe.h"
 #include "tile/ir/Tile.h"
 
@@ -56,6 +57,9 @@ inline bool hasPadding(mlir::Value value) {
 /// The allocation that a ring of tiles, or one of its tiles, belongs to. Null for any other value,
 /// and for one that control flow takes from several allocations.
 AllocOp allocationOf(mlir::Value buffer);
+
+/// Every allocation that a buffer of any type may be part of.
+llvm::SmallVector<AllocOp, 1> allocationsOf(mlir::Value buffer);
 
 /// The ops that take `buffer`, or a stage, view or copy of it, other than to make one of those.
 llvm::SmallVector<mlir::Operation *> accessorsOf(mlir::Value buffer);

@@ -27,6 +27,7 @@ def Gpu_Dialect : Dialect {
 let cppNamespace = "::despina::gpu" in {
   def Gpu_Transport : Tile_Enum<"Transport", ["Tma", "Copy"]>;
   def Gpu_Issuer : Tile_Enum<"Issuer", ["Producer", "Consumer"]>;
+  def Gpu_Reduction : Tile_Enum<"Reduction", ["Add", "Min", "Max", "And", "Or", "Xor"]>;
   def Gpu_DotInstruction : Tile_Enum<"DotInstruction", ["Tcgen05", "Wgmma", "Mma", "Fma"]>;
 }
 
@@ -104,13 +105,22 @@ def Gpu_BufferType : TypeDef<Gpu_Dialect, "Buffer"> {
         !gpu.buffer<tensor<2x2xf32> offsets [2, 1]>
         !gpu.buffer<3 x tensor<2x2xf32> offsets [2, 1]>
         !gpu.buffer<3 x !gpu.mbarrier>
+
+    A buffer that was written by hand may be a slice of another, padded, or spread over a cluster:
+    see Placement.h.
+
+        !gpu.buffer<tensor<2x2xf32> offsets [1, 5] skew 1 padding [4, 1] blocks [0]>
   }];
   let parameters = (ins "unsigned":$stages, "::mlir::Type":$content,
-                        TypeParameter<"LinearMap", "", "const LinearMap &">:$offsets);
+                        TypeParameter<"LinearMap", "", "const LinearMap &">:$offsets,
+                        TypeParameter<"Placement", "", "const Placement &">:$placement);
   let builders = [
     TypeBuilderWithInferredContext<(ins "::mlir::RankedTensorType":$tile,
                                         "const LinearMap &":$offsets), [{
-      return $_get(tile.getContext(), 0, tile, offsets);
+      return $_get(tile.getContext(), 0, tile, offsets, Placement());
+    }]>,
+    TypeBuilder<(ins "unsigned":$stages, "::mlir::Type":$content, "const LinearMap &":$offsets), [{
+      return $_get($_ctxt, stages, content, offsets, Placement());
     }]>
   ];
   let hasCustomAssemblyFormat = 1;
@@ -122,10 +132,12 @@ def Gpu_BufferType : TypeDef<Gpu_Dialect, "Buffer"> {
       return ::mlir::cast<::mlir::RankedTensorType>(getContent());
     }
     BufferType withStages(unsigned stages) const {
-      return get(getContext(), stages, getContent(), getOffsets());
+      return get(getContext(), stages, getContent(), getOffsets(), getPlacement());
     }
-    /// Of one stage.
+    /// Of one stage, from its start to the end of its last element.
     uint32_t getBytes() const;
+    /// The most bytes that its skew and its padding leave together, and aligned.
+    unsigned getWidestVector() const;
   }];
 }
 

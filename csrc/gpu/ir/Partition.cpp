@@ -1,5 +1,7 @@
 #include "gpu/ir/Partition.h"
 
+#include "gpu/ir/Attributes.h"
+
 using namespace mlir;
 
 namespace despina::gpu {
@@ -17,13 +19,19 @@ Partition partitionAt(Region *region, unsigned ownWarps) {
       return {region, llvm::sum_of(warps.take_front(number), ownWarps), unsigned(warps[number]),
               NamedBarriers - 1 - number};
     }
+    if (auto fork = dyn_cast<ForkOp>(region->getParentOp())) {
+      unsigned number = region->getRegionNumber();
+      return {region, fork.getStarts() ? unsigned((*fork.getStarts())[number]) : ownWarps,
+              unsigned(fork.getWarps()[number]), NamedBarriers - 1 - number};
+    }
   }
   return {.warps = ownWarps};
 }
 
 unsigned threadsOf(func::FuncOp kernel, unsigned ownWarps) {
   PartitionsOp partitions = partitionsOf(kernel);
-  return WarpSize * (partitions ? llvm::sum_of(partitions.getWarps(), ownWarps) : ownWarps);
+  return WarpSize * (partitions ? llvm::sum_of(partitions.getWarps(), ownWarps)
+                                : ownWarps + attribute::WorkerWarps.of(kernel));
 }
 
 bool suitsOneThread(Operation *op) {
@@ -31,9 +39,13 @@ bool suitsOneThread(Operation *op) {
     return false;
   if (auto load = dyn_cast<tile::LoadOp>(op))
     return !load.getIsVolatile();
-  return isa<scf::SCFDialect>(op->getDialect()) || isMemoryEffectFree(op) ||
-         isa<MbarrierInitOp, MbarrierInvalidateOp, MbarrierExpectOp, MbarrierWaitOp, TmaLoadOp,
-             PrefetchTensorMapOp, ProxyFenceOp, TensorMmaOp, TensorCommitOp>(op);
+  return isa<scf::SCFDialect>(op->getDialect()) || isMemoryEffectFree(op) || needsOneThread(op) ||
+         isa<MbarrierWaitOp, PrefetchTensorMapOp, ProxyFenceOp, KeepAliveOp>(op);
+}
+
+bool needsOneThread(Operation *op) {
+  return isa<MbarrierInitOp, MbarrierInvalidateOp, MbarrierExpectOp, MbarrierSignalOp, TmaLoadOp,
+             TmaStoreOp, TmaStoreWaitOp, TensorMmaOp, TensorCommitOp>(op);
 }
 
 } // namespace despina::gpu

@@ -29,7 +29,10 @@ inline unsigned warpsAt(mlir::Operation *op, unsigned ownWarps) {
 unsigned threadsOf(mlir::func::FuncOp kernel, unsigned ownWarps);
 
 /// Whether one thread could run `op`: it has no tile in registers, waits for no other thread to
-/// reach it, and writes no global memory. What is nested in it is not looked at.
+/// reach it, and writes global memory only by TMA. What is nested in it is not looked at.
 bool suitsOneThread(mlir::Operation *op);
+
+/// Whether `op` belongs in a `gpu.one_thread`.
+bool needsOneThread(mlir::Operation *op);
 
 } // namespace despina::gpu

@@ -22,8 +22,23 @@ VectorShape vectorOf(AsyncCopyOp copy) {
                        tile::elementBytes(tileTypeOf(copy.getDestination())));
 }
 
+bool copiesWholeVectors(AsyncCopyOp copy) {
+  BufferType buffer = copy.getDestination().getType();
+  auto [axis, length] = vectorOf(copy);
+  unsigned shift = axesOf(copy.getPointers()).shift(axis);
+  auto keepsVector = [&](unsigned bit) {
+    uint32_t step = (1U << bit >> shift) % length, offset = buffer.getOffsets()[bit];
+    return step ? offset == step : offset % length == 0;
+  };
+  unsigned bytes = length * tile::elementBytes(buffer.getTile());
+  return bytes >= 4 && bytes <= buffer.getWidestVector() &&
+         llvm::all_of(llvm::seq(buffer.getOffsets().bits()), keepsVector);
+}
+
 uint32_t stageStride(AllocOp ring) {
   BufferType type = ring.getType();
+  if (ring.getAlignment())
+    return type.getBytes();
   return ring.getStageBytes().value_or(std::max(type.getBytes(), type.holdsMbarriers() ? 0 : 128U));
 }
 
@@ -40,11 +55,14 @@ SharedUse sharedUseOf(mlir::Operation *op, const Target &target, unsigned ownWar
   if (auto alloc = mlir::dyn_cast<AllocOp>(op)) {
     uint32_t stride = stageStride(alloc);
     // The widest swizzle repeats every 8 rows of 128 bytes, counted from address zero.
-    return {alloc.getType().getStages() * stride, std::min(stride, 1024U)};
+    return {alloc.getType().getStages() * stride,
+            alloc.getAlignment().value_or(std::min(stride, 1024U))};
   }
   // `tcgen05.alloc` leaves its address there.
   if (mlir::isa<TensorReserveOp>(op))
     return {VectorBytes, VectorBytes};
+  if (mlir::isa<BuildTensorMapOp>(op))
+    return {TensorMapBytes, TensorMapBytes};
   if (isShuffled(op))
     return {};
   if (auto convert = mlir::dyn_cast<ConvertLayoutOp>(op))

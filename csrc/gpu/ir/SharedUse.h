@@ -8,6 +8,8 @@
 
 namespace despina::gpu {
 
+inline constexpr unsigned TensorMapBytes = 128;
+
 struct SharedUse {
   uint32_t bytes = 0;
   uint32_t alignment = 1;
@@ -23,6 +25,8 @@ Exchange exchangeFor(ConvertLayoutOp convert, const Target &target);
 
 /// What each `cp.async` of `copy` moves.
 VectorShape vectorOf(AsyncCopyOp copy);
+/// Whether each vector has the 4 bytes that `cp.async` needs, and lies whole in the buffer too.
+bool copiesWholeVectors(AsyncCopyOp copy);
 
 /// From the start of one stage to the next. TMA writes only at multiples of 128 bytes.
 uint32_t stageStride(AllocOp ring);

@@ -76,20 +76,57 @@ void BufferType::print(AsmPrinter &printer) const {
   printer << getContent();
   if (!holdsMbarriers())
     printList(printer, " offsets", getOffsets().images());
+  const auto &[skew, padding, blocks] = getPlacement();
+  if (skew)
+    printer << " skew " << skew;
+  for (auto [interval, unused] : padding)
+    printList(printer, " padding", {interval, unused});
+  if (blocks.bits())
+    printList(printer, " blocks", blocks.images());
   printer << ">";
+}
+
+static ParseResult parsePlacement(AsmParser &parser, Placement &placement) {
+  if (succeeded(parser.parseOptionalKeyword("skew")) && parser.parseInteger(placement.skew))
+    return failure();
+  while (succeeded(parser.parseOptionalKeyword("padding"))) {
+    auto &[interval, unused] = placement.padding.emplace_back();
+    if (parser.parseLSquare() || parser.parseInteger(interval) || parser.parseComma() ||
+        parser.parseInteger(unused) || parser.parseRSquare())
+      return failure();
+  }
+  if (failed(parser.parseOptionalKeyword("blocks")))
+    return success();
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+    uint32_t image = 0;
+    ParseResult result = parser.parseInteger(image);
+    placement.blocks.append(image);
+    return result;
+  });
 }
 
 Type BufferType::parse(AsmParser &parser) {
   unsigned stages = 0;
   Type content;
   LinearMap offsets;
+  Placement placement;
   if (parser.parseLess() ||
       (parser.parseOptionalInteger(stages).has_value() && parser.parseKeyword("x")) ||
       parser.parseType(content) ||
       (!isa<MbarrierType>(content) && parseMap(parser, "offsets", offsets)) ||
-      parser.parseGreater())
+      parsePlacement(parser, placement) || parser.parseGreater())
     return {};
-  return parser.getChecked<BufferType>(parser.getContext(), stages, content, offsets);
+  return parser.getChecked<BufferType>(parser.getContext(), stages, content, offsets, placement);
+}
+
+static ParseResult parseFormat(AsmParser &parser, TensorMapFormat &format) {
+  uint8_t element = 0;
+  if (succeeded(parser.parseOptionalKeyword("data_type")) && parser.parseInteger(element))
+    return failure();
+  format.element = TensorMapFormat::Element(element);
+  format.fillsWithNan = succeeded(parser.parseOptionalKeyword("nan_fill"));
+  return failure(succeeded(parser.parseOptionalKeyword("promotion")) &&
+                 parser.parseInteger(format.promotionBytes));
 }
 
 void TensorMapAttr::print(AsmPrinter &printer) const {
@@ -99,6 +136,12 @@ void TensorMapAttr::print(AsmPrinter &printer) const {
   printList(printer, " extents", map.extents);
   printList(printer, " strides", map.byteStrides);
   printList(printer, " box", map.box);
+  if (map.format.element != TensorMapFormat::Element::Bits)
+    printer << " data_type " << unsigned(map.format.element);
+  if (map.format.fillsWithNan)
+    printer << " nan_fill";
+  if (map.format.promotionBytes != TensorMapFormat().promotionBytes)
+    printer << " promotion " << map.format.promotionBytes;
   printer << ">";
 }
 
@@ -107,7 +150,7 @@ Attribute TensorMapAttr::parse(AsmParser &parser, Type) {
   if (parser.parseLess() || parseNumber(parser, "element_bytes", map.elementBytes) ||
       parseNumber(parser, "swizzle", map.swizzleBytes) || parseNumber(parser, "base", map.base) ||
       parseList(parser, "extents", map.extents) || parseList(parser, "strides", map.byteStrides) ||
-      parseList(parser, "box", map.box) || parser.parseGreater())
+      parseList(parser, "box", map.box) || parseFormat(parser, map.format) || parser.parseGreater())
     return {};
   return get(parser.getContext(), map);
 }

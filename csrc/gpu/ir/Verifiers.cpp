@@ -67,18 +67,23 @@ static LogicalResult checkMapping(Op op, RankedTensorType tile) {
                     "a map whose elements have the tile's size")});
 }
 
+// NOLINTBEGIN(performance-unnecessary-value-param)
 LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> fail, unsigned stages,
-                                 Type content,
-                                 LinearMap offsets) { // NOLINT(performance-unnecessary-value-param)
+                                 Type content, LinearMap offsets, Placement placement) {
+  // NOLINTEND(performance-unnecessary-value-param)
   if (isa<MbarrierType>(content))
     return stages ? success() : fail() << "a buffer of mbarriers needs their number";
   auto tile = dyn_cast<RankedTensorType>(content);
   if (!tile || !tile.hasStaticShape() || !tile.getRank() || tile.getEncoding() ||
       !isa<IntegerType, FloatType, tile::PointerType>(tile.getElementType()))
     return fail() << "a buffer holds mbarriers, or tiles without a layout";
-  if (offsets.bits() != Axes(tile.getShape()).bits() || offsets.rank() != offsets.bits() ||
-      offsets.outputMask() >= offsets.size())
+  if (offsets.bits() != Axes(tile.getShape()).bits() ||
+      offsets.ignoredMask() != placement.blocks.outputMask() ||
+      offsets.rank() + placement.blocks.rank() != offsets.bits())
     return fail() << "a buffer's offsets must give each element a place of its own";
+  if (placement.skew & ~offsets.outputMask() ||
+      !llvm::all_of(llvm::make_first_range(placement.padding), llvm::isPowerOf2_32))
+    return fail() << "a buffer's skew must lie among its offsets, and its intervals be powers of 2";
   return success();
 }
 
@@ -110,8 +115,43 @@ LogicalResult PrefetchOp::verify() { return checkAccess(*this, getPointers(), ge
 LogicalResult AllocOp::verify() {
   // A swizzle repeats every 1024 bytes, counted from address zero.
   std::optional<uint32_t> bytes = getStageBytes();
-  return check(*this, !bytes || (*bytes && *bytes % 1024 == 0 && *bytes <= getType().getBytes()),
-               "stageBytes to be a multiple of 1024 within a stage");
+  return all(
+      {check(*this, !bytes || (*bytes && *bytes % 1024 == 0 && *bytes <= getType().getBytes()),
+             "stageBytes to be a multiple of 1024 within a stage"),
+       check(*this, llvm::isPowerOf2_32(getAlignment().value_or(1)) && getAlignment() <= 1024U,
+             "an alignment that is a power of two up to 1024")});
+}
+
+LogicalResult SubviewOp::verify() {
+  return check(*this, tile::constantInteger(getOffset()).value_or(0) >= 0,
+               "an offset that is not negative");
+}
+
+static LogicalResult checkPicking(Operation *op, Value elements, Value buffer, Type picked) {
+  RankedTensorType numbers = tileTypeOf(elements);
+  return check(op,
+               numbers.getElementType().isInteger(32) &&
+                   tile::shapeOf(picked) == numbers.getShape() &&
+                   getElementTypeOrSelf(picked) == tileTypeOf(buffer).getElementType(),
+               "an i32 for each value, and values of the buffer's element type");
+}
+
+LogicalResult SharedGatherOp::verify() {
+  return checkPicking(*this, getElements(), getSource(), getType());
+}
+
+LogicalResult SharedScatterOp::verify() {
+  return all(
+      {checkPicking(*this, getElements(), getDestination(), getValue().getType()),
+       check(*this, getKind() ? tile::symbolizeAtomicKind(*getKind()) && getResult() : !getResult(),
+             "a kind of atomic and a result, or neither")});
+}
+
+LogicalResult ClusterLoadOp::verify() {
+  return check(*this,
+               getPlaces().size() == axesOf(getResult()).bits() &&
+                   getType().getElementType() == tileTypeOf(getSource()).getElementType(),
+               "a place for each bit of its result, which has the buffer's element type");
 }
 
 LogicalResult IndexOp::verify() { return checkIndex(*this, getRing(), getIndex()); }
@@ -143,27 +183,73 @@ LogicalResult AsyncWaitOp::verify() {
   return check(*this, int32_t(getPending()) >= 0, "a count of groups that is not negative");
 }
 
-LogicalResult PrefetchTensorMapOp::verify() { return checkMapNumber(*this, getMap()); }
+// TMA.
 
-LogicalResult TmaLoadOp::verify() {
-  RankedTensorType tile = tileTypeOf(getTile());
-  if (failed(all({checkMapping(*this, tile), checkIndex(*this, getMbarriers(), getIndex())})))
+static LogicalResult checkSizes(Operation *op, ValueRange sizes, TensorMapAttr form) {
+  size_t rank = form.getValue().box.size();
+  auto have = [](ValueRange values, unsigned bits) {
+    return llvm::all_of(values.getTypes(), [&](Type type) { return type.isInteger(bits); });
+  };
+  return check(op,
+               rank <= 5 && sizes.size() + 1 == 2 * rank && have(sizes.take_front(rank), 32) &&
+                   have(sizes.drop_front(rank), 64),
+               "an i32 extent for each of one to five axes, and an i64 stride for each outer one");
+}
+
+LogicalResult DescribeOp::verify() { return checkSizes(*this, getSizes(), getForm()); }
+
+LogicalResult BuildTensorMapOp::verify() { return checkSizes(*this, getSizes(), getForm()); }
+
+LogicalResult TensorMapAddressOp::verify() { return checkMapNumber(*this, getMap()); }
+
+LogicalResult GlobalTableOp::verify() { return check(*this, getBytes() > 0, "some bytes"); }
+
+LogicalResult PrefetchTensorMapOp::verify() {
+  return getDescribed() ? success() : checkMapNumber(*this, getMap());
+}
+
+template <typename Op>
+static LogicalResult checkBoxes(Op op) {
+  RankedTensorType tile = tileTypeOf(op.getTile());
+  BufferType buffer = op.getTile().getType();
+  if (failed(check(op, buffer.getPlacement() == Placement(), "a buffer without skew or padding")))
     return failure();
-  const TensorMapRecipe &map = tensorMapAt(*this, getMap());
-  Axes axes = axesOf(getTile());
-  SmallVector<int32_t, 4> order = MappedReadOp::orderOf(getAxes());
-  // Any other box would be written past the tile, or not where its offsets say.
+  if (op.getDescribed()) {
+    ArrayRef<int32_t> box = op.getBox().value_or(ArrayRef<int32_t>());
+    auto isInMap = [&](int32_t axis) { return size_t(axis) < box.size() && box[axis] > 0; };
+    return check(op,
+                 op.getCoordinates().size() == box.size() &&
+                     int64_t(op.getAxes().size()) == tile.getRank() &&
+                     llvm::all_of(op.getAxes(), isInMap),
+                 "the box of its map, with a coordinate for each axis");
+  }
+  if (failed(checkMapping(op, tile)))
+    return failure();
+  const TensorMapRecipe &map = tensorMapAt(op, op.getMap());
+  Axes axes = axesOf(op.getTile());
+  SmallVector<int32_t, 4> order = MappedReadOp::orderOf(op.getAxes());
+  // Any other box would reach past the tile, or not lie where its offsets say.
   std::vector<uint32_t> box(map.box.size(), 1);
   std::optional<SmallVector<uint32_t, 4>> sides = copyBox(axes, order, map.elementBytes);
   if (sides)
-    for (auto [mapAxis, side] : llvm::zip(getAxes(), *sides))
+    for (auto [mapAxis, side] : llvm::zip(op.getAxes(), *sides))
       box[mapAxis] = side;
   return all(
-      {check(*this,
-             getTile().getType().getOffsets() == swizzledOffsets(axes, order, map.elementBytes) &&
+      {check(op,
+             buffer.getOffsets() == swizzledOffsets(axes, order, map.elementBytes) &&
                  map.swizzleBytes == swizzleBytes(axes, order.front(), map.elementBytes),
              "a buffer with the order and the swizzle of its map"),
-       check(*this, sides && map.box == box, "a map whose box is the one that fills its tile")});
+       check(op, sides && map.box == box, "a map whose box is the one that fills its tile")});
+}
+
+LogicalResult TmaLoadOp::verify() {
+  return all({checkBoxes(*this), checkIndex(*this, getMbarriers(), getIndex())});
+}
+
+LogicalResult TmaStoreOp::verify() { return checkBoxes(*this); }
+
+LogicalResult TmaStoreWaitOp::verify() {
+  return check(*this, int32_t(getPending()) >= 0, "a count of groups that is not negative");
 }
 
 // Dots.
@@ -189,7 +275,8 @@ static LogicalResult checkTensorCoreDot(Operation *dot) {
   bool areFloats = (left.isFloat(8) && right.isFloat(8)) ||
                    (left == right && isa<Float16Type, BFloat16Type, Float32Type>(left));
   bool areBytes = left == right && left.isInteger(8);
-  if (failed(check(dot, areFloats ? sum.isF32() : areBytes && sum.isInteger(32),
+  bool addsHalves = isa<WgmmaOp>(dot) && sum.isF16() && (left.isF16() || left.isFloat(8));
+  if (failed(check(dot, areFloats ? sum.isF32() || addsHalves : areBytes && sum.isInteger(32),
                    "floats of one size that add up to f32, or i8 that add up to i32")))
     return failure();
   return check(dot, a.getShape().back() * tile::elementBytes(a) % FragmentBytes == 0,
@@ -203,8 +290,10 @@ LogicalResult WgmmaOp::verify() {
     return failure();
   auto isReadable = [](Value operand, unsigned kAxis) {
     auto buffer = dyn_cast<BufferType>(operand.getType());
-    return !buffer || describeMatrix(axesOf(operand), buffer.getOffsets(), kAxis,
-                                     tile::elementBytes(buffer.getTile()));
+    return !buffer || buffer.getPlacement().blocks.outputMask() ||
+           (buffer.getPlacement().padding.empty() &&
+            findMatrix(axesOf(operand), buffer.getOffsets(), kAxis,
+                       tile::elementBytes(buffer.getTile())));
   };
   return check(*this, isReadable(getA(), 1) && isReadable(getB(), 0),
                "buffers that a matrix descriptor can describe");
@@ -253,6 +342,25 @@ LogicalResult PartitionsOp::verify() {
                     "each region"),
               check(*this, std::all_of(kernel.front().begin(), (*this)->getIterator(), isSetUp),
                     "only buffers, scalars and gpu.one_thread before it")});
+}
+
+LogicalResult ForkOp::verify() {
+  size_t count = getNumRegions();
+  return all({check(*this,
+                    getWarps().size() == count && llvm::all_of(getWarps(), llvm::isPowerOf2_32) &&
+                        getStarts().value_or(getWarps()).size() == count,
+                    "a power of two of warps for each region"),
+              check(*this,
+                    getRoles().size() == count + 1 &&
+                        (!getRegisters() || getRegisters()->size() == count + 1),
+                    "a role and registers for the kernel's own warps and for each region"),
+              check(*this, getResult().hasOneUse() && !(*this)->getParentOfType<ForkOp>(),
+                    "one gpu.rejoin, and no fork around it")});
+}
+
+LogicalResult RejoinOp::verify() {
+  auto fork = getFork().getDefiningOp<ForkOp>();
+  return check(*this, fork && fork->getBlock() == (*this)->getBlock(), "a fork in its own block");
 }
 
 LogicalResult OneThreadOp::verifyRegions() {
@@ -306,6 +414,14 @@ LogicalResult MbarrierWaitOp::verify() {
 }
 
 LogicalResult MbarrierArriveOp::verify() { return checkIndex(*this, getMbarriers(), getIndex()); }
+
+LogicalResult MbarrierSignalOp::verify() {
+  return all({check(*this,
+                    getCount() && getCount() <= (getBytes() ? 1 : MostArrivals) &&
+                        getBytes() <= MostArrivals,
+                    "from 1 to 2^20 - 1 arrivals, or one with fewer than 2^20 bytes"),
+              checkIndex(*this, getMbarriers(), getIndex())});
+}
 
 LogicalResult AsyncArriveOp::verify() { return checkIndex(*this, getMbarriers(), getIndex()); }
 

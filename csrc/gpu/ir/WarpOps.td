@@ -17,6 +17,39 @@ def Gpu_PartitionsOp : Gpu_Op<"partitions", [NoTerminator, SingleBlock, Recursiv
   let assemblyFormat = "`warps` $warps (`registers` $registers^)? attr-dict-with-keyword $partitions";
 }
 
+def Gpu_ForkOp : Gpu_Op<"fork", [NoTerminator, SingleBlock, RecursiveMemoryEffects,
+                                 AttrSizedOperandSegments]> {
+  let summary = "Wakes worker warps to run its regions, until the `gpu.rejoin` that takes its result";
+  let description = [{
+    Unlike those of `gpu.partitions`, workers run nothing else. They wait from the kernel's start,
+    so a fork may stand anywhere, and more than once. All that the kernel's own warps did before it
+    is visible to them.
+
+    `roles` names the kernel's own warps and then each region, for messages. `registers` is in the
+    same order; 0 asks for an equal share of what the others leave.
+
+    `isolate-roles` gives each region its first warp, in `starts`. A region may then use only the
+    kernel's parameters, its allocations, and the scalars in `passed`, which travel through the
+    `mailbox`.
+  }];
+  let arguments = (ins Optional<Gpu_BufferType>:$mailbox, Variadic<AnyType>:$passed,
+                       DenseI32ArrayAttr:$warps, StrArrayAttr:$roles,
+                       OptionalAttr<DenseI32ArrayAttr>:$registers,
+                       OptionalAttr<DenseI32ArrayAttr>:$starts);
+  let results = (outs NoneType:$result);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$workers);
+  let assemblyFormat = [{
+    `warps` $warps (`mailbox` $mailbox^ `:` qualified(type($mailbox)))?
+    (`passing` $passed^ `:` type($passed))? attr-dict-with-keyword $workers
+  }];
+}
+
+def Gpu_RejoinOp : Gpu_OrderingOp<"rejoin"> {
+  let summary = "Waits for the workers of a fork in the same block, and sees all that they did";
+  let arguments = (ins NoneType:$fork);
+  let assemblyFormat = "$fork attr-dict";
+}
+
 def Gpu_OneThreadOp : Gpu_Op<"one_thread", [NoTerminator, SingleBlock, RecursiveMemoryEffects]> {
   let summary = "Runs its region in one thread of the partition";
   let description = [{
@@ -89,16 +122,28 @@ def Gpu_MbarrierWaitOp : Gpu_MbarrierOp<"mbarrier_wait"> {
 
 def Gpu_MbarrierArriveOp : Gpu_MbarrierOp<"mbarrier_arrive"> {
   let summary = "Arrives once for each warp, if `enabled`, to hand `tiles` over";
+  let description = [{ With `everyBlock`, it does so in each block of the cluster. }];
   let arguments = (ins Gpu_Mbarriers:$mbarriers, I32:$index, I1:$enabled,
-                       Variadic<Gpu_SharedTile>:$tiles);
+                       Variadic<Gpu_SharedTile>:$tiles, UnitAttr:$everyBlock);
   let assemblyFormat = [{
     $mbarriers `[` $index `]` `if` $enabled attr-dict `:` qualified(type($mbarriers))
     (`for` $tiles^ `:` type($tiles))?
   }];
 }
 
+def Gpu_MbarrierSignalOp : Gpu_MbarrierOp<"mbarrier_signal"> {
+  let summary = "Arrives `count` times, in this or another `block`. One thread must run it";
+  let description = [{ With `bytes`, it arrives once and expects them, as `gpu.mbarrier_expect` does. }];
+  let arguments = (ins Gpu_Mbarriers:$mbarriers, I32:$index, Optional<I32>:$block,
+                       DefaultValuedAttr<I32Attr, "1">:$count, OptionalAttr<I32Attr>:$bytes);
+  let assemblyFormat = [{
+    $mbarriers `[` $index `]` (`in` $block^)? attr-dict `:` qualified(type($mbarriers))
+  }];
+}
+
 def Gpu_AsyncArriveOp : Gpu_MbarrierOp<"async_arrive"> {
   let summary = "Each thread arrives once the copies that it has started are done";
-  let arguments = (ins Gpu_Mbarriers:$mbarriers, I32:$index);
+  let description = [{ If it is `uncounted`, the phase first waits for that many more arrivals. }];
+  let arguments = (ins Gpu_Mbarriers:$mbarriers, I32:$index, UnitAttr:$uncounted);
   let assemblyFormat = "$mbarriers `[` $index `]` attr-dict `:` qualified(type($mbarriers))";
 }

@@ -39,20 +39,71 @@ LinearMap swizzledOffsets(const Axes &axes, llvm::ArrayRef<int32_t> order, unsig
   return LinearMap(slabs).inverse().then(swizzle);
 }
 
-// PTX ISA, "Matrix Descriptor Format".
+// PTX ISA, "Matrix Descriptor Format". Before its swizzle, an operand is made of blocks of eight
+// rows of `rowBytes`, and the descriptor has a stride between blocks along each axis.
+static std::optional<MatrixDescriptor> matchMatrix(const Axes &axes, const LinearMap &offsets,
+                                                   unsigned kAxis, unsigned elementBytes,
+                                                   MatrixDescriptor matrix) {
+  const unsigned outer = 1 - kAxis, inner = matrix.transposed ? outer : kAxis;
+  const uint32_t width = matrix.rowBytes, row = width / elementBytes;
+  auto byteAt = [&](unsigned axis, uint32_t coordinate) {
+    return matrix.unswizzled(offsets(axes.at(axis, coordinate)) * elementBytes);
+  };
+  if (axes.extent(1 - inner) < RowsPerPattern || axes.extent(inner) * elementBytes < VectorBytes)
+    return std::nullopt;
+  for (unsigned axis : {0, 1}) {
+    for (uint32_t step = 1; step < axes.extent(axis); step *= 2) {
+      bool isInBlock = step < (axis == inner ? row : RowsPerPattern);
+      uint32_t byte = byteAt(axis, step);
+      if (isInBlock ? byte != step * (axis == inner ? elementBytes : width)
+                    : !llvm::isPowerOf2_32(byte) || byte < RowsPerPattern * width)
+        return std::nullopt;
+    }
+  }
+
+  const uint32_t block = matrix.transposed ? row : RowsPerPattern;
+  const uint64_t alongOuter = byteAt(outer, block);
+  const uint64_t alongK = byteAt(kAxis, matrix.transposed ? RowsPerPattern : row);
+  for (matrix.widest = std::min(block, axes.extent(outer));
+       matrix.widest < axes.extent(outer) &&
+       byteAt(outer, matrix.widest) == alongOuter * (matrix.widest / block);)
+    matrix.widest *= 2;
+
+  // A stride that no instruction follows gets the value that a larger tile would have.
+  const uint64_t eightRows = RowsPerPattern * uint64_t(width);
+  uint64_t leading = alongK, stride = alongOuter ? alongOuter : eightRows, mode = 0;
+  if (width > VectorBytes) {
+    mode = 1 + llvm::Log2_32(WidestSwizzle / width);
+    leading = VectorBytes;
+    if (matrix.transposed) {
+      leading = alongOuter ? alongOuter : axes.extent(kAxis) * uint64_t(width);
+      stride = alongK ? alongK : eightRows;
+    }
+  }
+  matrix.bits = leading / 16 << 16 | stride / 16 << 32 | mode << 62;
+  return matrix;
+}
+
+std::optional<MatrixDescriptor> findMatrix(const Axes &axes, const LinearMap &offsets,
+                                           unsigned kAxis, unsigned elementBytes) {
+  for (bool transposed : {false, true})
+    for (unsigned width = WidestSwizzle; width >= VectorBytes; width /= 2)
+      if (auto matrix = matchMatrix(axes, offsets, kAxis, elementBytes,
+                                    {.transposed = transposed, .rowBytes = width});
+          matrix && (!transposed || elementBytes == 2))
+        return matrix;
+  return std::nullopt;
+}
+
 std::optional<MatrixDescriptor> describeMatrix(const Axes &axes, const LinearMap &offsets,
                                                unsigned kAxis, unsigned elementBytes) {
   for (int32_t inner : {int32_t(kAxis), int32_t(1 - kAxis)}) {
     bool transposed = inner != int32_t(kAxis);
     unsigned width = swizzleBytes(axes, inner, elementBytes);
-    if (!width || (transposed && elementBytes != 2) ||
-        offsets != swizzledOffsets(axes, {inner, 1 - inner}, elementBytes))
-      continue;
-    uint64_t nextSlab = transposed ? axes.extent(kAxis) * width : VectorBytes;
-    uint64_t nextEightRows = RowsPerPattern * uint64_t(width);
-    uint64_t mode = 1 + llvm::Log2_32(WidestSwizzle / width);
-    return MatrixDescriptor{transposed,
-                            nextSlab / 16 << 16 | nextEightRows / 16 << 32 | mode << 62};
+    if (width && (!transposed || elementBytes == 2) &&
+        offsets == swizzledOffsets(axes, {inner, 1 - inner}, elementBytes))
+      return matchMatrix(axes, offsets, kAxis, elementBytes,
+                         {.transposed = transposed, .rowBytes = width});
   }
   return std::nullopt;
 }

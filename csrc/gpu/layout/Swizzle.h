@@ -24,9 +24,20 @@ struct MatrixDescriptor {
   bool transposed = false;
   /// The descriptor's bits, but for the start address.
   uint64_t bits = 0;
+  /// The most rows or columns, along M or N, that one instruction can take.
+  uint32_t widest = 0;
+  /// The bytes in a row of the swizzle's pattern; 16 if there is none.
+  unsigned rowBytes = 0;
+
+  /// The address that the swizzle turns into `byte`. A descriptor starts at one of these.
+  uint32_t unswizzled(uint32_t byte) const { return byte ^ (byte / 128 * 16 % rowBytes); }
 };
 
-/// Nothing if `wgmma` cannot read a rank-2 operand that lies at `offsets`.
+/// Nothing if `wgmma` cannot read a rank-2 operand that lies at `offsets`, in any of its modes.
+std::optional<MatrixDescriptor> findMatrix(const Axes &axes, const LinearMap &offsets,
+                                           unsigned kAxis, unsigned elementBytes);
+
+/// The same, but only for a tile that `swizzledOffsets` has swizzled.
 std::optional<MatrixDescriptor> describeMatrix(const Axes &axes, const LinearMap &offsets,
                                                unsigned kAxis, unsigned elementBytes);
 

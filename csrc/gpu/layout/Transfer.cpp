@@ -2,14 +2,16 @@
 
 #include <llvm/Support/MathExtras.h>
 
+#include <set>
+
 namespace despina::gpu {
 
 using Kind = Transfer::Kind;
 
-/// The element bits at the lowest offsets that no swizzle disturbs, up to 16 bytes of them.
-static LinearMap contiguousChunk(const LinearMap &offsets, unsigned elementBytes) {
+/// The element bits at the lowest offsets that no swizzle disturbs, up to `bytes` of them.
+static LinearMap contiguousChunk(const LinearMap &offsets, unsigned elementBytes, unsigned bytes) {
   LinearMap chunk;
-  while (chunk.size() * elementBytes < VectorBytes) {
+  while (chunk.size() * elementBytes < bytes) {
     uint32_t offset = chunk.size();
     const auto *found = llvm::find(offsets.images(), offset);
     auto sets = [&](uint32_t image) { return image & offset; };
@@ -75,12 +77,45 @@ static unsigned bankConflicts(llvm::ArrayRef<uint32_t> varying, const LinearMap 
   return 1U << (words.rank() - banks.rank());
 }
 
+unsigned widestVectorOf(const Placement &placement, unsigned elementBytes) {
+  uint32_t breaks = placement.skew;
+  for (auto [interval, unused] : placement.padding)
+    breaks |= interval | unused;
+  breaks = breaks * elementBytes | VectorBytes;
+  return breaks & -breaks;
+}
+
+static unsigned wordsOf(const Transfer &transfer, unsigned elementBytes) {
+  return std::max(transfer.elements.size() * elementBytes / BankBytes, 1U);
+}
+
+/// The element bits in which the addresses that are served together differ.
+static LinearMap servedTogether(const Transfer &transfer, unsigned elementBytes) {
+  unsigned lanes =
+      transfer.kind == Kind::Vector ? LaneBits - llvm::Log2_32(wordsOf(transfer, elementBytes)) : 3;
+  return LinearMap(transfer.addressed.images().take_front(lanes));
+}
+
+// Padding is not linear, so the addresses are counted one by one.
+unsigned conflictsOf(const Transfer &transfer, const LinearMap &offsets, unsigned elementBytes,
+                     const Placement &placement) {
+  LinearMap lanes = servedTogether(transfer, elementBytes).then(offsets);
+  std::array<std::set<uint32_t>, AllBanksBytes / BankBytes> wordsInBank;
+  size_t most = 1;
+  for (uint32_t lane = 0; lane < lanes.size(); ++lane) {
+    uint32_t word = placement.padded(lanes(lane)) * elementBytes / BankBytes;
+    std::set<uint32_t> &words = wordsInBank[word % wordsInBank.size()];
+    words.insert(word);
+    most = std::max(most, words.size());
+  }
+  return most;
+}
+
 static void price(Transfer &transfer, const Layout &layout, const LinearMap &offsets,
                   unsigned elementBytes) {
-  unsigned words = std::max(transfer.elements.size() * elementBytes / BankBytes, 1U);
-  unsigned lanesAtOnce = transfer.kind == Kind::Vector ? LaneBits - llvm::Log2_32(words) : 3;
-  unsigned cycles = words * bankConflicts(transfer.addressed.images().take_front(lanesAtOnce),
-                                          offsets, elementBytes);
+  unsigned cycles =
+      wordsOf(transfer, elementBytes) *
+      bankConflicts(servedTogether(transfer, elementBytes).images(), offsets, elementBytes);
   transfer.cost = layout.numRegisters() / transfer.elements.size() * (1 + cycles);
 }
 
@@ -120,8 +155,8 @@ static std::optional<Transfer> matrixTransfer(const Layout &layout, const Linear
 }
 
 Transfer planTransfer(const Layout &layout, const LinearMap &offsets, unsigned elementBytes,
-                      bool useMatrices, const LinearMap &adjacent) {
-  LinearMap chunk = contiguousChunk(offsets, elementBytes);
+                      bool useMatrices, const LinearMap &adjacent, unsigned widestBytes) {
+  LinearMap chunk = contiguousChunk(offsets, elementBytes, widestBytes);
   Transfer best = vectorTransfer(layout, chunk);
   price(best, layout, offsets, elementBytes);
   if (!useMatrices)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/layout/Layout.h"
+#include "gpu/layout/Placement.h"
 
 namespace despina::gpu {
 
@@ -23,9 +24,18 @@ struct Transfer {
 
 /// `offsets` maps each element to its place. `useMatrices` says whether the target has the matrix
 /// instruction for this direction. `adjacent` names the element bits, if any, whose words should
-/// come in consecutive registers, as a tensor-core instruction wants them.
+/// come in consecutive registers, as a tensor-core instruction wants them. No thread's address
+/// covers more than `widestBytes`.
 Transfer planTransfer(const Layout &layout, const LinearMap &offsets, unsigned elementBytes,
-                      bool useMatrices, const LinearMap &adjacent = {});
+                      bool useMatrices, const LinearMap &adjacent = {},
+                      unsigned widestBytes = VectorBytes);
+
+/// The most bytes that skew and padding leave together, and aligned.
+unsigned widestVectorOf(const Placement &placement, unsigned elementBytes);
+
+/// How many times longer than the least its shared-memory cycles are: 1 without bank conflicts.
+unsigned conflictsOf(const Transfer &transfer, const LinearMap &offsets, unsigned elementBytes,
+                     const Placement &placement);
 
 /// The element bits that would have to fill a 16-byte chunk for `layout` to use an instruction of
 /// that kind; fewer for a short vector, and none if the kind cannot apply.

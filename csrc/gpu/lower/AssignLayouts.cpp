@@ -23,7 +23,9 @@ namespace {
 /// Whether `value` comes from shared memory with no arithmetic on the way.
 bool isStaged(Value value) {
   Operation *op = value.getDefiningOp();
-  return op && (isa<SharedLoadOp>(op) || (isRearrangement(op) && isStaged(op->getOperand(0))));
+  if (isa_and_nonnull<SharedLoadOp>(op))
+    return !attribute::ResultLayout.of(op);
+  return isRearrangement(op) && isStaged(op->getOperand(0));
 }
 
 /// The nearest layout in which a thread's registers come in packs of adjacent elements. Code that
@@ -127,6 +129,18 @@ private:
                assembly && assembly.getPure() && op->getNumResults()) {
       Layout layout = withWholePacks(choice.of(op->getResult(0)), assembly.getPack());
       all(layout, layout);
+    } else if (auto hint = dyn_cast<tile::HintOp>(op); hint && attribute::ResultLayout.of(op)) {
+      applyToConversion(hint);
+    } else if (auto wait = dyn_cast<WgmmaWaitOp>(op)) {
+      for (auto [operand, result] : llvm::zip(operands, wait.getResults())) {
+        demand(operand, choice.of(result));
+        produce(result, choice.of(result));
+      }
+    } else if (isa<SharedLoadOp>(op)) {
+      produce(op->getResults(), choice.of(op->getResult(0)));
+    } else if (isa<SharedStoreOp, SharedScatterOp>(op)) {
+      Layout layout = leadingLayout(op);
+      all(layout, layout);
     } else if (isPositionwise(op)) {
       Layout layout = choice.of(op->getResult(0));
       all(layout, layout);
@@ -164,6 +178,20 @@ private:
     }
   }
 
+  /// The author's conversion stays where it was written.
+  void applyToConversion(tile::HintOp hint) {
+    OpOperand &source = hint.getSourceMutable();
+    const Layout layout = choice.of(hint);
+    if (isRecomputed(source.get()) || layoutOf(source.get()) == layout) {
+      demand(source, layout);
+    } else {
+      OpBuilder builder(hint);
+      source.set(ConvertLayoutOp::create(builder, hint.getLoc(), withLayout(hint.getType(), layout),
+                                         source.get()));
+    }
+    produce(hint.getResult(), layout);
+  }
+
   void applyToDot(Operation *dot) {
     Layout accumulator = choice.of(dot->getResult(0));
     for (Side side : {Side::Left, Side::Right})
@@ -178,7 +206,9 @@ private:
 
   /// The layout of the first operand that is not free to take any.
   Layout leadingLayout(Operation *op) const {
-    for (Value operand : op->getOperands())
+    if (LayoutAttr pinned = attribute::OperandLayout.of(op))
+      return pinned.getValue();
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isTile))
       if (!choice.isFlexible(operand))
         return naturalLayout(operand);
     return naturalLayout(op->getOperand(0));
@@ -198,6 +228,11 @@ void assignLayouts(func::FuncOp kernel, Context &context) {
   for (Operation *op : ops)
     assignment.apply(op);
   eraseDeadCode(kernel);
+  if (attribute::ByHand.of(kernel))
+    kernel.walk([](Operation *op) {
+      attribute::OperandLayout.remove(op);
+      attribute::ResultLayout.remove(op);
+    });
 }
 
 } // namespace despina::gpu

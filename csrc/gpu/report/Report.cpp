@@ -3,6 +3,8 @@
 #include "gpu/emit/SourceLines.h"
 #include "gpu/ir/SharedUse.h"
 #include "gpu/layout/Padding.h"
+#include "gpu/layout/Shuffle.h"
+#include "gpu/layout/Transfer.h"
 #include "gpu/layout/Vectors.h"
 #include "gpu/report/NarrowAccesses.h"
 #include "tile/analysis/Accesses.h"
@@ -31,7 +33,7 @@ json::Object describe(const Layout &layout) {
 
 bool holdsDecision(Operation *op) {
   if (isa<GpuDialect>(op->getDialect()))
-    return !isa<IndexOp, ViewOp>(op);
+    return !isa<IndexOp, ViewOp, SubviewOp>(op);
   return isa<scf::ForOp, scf::WhileOp, tile::LoadOp, tile::StoreOp, tile::AtomicOp,
              tile::CompareExchangeOp, tile::ReduceOp, tile::ScanOp, tile::SliceOp, tile::GatherOp,
              tile::HistogramOp, tile::BarrierOp>(op);
@@ -79,7 +81,8 @@ private:
       return result;
     }
     result["offsets"] = json::Array(shared.getOffsets().images());
-    if (AllocOp ring = allocationOf(value)) {
+    if (SmallVector<AllocOp, 1> rings = allocationsOf(value); !rings.empty()) {
+      AllocOp ring = rings.front();
       result["ring"] = opNumbers.lookup(ring);
       result["stages"] = ring.getType().getStages();
       result["stage_bytes"] = stageStride(ring);
@@ -114,6 +117,17 @@ private:
     return result;
   }
 
+  static json::Object describeTransfer(Value tile, Value buffer, bool mayUseMatrices) {
+    auto type = cast<BufferType>(buffer.getType());
+    const unsigned bytes = tile::elementBytes(type.getTile());
+    const Transfer transfer = planTransfer(layoutOf(tile), type.getOffsets(), bytes, mayUseMatrices,
+                                           {}, type.getWidestVector());
+    return json::Object{
+        {"is_matrix", transfer.kind != Transfer::Kind::Vector},
+        {"bytes", transfer.elements.size() * bytes},
+        {"conflicts", conflictsOf(transfer, type.getOffsets(), bytes, type.getPlacement())}};
+  }
+
   void addDetails(Operation *op, json::Object &entry) const {
     auto addVector = [&](Value moved, Value spread) {
       if (isTile(spread) && tileTypeOf(spread).getRank() > 0)
@@ -126,10 +140,27 @@ private:
         .Case([&](PartitionsOp partitions) {
           entry["registers"] = json::Array(partitions.getRegisters().value_or(ArrayRef<int32_t>()));
         })
+        .Case([&](ForkOp fork) {
+          entry["warps"] = json::Array(fork.getWarps());
+          entry["roles"] = json::Array(fork.getRoles().getAsValueRange<StringAttr>());
+          entry["registers"] = json::Array(fork.getRegisters().value_or(ArrayRef<int32_t>()));
+        })
+        .Case([&](SharedLoadOp load) {
+          entry["transfer"] = describeTransfer(load, load.getSource(), true);
+        })
+        .Case([&](SharedStoreOp store) {
+          entry["transfer"] = describeTransfer(store.getValue(), store.getDestination(),
+                                               context.target.hasSm90Instructions() &&
+                                                   !layoutOf(store.getValue()).hasCopies());
+        })
         .Case([&](ConvertLayoutOp convert) {
           Exchange exchange = exchangeFor(convert, context.target);
           entry["within_warps"] = exchange.withinWarps;
           entry["pieces"] = exchange.sent.size();
+          std::optional<Shuffle> shuffle =
+              planShuffle(layoutOf(convert.getSource()), layoutOf(convert),
+                          tile::elementBytes(convert.getType()));
+          entry["cycles"] = shuffle && attribute::Shuffled.of(op) ? shuffle->cost : exchange.cost;
         });
     if (AreaAttr area = attribute::Area.of(op)) {
       entry["shared_offset"] = area.getOffset();
@@ -191,8 +222,10 @@ std::string Report::finish(func::FuncOp kernel, const Context &context) {
     if (holdsDecision(op))
       ops.push_back(describer.describeOp(op));
   });
-  return textOf(json::Value(json::Object{
-      {"places", std::move(places)}, {"lines", std::move(lines)}, {"ops", std::move(ops)}}));
+  return textOf(json::Value(json::Object{{"by_hand", bool(attribute::ByHand.of(kernel))},
+                                         {"places", std::move(places)},
+                                         {"lines", std::move(lines)},
+                                         {"ops", std::move(ops)}}));
 }
 
 } // namespace despina::gpu

@@ -1,5 +1,6 @@
 // Report: the decisions in a finished GPU kernel as JSON, which `explain` puts into words.
 //
+//   by_hand      whether the kernel is written in Gluon
 //   places       [file, line] for each place that the entries below name by number
 //   lines        for the listing of each level, pairs of a line of text and its place
 //   ops          in program order, each op that holds a decision, with its tiles and attributes

@@ -1,6 +1,8 @@
 #include "gpu/verify/Levels.h"
 
 #include "gpu/analysis/SharedAreas.h"
+#include "gpu/ir/Forks.h"
+#include "gpu/ir/InFlight.h"
 #include "gpu/ir/Partition.h"
 #include "gpu/ir/SharedUse.h"
 #include "gpu/layout/Fragments.h"
@@ -38,41 +40,13 @@ private:
   const char *name;
 };
 
-/// A result that is still in flight may only be waited for, accumulated into, or carried round.
-bool isAwaited(Value result) {
-  llvm::SmallSetVector<Value, 4> inFlight;
-  inFlight.insert(result);
-  for (size_t next = 0; next < inFlight.size(); ++next) {
-    for (OpOperand &use : inFlight[next].getUses()) {
-      Operation *user = use.getOwner();
-      unsigned number = use.getOperandNumber();
-      if (auto loop = dyn_cast<scf::ForOp>(user->getParentOp()); loop && isa<scf::YieldOp>(user))
-        inFlight.insert_range(
-            ArrayRef<Value>{loop.getRegionIterArg(number), loop.getResult(number)});
-      else if (!isa<WgmmaWaitOp>(user) && !(isa<WgmmaOp>(user) && number == 2))
-        return false;
-    }
-  }
-  return true;
-}
-
-/// Whether each vector has the 4 bytes that `cp.async` needs, and lies whole in the buffer too.
-bool copiesWholeVectors(AsyncCopyOp copy) {
-  BufferType buffer = copy.getDestination().getType();
-  auto [axis, length] = vectorOf(copy);
-  unsigned shift = axesOf(copy.getPointers()).shift(axis);
-  auto keepsVector = [&](unsigned bit) {
-    uint32_t step = (1U << bit >> shift) % length, offset = buffer.getOffsets()[bit];
-    return step ? offset == step : offset % length == 0;
-  };
-  return length * tile::elementBytes(buffer.getTile()) >= 4 &&
-         llvm::all_of(llvm::seq(buffer.getOffsets().bits()), keepsVector);
-}
-
 bool needsSm90(Operation *op) {
   if (auto one = dyn_cast<OneThreadOp>(op))
     return one.getElected();
-  return isa<TmaLoadOp, PrefetchTensorMapOp, ProxyFenceOp, MbarrierExpectOp, MbarrierWaitOp>(op);
+  if (auto signal = dyn_cast<MbarrierSignalOp>(op))
+    return signal.getBlock() || signal.getBytes() || signal.getCount() > 1;
+  return isa<TmaLoadOp, TmaStoreOp, TmaStoreWaitOp, BuildTensorMapOp, PrefetchTensorMapOp,
+             ProxyFenceOp, MbarrierExpectOp, BlockRankOp, ClusterBarrierOp, ClusterLoadOp>(op);
 }
 
 class ExplicitLevel : Level {
@@ -155,22 +129,44 @@ private:
           "hands out more registers than the block starts with");
   }
 
+  void verifyFork(ForkOp fork) {
+    check(fork, fork.getStarts() && !partitionsOf(kernel), "needs starts, and no gpu.partitions");
+    check(fork, fork.getMailbox() || (isOnlyFork(fork) && fork.getPassed().empty()),
+          "needs a mailbox");
+    for (Region &region : fork.getWorkers()) {
+      Partition role = partitionAt(&region, traits.getWarps());
+      check(fork,
+            role.firstWarp >= traits.getWarps() &&
+                role.firstWarp % std::min(role.warps, WarpsPerGroup) == 0 &&
+                (role.firstWarp + role.warps) * WarpSize <= threadsOf(kernel, traits.getWarps()),
+            "has a region that is misaligned, or outside the gpu.worker_warps");
+    }
+    fork.walk([&](Operation *op) {
+      for (Value used : op->getOperands())
+        check(op,
+              fork->isAncestor(used.getParentRegion()->getParentOp()) ||
+                  used.getDefiningOp<AllocOp>() || tile::parameterNumber(used) ||
+                  llvm::is_contained(fork.getPassed(), used),
+              "uses a value that its fork does not pass");
+    });
+  }
+
   void verifyOp(Operation *op) {
     check(op,
-          !isa<tile::DotOp, tile::ReadOp, tile::WriteOp, MappedReadOp>(op) &&
+          !isa<tile::DotOp, tile::ReadOp, tile::WriteOp, MappedReadOp, DescribeOp>(op) &&
               !attribute::Channel.of(op),
           "has not been lowered");
     Partition partition = partitionAt(op->getParentRegion(), traits.getWarps());
     check(op, layoutsAgree(op, partition.warps), "has layouts that disagree");
     check(op, target.hasWgmma() || !isa<WgmmaOp, WgmmaWaitOp>(op), "needs sm_90");
     check(op, target.hasSm90Instructions() || !needsSm90(op), "needs sm_90 or later");
-    if (isa<MbarrierInitOp, MbarrierInvalidateOp, MbarrierExpectOp, TmaLoadOp>(op))
+    if (needsOneThread(op))
       check(op, op->getParentOfType<OneThreadOp>() != nullptr, "is not in a gpu.one_thread");
     if (const char *fault = tensorMemoryFault(op, target))
       check(op, false, fault);
     if (isa<WgmmaOp>(op)) {
       check(op, partition.warps % WarpsPerGroup == 0, "needs whole warpgroups");
-      check(op, isAwaited(op->getResult(0)), "has its result used before a gpu.wgmma_wait");
+      check(op, !earlyUserOf(cast<WgmmaOp>(op)), "has its result used before a gpu.wgmma_wait");
     }
     if (auto copy = dyn_cast<AsyncCopyOp>(op))
       check(op, copiesWholeVectors(copy),
@@ -179,6 +175,10 @@ private:
       verifyNamedBarrier(sync);
     if (auto arrive = dyn_cast<BarrierArriveOp>(op))
       verifyNamedBarrier(arrive);
+    if (auto fork = dyn_cast<ForkOp>(op))
+      verifyFork(fork);
+    if (attribute::ByHand.of(kernel))
+      return;
     if (auto ring = dyn_cast<AllocOp>(op))
       verifyRing(ring);
     for (Value operand : op->getOperands())

@@ -17,7 +17,7 @@ concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 /// Passes all of a record's fields to `visit`. The bindings fail to compile if one is left out.
 template <typename T, typename Visit>
 void visitFields(T &record, Visit &visit) {
-  if constexpr (Is<T, SourcePosition> || Is<T, LaunchGuards>) {
+  if constexpr (Is<T, SourcePosition> || Is<T, LaunchGuards> || Is<T, TensorMapFormat>) {
     auto &[a, b, c] = record;
     visit(a, b, c);
   } else if constexpr (Is<T, Assembly> || Is<T, cpu::Assertion>) {
@@ -26,9 +26,12 @@ void visitFields(T &record, Visit &visit) {
   } else if constexpr (Is<T, gpu::Kernel> || Is<T, LaunchStep> || Is<T, cpu::Kernel>) {
     auto &[a, b, c, d, e] = record;
     visit(a, b, c, d, e);
-  } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe> || Is<T, Remark>) {
+  } else if constexpr (Is<T, Remark>) {
     auto &[a, b, c, d, e, f] = record;
     visit(a, b, c, d, e, f);
+  } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe>) {
+    auto &[a, b, c, d, e, f, g] = record;
+    visit(a, b, c, d, e, f, g);
   } else if constexpr (Is<T, cpu::Manifest>) {
     auto &[a, b, c, d, e, f, g, h] = record;
     visit(a, b, c, d, e, f, g, h);

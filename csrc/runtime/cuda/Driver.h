@@ -61,17 +61,12 @@ struct LaunchConfig {
   X(pointerIsManaged, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                          \
   X(pointerIsAllocated, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10)                       \
   X(hostMemory, CU_MEMORYTYPE_HOST, 1)                                                             \
-  X(mapOfUint8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                  \
-  X(mapOfUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                \
-  X(mapOfUint32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                                \
-  X(mapOfUint64, CU_TENSOR_MAP_DATA_TYPE_UINT64, 4)                                                \
   X(noInterleave, CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                                \
   X(noSwizzle, CU_TENSOR_MAP_SWIZZLE_NONE, 0)                                                      \
   X(swizzle32, CU_TENSOR_MAP_SWIZZLE_32B, 1)                                                       \
   X(swizzle64, CU_TENSOR_MAP_SWIZZLE_64B, 2)                                                       \
   X(swizzle128, CU_TENSOR_MAP_SWIZZLE_128B, 3)                                                     \
-  X(promoteTo128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                                           \
-  X(fillWithZero, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)
+  X(functionAllowsLargeClusters, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 14)
 
 /// Each entry is (our name, the exported symbol, the parameters).
 #define DESPINA_CUDA_FUNCTIONS(X)                                                                  \

@@ -13,13 +13,8 @@ namespace {
 
 /// A kernel gets more dynamic shared memory than this only if it asks.
 constexpr unsigned defaultSharedBytes = 48 << 10;
-
-Enum elementType(uint32_t bytes) {
-  return bytes == 1   ? mapOfUint8
-         : bytes == 2 ? mapOfUint16
-         : bytes == 4 ? mapOfUint32
-                      : mapOfUint64;
-}
+/// The same for more blocks in a cluster.
+constexpr unsigned portableClusterBlocks = 8;
 
 Enum swizzleMode(uint32_t bytes) {
   return bytes == 128 ? swizzle128 : bytes == 64 ? swizzle64 : bytes == 32 ? swizzle32 : noSwizzle;
@@ -56,6 +51,9 @@ public:
     if (sharedBytes + query(functionStaticSharedBytes) > defaultSharedBytes)
       api.check(api.setFunctionAttribute(function, functionMaxDynamicSharedBytes, int(sharedBytes)),
                 "reserve shared memory for kernel", name);
+    if (binary.kernel.recipe.clusterBlocks > portableClusterBlocks)
+      api.check(api.setFunctionAttribute(function, functionAllowsLargeClusters, 1),
+                "allow large clusters for kernel", name);
   }
 
   void launch(const Launch &launch, std::span<void *> parameters,
@@ -127,11 +125,11 @@ private:
       return last.encoded;
     static constexpr std::array<uint32_t, TensorMapArguments::maxRank> unitSteps{1, 1, 1, 1, 1};
     last.arguments = {};
-    api.check(api.encodeTensorMap(&last.encoded, elementType(map.elementBytes), map.rank,
+    api.check(api.encodeTensorMap(&last.encoded, map.format.dataType(map.elementBytes), map.rank,
                                   std::bit_cast<void *>(map.base), map.extents.data(),
                                   map.byteStrides.data(), map.box.data(), unitSteps.data(),
-                                  noInterleave, swizzleMode(map.swizzleBytes), promoteTo128,
-                                  fillWithZero),
+                                  noInterleave, swizzleMode(map.swizzleBytes),
+                                  map.format.promotion(), map.format.fill()),
               "encode a tensor map for kernel", name);
     last.arguments = map;
     return last.encoded;

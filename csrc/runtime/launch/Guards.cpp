@@ -21,12 +21,13 @@ static std::optional<TensorMapArguments> resolve(const TensorMapRecipe &recipe,
       uint32_t(rank), recipe.elementBytes,           recipe.swizzleBytes,
       values.base,    std::to_array(values.extents), std::to_array(values.byte_strides)};
   std::ranges::copy(recipe.box, map.box.begin());
+  map.format = recipe.format;
   return map;
 }
 
 bool admits(const LaunchRecipe &recipe, const Launch &launch, TensorMapList &tensorMaps) {
   const LaunchGuards &guards = recipe.guards;
-  if (!rules::can_count_programs(launch.grid.data(), recipe.residentPrograms))
+  if (!rules::can_count_programs(launch.grid.data(), recipe.residentPrograms, recipe.clusterBlocks))
     return false;
   if (guards.program.empty())
     return true;

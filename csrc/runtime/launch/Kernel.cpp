@@ -144,7 +144,13 @@ void PtxKernel::launch(const Launch &launch) {
   const bool general = !passesGuards(launch, tensorMaps);
   if (general) [[unlikely]] {
     recipe = &binary(true, launch.poll).kernel.recipe;
-    require(admits(*recipe, launch, tensorMaps), "the general variant must admit every launch");
+    // Only what its author asked for is left in the general variant.
+    if (!admits(*recipe, launch, tensorMaps))
+      throw UsageError("kernel '" + compilation.name + "' cannot be launched: " +
+                       (rules::can_count_programs(launch.grid.data(), 0, recipe->clusterBlocks)
+                            ? "a tensor descriptor needs positive extents, and a base and strides "
+                              "that are multiples of 16 bytes"
+                            : "its grid has too many blocks"));
     ++generalLaunchCount;
   }
   const Function &function = load(general, launch.device, launch.stream, launch.poll);
@@ -152,9 +158,10 @@ void PtxKernel::launch(const Launch &launch) {
   InlineVector<void *, 64> parameters;
   parameters.resize(launch.parameters.size() + rules::GRID_PARAMETERS);
   Launch started = launch;
-  void **maps = rules::pack_parameters(launch.parameters.data(), launch.parameters.size(),
-                                       launch.grid.data(), recipe->residentPrograms,
-                                       function.processors, parameters.data(), started.grid.data());
+  void **maps =
+      rules::pack_parameters(launch.parameters.data(), launch.parameters.size(), launch.grid.data(),
+                             recipe->residentPrograms, recipe->clusterBlocks, function.processors,
+                             parameters.data(), started.grid.data());
   parameters.resize(maps - parameters.data() + tensorMaps.size());
   function.launch(started, parameters, tensorMaps);
 }

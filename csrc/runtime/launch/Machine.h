@@ -22,6 +22,7 @@ struct TensorMapArguments {
   std::array<uint64_t, maxRank> extents{};
   std::array<uint64_t, maxRank - 1> byteStrides{};
   std::array<uint32_t, maxRank> box{};
+  TensorMapFormat format;
 
   bool operator==(const TensorMapArguments &) const = default;
 };

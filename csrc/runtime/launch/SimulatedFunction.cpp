@@ -16,7 +16,9 @@ TensorMap encode(const TensorMapArguments &map) {
                                 map.base,
                                 {map.extents.begin(), map.extents.begin() + map.rank},
                                 {map.byteStrides.begin(), map.byteStrides.begin() + map.rank - 1},
-                                {map.box.begin(), map.box.begin() + map.rank}})};
+                                {map.box.begin(), map.box.begin() + map.rank},
+                                map.format.dataType(map.elementBytes),
+                                map.format.fillsWithNan})};
 }
 
 std::vector<sim::Allocation> allocations(const Launch &launch) {

@@ -117,6 +117,8 @@ ArrayRef<int64_t> maskRunsOf(Operation *op) {
   return runs ? runs.asArrayRef() : ArrayRef<int64_t>();
 }
 
+void forgetMaskRuns(Operation *op) { op->removeAttr(RunsAttr); }
+
 AccessShape accessShapeOf(Operation *access, unsigned rank) {
   auto vector = access->getAttrOfType<DenseI64ArrayAttr>(VectorAttr);
   auto order = access->getAttrOfType<DenseI32ArrayAttr>(OrderAttr);

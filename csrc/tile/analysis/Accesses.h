@@ -35,5 +35,6 @@ void setAccessShape(mlir::Operation *access, const AccessShape &shape);
 /// If `op` makes the mask of an annotated access: per axis, the length of the aligned runs in which
 /// it has one value. Otherwise empty.
 llvm::ArrayRef<int64_t> maskRunsOf(mlir::Operation *op);
+void forgetMaskRuns(mlir::Operation *op);
 
 } // namespace despina::tile

@@ -153,10 +153,11 @@ static Effects ownEffects(Operation *op, TargetFinder &finder) {
       .Default([&](Operation *other) {
         Effects effects;
         if (auto described = dyn_cast<MemoryEffectOpInterface>(other)) {
-          if (described.hasEffect<MemoryEffects::Read>())
-            effects.reads = targetsOfOperands(other, finder);
-          if (described.hasEffect<MemoryEffects::Write>())
-            effects.writes = targetsOfOperands(other, finder);
+          SmallVector<MemoryEffects::EffectInstance> global;
+          described.getEffectsOnResource(SideEffects::DefaultResource::get(), global);
+          for (const MemoryEffects::EffectInstance &each : global)
+            (isa<MemoryEffects::Write>(each.getEffect()) ? effects.writes : effects.reads) =
+                targetsOfOperands(other, finder);
         }
         return effects;
       });

@@ -133,8 +133,8 @@ static scf::ForOp scalarize(scf::ForOp loop, unsigned number) {
   BlockArgument carried = loop.getRegionIterArg(number);
   Operation *yield = loop.getBody()->getTerminator();
   Follower follower(carried);
-  if (!isTile(carried) || yield->getOperand(number) == carried ||
-      !follower.follows(yield->getOperand(number)))
+  if (!isTile(carried) || isa<FloatType>(getElementTypeOrSelf(carried)) ||
+      yield->getOperand(number) == carried || !follower.follows(yield->getOperand(number)))
     return loop;
 
   Value initial = loop.getInitArgs()[number];

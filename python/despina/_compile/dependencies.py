@@ -193,6 +193,8 @@ class Dependencies:
                     self._words.add(value)
         elif isinstance(value, dtype) and _root(kind.__module__) in _OWN:
             self._text.append(f"{value!r} {value.is_const()}")
+        elif hasattr(kind, "_is_layout") and _root(kind.__module__) in _OWN:
+            self._text.append(repr(value))
         elif name := _language_name(value):
             self._text.append(name)
         elif known := self._seen.get((id(value), is_keyed)):

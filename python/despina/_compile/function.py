@@ -24,6 +24,13 @@ class KernelFunction(SourceFunction):
         """The name of the kernel that is compiled for `specialization`."""
         return self._repr(specialization) if self._repr else self.__name__
 
+    def is_gluon(self) -> bool:
+        return False
+
+    def _gluon_program(self, warps: int, blocks: int, arch: int) -> object:
+        """What the frontend needs to lower it as a Gluon kernel, if it is one."""
+        return None
+
     @cached_property
     def params(self) -> list[KernelParam]:
         def among(names: Sequence[int | str], index: int, parameter: inspect.Parameter) -> bool:

@@ -30,6 +30,7 @@ from despina._device.target import GPUTarget
 from despina._device.tensors import HOST, current_stream, default_device, tensors_in
 
 _IGNORED_BY_RUN = 5
+_GLUON_ARCH = 90
 _is_deferring: ContextVar[bool] = ContextVar("despina_is_deferring", default=False)
 
 
@@ -72,8 +73,8 @@ class _Listings(Mapping[str, Any]):
 class CompiledKernel:
     """What a launch, `warmup` and `compile` return. `compiled[grid](*arguments)` launches it."""
 
-    # A program is always one thread block. Without these, Unsloth patches the constructor to read
-    # `metadata`, which would wait for each compilation in turn.
+    # Outside Gluon, a program is one thread block. Without these, Unsloth patches the constructor
+    # to read `metadata`, which would wait for each compilation in turn.
     num_ctas = 1
     cluster_dims = (1, 1, 1)
 
@@ -415,6 +416,8 @@ def start_compiling(
     src: ASTSource, target: _C.Target, options: Options, device: int | None, use: Use = Use.READING
 ) -> CompiledKernel:
     """Runs the frontend, and leaves the rest to a worker thread. A `device` overrides `use`."""
+    if src.fn.is_gluon() and not target.arch:  # only the simulator has warps and shared memory
+        target = _C.simulator_target(options.arch or _GLUON_ARCH)
     if options.num_ctas > 1 and 0 < (options.arch or target.chip) < 90:
         raise ValueError(at_caller("num_ctas > 1 requires NVIDIA SM90+ (Hopper)"))
     if options.arch and target.is_card:

@@ -53,6 +53,7 @@ def lower(src: ASTSource, options: Options, target: _C.Target, name: str = "") -
     # The reference evaluator keeps nothing on disk.
     if (target.arch or target.processor) and not dependencies.is_opaque:
         parts = [_library_version(), dependencies.digest(_describe), list(src.signature), src.attrs]
+        parts += [[options.num_ctas]] * src.fn.is_gluon()
         key = _C.digest(f"lowering {_FORMAT} {parts!a} {visible!a}")
         if entry := _C.cache_load(key):
             header, _, text = entry.decode().partition("\n")
@@ -60,7 +61,8 @@ def lower(src: ASTSource, options: Options, target: _C.Target, name: str = "") -
             return TileProgram(text, effects, dependencies.reads, holds_ptx)
 
     def run_frontend() -> Any:
-        return _C.lower(src.fn, src._frontend_arguments(), _C.FrontendOptions(**visible))
+        gluon = src.fn._gluon_program(options.num_warps, options.num_ctas, target.arch)
+        return _C.lower(src.fn, src._frontend_arguments(), _C.FrontendOptions(**visible), gluon)
 
     calls: list[PythonCall] = []
     with observing_calls(calls.append):
@@ -104,7 +106,14 @@ def _text_digest(lines: list[str]) -> str:
 def _library_version() -> str:
     """Changes when the Python half of the frontend is edited, as it is in a checkout."""
     root = os.path.dirname(os.path.dirname(__file__))
-    folders = ("_base", "_compile", "language", "language/extra", "language/extra/cuda")
+    folders = (
+        "_base",
+        "_compile",
+        "language",
+        "language/_gluon",
+        "language/extra",
+        "language/extra/cuda",
+    )
     stamps = [
         f"{file.name} {file.stat().st_size} {file.stat().st_mtime_ns}"
         for folder in folders

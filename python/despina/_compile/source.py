@@ -147,7 +147,8 @@ class ASTSource:
         if descriptor := _parse_descriptor(spelling):
             pads_with_nan = self._attribute(path, _PADDING, "zero") == "nan"
             rounds = self._attribute(path, _ROUNDING, False)
-            return _C.DescriptorArgument(*descriptor, divisors, pads_with_nan, rounds)
+            layout = spelling[spelling.index("]") + 1 : -1].lstrip(", ")
+            return _C.DescriptorArgument(*descriptor, divisors, pads_with_nan, rounds, layout)
         return _C.RuntimeArgument(spelling, divisors[0])
 
     def _leaves(self) -> Iterator[Leaf]:
@@ -186,7 +187,7 @@ def _tuple_like(model: Any, items: Iterable[Any]) -> tuple[Any, ...]:
 def _parse_descriptor(spelling: str) -> tuple[str, list[int]] | None:
     if not spelling.startswith("tensordesc"):
         return None
-    match = re.fullmatch(r"tensordesc<(\w+)\[([-\d, ]+)\]>", spelling)
+    match = re.fullmatch(r"tensordesc<(\w+)\[([-\d, ]+)\](?:,.+)?>", spelling)
     if not match:
         raise ValueError(f"a descriptor's type looks like tensordesc<fp16[64, 64]>, got {spelling}")
     return match[1], [int(extent) for extent in match[2].split(",")]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from despina._base.arrays import as_tensor
 
@@ -27,6 +27,9 @@ class TensorDescriptor:
     block_shape: Sequence[int]
     padding: str = "zero"
     round_f32_to_tf32: bool = False
+
+    #: What Gluon's descriptors add to this one's type in a signature.
+    _layout_text: ClassVar[Any] = ""
 
     def __post_init__(self) -> None:
         self.base = as_tensor(self.base)

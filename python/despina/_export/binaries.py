@@ -18,14 +18,13 @@ from despina._export.arguments import Kind
 from despina._export.variant import Variant
 
 _HOPPER = 90
-#: The driver's numbers for the bytes of a tensor map's element, and of its swizzle.
-_ELEMENT_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
+#: The driver's numbers for the bytes of a tensor map's swizzle.
 _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
 _GUARDS = ("non_negative", "disjoint", "tensor_maps", "resident_programs")
 #: A recipe that asks for anything else needs a change to the launcher.
 _UNDERSTOOD = {
     *("entry", *_GUARDS),
-    *("threads", "shared_bytes", "guard_steps", "steps"),
+    *("threads", "shared_bytes", "cluster_blocks", "guard_steps", "steps"),
     *("scratch_bytes", "waits", "prints", "assertions"),
 }
 #: The features that a launcher tests. Processors that have them have the rest.
@@ -166,7 +165,10 @@ def _card_binary(kernel: CompiledKernel, variant: Variant, label: str) -> Binary
         f"{label}_ptx",
         kernel._target.chip if is_specific else _C.parse_arch(target),
         is_specific,
-        *(recipe[name] for name in ("threads", "shared_bytes", "resident_programs")),
+        *(
+            recipe[name]
+            for name in ("threads", "shared_bytes", "resident_programs", "cluster_blocks")
+        ),
         variant.options.launch_cooperative_grid,
         apart.row,
         *references,
@@ -233,7 +235,7 @@ def _overlap_guard(kernel: CompiledKernel, variant: Variant, label: str) -> Bina
 
 def _map(recipe: dict[str, Any]) -> str:
     return ctext.braces(
-        _ELEMENT_TYPES[recipe["element_bytes"]],
+        *(recipe[name] for name in ("data_type", "promotion", "fill")),
         _SWIZZLES[recipe["swizzle_bytes"]],
         len(recipe["box"]),
         *(recipe[name] for name in ("base", "extents", "byte_strides", "box")),

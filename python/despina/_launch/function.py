@@ -94,9 +94,6 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
             return future
         return _C.run(self, grid, bool(warmup), args, kwargs)
 
-    def is_gluon(self) -> bool:
-        return False
-
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         """Has `hook` called with the arguments of every launch, before it."""
         if not callable(hook):

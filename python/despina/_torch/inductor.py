@@ -34,7 +34,8 @@ def _with_plain_convention(kernel: CompiledKernel) -> CompiledKernel:
     general = kernel.general
     recipe = general.recipe
     duties = ("non_negative", "disjoint", "tensor_maps", "resident_programs")
-    if needed := [duty for duty in duties if recipe[duty]]:
+    needed = [duty for duty in duties if recipe[duty]]
+    if needed := needed + ["cluster_blocks"] * (recipe["cluster_blocks"] > 1):
         raise NotImplementedError(
             f"kernel '{kernel.name}' needs Despina's launcher (for {', '.join(needed)}), so "
             "AOTInductor and cpp_wrapper cannot launch it"

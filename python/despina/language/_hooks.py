@@ -78,7 +78,10 @@ def is_own_module(module: ModuleType) -> bool:
 
 def check_global(name: str, value: object) -> None:
     """Refuses a global that is no constant. Most are tensors that were meant to be arguments."""
-    if not (isinstance(value, _IMMUTABLE) or callable(value) or _wrapped_function(value)):
+    is_layout = hasattr(type(value), "_is_layout")
+    if not (
+        isinstance(value, _IMMUTABLE) or callable(value) or _wrapped_function(value) or is_layout
+    ):
         raise TypeError(
             f"a kernel cannot read the global '{name}', which is a {type(value).__name__}\n"
             "help: pass it as an argument, or wrap it in tl.constexpr(...)"

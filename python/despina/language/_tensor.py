@@ -91,7 +91,13 @@ class tensor:
     @property
     def type(self) -> _types.dtype:
         """A `tl.block_type` for a tile, and the `dtype` of a scalar."""
-        return _types.block_type(self.dtype, self.shape) if self.shape else self.dtype
+        if not self.shape:
+            return self.dtype
+        gluon = _semantics.gluon_program()
+        kind: _types.dtype = (
+            gluon.type_of(self) if gluon else _types.block_type(self.dtype, self.shape)
+        )
+        return kind
 
     @property
     def T(self) -> tensor:

@@ -6,7 +6,7 @@ FILES = {
     "template.py": "import triton {% if",
     "kernels.py": """\
 from .compat import tl, triton
-from triton.experimental import gluon
+from triton.experimental.gluon.language import inline_asm
 from triton.compiler.code_generator import CodeGenerator
 
 def kernel(x):
@@ -38,7 +38,7 @@ def test_each_name_gets_its_verdict(command, tmp_path):
     place = "some_kernels/kernels.py:"
     assert report["Not offered"] == [
         ["triton.compiler.code_generator.CodeGenerator", place + "3"],
-        ["triton.experimental.gluon", place + "2"],
+        ["triton.experimental.gluon.language.inline_asm", place + "2"],
     ]
     assert report["Missing, but the package checks for them:"] == [
         ["triton.profiler", place + "12"]

@@ -355,7 +355,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
                                 const cuuint32_t *box, const cuuint32_t *steps,
                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
-  const unsigned rowBytes = box[0] * (type == CU_TENSOR_MAP_DATA_TYPE_UINT64 ? 8 : 1u << type);
+  const unsigned elementBytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
+  const unsigned rowBytes = box[0] * elementBytes[type];
   bool legal = current && uintptr_t(map) % 64 == 0 && uintptr_t(address) % 16 == 0 && rank >= 1 &&
                rank <= 5 && rowBytes % 16 == 0 && (!swizzle || rowBytes <= 16u << swizzle);
   for (unsigned axis = 0; legal && axis < rank; ++axis)

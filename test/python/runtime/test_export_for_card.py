@@ -1,6 +1,7 @@
 """An exported launcher asks of the driver exactly what Despina's own launcher does."""
 
 import contextlib
+import copy
 import math
 import threading
 
@@ -12,6 +13,9 @@ from hypothesis import example, given, settings
 import despina
 import despina.language as tl
 from despina.compiler import ASTSource
+from despina.experimental import gluon
+from despina.experimental.gluon import language as gl
+from despina.experimental.gluon.language.nvidia import hopper
 from despina.tools.tensor_descriptor import TensorDescriptor
 from exporting import CPU, MATMUL, Launcher, Refused, Tensor, matmul, tiles
 from mock_driver import OnCard
@@ -26,7 +30,8 @@ def hidden_layout(recipe):
 
 def on_card(value):
     if isinstance(value, TensorDescriptor):
-        return TensorDescriptor(OnCard(value.base), value.shape, value.strides, value.block_shape)
+        value = copy.copy(value)
+        value.base = OnCard(value.base)
     return OnCard(value) if isinstance(value, torch.Tensor) else value
 
 
@@ -104,6 +109,23 @@ def test_descriptors(card, tmp_path):
     wrong[1].strides = [68, 1]
     with pytest.raises(Refused, match="stride 0 of 'right' must be a multiple of 8"):
         exported(*wrong)
+
+
+@gluon.jit
+def cleared(out):
+    zeros = gl.zeros(out.block_shape, out.dtype)
+    buffer = gl.allocate_shared_memory(out.dtype, out.block_shape, out.layout, zeros)
+    hopper.fence_async_shared()
+    hopper.tma.async_atomic_add(out, [gl.program_id(0) * 64, 0], buffer)
+    hopper.tma.store_wait(0)
+
+
+def test_a_gluon_kernel_with_a_cluster(card, tmp_path):
+    layout = gl.NVMMASharedLayout(64, 32, cga_layout=[[1, 0]])
+    out = gluon.nvidia.hopper.TensorDescriptor(C, [100, 64], [64, 1], [64, 64], layout)
+    variant = {"out": out, "num_ctas": 2}
+    exported = Launcher(despina.export(cleared, tmp_path, variant, grid=(2,), target="sm_90"), card)
+    assert compare(card, lambda out: cleared[(2,)](out, num_ctas=2), exported, "Qiiq", [out])
 
 
 @despina.jit

@@ -51,15 +51,33 @@ void waitForMbarrier(IRBuilder<> &ir, SharedAddress mbarrier, Value *parity) {
            operand(ptx, mbarrier) + ", " + ptx.input(parity) + ";\n@!ended bra.uni again;\n}");
 }
 
-void arrive(IRBuilder<> &ir, SharedAddress mbarrier, Value *condition) {
-  Inline ptx(ir);
-  ptx.emit(ptx.guard(condition) + "mbarrier.arrive.shared::cta.b64 _, " + operand(ptx, mbarrier) +
-           ";");
+Value *pollMbarrier(IRBuilder<> &ir, SharedAddress mbarrier, Value *parity, unsigned milliseconds) {
+  Inline ptx(ir, Inline::Kind::Collective);
+  std::string ended = ptx.output(ir.getInt1Ty());
+  std::string test = "again:\nmbarrier.test_wait.parity.shared::cta.b64 " + ended + ", " +
+                     operand(ptx, mbarrier) + ", ";
+  test += ptx.input(parity) + ";\n";
+  if (!milliseconds)
+    return ptx.emit("{\n" + test + "@!" + ended + " bra again;\n}").front();
+  return ptx
+      .emit("{\n.reg .pred waits;\n.reg .u64 limit, now;\nmov.u64 now, %globaltimer;\n"
+            "add.u64 limit, now, " +
+            std::to_string(milliseconds) + "000000;\n" + test + "@" + ended +
+            " bra done;\nmov.u64 now, %globaltimer;\nsetp.lt.u64 waits, now, limit;\n"
+            "@waits bra again;\ndone:\n}")
+      .front();
 }
 
-void arriveAfterCopies(IRBuilder<> &ir, SharedAddress mbarrier) {
+void arrive(IRBuilder<> &ir, SharedAddress mbarrier, Value *condition, unsigned count) {
   Inline ptx(ir);
-  ptx.emit("cp.async.mbarrier.arrive.noinc.shared::cta.b64 " + operand(ptx, mbarrier) + ";");
+  ptx.emit(ptx.guard(condition) + "mbarrier.arrive.shared::cta.b64 _, " + operand(ptx, mbarrier) +
+           (count == 1 ? "" : ", " + std::to_string(count)) + ";");
+}
+
+void arriveAfterCopies(IRBuilder<> &ir, SharedAddress mbarrier, bool uncounted) {
+  Inline ptx(ir);
+  ptx.emit(std::string("cp.async.mbarrier.arrive") + (uncounted ? "" : ".noinc") +
+           ".shared::cta.b64 " + operand(ptx, mbarrier) + ";");
 }
 
 void arriveExpecting(IRBuilder<> &ir, SharedAddress mbarrier, uint32_t bytes) {
@@ -69,13 +87,18 @@ void arriveExpecting(IRBuilder<> &ir, SharedAddress mbarrier, uint32_t bytes) {
 }
 
 void loadBox(IRBuilder<> &ir, SharedAddress destination, Value *tensorMap,
-             ArrayRef<Value *> coordinates, SharedAddress mbarrier, bool namesBlock) {
+             ArrayRef<Value *> coordinates, SharedAddress mbarrier, bool namesBlock,
+             Value *multicast) {
   Inline ptx(ir);
-  ptx.emit("cp.async.bulk.tensor." + std::to_string(coordinates.size()) +
-           (namesBlock ? "d.shared::cta" : "d.shared::cluster") +
-           ".global.mbarrier::complete_tx::bytes " + operand(ptx, destination) + ", [" +
-           ptx.input(tensorMap) + ", " + braced(ptx.inputs(coordinates)) + "], " +
-           operand(ptx, mbarrier) + ";");
+  std::string text = "cp.async.bulk.tensor." + std::to_string(coordinates.size()) +
+                     (namesBlock && !multicast ? "d.shared::cta" : "d.shared::cluster") +
+                     ".global.mbarrier::complete_tx::bytes" +
+                     (multicast ? ".multicast::cluster " : " ") + operand(ptx, destination) +
+                     ", [" + ptx.input(tensorMap) + ", " + braced(ptx.inputs(coordinates)) + "], " +
+                     operand(ptx, mbarrier);
+  if (multicast)
+    text += ", " + ptx.input(ir.CreateTrunc(multicast, ir.getInt16Ty()));
+  ptx.emit(text + ";");
 }
 
 void prefetchTensorMap(IRBuilder<> &ir, Value *tensorMap) {

@@ -17,15 +17,22 @@ void fenceAsyncProxy(llvm::IRBuilder<> &ir);
 void initMbarrier(llvm::IRBuilder<> &ir, SharedAddress mbarrier, unsigned arrivals);
 void invalidateMbarrier(llvm::IRBuilder<> &ir, SharedAddress mbarrier);
 void waitForMbarrier(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *parity);
-void arrive(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *condition);
+/// The same by polling, which is all that sm_80 has. Gives whether the phase ended in time, if
+/// `milliseconds` is not 0.
+llvm::Value *pollMbarrier(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *parity,
+                          unsigned milliseconds);
+/// A `count` above 1 needs sm_90.
+void arrive(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *condition,
+            unsigned count = 1);
 /// Arrives when this thread's earlier copies are done.
-void arriveAfterCopies(llvm::IRBuilder<> &ir, SharedAddress mbarrier);
+void arriveAfterCopies(llvm::IRBuilder<> &ir, SharedAddress mbarrier, bool uncounted);
 void arriveExpecting(llvm::IRBuilder<> &ir, SharedAddress mbarrier, uint32_t bytes);
 
 /// Coordinates run innermost first. With `namesBlock`, it says that the destination is this
 /// block's.
 void loadBox(llvm::IRBuilder<> &ir, SharedAddress destination, llvm::Value *tensorMap,
-             llvm::ArrayRef<llvm::Value *> coordinates, SharedAddress mbarrier, bool namesBlock);
+             llvm::ArrayRef<llvm::Value *> coordinates, SharedAddress mbarrier, bool namesBlock,
+             llvm::Value *multicast = nullptr);
 void prefetchTensorMap(llvm::IRBuilder<> &ir, llvm::Value *tensorMap);
 
 /// True in exactly one lane of the warp.

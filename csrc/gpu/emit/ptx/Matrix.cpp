@@ -76,8 +76,8 @@ static std::string wgmmaOptions(MatrixType type, const WgmmaOperand &a, const Wg
   return scales + (a.start ? flag(a.transposed) : "") + flag(b.transposed);
 }
 
-void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> blocks, bool accumulates,
-           bool stepwise) {
+void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> blocks,
+           Value *accumulates, bool stepwise) {
   Inline ptx(ir, Inline::Kind::Collective);
   for (WgmmaBlock &block : blocks)
     for (auto &[a, b] : block.steps)
@@ -88,8 +88,12 @@ void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> block
     accumulators.push_back(braced(accumulates
                                       ? ptx.updated(block.acc)
                                       : ptx.output(block.acc[0]->getType(), block.acc.size())));
-  std::string suffix =
-      depthOf(types.a) + accumulatorOf(types.a) + nameOf(types.a) + nameOf(types.b);
+  const bool addsHalves = types.a != MatrixType::S8 && blocks[0].acc[0]->getType()->isIntegerTy();
+  std::string suffix = depthOf(types.a) + (addsHalves ? ".f16" : accumulatorOf(types.a)) +
+                       nameOf(types.a) + nameOf(types.b);
+  const std::string keeps = !accumulates                  ? "0"
+                            : accumulates == ir.getTrue() ? "1"
+                                                          : ptx.input(accumulates);
 
   std::string text = "{\n.reg .b32 low;\n.reg .b64 left, right;\nwgmma.fence.sync.aligned;\n";
   for (size_t step = 0; step < blocks.front().steps.size(); ++step) {
@@ -98,10 +102,10 @@ void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> block
     for (auto [block, accumulator] : zip(blocks, accumulators)) {
       const auto &[a, b] = block.steps[step];
       std::string left = prepare(ptx, a, "left", text), right = prepare(ptx, b, "right", text);
-      std::string opcode =
-          "wgmma.mma_async.sync.aligned.m64n" + std::to_string(2 * block.acc.size()) + suffix;
+      std::string opcode = "wgmma.mma_async.sync.aligned.m64n" +
+                           std::to_string((addsHalves ? 4 : 2) * block.acc.size()) + suffix;
       text += formatv("{0} {1}, {2}, {3}, {4}{5};\n", opcode, accumulator, left, right,
-                      int(accumulates || step > 0), wgmmaOptions(types.a, a, b));
+                      step > 0 ? "1" : keeps, wgmmaOptions(types.a, a, b));
     }
   }
   Words results = ptx.emit(text + "wgmma.commit_group.sync.aligned;\n}");

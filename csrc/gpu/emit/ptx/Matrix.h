@@ -31,19 +31,20 @@ struct WgmmaOperand {
   bool transposed = false;
 };
 
-/// 64 rows of a product, and twice as many columns as `acc` has values.
+/// 64 rows of a product, and twice as many columns as `acc` has values. Where the operands are
+/// floats, an `i32` of `acc` is two `float16` values.
 struct WgmmaBlock {
   Words acc;
   /// The operands for each 32 bytes of K.
   llvm::SmallVector<std::pair<WgmmaOperand, WgmmaOperand>> steps;
 };
 
-/// Fences, starts every block and commits them as one group; then updates each `acc`. Unless it
-/// `accumulates`, only their number and type matter. It is one statement, so that LLVM cannot
-/// define an operand after the fence. If `stepwise`, each step has a fence of its own, which lets
-/// ptxas start it before the later steps' operands are ready.
+/// Fences, starts every block and commits them as one group; then updates each `acc`. If
+/// `accumulates`, an `i1`, is null, only their number and type matter. It is one statement, so that
+/// LLVM cannot define an operand after the fence. If `stepwise`, each step has a fence of its own,
+/// which lets ptxas start it before the later steps' operands are ready.
 void wgmma(llvm::IRBuilder<> &ir, MatrixTypes types, llvm::MutableArrayRef<WgmmaBlock> blocks,
-           bool accumulates, bool stepwise);
+           llvm::Value *accumulates, bool stepwise);
 
 /// Passes `registers` through, because nothing else would keep their uses below the wait.
 Words wgmmaWait(llvm::IRBuilder<> &ir, llvm::ArrayRef<llvm::Value *> registers, unsigned pending);

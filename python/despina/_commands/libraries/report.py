@@ -18,8 +18,6 @@ from despina._commands.libraries import lookup
 from despina._commands.libraries.uses import Use, uses_in
 from despina._inspect.words import counted, printable
 
-_GLUON = "triton.experimental.gluon"
-
 
 class Verdict(enum.Enum):
     MISSING = "Missing. The code that uses these fails"
@@ -77,8 +75,6 @@ def _gaps(uses: list[Use]) -> list[Gap]:
 def _first_gap(name: str) -> tuple[str, Verdict] | None:
     """The shortest prefix of `name` that Despina does not really have."""
     parts, values = name.split("."), lookup.look_up(name)
-    if name.startswith(_GLUON) and len(values) >= min(len(parts), _GLUON.count(".") + 2):
-        return _GLUON, Verdict.RAISES
     for count, value in enumerate(values, 1):
         if isinstance(value, Unavailable):
             return ".".join(parts[:count]), Verdict.RAISES

@@ -10,7 +10,7 @@ typedef struct loaded {
 /// Axes run innermost first. `base`, `extents` and `byte_strides` name steps.
 typedef struct {
   /// In the driver's own numbering.
-  unsigned element_type, swizzle;
+  unsigned element_type, promotion, fill, swizzle;
   uint32_t rank, base, extents[MAX_MAP_RANK], byte_strides[MAX_MAP_RANK - 1], box[MAX_MAP_RANK];
 } map_recipe;
 
@@ -24,6 +24,7 @@ typedef struct {
   unsigned threads, shared_bytes;
   /// If not zero, the kernel loops over the grid itself, and this many copies fit on a processor.
   unsigned resident_programs;
+  unsigned cluster_blocks;
   bool is_cooperative;
   overlap_guard apart;
   const step *steps;
@@ -40,6 +41,7 @@ typedef struct {
 } tensor_map;
 
 static void load_function(card_code *code, unsigned long long context) {
+  enum { PORTABLE_CLUSTER_BLOCKS = 8, FUNCTION_ALLOWS_LARGE_CLUSTERS = 14 };
   void *module = NULL, *function = NULL;
   loaded *entry = (loaded *)malloc(sizeof *entry);
   // A driver refuses a cubin for another chip or from a newer assembler, but assembles PTX itself.
@@ -49,7 +51,10 @@ static void load_function(card_code *code, unsigned long long context) {
        succeeds(driver.cuModuleLoadDataEx(&module, code->ptx, 0, NULL, NULL), "load the code")) &&
       succeeds(driver.cuModuleGetFunction(&function, module, code->entry), "find the kernel") &&
       succeeds(driver.cuFuncSetAttribute(function, FUNCTION_SHARED_BYTES, (int)code->shared_bytes),
-               "reserve shared memory")) {
+               "reserve shared memory") &&
+      (code->cluster_blocks <= PORTABLE_CLUSTER_BLOCKS ||
+       succeeds(driver.cuFuncSetAttribute(function, FUNCTION_ALLOWS_LARGE_CLUSTERS, 1),
+                "allow large clusters"))) {
     const loaded made = {context, function, code->latest};
     *entry = made;
     __atomic_store_n(&code->latest, entry, __ATOMIC_RELEASE);
@@ -106,7 +111,7 @@ static const char *check_guards(const card_code *code, const call *self, map_val
   const char *complaint = find_overlap(self, &code->apart, may_be_mapped);
   if (complaint)
     return complaint;
-  if (!can_count_programs(self->grid, code->resident_programs))
+  if (!can_count_programs(self->grid, code->resident_programs, code->cluster_blocks))
     return "a launch guard fails: the grid has too many programs";
   evaluate(code->steps, code->step_count, self->parameters, self->grid, steps);
   if (!are_non_negative(steps, code->non_negative, code->non_negative_count))
@@ -120,12 +125,12 @@ static const char *check_guards(const card_code *code, const call *self, map_val
 }
 
 static bool encode(const map_recipe *recipe, const map_values *values, tensor_map *map) {
-  enum { NO_INTERLEAVE = 0, PROMOTE_TO_128_BYTES = 2, FILL_WITH_ZERO = 0 };
+  enum { NO_INTERLEAVE = 0 };
   static const uint32_t unit_steps[5] = {1, 1, 1, 1, 1};
   return succeeds(driver.cuTensorMapEncodeTiled(
                       map, recipe->element_type, recipe->rank, (void *)(uintptr_t)values->base,
                       values->extents, values->byte_strides, recipe->box, unit_steps, NO_INTERLEAVE,
-                      recipe->swizzle, PROMOTE_TO_128_BYTES, FILL_WITH_ZERO),
+                      recipe->swizzle, recipe->promotion, recipe->fill),
                   "encode a tensor map");
 }
 
@@ -137,7 +142,7 @@ static bool enqueue(card_code *code, const call *self, const card *device,
   void *parameters[MAX_PARAMETERS + MAX_MAPS + (int)GRID_PARAMETERS];
   uint32_t blocks[3];
   void **next = pack_parameters(self->parameters, self->count, self->grid, code->resident_programs,
-                                (unsigned)device->processors, parameters, blocks);
+                                code->cluster_blocks, (unsigned)device->processors, parameters, blocks);
   const unsigned x = blocks[0], y = blocks[1], z = blocks[2];
   tensor_map maps[MAX_MAPS];
   for (unsigned index = 0; index < code->map_count; ++index) {

@@ -90,6 +90,7 @@ def _tma_load(op: Op, report: Report) -> Iterator[Note]:
     stage = op.filled_ring
     assert stage
     who = "the producer warp" if op.in_producer else "the same warps"
+    who = "one thread" if report.is_by_hand else who
     yield Note("load", f"{stage} by TMA from {who}, {_ring(stage)}")
 
 
@@ -148,7 +149,43 @@ def _atomic(op: Op, report: Report) -> Iterator[Note]:
 
 
 def _shared_store(op: Op, report: Report) -> Iterator[Note]:
-    yield Note("shared", f"{op.operands[0]} is written to shared memory")
+    yield Note("shared", f"{op.operands[0]} is written to shared memory {_transfer(op, 'st')}")
+    yield from _conflicts(op)
+
+
+def _shared_load(op: Op, report: Report) -> Iterator[Note]:
+    if report.is_by_hand:  # otherwise the note on its user or its load tells of it
+        yield Note("shared", f"{op.results[0]} is read from shared memory {_transfer(op, 'ld')}")
+        yield from _conflicts(op)
+
+
+def _transfer(op: Op, verb: str) -> str:
+    transfer = op.details["transfer"]
+    instruction = verb + ("matrix" if transfer["is_matrix"] else ".shared")
+    clean = ", without bank conflicts" * (transfer["conflicts"] == 1)
+    return f"by {instruction}, {byte_size(transfer['bytes'])} a thread at a time{clean}"
+
+
+def _conflicts(op: Op) -> Iterator[Note]:
+    if (ways := op.details["transfer"]["conflicts"]) > 1:
+        remedy = "swizzle or pad the buffer, so that neighbouring lanes use different banks"
+        yield Note("banks", f"{ways}-way bank conflicts", True, remedy)
+
+
+def _tma_store(op: Op, report: Report) -> Iterator[Note]:
+    yield Note("store", f"{op.operands[0]} from shared memory by TMA")
+
+
+def _fork(op: Op, report: Report) -> Iterator[Note]:
+    registers = op.details["registers"]
+    for number, role in enumerate(op.details["roles"]):
+        warps = (
+            counted(op.details["warps"][number - 1], "more warp")
+            if number
+            else "the kernel's warps"
+        )
+        held = f", with {registers[number]} registers a thread" if registers else ""
+        yield Note("role", f"`{role}` runs on {warps}{held}")
 
 
 # Arithmetic on whole tiles
@@ -227,7 +264,10 @@ def _convert(op: Op, report: Report) -> Iterator[Note]:
     if not _scratch(op):
         route = "in registers, within each warp"
     often = ", on every iteration of its loop" if is_in_inner_loop(op, report) else ""
-    yield Note("layout", f"{op.results[0]} changes layout {route}{often}")
+    cost = (
+        f"; about {counted(op.details['cycles'], 'cycle')} a warp" if op.details["cycles"] else ""
+    )
+    yield Note("layout", f"{op.results[0]} changes layout {route}{often}{cost}")
 
 
 def _scratch(op: Op) -> int:
@@ -251,7 +291,10 @@ _DESCRIBERS: dict[str, Callable[[Op, Report], Iterable[Note]]] = {
     "tile.histogram": _through_scratch,
     "gpu.async_copy": _async_copy,
     "gpu.tma_load": _tma_load,
+    "gpu.tma_store": _tma_store,
+    "gpu.shared_load": _shared_load,
     "gpu.shared_store": _shared_store,
+    "gpu.fork": _fork,
     "gpu.wgmma": _dot,
     "gpu.mma": _dot,
     "gpu.tensor_mma": _tensor_dot,

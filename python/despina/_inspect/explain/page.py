@@ -49,6 +49,7 @@ _PURPOSES = {
     "tile.reduce": "reduced",
     "tile.scan": "scanned",
     "gpu.async_copy": "copied",
+    "gpu.shared_load": "read from shared memory",
     "gpu.wgmma": "in a dot",
     "gpu.mma": "in a dot",
     "gpu.tensor_load": "read from tensor memory",

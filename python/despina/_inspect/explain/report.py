@@ -79,6 +79,8 @@ class Report(NamedTuple):
     ops: list[Op]
     #: For each listing, the place of each of its lines, counted from 1, that has one.
     lines: dict[str, dict[int, Place]]
+    #: Whether the kernel is written in Gluon.
+    is_by_hand: bool
 
     @classmethod
     def parse(cls, text: str, parameters: list[str]) -> Report:
@@ -89,7 +91,7 @@ class Report(NamedTuple):
             for stage, pairs in whole["lines"].items()
         }
         ops = [_op(number, entry, places) for number, entry in enumerate(whole["ops"])]
-        return cls(parameters, ops, lines)
+        return cls(parameters, ops, lines, whole["by_hand"])
 
     def named(self, *names: str) -> list[Op]:
         return [op for op in self.ops if op.name in names]

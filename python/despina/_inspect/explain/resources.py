@@ -86,6 +86,8 @@ def _warps(kernel: CompiledKernel, report: Report) -> Fact:
     total, own = kernel.recipe["threads"] // WARP_SIZE, kernel._options.num_warps
     if total == own:
         return Fact("Warps", str(total), "in each program, all running the same code")
+    if report.is_by_hand:
+        return Fact("Warps", str(total), f"in each block: {own} of its own, and the workers'")
     copies = any(op.in_producer for op in report.named("gpu.async_copy"))
     producer = "copy tiles" if copies else "form the producer, one thread of which drives TMA"
     if any(op.in_producer for op in report.named("gpu.tensor_mma")):
