@@ -3,7 +3,9 @@
 
 #include "cpu/emit/EmitObject.h"
 #include "cpu/lower/Emitter.h"
+#include "cpu/lower/Jamming.h"
 #include "cpu/lower/Prepare.h"
+#include "cpu/lower/Trimming.h"
 #include "tile/passes/Passes.h"
 
 #include <llvm/IR/Module.h>
@@ -12,7 +14,7 @@ using namespace mlir;
 
 namespace despina::cpu {
 
-static void optimize(tile::Module &module, const Options &options) {
+static void optimize(tile::Module &module, const Options &options, std::vector<Remark> &remarks) {
   auto run = [&](const char *name, function_ref<void(func::FuncOp)> pass) {
     pass(module.kernel());
     if (options.verifyEach)
@@ -25,15 +27,21 @@ static void optimize(tile::Module &module, const Options &options) {
   run("scalarize-induction", tile::scalarizeInduction);
   run("fuse-accumulators", tile::fuseAccumulators);
   run("simplify", tile::simplify);
+  if (options.allows(fastpath::Trimming))
+    run("trim", [&](func::FuncOp kernel) { lower::trim(kernel, remarks); });
+  if (options.allows(fastpath::Jamming))
+    run("jam", [&](func::FuncOp kernel) { lower::jam(kernel, remarks); });
+  if (!remarks.empty()) // one of the two has changed the kernel
+    run("simplify", tile::simplify);
 }
 
 Kernel compile(tile::Module &module, const Options &options) {
-  optimize(module, options);
+  Kernel kernel;
+  optimize(module, options, kernel.remarks);
   module.kernel().walk([](tile::InlineAsmOp ptx) {
     throw KernelError("inline PTX cannot be compiled for a CPU", tile::sourceStack(ptx.getLoc()));
   });
 
-  Kernel kernel;
   auto listing = [&](const char *stage) {
     return options.keepListings ? &kernel.listings[stage] : nullptr;
   };

@@ -19,8 +19,10 @@ inline constexpr std::string_view DirectOperands = "direct-operands";
 inline constexpr std::string_view Guards = "guards";
 inline constexpr std::string_view Streams = "streams";
 inline constexpr std::string_view PageLocks = "page-locks";
-inline constexpr std::string_view All[] = {Fusion, FullVectors, DirectOperands,
-                                           Guards, Streams,     PageLocks};
+inline constexpr std::string_view Trimming = "trimming";
+inline constexpr std::string_view Jamming = "jamming";
+inline constexpr std::string_view All[] = {Fusion,  FullVectors, DirectOperands, Guards,
+                                           Streams, PageLocks,   Trimming,       Jamming};
 } // namespace fastpath
 
 struct Options {

@@ -54,6 +54,8 @@ REMARKS = {
     "direct-operands": "read-in-place",
     "streams": "prefetched",
     "page-locks": "locked-rows",
+    "trimming": "trimmed",
+    "jamming": "jammed",
 }
 #: Every switch of DESPINA_DISABLE.
 FAST_PATHS = (
@@ -64,7 +66,15 @@ FAST_PATHS = (
     "raise",
     "guards",
 )
-HOST_PATHS = ("fusion", "full-vectors", "direct-operands", "streams", "page-locks")
+HOST_PATHS = (
+    "fusion",
+    "full-vectors",
+    "direct-operands",
+    "streams",
+    "page-locks",
+    "trimming",
+    "jamming",
+)
 OP_NAMES = [f"{dialect}.{name}" for dialect, names in OPS.items() for name in names.split()]
 OP = re.compile(rf"\b(?:{'|'.join(OPS)})\.\w+")
 

@@ -65,6 +65,7 @@ private:
   }
 
   void emitRow() {
+    prefetcher.beginRow(counters);
     for (Operation *op : nest.ops)
       if (isa<tile::ReduceOp, tile::ScanOp>(op))
         combinings.try_emplace(op, emitter, op, laneCounter, count);

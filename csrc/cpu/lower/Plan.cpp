@@ -7,12 +7,9 @@ using namespace mlir;
 
 namespace despina::cpu::lower {
 
-/// The uncommon cases of one access take LLVM up to 10 ms.
-static constexpr unsigned MaxAccessesInFull = 32;
-
-static unsigned countTileAccesses(func::FuncOp kernel) {
+unsigned countTileAccesses(Operation *root) {
   unsigned count = 0;
-  kernel.walk([&](Operation *op) { count += Access(op).pointers && nestShapeOf(op); });
+  root->walk([&](Operation *op) { count += Access(op).pointers && nestShapeOf(op); });
   return count;
 }
 

@@ -6,6 +6,11 @@
 
 namespace despina::cpu::lower {
 
+/// The uncommon cases of one access take LLVM up to 10 ms, so a kernel with more shares their code.
+inline constexpr unsigned MaxAccessesInFull = 32;
+
+unsigned countTileAccesses(mlir::Operation *root);
+
 struct Plan {
   Plan(mlir::func::FuncOp kernel, const Options &options);
 

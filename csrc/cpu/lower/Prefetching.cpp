@@ -37,15 +37,42 @@ static bool changes(Value value) {
   return false;
 }
 
-static bool isStream(Operation *op, const Step &nest, const Recomputation &recomputation) {
+static int64_t rowBytes(Operation *access, const Step &nest) {
+  return nest.extents[*nest.laneCounter] * tile::pointeeBytes(Access(access).pointers);
+}
+
+static bool movesLongRows(Operation *op, const Step &nest, const Recomputation &recomputation) {
   if (!isa<tile::LoadOp, tile::StoreOp>(op))
     return false;
   Value pointers = Access(op).pointers;
-  return tileBytes(op) >= MinTileBytes && tileBytes(op) <= MaxTileBytes &&
-         nest.extents[*nest.laneCounter] * tile::pointeeBytes(pointers) >= LineBytes &&
+  return tileBytes(op) >= MinTileBytes && rowBytes(op, nest) >= LineBytes &&
          recomputation.likelyStride({pointers, spanning(shapeOf(pointers))}, *nest.laneCounter) ==
-             1 &&
-         changes(pointers);
+             1;
+}
+
+/// The counter of the innermost loop over rows. The nest must have one.
+static unsigned rowCounter(const Step &nest) {
+  const unsigned last = nest.extents.size() - 1;
+  return last - (last == *nest.laneCounter);
+}
+
+/// Whether each row's address comes from a tile that an earlier step has left in the scratch area.
+static bool looksRowsUp(Operation *op, const Step &nest, const Recomputation &recomputation) {
+  if (!isa<tile::LoadOp>(op) || nest.extents.size() < 2 || !movesLongRows(op, nest, recomputation))
+    return false;
+  Value pointers = Access(op).pointers;
+  bool variesByRow = false, isAtHand = true;
+  recomputation.forEachSource({pointers, spanning(shapeOf(pointers))}, [&](const Element &source) {
+    isAtHand &= !llvm::is_contained(nest.ops, source.first.getDefiningOp());
+    for (const Index &index : source.second)
+      variesByRow |= index.stepAlong(rowCounter(nest)) != 0;
+  });
+  return variesByRow && isAtHand;
+}
+
+static bool isStream(Operation *op, const Step &nest, const Recomputation &recomputation) {
+  return movesLongRows(op, nest, recomputation) && tileBytes(op) <= MaxTileBytes &&
+         changes(Access(op).pointers) && !looksRowsUp(op, nest, recomputation);
 }
 
 /// A load is prefetched after its nest, and a store before.
@@ -112,8 +139,14 @@ void Prefetcher::track(const Stream &stream) {
                         slot(stream, Strides + counter));
 }
 
-Prefetcher::Prefetcher(Emitter &emitter, const Step &nest) : emitter(emitter) {
+Prefetcher::Prefetcher(Emitter &emitter, const Step &nest) : emitter(emitter), nest(nest) {
   llvm::IRBuilder<> &builder = emitter.builder;
+  for (Operation *op : nest.ops)
+    if (emitter.options.allows(fastpath::Streams) && !emitter.plan.savesCode &&
+        looksRowsUp(op, nest, emitter.plan.recomputation)) {
+      emitter.remark(op, fastpath::Streams, "prefetched", "later rows are prefetched");
+      lookups.push_back(op);
+    }
   for (const Stream &stream : emitter.plan.streams) {
     if (stream.accessing == &nest)
       track(stream);
@@ -132,10 +165,31 @@ Prefetcher::Prefetcher(Emitter &emitter, const Step &nest) : emitter(emitter) {
   }
 }
 
+void Prefetcher::beginRow(ArrayRef<llvm::Value *> counters) {
+  llvm::IRBuilder<> &builder = emitter.builder;
+  laterRows.clear();
+  for (Operation *load : lookups) {
+    // The first rows are not prefetched, so they must be few.
+    const int64_t rows = nest.extents[rowCounter(nest)];
+    const int64_t ahead = std::min(llvm::divideCeilSigned(MinBytesAhead, rowBytes(load, nest)),
+                                   llvm::divideCeilSigned(rows, 4));
+    Lanes later(emitter, counters);
+    llvm::Value *&row = later.counters[rowCounter(nest)];
+    row = builder.CreateBinaryIntrinsic(llvm::Intrinsic::umin,
+                                        builder.CreateAdd(row, builder.getInt64(ahead)),
+                                        builder.getInt64(rows - 1));
+    Value pointers = Access(load).pointers;
+    Array array{emitter.pointeeType(pointers), later.of(pointers)};
+    for (unsigned counter = 0; counter < nest.extents.size(); ++counter)
+      array.strides.push_back(builder.getInt64(counter == nest.laneCounter));
+    laterRows.push_back(array);
+  }
+}
+
 void Prefetcher::prefetch(const Lanes &lanes) {
   llvm::IRBuilder<> &builder = emitter.builder;
   const llvm::DataLayout &layout = builder.GetInsertBlock()->getDataLayout();
-  for (const Array &array : arrays) {
+  for (const Array &array : llvm::concat<const Array>(arrays, laterRows)) {
     llvm::Value *address = array.base;
     for (auto [counter, stride] : llvm::zip_equal(lanes.counters, array.strides))
       address = builder.CreateGEP(array.element, address, builder.CreateMul(counter, stride));

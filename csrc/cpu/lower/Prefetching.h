@@ -4,6 +4,9 @@
 // access remembers where it last was. Once it has moved twice by the same distance, whether from
 // trip to trip or from program to program, the lines that far ahead are requested. That is done in
 // a nest that has no access of its own, where there is one, to keep memory busy all the time.
+//
+// Rows that are looked up in a table, such as the pages of a cache, have no steady move. But the
+// nest has the table at hand, so it requests the row that it will come to a little later.
 #pragma once
 
 #include "cpu/lower/Schedule.h"
@@ -32,6 +35,8 @@ public:
   /// Belongs just before the nest's loops.
   Prefetcher(Emitter &emitter, const Step &nest);
 
+  /// Belongs at the start of each row, and `prefetch` with each of its vectors.
+  void beginRow(llvm::ArrayRef<llvm::Value *> counters);
   void prefetch(const Lanes &lanes);
 
 private:
@@ -46,7 +51,11 @@ private:
   void track(const Stream &stream);
 
   Emitter &emitter;
+  const Step &nest;
   llvm::SmallVector<Array, 2> arrays;
+  /// The loads of looked-up rows, and the later row that each is fetching.
+  llvm::SmallVector<mlir::Operation *, 2> lookups;
+  llvm::SmallVector<Array, 2> laterRows;
 };
 
 } // namespace despina::cpu::lower

@@ -48,17 +48,20 @@ Whole nearest(Lanes x, double factor) {
 
 Lanes powerOfTwo(Lanes exponent) { return ((exponent + 127) << 23).asFloat(); }
 
-/// `x * 2^n`, rounded once, for an `x` near 1 and an `n` from -250 to 250.
-Lanes scale(const Target &target, Lanes x, Whole n) {
+/// `x * 2^n`, rounded once, for an `x` near 1 and an `n` from -250 to 250. The lanes that `vanish`
+/// may hold anything, and give zero. Intel's processors take over 100 cycles for each underflow,
+/// and the masked-off scores of softmax and attention would all be one.
+Lanes scale(const Target &target, Lanes x, Whole n, Lanes vanish) {
   IRBuilder<> &builder = *x.builder;
   if (target.has("avx512f") && x.type() == FixedVectorType::get(builder.getFloatTy(), 16)) {
-    Value *allLanes = builder.getInt16(0xffff), *currentRounding = builder.getInt32(4);
+    Value *kept = builder.CreateBitCast(builder.CreateNot(vanish.value), builder.getInt16Ty());
+    Value *currentRounding = builder.getInt32(4);
     return x.with(
         builder.CreateIntrinsic(Intrinsic::x86_avx512_mask_scalef_ps_512,
-                                {x.value, n.real.value, x.value, allLanes, currentRounding}));
+                                {x.value, n.real.value, x.like(0).value, kept, currentRounding}));
   }
-  const Lanes half = n.integer >> 1;
-  return x * powerOfTwo(half) * powerOfTwo(n.integer - half);
+  const Lanes exponent = n.integer.unless(vanish, 0), half = exponent >> 1;
+  return x.unless(vanish, 0) * powerOfTwo(half) * powerOfTwo(exponent - half);
 }
 
 /// `x - n * ln(2)`
@@ -73,19 +76,22 @@ Lanes exp2OfFraction(Lanes fraction) {
 }
 
 Lanes exp(const Target &target, Lanes x) {
-  x = x.atLeast(-170).atMost(170);
+  const Lanes vanish = x < -104;
+  x = x.atMost(170);
   const Whole n = nearest(x, log2e);
   return scale(target,
                polynomial(lessMultipleOfLn2(x, n),
                           {1, 1, 0.49999994, 0.16666521, 0.041668277, 0.008368687, 0.0013819826}),
-               n);
+               n, vanish);
 }
 
 /// `x` may be an `f64`, to carry the bits that a large exponent needs.
 Lanes exp2(const Target &target, Lanes x) {
-  x = x.atLeast(-250).atMost(250);
+  const Lanes vanish = x < -151;
+  x = x.atMost(250);
   const Whole n = nearest(x, 1);
-  return scale(target, exp2OfFraction((x - n.real).toFloat(32)), {n.real.toFloat(32), n.integer});
+  return scale(target, exp2OfFraction((x - n.real).toFloat(32)), {n.real.toFloat(32), n.integer},
+               vanish);
 }
 
 Lanes expm1(Lanes x) {
