@@ -25,6 +25,10 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
 add_link_options(-fuse-ld=lld -Wl,--gc-sections -Wl,--exclude-libs,ALL)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # As on x86-64. The evaluator and the simulator must round each operation that they spell out.
+  add_compile_options(-fsigned-char -ffp-contract=off)
+endif()
 if(DESPINA_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr -O1 -gline-tables-only)
   add_link_options(-fsanitize=address,undefined -shared-libsan -frtlib-add-rpath)

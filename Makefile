@@ -28,7 +28,7 @@ export PATH := $(CURDIR)/build/tools:$(PATH)
 install_linters := test -e build/tools || scripts/install-packages $(LINT_PACKAGES)
 
 .PHONY: build demo test test-full test-newest-torch test-libraries fuzz lint format docs wheel \
-        sanitize clean setup always
+        wheel-aarch64 test-aarch64 sanitize clean setup always
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -102,11 +102,33 @@ docs: build/requirements.stamp
 # Its build folder lies as deep as build/, so that ccache finds the same relative paths.
 # auditwheel tags it with the oldest glibc that it runs on.
 wheel: setup
-	rm -rf build-wheel dist/despina-*.whl
+	rm -rf build-wheel dist/despina-*_$$(uname -m).whl
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	  $(python) -m build --wheel --no-isolation -Cbuild-dir=build-wheel --outdir build-wheel/dist
 	PATH=$(dir $(python)):$$PATH auditwheel repair --wheel-dir dist build-wheel/dist/*.whl
 	@du -h dist/despina-*.whl
+
+# The same for AArch64, from an x86-64 Debian machine. Its Python runs under qemu-user.
+aarch64 := $(CURDIR)/build-aarch64-environment
+wheel-aarch64: setup
+	@scripts/install-packages qemu-user
+	@scripts/create-aarch64-environment $(aarch64) $(python)
+	rm -rf build-aarch64/dist dist/despina-*_aarch64.whl
+	DESPINA_AARCH64_ENVIRONMENT=$(aarch64) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  $(aarch64)/bin/python -m build --wheel --no-isolation --outdir build-aarch64/dist \
+	  -Cbuild-dir=build-aarch64 -Ccmake.toolchain-file=$(CURDIR)/third_party/AArch64.cmake
+	PATH=$(dir $(python)):$$PATH \
+	  $(aarch64)/bin/python -m auditwheel repair --wheel-dir dist build-aarch64/dist/*.whl
+
+# The tests import the wheel and not the checkout. They assemble PTX with this machine's ptxas.
+aarch64_pytest = PYTHONPATH=$(aarch64)/installed \
+  PATH=$$PATH:$(abspath $(wildcard $(VENV)/lib/*/site-packages/triton/backends/nvidia/bin)) \
+  $(aarch64)/bin/python -m pytest -q $(PYTEST_ARGS)
+test-aarch64: wheel-aarch64
+	rm -rf $(aarch64)/installed
+	$(python) -m zipfile --extract dist/despina-*_aarch64.whl $(aarch64)/installed
+	$(aarch64_pytest) --backend native,sim:sm_90 test/cases/test_founding_cases.py
+	$(aarch64_pytest) test/python/host/test_native_dots.py
 
 # Python and Debian's LLVM are not instrumented. So the runtime is preloaded, with the C++ library
 # whose exceptions it intercepts, and the checks that need both sides of a call are off.
@@ -123,8 +145,8 @@ sanitize: build-sanitize/build.ninja
 	$(sanitized) $(pytest) --capture=sys test/cases test/python/torch
 
 clean:
-	rm -rf build build-docs build-libraries build-newest-torch build-sanitize build-wheel dist \
-	  python/despina/*.so
+	rm -rf build build-aarch64 $(aarch64) build-docs build-libraries build-newest-torch \
+	  build-sanitize build-wheel dist python/despina/*.so
 
 setup: build/requirements.stamp build/llvm.stamp $(VENV)/bin/despina
 

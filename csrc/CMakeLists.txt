@@ -79,9 +79,13 @@ despina_library(cpu USES tile PRIVATE mlir PRECOMPILED mlir-headers)
 # What host code may call beyond the C library is compiled to bitcode, and linked into each kernel.
 set(host_library ${CMAKE_CURRENT_BINARY_DIR}/host-library.bc)
 set(host_library_sources cpu/math/Library.cc support/SpecialFunctions.cpp)
+if(CMAKE_CROSSCOMPILING)
+  set(host_library_target --target=${CMAKE_CXX_COMPILER_TARGET} --sysroot=${CMAKE_SYSROOT})
+endif()
 add_custom_command(
   OUTPUT ${host_library} DEPENDS ${host_library_sources}
   COMMAND ${LLVM_CLANG} -std=c++20 -O1 -fPIC -fno-exceptions -fno-math-errno -fno-stack-protector
+          -ffp-contract=off ${host_library_target}
           -I${CMAKE_CURRENT_SOURCE_DIR} -emit-llvm -c -o ${host_library}
           ${CMAKE_CURRENT_SOURCE_DIR}/cpu/math/Library.cc)
 # ccache does not look at what is embedded, so the sources' digest goes on the command line.
@@ -118,6 +122,7 @@ endif()
 if(DESPINA_TOOLS)
   add_executable(despina-opt tools/DespinaOpt.cpp tools/Replay.cpp)
   target_include_directories(despina-opt PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(despina-opt PRIVATE despina-cpu despina-eval despina-gpu despina-sim mlir)
+  target_link_libraries(despina-opt PRIVATE despina-cpu despina-eval despina-gpu despina-sim mlir
+                        ${LLVM_AARCH64_ARCHIVES})
   set_target_properties(despina-opt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 endif()

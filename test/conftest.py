@@ -109,8 +109,9 @@ def has_card():
 def has_host_arch(arch):
     from despina import _C
 
-    widths = ["baseline", "avx2", "avx512"]
-    return widths.index(arch) <= widths.index(_C.native_target().processor["name"])
+    narrower = {"avx512": ["avx2"]}
+    widest = _C.native_target().processor["name"]
+    return arch in ("baseline", widest, *narrower.get(widest, []))
 
 
 def pytest_generate_tests(metafunc):

@@ -7,6 +7,7 @@
 
 #include <map>
 #include <stdexcept>
+#include <sys/auxv.h>
 
 using namespace llvm;
 
@@ -16,17 +17,35 @@ namespace {
 
 using Targets = std::map<std::string, Target, std::less<>>;
 
-Triple hostTriple() { return Triple(sys::getProcessTriple()); }
+bool isArmHost() { return Triple(sys::getProcessTriple()).isAArch64(); }
 
-/// Empty for a feature that LLVM does not look for, since every such processor has it.
+/// The host's own triple, if it is of that architecture.
+std::string tripleOf(Triple::ArchType architecture) {
+  Triple triple(sys::getProcessTriple());
+  if (triple.getArch() != architecture)
+    triple.setArch(architecture);
+  return triple.str();
+}
+
+/// On Arm, LLVM reads /proc/cpuinfo, which an emulator does not fill in, and skips most of it.
+/// The bits are Linux's HWCAP_ATOMICS, HWCAP_ASIMDDP and HWCAP2_BF16.
+StringMap<bool> findHostFeatures() {
+  if (!isArmHost())
+    return sys::getHostCPUFeatures();
+  return {{"lse", getauxval(AT_HWCAP) >> 8 & 1},
+          {"dotprod", getauxval(AT_HWCAP) >> 20 & 1},
+          {"bf16", getauxval(AT_HWCAP2) >> 14 & 1}};
+}
+
+/// Empty for a feature that is not looked for, since every such processor has it.
 std::optional<bool> hostHas(StringRef feature) {
-  static const StringMap<bool> features = sys::getHostCPUFeatures();
+  static const StringMap<bool> features = findHostFeatures();
   const auto found = features.find(feature);
   return found == features.end() ? std::nullopt : std::optional(found->second);
 }
 
 Target x86TargetWith(const std::string &level, const std::string &features) {
-  Target target{"baseline", hostTriple().str(), level, features};
+  Target target{"baseline", tripleOf(Triple::x86_64), level, features};
   if (target.has("avx2")) {
     target.name = "avx2";
     target.vectorBytes = 32;
@@ -41,6 +60,7 @@ Target x86TargetWith(const std::string &level, const std::string &features) {
   target.convertsHalves = target.has("f16c");
   target.hasBf16Dot = target.has("avx512bf16");
   target.hasInt8Dot = target.has("avx512vnni") || target.has("avxvnni");
+  target.swapBytes = target.has("cx16") ? 16 : 8;
   return target;
 }
 
@@ -61,21 +81,35 @@ Target x86Target(const char *level, ArrayRef<StringRef> extras = {}) {
   return x86TargetWith(level, "+" + join(features, ",+"));
 }
 
-Target genericTarget() {
-  Target target{"baseline", hostTriple().str(), "generic"};
-  if (hostTriple().isAArch64()) {
-    target.features = "+neon";
-    target.vectorRegisters = 32;
-    target.hasMultiplyAdd = target.convertsHalves = true;
-  }
+Target armTargetWith(const std::string &level, const std::string &features) {
+  Target target{"baseline", tripleOf(Triple::aarch64), level, features};
+  if (target.has("dotprod"))
+    target.name = "dotprod";
+  target.vectorRegisters = 32;
+  target.hasMultiplyAdd = target.convertsHalves = true;
+  target.hasBf16Dot = target.has("bf16");
+  target.hasInt8Dot = target.has("dotprod");
+  target.swapBytes = 16;
   return target;
 }
 
+/// Versions of the architecture, with the few of their features that kernels gain from. Processors
+/// of an earlier version often have those too.
+std::vector<Target> armLevels() {
+  return {armTargetWith("armv8-a", "+neon"), armTargetWith("armv8.4-a", "+dotprod,+lse,+neon"),
+          armTargetWith("armv8.6-a", "+bf16,+dotprod,+lse,+neon")};
+}
+
+std::vector<Target> x86Levels() {
+  return {x86Target("x86-64"), x86Target("x86-64-v2"), x86Target("x86-64-v3"),
+          x86Target("x86-64-v4")};
+}
+
 Targets findHostTargets() {
-  std::vector<Target> narrowestFirst = {genericTarget()};
-  if (hostTriple().getArch() == Triple::x86_64)
-    narrowestFirst = {x86Target("x86-64"), x86Target("x86-64-v3", {"avxvnni"}),
-                      x86Target("x86-64-v4", {"avx512bf16", "avx512vnni", "avx512vbmi"})};
+  const std::vector<Target> narrowestFirst =
+      isArmHost() ? armLevels()
+                  : std::vector{x86Target("x86-64"), x86Target("x86-64-v3", {"avxvnni"}),
+                                x86Target("x86-64-v4", {"avx512bf16", "avx512vnni", "avx512vbmi"})};
   Targets targets;
   for (const Target &target : narrowestFirst)
     if (target.runsHere())
@@ -83,13 +117,19 @@ Targets findHostTargets() {
   return targets;
 }
 
-Targets findPortableTargets() {
-  if (hostTriple().getArch() != Triple::x86_64)
-    return {{"generic", genericTarget()}};
+Targets byLevel(const std::vector<Target> &levels) {
   Targets targets;
-  for (const char *level : {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"})
-    targets[level] = x86Target(level);
+  for (const Target &target : levels)
+    targets[target.processor] = target;
   return targets;
+}
+
+const Target &findLevel(const Targets &targets, std::string_view level) {
+  const auto found = targets.find(level);
+  if (found == targets.end())
+    throw std::invalid_argument("the CPU must be one of " + join(make_first_range(targets), ", ") +
+                                ", got '" + std::string(level) + "'");
+  return found->second;
 }
 
 } // namespace
@@ -113,17 +153,14 @@ const Target &hostTarget(std::string_view limit) {
 }
 
 const Target &portableTarget(std::string_view level) {
-  static const Targets targets = findPortableTargets();
-  const auto found = targets.find(level);
-  if (found == targets.end())
-    throw std::invalid_argument("the CPU must be one of " + join(make_first_range(targets), ", ") +
-                                ", got '" + std::string(level) + "'");
-  return found->second;
+  static const Targets targets = byLevel(isArmHost() ? armLevels() : x86Levels());
+  return findLevel(targets, level);
 }
 
 Target describedTarget(const std::string &processor, const std::string &features) {
-  const Target &level = portableTarget(processor);
-  return hostTriple().getArch() == Triple::x86_64 ? x86TargetWith(processor, features) : level;
+  const bool isArm = processor.starts_with("arm");
+  findLevel(byLevel(isArm ? armLevels() : x86Levels()), processor);
+  return isArm ? armTargetWith(processor, features) : x86TargetWith(processor, features);
 }
 
 } // namespace despina::cpu

@@ -102,6 +102,7 @@ void readArch(const Variable &variable, Settings &settings) {
                                              {"sm_90a", 90},
                                              {"avx512", 0},
                                              {"avx2", 0},
+                                             {"dotprod", 0},
                                              {"baseline", 0}},
                                             0);
   if (!settings.arch)

@@ -19,8 +19,15 @@ struct Caught {
 };
 
 /// SIGABRT is left alone: it is how the allocator reports a corrupt heap.
-std::array<Caught, 4> caught{
-    {{SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"}, {SIGILL, "SIGILL"}, {SIGFPE, "SIGFPE"}}};
+auto caught = std::to_array<Caught>({
+    {SIGSEGV, "SIGSEGV"},
+    {SIGBUS, "SIGBUS"},
+    {SIGILL, "SIGILL"},
+    {SIGFPE, "SIGFPE"},
+#ifdef __aarch64__
+    {SIGTRAP, "SIGTRAP"}, // a compiler's trap, which on x86 is an illegal instruction
+#endif
+});
 
 const Caught &entryFor(int signal) { return *std::ranges::find(caught, signal, &Caught::signal); }
 

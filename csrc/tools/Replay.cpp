@@ -3,8 +3,10 @@
 #include "cpu/Compile.h"
 #include "eval/Evaluator.h"
 #include "sim/Simulator.h"
+#include "tile/LlvmSetup.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/TargetSelect.h>
 
 namespace despina::tools {
 
@@ -53,7 +55,15 @@ gpu::Options Reproducer::gpuOptions() const {
   return options;
 }
 
-std::string Reproducer::compileForHost(tile::Module &module) const {
+static void registerAArch64() {
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+}
+
+std::string Reproducer::compileForHost(tile::Module &module, const std::string &stage) const {
+  setUpLlvm(registerAArch64);
   const gpu::Options given = gpuOptions();
   const cpu::Options options{
       .target = cpu::describedTarget(fields.at("processor"), fields.at("features")),
@@ -62,7 +72,12 @@ std::string Reproducer::compileForHost(tile::Module &module) const {
       .verifyEach = given.verifyEach,
       .keepListings = true,
       .disabled = given.disabled};
-  return cpu::compile(module, options).listings["asm"];
+  cpu::Kernel kernel = cpu::compile(module, options);
+  if (stage.empty())
+    return kernel.listings["asm"];
+  if (!kernel.listings.contains(stage))
+    throw std::invalid_argument("there is no stage named " + stage);
+  return describe(kernel.remarks) + kernel.listings[stage];
 }
 
 std::string Reproducer::compileForGpu(tile::Module &module, const std::string &stage) const {
@@ -80,7 +95,7 @@ std::string Reproducer::replay(const std::string &stage) const {
   tile::Module module;
   module.parse(text);
   if (fields.contains("processor") && fields.contains("features"))
-    return compileForHost(module);
+    return compileForHost(module, stage);
   if (fields.at("target") != "reference")
     return compileForGpu(module, stage);
   const eval::Evaluator prepared(module, {gpuOptions().verifyEach, sim::runInlinePtx});

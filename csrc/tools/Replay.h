@@ -26,7 +26,7 @@ public:
 private:
   unsigned number(const std::string &name, unsigned usual) const;
   std::string compileForGpu(tile::Module &module, const std::string &stage) const;
-  std::string compileForHost(tile::Module &module) const;
+  std::string compileForHost(tile::Module &module, const std::string &stage) const;
 
   std::string text;
   std::map<std::string, std::string> fields;

@@ -42,7 +42,7 @@ def backends_for(seed, device):
     """Most seeds go to the newest processor and to Hopper, which have the most fast paths."""
     if device == "cuda":
         return ("cuda:sm_80" if seed % 8 == 3 else "cuda",)
-    older = {1: ":avx2", 3: ":baseline"} if platform.machine() == "x86_64" else {}
+    older = {1: ":avx2", 3: ":baseline"} if platform.machine() == "x86_64" else {3: ":baseline"}
     chip = {1: 120, 3: 80, 5: 100, 7: 89}.get(seed % 8, 90)
     return "native" + older.get(seed % 5, ""), f"sim:sm_{chip}"
 

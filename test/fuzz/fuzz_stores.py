@@ -41,8 +41,8 @@ def addressed(scope, array):
     terms = array.bounds(scope, positions)
     if scope.odd(0.12):
         terms.append(indices.mask(scope, array.shape))
-    if scope.seed % 8 == 5 and len(array.shape) >= 2:  # as if padded for the tensor cores
-        axis = len(array.shape) - 1 - scope.seed // 8 % 2
+    if scope.seed % 7 == 5 and len(array.shape) >= 2:  # as if padded for the tensor cores
+        axis = len(array.shape) - 1 - scope.seed // 7 % 2
         place = ", ".join(":" if each == axis else "None" for each in range(len(array.shape)))
         terms.append(f"(tl.arange(0, {array.shape[axis]})[{place}] < {scope.pick(2, 3, 4, 7)})")
     return array.pointers(scope, positions), " & ".join(terms) or None

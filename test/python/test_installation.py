@@ -1,6 +1,7 @@
 """Despina installs into a new environment, and works there with no checkout and no CUDA toolkit."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def wheel():
-    wheels = list((ROOT / "dist").glob("despina-*.whl"))
+    wheels = list((ROOT / "dist").glob(f"despina-*_{platform.machine()}.whl"))
     assert len(wheels) == 1, "run `make wheel` first"
     return wheels[0]
 

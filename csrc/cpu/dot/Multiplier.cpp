@@ -5,6 +5,7 @@
 #include "cpu/emit/Loops.h"
 #include "cpu/math/Conversions.h"
 
+#include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
@@ -17,6 +18,8 @@ namespace {
 constexpr int64_t CacheLineBytes = 64;
 /// How many words one iteration of the inner loop multiplies. The number is an estimate.
 constexpr int64_t WordsPerTrip = 4;
+/// An estimate of how many prefetches one iteration can bear.
+constexpr int64_t MostFetchesPerTrip = 64;
 /// An operand with a known stride that spans no more than this is as good as packed. The size is
 /// an estimate: half of a 32 KB first cache.
 constexpr int64_t CompactBytes = 16 << 10;
@@ -26,6 +29,16 @@ struct Upcoming {
   Lines bytes;
   int64_t lines;
   int64_t fetchesPerLine;
+};
+
+/// Each trip fetches `width` cache lines from each of `height` lines, and the next trip goes on
+/// below them. That takes one addition, where scalar instructions compete with the multiply-adds.
+struct Walk {
+  Lines bytes;
+  int64_t width, height;
+  /// The number of trips that reach the operand's last line, or zero if there are no more than
+  /// that.
+  int64_t stopsAfter;
 };
 
 /// Emits the product of one pair of matrices.
@@ -56,6 +69,9 @@ public:
 private:
   Lanes index(Value *value) const { return {builder, value}; }
   Lanes index(int64_t number) const { return {builder, builder.getInt64(number)}; }
+  Lanes quotient(Lanes dividend, int64_t divisor) const {
+    return index(builder.CreateUDiv(dividend.value, builder.getInt64(divisor)));
+  }
 
   Lines select(const Matrix &matrix, mlir::Type type, Value *batch) const {
     Type *element = storageType(builder.getContext(), type);
@@ -130,8 +146,10 @@ private:
   }
 
   /// Passes registers to an intrinsic as whatever types it declares.
-  Value *instruction(Intrinsic::ID id, ArrayRef<Value *> registers) const {
-    Function *callee = Intrinsic::getOrInsertDeclaration(builder.GetInsertBlock()->getModule(), id);
+  Value *instruction(Intrinsic::ID id, ArrayRef<Value *> registers,
+                     ArrayRef<Type *> overloads = {}) const {
+    Function *callee =
+        Intrinsic::getOrInsertDeclaration(builder.GetInsertBlock()->getModule(), id, overloads);
     Values arguments;
     for (auto [value, type] : zip_equal(registers, callee->getFunctionType()->params()))
       arguments.push_back(builder.CreateBitCast(value, type));
@@ -141,7 +159,13 @@ private:
   Value *multiplyAdd(Value *left, Value *right, Value *total) const {
     const bool isWide = target.vectorBytes == 64;
     switch (plan.instruction) {
+    case Instruction::SignedByteQuads:
+      return instruction(Intrinsic::aarch64_neon_sdot, {total, right, left},
+                         {sums, FixedVectorType::get(builder.getInt8Ty(), 16)});
     case Instruction::Bf16Pairs:
+      if (target.isArm())
+        return instruction(Intrinsic::aarch64_neon_bfdot, {total, right, left},
+                           {sums, FixedVectorType::get(builder.getBFloatTy(), 8)});
       return instruction(Intrinsic::x86_avx512bf16_dpbf16ps_512, {total, right, left});
     case Instruction::ByteQuads:
       return instruction(isWide ? Intrinsic::x86_avx512_vpdpbusd_512
@@ -159,35 +183,47 @@ private:
     return index(left).timesPlus(index(right), index(total)).value;
   }
 
-  /// Fetches, into the second cache, one trip's share of each upcoming operand.
-  void prefetch(Lanes row, Lanes column, Lanes word) const {
+  /// The part of each upcoming operand that one block of the result fetches.
+  SmallVector<Walk, 2> planWalks(Lanes row, Lanes column) const {
     const int64_t trips = divideCeilSigned(plan.words, WordsPerTrip);
     const int64_t panels = divideCeilSigned(plan.n, plan.panelColumns());
-    const int64_t allTrips = divideCeilSigned(plan.m, plan.blockRows) * panels * trips;
-    auto quotient = [&](Lanes dividend, int64_t divisor) {
-      return index(builder.CreateUDiv(dividend.value, builder.getInt64(divisor)));
-    };
+    const int64_t blocks = divideCeilSigned(plan.m, plan.blockRows) * panels;
     const Lanes block =
         quotient(row, plan.blockRows) * panels + quotient(column, plan.panelColumns());
-    const Lanes trip = block * trips + quotient(word, WordsPerTrip);
-    for (const auto &[bytes, lines, fetchesPerLine] : upcoming) {
-      const int64_t fetches = lines * fetchesPerLine;
-      int64_t share = divideCeilSigned(fetches, allTrips);
-      while (fetchesPerLine % share != 0 && share % fetchesPerLine != 0)
-        ++share;
-      // An estimate of how many prefetches are too many for one iteration.
-      if (share > 64)
-        continue;
-      const Lanes first = (trip * share).atMost(std::max<int64_t>(fetches - share, 0));
-      const Lanes line = quotient(first, fetchesPerLine);
-      const Lanes position = (first - line * fetchesPerLine) * CacheLineBytes;
-      for (int64_t fetch = 0; fetch < share; ++fetch)
-        builder.CreateIntrinsic(Intrinsic::prefetch, builder.getPtrTy(),
-                                {bytes.at(line + fetch / fetchesPerLine,
-                                          position + fetch % fetchesPerLine * CacheLineBytes),
-                                 /*write=*/builder.getInt32(0), /*locality=*/builder.getInt32(2),
-                                 /*data=*/builder.getInt32(1)});
-    }
+    SmallVector<Walk, 2> walks;
+    for (const auto &[bytes, lines, fetchesPerLine] : upcoming)
+      for (int64_t share = 1; share <= MostFetchesPerTrip; ++share) {
+        if (fetchesPerLine % share != 0 && share % fetchesPerLine != 0)
+          continue;
+        const int64_t width = std::min(share, fetchesPerLine), height = share / width;
+        const int64_t strips = fetchesPerLine / width;
+        const int64_t steps = std::min(trips, divideCeilSigned(lines, height));
+        const int64_t count = strips * divideCeilSigned(lines, steps * height);
+        if (count > blocks)
+          continue;
+        const Lanes walk = quotient(block * count, blocks), band = quotient(walk, strips);
+        const Lanes line =
+            (band * (steps * height)).atMost(std::max<int64_t>(lines - steps * height, 0));
+        Value *start = bytes.at(line, (walk - band * strips) * (width * CacheLineBytes));
+        walks.push_back(
+            {{start, bytes.stride, bytes.element}, width, height, steps < trips ? steps : 0});
+        break;
+      }
+    return walks;
+  }
+
+  /// Fetches one trip's share into the second cache.
+  void prefetch(const Walk &walk, Lanes word) const {
+    Lanes step = index(builder.CreateExactUDiv(word.value, builder.getInt64(WordsPerTrip)));
+    if (walk.stopsAfter)
+      step = step.atMost(walk.stopsAfter - 1);
+    for (int64_t line = 0; line < walk.height; ++line)
+      for (int64_t fetch = 0; fetch < walk.width; ++fetch)
+        builder.CreateIntrinsic(
+            Intrinsic::prefetch, builder.getPtrTy(),
+            {walk.bytes.at(step * walk.height + line, index(fetch * CacheLineBytes)),
+             /*write=*/builder.getInt32(0), /*locality=*/builder.getInt32(2),
+             /*data=*/builder.getInt32(1)});
   }
 
   Value *loadAddend(Lanes row, Lanes column, int64_t count) const {
@@ -195,7 +231,7 @@ private:
                        plan.sum);
   }
 
-  /// `vdpbf16ps` would take a subnormal addend as zero.
+  /// `vdpbf16ps` and `bfdot` would take a subnormal addend as zero.
   bool addsLast() const { return addend && plan.instruction == Instruction::Bf16Pairs; }
 
   Value *startingSum(Lanes row, Lanes column, int64_t count) const {
@@ -219,8 +255,10 @@ private:
     forEachSum([&](int64_t number, Lanes i, Lanes j, int64_t count) {
       totals[number] = startingSum(i, j, count);
     });
+    const SmallVector<Walk, 2> walks = planWalks(row, column);
     auto trip = [&](Value *start, int64_t words) {
-      prefetch(row, column, index(start));
+      for (const Walk &walk : walks)
+        prefetch(walk, index(start));
       for (int64_t step = 0; step < words; ++step) {
         const Lanes word = index(start) + step;
         Values right;

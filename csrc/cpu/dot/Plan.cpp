@@ -13,6 +13,8 @@ namespace despina::cpu {
 constexpr int64_t MostBlockRows = 8;
 
 static Instruction chooseInstruction(const Target &target, const DotShape &shape) {
+  if (shape.a.isInteger() && target.hasInt8Dot && target.isArm())
+    return Instruction::SignedByteQuads;
   if (shape.a.isInteger())
     return target.hasInt8Dot    ? Instruction::ByteQuads
            : target.has("avx2") ? Instruction::ShortPairs
@@ -28,8 +30,8 @@ DotPlan::DotPlan(const Target &target, const DotShape &shape)
   sum = result.isF16() ? types.getF32Type() : result;
   factor = instruction == Instruction::Bf16Pairs    ? types.getBF16Type()
            : instruction == Instruction::ShortPairs ? types.getI16Type()
-           : instruction == Instruction::ByteQuads  ? types.getI8Type()
-                                                    : sum;
+           : instruction == Instruction::Plain      ? sum
+                                                    : types.getI8Type();
   wordBytes = sum.getIntOrFloatBitWidth() / 8;
   factorsPerWord = sum.getIntOrFloatBitWidth() / factor.getIntOrFloatBitWidth();
   words = divideCeilSigned(k, factorsPerWord);

@@ -16,13 +16,15 @@ namespace despina::cpu {
 enum class Instruction : uint8_t {
   /// A multiply-add of `f32`, `f64` or `i32`.
   Plain,
-  /// It takes subnormal operands and sums as zero. No product of 8-bit floats has one.
+  /// It takes subnormal operands and sums as zero. No product of 8-bit floats has one. Arm's rounds
+  /// its sums to odd, which at most doubles their error, and keeps those that are exact.
   Bf16Pairs,
   /// Bytes, widened to 16 bits.
   ShortPairs,
   /// It takes one operand as unsigned, so 128 is added to `a`, and each column of the result starts
   /// less its *bias*: 128 times the sum of that column of `b`.
   ByteQuads,
+  SignedByteQuads,
 };
 
 struct DotPlan : DotShape {

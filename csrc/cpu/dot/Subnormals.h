@@ -1,4 +1,5 @@
-// Subnormals: whether a product of `bf16` could meet one, which `vdpbf16ps` would take as zero.
+// Subnormals: whether a product of `bf16` could meet one, which `vdpbf16ps` and `bfdot` take as
+// zero.
 #pragma once
 
 #include "cpu/dot/Plan.h"

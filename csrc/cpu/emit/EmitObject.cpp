@@ -41,9 +41,11 @@ std::unique_ptr<TargetMachine> makeMachine(const Target &target) {
   std::string error;
   const llvm::Target *backEnd = TargetRegistry::lookupTarget(triple, error);
   require(backEnd != nullptr, "LLVM has a back end for the host");
+  // LLVM takes x86's levels for processors, but not Arm's.
+  const std::string processor = target.isArm() ? "generic" : target.processor;
   return std::unique_ptr<TargetMachine>(
-      backEnd->createTargetMachine(triple, target.processor, target.features, TargetOptions(),
-                                   Reloc::PIC_, CodeModel::Small, CodeGenOptLevel::Default));
+      backEnd->createTargetMachine(triple, processor, target.features, TargetOptions(), Reloc::PIC_,
+                                   CodeModel::Small, CodeGenOptLevel::Default));
 }
 
 /// Everything that LLVM holds for one kernel.

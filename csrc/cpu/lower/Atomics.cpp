@@ -55,16 +55,22 @@ bool gainsFromPageLocks(func::FuncOp kernel, const Recomputation &recomputation)
   return atomics != 0 && suited == atomics;
 }
 
+// Plain updates under a lock carry no ordering of their own, so one fence on each side of the nest
+// gives all of them release and acquire order.
 Atomics::Atomics(Emitter &emitter)
     : emitter(emitter), builder(emitter.builder), lockedPage(builder, builder.getInt64(NoPage)),
       isAlone(builder, builder.getFalse()) {
-  if (!emitter.plan.locksPages)
+  if (emitter.plan.locksPages)
+    builder.CreateFence(llvm::AtomicOrdering::Release);
+  else
     emitter.program.noteUnlockedAtomic();
 }
 
 void Atomics::finish() {
-  if (emitter.plan.locksPages)
-    emitter.program.emitLock(builder.getInt64(NoPage));
+  if (!emitter.plan.locksPages)
+    return;
+  builder.CreateFence(llvm::AtomicOrdering::Acquire);
+  emitter.program.emitLock(builder.getInt64(NoPage));
 }
 
 /// Gives whether the page is this thread's alone.
@@ -166,7 +172,7 @@ llvm::Value *Atomics::updateAdjacent(Operation *op, llvm::Value *first, const Va
     return updateLanes(op, addresses, operands, spread(builder, builder.getTrue(), count));
   };
   // Floats need a swap anyway, and the widest one costs little more than the narrowest.
-  unsigned group = std::min(count, (emitter.options.target.has("cx16") ? 16 : 8) / bytes);
+  unsigned group = std::min(count, emitter.options.target.swapBytes / bytes);
   if (!computesOnFloats(op))
     return oneByOne();
 
@@ -182,8 +188,6 @@ llvm::Value *Atomics::updateAdjacent(Operation *op, llvm::Value *first, const Va
     return olds.size() == 1 ? olds[0] : llvm::concatenateVectors(builder, olds);
   };
   auto plainly = [&] {
-    if (atomic.getOrdering() != tile::Ordering::Relaxed)
-      builder.CreateFence(llvm::AtomicOrdering::AcquireRelease);
     llvm::Value *old = builder.CreateAlignedLoad(type, first, llvm::Align(1));
     builder.CreateAlignedStore(combine(atomic, old, operands[0]), first, llvm::Align(1));
     return old;

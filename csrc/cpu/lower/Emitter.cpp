@@ -70,9 +70,18 @@ void Emitter::emitKernel(func::FuncOp kernel) {
   emitBlock(kernel.front());
 }
 
+static bool isVolatileLoad(Operation *op) {
+  auto load = dyn_cast<tile::LoadOp>(op);
+  return load && load.getIsVolatile();
+}
+
 void Emitter::emitBlock(Block &block) {
   for (const Step &step : plan.schedule.stepsOf(block)) {
     emitStep(step);
+    // Kernels wait for a flag with a volatile load, and then read what it announces. Arm would be
+    // free to read that first.
+    if (llvm::any_of(step.ops, isVolatileLoad))
+      builder.CreateFence(llvm::AtomicOrdering::Acquire);
     tile::Polling polling = tile::Polling::None;
     for (Operation *op : step.ops)
       polling = std::max(polling, tile::pollingOf(op));

@@ -62,6 +62,10 @@ Runner::Runner(GridRun &run) : run(run), area(run.manifest.scratchBytes) {
   lock = onLock;
   mayWrite = onWrite;
   std::ranges::copy(run.launch.grid, grid);
+#ifdef __aarch64__
+  // Another core may have written the code, and this one may have fetched what was there before.
+  asm volatile("isb" ::: "memory");
+#endif
 }
 
 void Runner::runPrograms(ProgramRange programs) {

@@ -23,7 +23,7 @@ constexpr size_t MaxScannedWords = 128;
 
 struct Sample {
   uintptr_t counter = 0;
-  /// The first word on the stack that points into the kernel, and whether it is the very top.
+  /// The innermost address that points into the kernel, and whether it is where a leaf returns.
   uintptr_t caller = 0;
   bool isInLeaf = false;
 };
@@ -43,14 +43,25 @@ std::atomic<Session *> session;
   Session &own = *session;
   if (own.taken == MaxSamples)
     return;
-  const greg_t *registers = static_cast<ucontext_t *>(context)->uc_mcontext.gregs;
+  const mcontext_t &registers = static_cast<ucontext_t *>(context)->uc_mcontext;
   Sample &sample = own.samples[own.taken++];
-  sample.counter = registers[REG_RIP];
-  const auto *top = std::bit_cast<const uintptr_t *>(registers[REG_RSP]);
+#ifdef __aarch64__
+  sample.counter = registers.pc;
+  const auto *top = std::bit_cast<const uintptr_t *>(registers.sp);
+  const uintptr_t returnAddress = registers.regs[30];
+#else
+  sample.counter = registers.gregs[REG_RIP];
+  const auto *top = std::bit_cast<const uintptr_t *>(registers.gregs[REG_RSP]);
+  const uintptr_t returnAddress = *top;
+#endif
+  sample.isInLeaf = own.holds(returnAddress);
+  if (sample.isInLeaf) {
+    sample.caller = returnAddress;
+    return;
+  }
   for (size_t word = 0; word < MaxScannedWords && top + word < own.stackEnd; ++word)
     if (own.holds(top[word])) {
       sample.caller = top[word];
-      sample.isInLeaf = word == 0;
       return;
     }
 }

@@ -39,7 +39,7 @@ _OLDEST_DRIVER = 12000
 _NO_DEVICE = 100
 _DEMO_SECONDS = 600
 _CPU_FEATURES = re.compile(
-    r"avx|avx2|fma|f16c|avx512(f|_bf16|_fp16|_vnni)|avx_vnni|amx_\w+|asimd|sve"
+    r"avx|avx2|fma|f16c|avx512(f|_bf16|_fp16|_vnni)|avx_vnni|amx_\w+|asimd(dp)?|bf16|sve2?"
 )
 
 

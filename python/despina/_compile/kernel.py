@@ -403,7 +403,7 @@ def resolve_target(target: GPUTarget | str | None) -> _C.Target:
     if isinstance(target, str):
         if arch := _C.parse_arch(target):
             return _C.card_target(arch)
-        if target == "native" or target.startswith("x86-64"):
+        if target == "native" or target.startswith(("x86-64", "armv")):
             return _C.native_target(target.removeprefix("native"))
     elif target.backend == "cpu":
         return _C.target_for(HOST)

@@ -28,9 +28,14 @@ _UNDERSTOOD = {
     *("scratch_bytes", "waits", "prints", "assertions"),
 }
 #: The features that a launcher tests. Processors that have them have the rest.
-_TESTABLE = re.compile(r"(?<=\+)(?:ssse3|sse4\.[12]|popcnt|fma|bmi2?|avx\w*)\b")
+_TESTABLE = re.compile(r"(?<=\+)(?:ssse3|sse4\.[12]|popcnt|fma|bmi2?|avx\w*|lse|dotprod|bf16)\b")
 #: Older compilers' `__builtin_cpu_supports` refuses these.
-_OWN_TESTS = {"avxvnni": "has_avx_vnni()"}
+_OWN_TESTS = {
+    "avxvnni": "has_avx_vnni()",
+    "lse": "(getauxval(AT_HWCAP) >> 8 & 1)",
+    "dotprod": "(getauxval(AT_HWCAP) >> 20 & 1)",
+    "bf16": "(getauxval(AT_HWCAP2) >> 14 & 1)",
+}
 
 
 class Binary(NamedTuple):
@@ -79,7 +84,7 @@ def parse_targets(targets: str | Sequence[str] | None) -> list[Target]:
 
 def _parse_target(name: str) -> Target:
     is_chip = isinstance(name, str) and name.startswith("sm_") and _C.parse_arch(name)
-    if not is_chip and not re.fullmatch(r"cpu|native|x86-64\S*", str(name)):
+    if not is_chip and not re.fullmatch(r"cpu|native|(x86-64|armv)\S*", str(name)):
         raise ValueError(f'a target is such as "sm_90", "cpu" or "x86-64-v3", got {name!r}')
     return Target(name, resolve_target("native" if name == "cpu" else name))
 

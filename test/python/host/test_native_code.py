@@ -88,9 +88,8 @@ def test_an_object_needs_only_the_c_library(tmp_path, level):
     assert symbols.decode().split() == [compiled.recipe["entry"]]
 
 
-@on_x86
 def test_an_unknown_level_is_refused():
-    with pytest.raises(ValueError, match=r"one of x86-64, .*got 'x86-64-v9'"):
+    with pytest.raises(ValueError, match=r"one of (x86-64|armv8-a), .*got 'x86-64-v9'"):
         despina.compile(ASTSource(awkward, {"x": "*fp64", "out": "*fp8e5"}), "x86-64-v9")
 
 

@@ -73,10 +73,12 @@ def test_a_tensor_past_32_bit_offsets_needs_a_variant_that_says_so(export):
     assert out == 42
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the levels are x86's")
 def test_levels_of_processor(export):
-    exported = export(scale, SCALE, target=["x86-64", "x86-64-v4", "x86-64-v3"])
-    assert exported.targets == ["x86-64-v4", "x86-64-v3", "x86-64"]
+    on_x86 = platform.machine() == "x86_64"
+    x86, arm = ("x86-64", "x86-64-v3", "x86-64-v4"), ("armv8-a", "armv8.4-a", "armv8.6-a")
+    oldest, newer, newest = x86 if on_x86 else arm
+    exported = export(scale, SCALE, target=[oldest, newest, newer])
+    assert exported.targets == [newest, newer, oldest]
     x = torch.randn(100)
     assert torch.equal(scaled(Launcher(exported), x), 3 * x)
 

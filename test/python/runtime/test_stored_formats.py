@@ -6,6 +6,7 @@ again: it stands for what users have on their disks.
 
 import ctypes
 import hashlib
+import platform
 import runpy
 import tarfile
 from pathlib import Path
@@ -24,6 +25,7 @@ DIGESTS = {
     "export-1-c491334": "f322b92d1fbb716b",
     "tuning-2-c491334": "0b138be56b121851",
 }
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the export holds x86 code")
 
 
 def unpack(name, folder):
@@ -62,6 +64,7 @@ def test_the_first_export_links_with_a_new_one(card, tmp_path):
         assert [launch.grid for launch in card.launches[-2:]] == [(8, 1, 1), (1, 1, 1)]
 
 
+@on_x86
 def test_a_released_export_runs_on_the_cpu_from_c(tmp_path):
     """Its kernel is `out = x * factor + 1`, with a second variant for unaligned tensors."""
     exported = despina.Export(unpack("export-1-c491334", tmp_path), "stored_scale")
@@ -74,6 +77,7 @@ def test_a_released_export_runs_on_the_cpu_from_c(tmp_path):
         assert torch.equal(out, torch.cat([x[:1000] * 0.5 + 1, torch.zeros(1)]))
 
 
+@on_x86
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_released_operator_loads(device, tmp_path, python):
     program = (

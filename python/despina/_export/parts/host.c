@@ -18,6 +18,8 @@ __attribute__((unused)) static bool has_avx_vnni(void) {
   }
   return has;
 }
+#else
+#include <sys/auxv.h>
 #endif
 
 enum {
