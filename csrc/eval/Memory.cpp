@@ -43,6 +43,8 @@ public:
   Port(Frame &frame, const Site &site, bool writes)
       : frame(frame), site(site), writes(writes),
         races(site.forRaces ? frame.launch.races : nullptr) {
+    // An earlier load may have seen a flag that another thread or process set.
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
     if (races)
       races->enter(frame.programNumber, *site.forRaces, ++frame.accesses);
   }

@@ -39,6 +39,9 @@ struct Session {
 
 std::atomic<Session *> session;
 
+/// Emulators keep the two highest for themselves.
+int sampleSignal() { return SIGRTMAX - 2; }
+
 [[clang::no_sanitize("address")]] void takeSample(int, siginfo_t *, void *context) {
   Session &own = *session;
   if (own.taken == MaxSamples)
@@ -92,12 +95,12 @@ void interruptDuring(std::chrono::nanoseconds period, const std::function<void()
   struct sigaction handler = {}, previous = {};
   handler.sa_sigaction = takeSample;
   handler.sa_flags = SA_SIGINFO | SA_RESTART;
-  sigaction(SIGRTMAX, &handler, &previous);
-  const scope_exit restore([&] { sigaction(SIGRTMAX, &previous, nullptr); });
+  sigaction(sampleSignal(), &handler, &previous);
+  const scope_exit restore([&] { sigaction(sampleSignal(), &previous, nullptr); });
 
   sigevent event = {};
   event.sigev_notify = SIGEV_THREAD_ID;
-  event.sigev_signo = SIGRTMAX;
+  event.sigev_signo = sampleSignal();
   event._sigev_un._tid = pid_t(syscall(SYS_gettid));
   timer_t timer;
   if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
