@@ -24,6 +24,11 @@ static void annotateAccesses(func::FuncOp kernel, Context &context) {
   });
 }
 
+static void fuseAccumulators(func::FuncOp kernel, Context &context) {
+  context.target.hasTensorMemory() ? tile::fuseFloat8AccumulatorsToo(kernel)
+                                   : tile::fuseAccumulators(kernel);
+}
+
 static void assumeSmallExtents(func::FuncOp kernel, Context &context) {
   tile::assumeSmallExtents(kernel, context.guards);
 }
@@ -49,7 +54,7 @@ static constexpr NamedPass Table[] = {
     {"legalize-combiners", legalizeCombiners},
     {"scalarize-induction", withoutContext<tile::scalarizeInduction>},
     {"narrow-loads", withoutContext<tile::narrowLoads>},
-    {"fuse-accumulators", withoutContext<tile::fuseAccumulators>},
+    {"fuse-accumulators", fuseAccumulators},
     {"unroll-loops", unrollLoops},
     {"broadcast-repeats", broadcastRepeats},
     {"narrow-floats", narrowFloats},

@@ -38,8 +38,8 @@ Value memoryOf(Value value) {
 struct Product {
   /// Null for a commit that gives a stage back. That too must be over before the block exits.
   TensorMmaOp op;
-  /// It has been issued once this op of the current block is over. Null if an earlier iteration
-  /// did.
+  /// It has been issued once this op of the current block is over. Null if it was before the
+  /// block began, as in an earlier iteration.
   Operation *issuer;
 
   SmallVector<Value> memories() const {
@@ -113,13 +113,13 @@ private:
       else if (auto release = dyn_cast<MbarrierArriveOp>(op))
         visitRelease(release, queue, builds);
       else if (isa<scf::ForOp, scf::WhileOp, scf::IfOp>(op))
-        for (const Product &product : visitRegions(&op, builds))
+        for (const Product &product : visitRegions(&op, queue, builds))
           queue.push_back({product.op, &op});
     }
     return queue;
   }
 
-  Queue visitRegions(Operation *op, bool builds) {
+  Queue visitRegions(Operation *op, Queue before, bool builds) {
     auto visitAll = [&](const Queue &inherited, bool building) {
       Queue left;
       for (Region &region : op->getRegions())
@@ -129,7 +129,13 @@ private:
               left.push_back({product.op, nullptr});
       return left;
     };
-    return visitAll(isa<scf::IfOp>(op) ? Queue() : visitAll({}, false), builds);
+    if (!isa<scf::IfOp>(op))
+      return visitAll(visitAll({}, false), builds);
+    // Only the arm that needs a product waits for it, so after the branch it may still be in
+    // flight.
+    for (Product &product : before)
+      product.issuer = nullptr;
+    return visitAll(before, builds);
   }
 
   void visitRelease(MbarrierArriveOp release, Queue &queue, bool builds) {
@@ -156,7 +162,7 @@ private:
       if (isa<AllocOp, TensorAllocOp>(op))
         return product.hasBuffersOf(op->getBlock());
       auto waits = [&](Operation *inner) { return WalkResult(failure(product.holdsUp(inner))); };
-      return op->walk(waits).wasInterrupted();
+      return !isa<scf::IfOp>(op) && op->walk(waits).wasInterrupted();
     };
     size_t count = queue.size();
     while (count && !isNeeded(queue[count - 1]))

@@ -13,24 +13,23 @@ using namespace mlir;
 namespace despina::tile {
 
 /// The dot that computes `operand`, if it may take over the addition that uses it.
-static DotOp fusibleDot(OpOperand &operand) {
+static DotOp fusibleDot(OpOperand &operand, bool sumsFloat8InFull) {
   auto dot = operand.get().getDefiningOp<DotOp>();
   // Moving the dot into another block could repeat it.
   if (!dot || !dot->hasOneUse() || dot->getBlock() != operand.getOwner()->getBlock() ||
       !isAllZeroBits(dot.getAcc()))
     return nullptr;
   Type input = dot.getA().getType().getElementType();
-  bool losesPrecision =
-      (isa<FloatType>(input) && elementBits(input) == 8) || elementBits(dot.getType()) < 32;
+  bool losesPrecision = (input.isFloat(8) && !sumsFloat8InFull) || elementBits(dot.getType()) < 32;
   return losesPrecision ? nullptr : dot;
 }
 
-void fuseAccumulators(func::FuncOp kernel) {
-  kernel.walk([](Operation *sum) {
+static void fuse(func::FuncOp kernel, bool sumsFloat8InFull) {
+  kernel.walk([&](Operation *sum) {
     if (!isa<arith::AddFOp, arith::AddIOp>(sum))
       return;
     for (unsigned side : {1, 0}) {
-      DotOp dot = fusibleDot(sum->getOpOperand(side));
+      DotOp dot = fusibleDot(sum->getOpOperand(side), sumsFloat8InFull);
       if (!dot)
         continue;
       dot.getAccMutable().assign(sum->getOperand(1 - side));
@@ -39,5 +38,8 @@ void fuseAccumulators(func::FuncOp kernel) {
     }
   });
 }
+
+void fuseAccumulators(func::FuncOp kernel) { fuse(kernel, false); }
+void fuseFloat8AccumulatorsToo(func::FuncOp kernel) { fuse(kernel, true); }
 
 } // namespace despina::tile

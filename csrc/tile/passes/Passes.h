@@ -22,6 +22,8 @@ void narrowLoads(mlir::func::FuncOp kernel);
 
 /// Rewrites `acc + dot(a, b, 0)` as `dot(a, b, acc)`.
 void fuseAccumulators(mlir::func::FuncOp kernel);
+/// The same, for a target that sums 8-bit floats as precisely as any others.
+void fuseFloat8AccumulatorsToo(mlir::func::FuncOp kernel);
 
 /// Rewrites loads and stores as `tile.read` and `tile.write`, where `wanted` says so, the two are
 /// provably the same, and `planTensorMap` accepts the result. `declined` hears why others stay.

@@ -167,6 +167,33 @@ def test_phases_follow_branches_and_while_loops(device, backend):
 
 
 @despina.jit
+def flattened(x, out, count, skipped):
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(count):
+        total += tl.dot(square(x, step), square(x, step + 1))
+        if step % 3 == 2:
+            rows = step // 3 * 64 + tl.arange(0, 64)
+            tl.store(out + rows[:, None] * 64 + tl.arange(0, 64)[None, :], total)
+            total = tl.zeros((64, 64), tl.float32)
+    for step in range(count):
+        if step != skipped:
+            total = tl.dot(square(x, step), square(x, step), total)
+    tl.store(out + (128 + tl.arange(0, 64)[:, None]) * 64 + tl.arange(0, 64)[None, :], total)
+
+
+@pytest.mark.parametrize(("dtype", "off"), [(torch.float16, ""), (torch.float8_e5m2, "tma")])
+def test_only_the_arm_that_needs_a_sum_reads_it(device, backend, monkeypatch, dtype, off):
+    monkeypatch.setenv("DESPINA_DISABLE", off)
+    x, out = whole(8, 64, 64).float(), torch.empty(3, 64, 64, device=device)
+    kernel = flattened[(1,)](x.to(dtype).to(device), out, 7, 4, num_warps=8)
+    steps, squares = x[:7] @ x[1:], x[:7] @ x[:7]
+    last = steps[6] + squares.sum(0) - squares[4]
+    assert torch.equal(out.cpu(), torch.stack([steps[:3].sum(0), steps[3:6].sum(0), last]))
+    if backend == "sim:sm_100":
+        assert [kernel.asm["gpu"].count(f"gpu.tensor_{op} ") for op in ("load", "store")] == [2, 2]
+
+
+@despina.jit
 def several_sums(x, out, steps, N: tl.constexpr, SUMS: tl.constexpr):
     rows, columns, inner = tl.arange(0, 64), tl.arange(0, N), tl.arange(0, 16)
     totals = (tl.zeros((64, N), tl.float32),) * SUMS
