@@ -412,12 +412,17 @@ def resolve_target(target: GPUTarget | str | None) -> _C.Target:
     raise ValueError(f'a target is such as "sm_90" or GPUTarget("cuda", 90, 32), got {target!r}')
 
 
+def target_for_kernel(function: Any, target: _C.Target, arch: int = 0) -> _C.Target:
+    """Gluon needs warps and shared memory, which on the host only the simulator has."""
+    is_simulated = function.is_gluon() and not target.arch
+    return _C.simulator_target(arch or _GLUON_ARCH) if is_simulated else target
+
+
 def start_compiling(
     src: ASTSource, target: _C.Target, options: Options, device: int | None, use: Use = Use.READING
 ) -> CompiledKernel:
     """Runs the frontend, and leaves the rest to a worker thread. A `device` overrides `use`."""
-    if src.fn.is_gluon() and not target.arch:  # only the simulator has warps and shared memory
-        target = _C.simulator_target(options.arch or _GLUON_ARCH)
+    target = target_for_kernel(src.fn, target, options.arch)
     if options.num_ctas > 1 and 0 < (options.arch or target.chip) < 90:
         raise ValueError(at_caller("num_ctas > 1 requires NVIDIA SM90+ (Hopper)"))
     if options.arch and target.is_card:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -10,6 +11,12 @@ from despina._base.arrays import as_tensor
 
 _ALIGNMENT = 16
 _MAX_RANK = 5
+
+
+def is_being_traced() -> bool:
+    """A graph's launch makes its descriptors again, and they are checked then."""
+    torch = sys.modules.get("torch")
+    return torch is not None and bool(torch.compiler.is_dynamo_compiling())
 
 
 @dataclass
@@ -33,6 +40,8 @@ class TensorDescriptor:
 
     def __post_init__(self) -> None:
         self.base = as_tensor(self.base)
+        if is_being_traced():
+            return
         rank = len(self.shape)
         if not 1 <= rank <= _MAX_RANK or len(self.strides) != rank or len(self.block_shape) != rank:
             raise self._invalid(f"a shape, strides and block of one rank, from 1 to {_MAX_RANK}")

@@ -1,4 +1,4 @@
-"""`torch.ops.despina.launch`: a launch as a node of PyTorch's graphs, when Despina is not `triton`.
+"""`torch.ops.despina.launch`: a launch as a node of PyTorch's graphs, where theirs cannot serve.
 
 The operator gets a launch's tensors, integers and grids. All the rest is fixed when the launch is
 traced, and is kept in this process as a plan, which the node names. It decomposes into
@@ -11,17 +11,17 @@ import ctypes
 import functools
 import itertools
 import operator
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from despina import _C
-from despina._compile.kernel import CompiledKernel
+from despina._compile.kernel import CompiledKernel, target_for_kernel
 from despina._compile.options import Options, parse_options, require_known
 from despina._compile.source import ASTSource, Path
 from despina._device.autograd import note_versions
+from despina._device.descriptor import TensorDescriptor
 from despina._device.tensors import HOST, MockTensor
 from despina._launch.autotuner import Autotuner
 from despina._launch.function import innermost
@@ -46,14 +46,15 @@ from despina._torch.strays import (
 from despina.language import constexpr
 
 #: An argument with holes for what is known only at run time. It is one of ("tensor", number),
-#: ("integer", number), ("tuple", forms), ("constexpr", form), ("constant", value) and
-#: ("object", id).
+#: ("integer", number), ("tuple", forms), ("constexpr", form), ("constant", value),
+#: ("object", id) and ("record", (the id of a class, the forms of its arguments by name)).
 Form = tuple[str, Any]
 #: A launch's arguments and options, by name.
 Forms = tuple[tuple[str, Form], ...]
 
 #: Stands for any integer. It is not 1, for which a kernel is compiled apart.
 _ANY_INTEGER = 2
+_ANY_STRIDE = 16
 
 
 class _Plan(NamedTuple):
@@ -105,6 +106,7 @@ def make_plan(
     calls = [example(variant) for variant in variants]
     guard_dependencies(function, calls)
     target = _C.target_for(device.index if device.type == "cuda" else HOST)
+    target = target_for_kernel(function, target)
     effects = effects_of((_source(function, call) for call in calls), target)
     if effects.is_opaque:
         return "", ()
@@ -136,6 +138,11 @@ def _fill(form: Form, tensors: Sequence[Any], integers: Sequence[int] | None) ->
         return tuple([_fill(part, tensors, integers) for part in detail])
     if kind == "constexpr":
         return constexpr(_fill(detail, tensors, integers))
+    if kind == "record":
+        fields = {name: _fill(part, tensors, integers) for name, part in detail[1]}
+        if integers is None and "strides" in fields:  # a descriptor refuses most integers
+            fields["strides"] = (*[_ANY_STRIDE] * (len(fields["strides"]) - 1), 1)
+        return _object(detail[0])(**fields)
     return _object(detail) if kind == "object" else detail
 
 
@@ -146,6 +153,9 @@ def _tensors_in(form: Form, path: Path) -> Iterator[tuple[Path, int]]:
     elif kind == "tuple":
         for index, part in enumerate(detail):
             yield from _tensors_in(part, (*path, index))
+    elif kind == "record":
+        for _, part in detail[1]:
+            yield from _tensors_in(part, path)
 
 
 def _source(function: Any, call: dict[str, Any]) -> tuple[ASTSource, Options]:
@@ -169,11 +179,22 @@ def _tuner_may_write(kernel: Any, name: str) -> bool:
     return False
 
 
+def _spelled(form: Form) -> Any:
+    """Without the ids, which differ from run to run."""
+    kind, detail = form
+    if kind == "record":
+        return _object(detail[0]), [(name, _spelled(part)) for name, part in detail[1]]
+    if kind == "tuple":
+        return [*map(_spelled, detail)]
+    if kind == "constexpr":
+        return kind, _spelled(detail)
+    return _object(detail) if kind == "object" else form
+
+
 def _register(plan: _Plan) -> str:
     """The name enters the keys of PyTorch's caches, so it is the same in each run of a program."""
     function = innermost(plan.kernel)
-    numbers = range(sys.maxsize)
-    arguments = [(key, form[0], _fill(form, numbers, numbers)) for key, form in plan.given]
+    arguments = [(key, _spelled(form)) for key, form in plan.given]
     text = repr([function.cache_key, arguments, plan.choices, plan.is_written, plan.dtypes])
     stem = f"{function.__name__}-{_C.digest(text)[:16]}"
     for name in (f"{stem}-{number}" for number in itertools.count()):
@@ -297,6 +318,7 @@ def _confirm_writes(
         if parameter not in named:
             continue
         tensor = functools.reduce(operator.getitem, path[1:], named[parameter])
+        tensor = tensor.base if isinstance(tensor, TensorDescriptor) else tensor
         if isinstance(tensor, torch.Tensor) and not any(tensor is each for each in declared):
             raise RuntimeError(
                 f"kernel '{compiled.name}' now writes '{parameter}', which it did not when "

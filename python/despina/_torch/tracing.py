@@ -1,4 +1,6 @@
-"""What `kernel[grid](...)` does while Dynamo traces it, when Despina is not `triton`.
+"""What `kernel[grid](...)` does while Dynamo traces it, for a kernel that Dynamo does not know.
+
+Those are the kernels in Gluon, and all when Despina is not `triton`.
 
 Dynamo traces this file too, so integers here may be symbolic. It works out the grid of every config
 and leaves one call of `torch.ops.despina.launch`, which makes the real launch, tuning included.
@@ -15,6 +17,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from despina import _C
 from despina._base.source import SourceFunction
+from despina._device.descriptor import TensorDescriptor
 from despina._launch.autotuner import Autotuner
 from despina._launch.function import JITFunction
 from despina._launch.heuristics import Heuristics
@@ -22,6 +25,7 @@ from despina._torch.effects import OPAQUE
 from despina._torch.plan import Form, Forms, make_plan, prepare
 from despina.language import constexpr, dtype
 from despina.language._functions import ConstexprFunction
+from despina.language._gluon.layouts import Layout
 
 
 def traced_launcher(kernel: Any, grid: Any) -> Callable[..., Any]:
@@ -38,8 +42,8 @@ def traced_launcher(kernel: Any, grid: Any) -> Callable[..., Any]:
 
 
 @torch.compiler.disable(  # type: ignore[untyped-decorator, no-untyped-call]
-    reason="Unless it stands in for Triton, Despina traces only @jit, @autotune and @heuristics "
-    "kernels, whose arguments are tensors, numbers, strings, dtypes, kernels or plain tuples"
+    reason="Here Despina traces only @jit, @autotune and @heuristics kernels, whose arguments are "
+    "tensors, descriptors, numbers, strings, dtypes, layouts, kernels or plain tuples"
 )
 def _launch_outside_graph(kernel: Any, grid: Any, args: Any, kwargs: Any) -> Any:
     return _C.Launchable.__getitem__(kernel, grid)(*args, **kwargs)
@@ -55,12 +59,25 @@ def _is_traceable(value: Any) -> bool:
         return all(_is_traceable(part) for part in value)
     if isinstance(value, constexpr):
         return _is_traceable(value.value)
+    if isinstance(value, _RECORDS):
+        return _is_traceable(tuple(_fields(value).values()))
     return value is None or isinstance(value, (torch.Tensor, *_NUMBERS, *_CONSTANTS, *_OBJECTS))
 
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 _CONSTANTS = (str, enum.Enum, torch.dtype)
 _OBJECTS = (dtype, SourceFunction, ConstexprFunction)
+#: These may be made as the graph is traced, so each launch makes them again from their fields.
+_RECORDS = (TensorDescriptor, Layout)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    names = [name for name in type(record).__dataclass_fields__ if name[0] != "_"]
+    return {name: _frozen(getattr(record, name)) for name in names}
+
+
+def _frozen(value: Any) -> Any:
+    return tuple([_frozen(part) for part in value]) if isinstance(value, list) else value
 
 
 class _Operands:
@@ -84,6 +101,18 @@ class _Operands:
             if not known:
                 self.tensors.append(value)
             return "tensor", known[0] if known else len(self.tensors) - 1
+        if isinstance(value, _RECORDS):
+            fields = _fields(value)
+            forms = [
+                (
+                    name,
+                    self._form(
+                        fields[name], name not in ("shape", "strides") or isinstance(value, Layout)
+                    ),
+                )
+                for name in fields
+            ]
+            return "record", (id(type(value)), tuple(forms))
         if isinstance(value, tuple):
             return "tuple", tuple([self._form(part, is_fixed) for part in value])
         if isinstance(value, (int, torch.SymInt)) and not (is_fixed or isinstance(value, bool)):

@@ -8,25 +8,25 @@ import importlib
 import inspect
 import os
 import sys
-from collections.abc import Callable
 from typing import Any
 
-from despina import _C, _alias
+from despina import _alias
 from despina._launch import services
 from despina._launch.autotuner import Autotuner
-from despina._launch.function import JITFunction, KernelInterface
+from despina._launch.function import JITFunction
 from despina._launch.heuristics import Heuristics
 from despina._torch.imports import after_import
 from despina._torch.releases import release_of, shortfall
+from despina._torch.subscript import make_traceable
 
 _DYNAMO = "torch._dynamo"
 #: In PyTorch 2.6 this fails to import a class of Triton's, even before Dynamo is asked to compile.
 _HINTS = "torch._inductor.runtime.hints"
 _WORKERS_PATH = "TORCH_CUSTOM_PYTHONPATH"
-_subscript = _C.Launchable.__getitem__
 #: Under the alias, each of these modules of PyTorch's is given to a function in this package.
 _ADAPTERS = [
     ("torch._dynamo.variables.functions", "dynamo.break_at_opaque_launches"),
+    ("torch._dynamo.variables.builder", "gluon.trace_as_operator"),
     ("torch._subclasses.functional_tensor", "bases.remember_bases"),
     ("torch._higher_order_ops.triton_kernel_wrap", "views.launch_on_bases"),
     ("torch._higher_order_ops.triton_kernel_wrap", "staleness.guard_traced_kernels"),
@@ -66,7 +66,7 @@ def _prepare() -> None:
         _hide_launcher()
     # Under the alias Dynamo knows the kernels' classes. It may be the first to import `triton`.
     if _alias._PATH not in sys.path:
-        _make_traceable()
+        make_traceable(shortfall(_version()))
     elif shortfall(_version()):
         after_import(_DYNAMO, _refuse_to_compile)
     else:
@@ -117,21 +117,3 @@ def _hide_launcher() -> None:
     methods = [JITFunction.run, JITFunction._compile, Autotuner.run, Heuristics.run]
     for function in filter(inspect.isfunction, [*methods, *vars(services).values()]):
         frames.set_code_exec_strategy(function.__code__, with_callees)
-
-
-def _make_traceable() -> None:
-    """Dynamo cannot see into the extension's `[grid]`. This one makes a launch a little slower."""
-    from torch.compiler import is_dynamo_compiling
-
-    problem = shortfall(_version())
-
-    def subscript(kernel: KernelInterface[Any], grid: Any) -> Callable[..., Any]:
-        if is_dynamo_compiling():
-            if problem:  # without `fullgraph`, Dynamo then leaves the function uncompiled
-                raise RuntimeError(problem)
-            from despina._torch.tracing import traced_launcher
-
-            return traced_launcher(kernel, grid)
-        return _subscript(kernel, grid)
-
-    KernelInterface.__getitem__ = subscript  # type: ignore[assignment, method-assign]
