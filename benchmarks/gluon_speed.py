@@ -9,6 +9,7 @@ import importlib
 import itertools
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -118,6 +119,8 @@ def serve(compiler):
         input()
         call = functools.partial(function, *tensors, *options)
         compilations.clear()
+        # Some cases differ in nothing that a cache sees.
+        shutil.rmtree(os.environ[f"{compiler.upper()}_CACHE_DIR"], ignore_errors=True)
         tensors[-1].zero_()
         torch.cuda.synchronize()
         started = time.perf_counter()

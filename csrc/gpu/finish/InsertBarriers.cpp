@@ -139,6 +139,13 @@ private:
   }
 
   void visitLoop(Operation *loop, Accesses &pending) {
+    // Otherwise every iteration would wait for what only the first needs.
+    auto waitsForEntry = [&](Operation *op) {
+      const Accesses later{sharedEffectsOf(op, context.target).checked};
+      return WalkResult(failure(conflict(pending, later, std::nullopt)));
+    };
+    if (isByHand && loop->walk(waitsForEntry).wasInterrupted())
+      insertBefore(loop, pending);
     for (bool changed = true; changed;) {
       Accesses before = pending, flowing = pending;
       for (Region &region : loop->getRegions()) {

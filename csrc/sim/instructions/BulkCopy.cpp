@@ -215,7 +215,8 @@ Action copyBetweenBlocks(Decoder &decoder) {
   };
 }
 
-/// The table of ISA 9.7.9.25.4.2. A tensor map's integer types stand for the bit types too.
+/// The table of ISA 9.7.9.25.4.2. A tensor map's integer types stand for the bit types too, but an
+/// H200 refuses signed ones of 64 bits.
 bool canReduce(Atomic operation, Type type) {
   switch (operation) {
   case Atomic::Add:
@@ -229,7 +230,7 @@ bool canReduce(Atomic operation, Type type) {
   case Atomic::And:
   case Atomic::Or:
   case Atomic::Xor:
-    return !type.isFloat() && type.bits >= 32;
+    return !type.isFloat() && (type.bits == 32 || type == u64);
   default:
     return false;
   }

@@ -90,7 +90,25 @@ static SmallVector<AccessShape> shapesOf(ArrayRef<Access> accesses, const FactAn
                              [&](const Access &access) { return shapeOfAccess(access, facts); });
 }
 
+/// A thread that holds several rows of a tile then needs one predicate for each run of them.
+static void markRunsOfComparisons(func::FuncOp kernel) {
+  std::optional<FactAnalysis> facts;
+  kernel.walk([&](arith::CmpIOp comparison) {
+    if (!isTile(comparison))
+      return;
+    if (!facts)
+      facts.emplace(kernel);
+    const Shape shape = shapeOf(comparison.getType());
+    const auto runs = llvm::map_to_vector(llvm::seq<unsigned>(shape.size()), [&](unsigned axis) {
+      return std::min(facts->of(comparison).constancy(shape, axis), shape[axis] & -shape[axis]);
+    });
+    if (llvm::product_of(runs) > 1)
+      comparison->setAttr(RunsAttr, DenseI64ArrayAttr::get(kernel.getContext(), runs));
+  });
+}
+
 void annotateAccesses(func::FuncOp kernel, GuardBuilder &guards, bool partialVectors) {
+  markRunsOfComparisons(kernel);
   SmallVector<Access> accesses = tileAccesses(kernel, partialVectors);
   SmallVector<AccessShape> shapes;
   findWithGuards(kernel, guards, [&](const FactAnalysis &facts) {

@@ -77,7 +77,8 @@ def reducing_kernel(source, target, REDUCE: gl.constexpr):
         ("min", "int32", torch.minimum),
         ("max", "float16", torch.maximum),
         ("and", "int32", torch.bitwise_and),
-        ("or", "int64", torch.bitwise_or),
+        ("or", "int32", torch.bitwise_or),
+        ("max", "int64", torch.maximum),
         ("xor", "int32", torch.bitwise_xor),
     ],
 )
@@ -90,6 +91,23 @@ def test_tma_reduces_into_memory(device, name, dtype, combine):
     descriptors = (TensorDescriptor.from_tensor(each, [8, 64], layout) for each in (x, total))
     reducing_kernel[(2,)](*descriptors, getattr(tma, f"async_atomic_{name}"))
     assert torch.equal(total, combine(combine(x[16:], x[:8]), x[8:16]))
+
+
+@ON_HOPPER
+def test_bitwise_reductions_of_64_bits_need_an_unsigned_type(device):
+    x = whole_numbers(16, 64, device=device).long()
+    total, layout = x[8:].clone(), gl.NVMMASharedLayout(128, 64)
+
+    def reduce_as(dtype):
+        views = (
+            TensorDescriptor.from_tensor(each.view(dtype), [8, 64], layout) for each in (x, total)
+        )
+        reducing_kernel[(1,)](*views, tma.async_atomic_or)
+
+    reduce_as(torch.uint64)
+    assert torch.equal(total, x[:8] | x[8:])
+    with pytest.raises(despina.CompilationError, match="for int32, uint32, uint64, got int64"):
+        reduce_as(torch.int64)
 
 
 @gluon.jit

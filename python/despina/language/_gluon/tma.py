@@ -26,11 +26,11 @@ from despina.language._gluon.shared_layouts import NVMMASharedLayout, arrangemen
 from despina.language._tensor import Operand, tensor
 
 #: PTX ISA, "cp.reduce.async.bulk.tensor", in the order of `gpu::Reduction`.
-_WORDS = ("int32", "uint32", "int64", "uint64")
+_WORDS = ("int32", "uint32", "uint64")
 _REDUCTIONS = {
-    "add": ("int32", "uint32", "uint64", "fp32", "fp16", "bf16"),
-    "min": (*_WORDS, "fp16", "bf16"),
-    "max": (*_WORDS, "fp16", "bf16"),
+    "add": (*_WORDS, "fp32", "fp16", "bf16"),
+    "min": (*_WORDS, "int64", "fp16", "bf16"),
+    "max": (*_WORDS, "int64", "fp16", "bf16"),
     "and": _WORDS,
     "or": _WORDS,
     "xor": _WORDS,
