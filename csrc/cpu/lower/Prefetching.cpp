@@ -14,6 +14,10 @@ static constexpr int64_t MinTileBytes = 512, MaxTileBytes = 128 << 10;
 /// On a Zen 4, a sum over main memory gained nothing at 1 KB ahead, and a third at 4 KB.
 static constexpr int64_t MinBytesAhead = 4096;
 
+/// A nest that only reads this many rows side by side, each a page long, keeps memory busy by
+/// itself. On a Zen 5, prefetching in it cost a tenth. With rows of 256 bytes it gained a third.
+static constexpr int64_t BusyRows = 4, BusyRowBytes = 4096;
+
 /// The 64-bit words of a stream's memory. A stride for each counter follows them.
 enum Slot : uint8_t { LastBase, LastMove, NextBase, Strides };
 
@@ -75,6 +79,13 @@ static bool isStream(Operation *op, const Step &nest, const Recomputation &recom
          changes(Access(op).pointers) && !looksRowsUp(op, nest, recomputation);
 }
 
+static bool keepsMemoryBusy(const Step &nest, const Recomputation &recomputation) {
+  return nest.effects.writes.empty() && llvm::count_if(nest.ops, [&](Operation *op) {
+                                          return isStream(op, nest, recomputation) &&
+                                                 rowBytes(op, nest) >= BusyRowBytes;
+                                        }) >= BusyRows;
+}
+
 /// A load is prefetched after its nest, and a store before.
 static const Step *prefetchingNest(Operation *access, const Step &nest,
                                    const std::list<Step> &steps) {
@@ -101,7 +112,10 @@ std::vector<Stream> planStreams(func::FuncOp kernel, const Schedule &schedule,
     for (const Step &step : steps)
       for (Operation *op : step.ops)
         if (step.isNest() && isStream(op, step, recomputation)) {
-          streams.push_back({op, &step, prefetchingNest(op, step, steps), scratchBytes});
+          const Step *prefetching = prefetchingNest(op, step, steps);
+          if (prefetching == &step && keepsMemoryBusy(step, recomputation))
+            continue;
+          streams.push_back({op, &step, prefetching, scratchBytes});
           scratchBytes += static_cast<int64_t>(sizeof(int64_t) * (Strides + step.extents.size()));
         }
   });
