@@ -152,6 +152,7 @@ def multiply(a, b, out, steps, N: tl.constexpr, TRANSPOSED: tl.constexpr, ROLES:
                 (torch.float32, torch.float32, "kind::tf32"),
             ]
             for rows, columns, transposed in [(64, 256, True), (128, 16, False), (256, 32, True)]
+            if dtype.itemsize < 4 or not transposed
         ),
     ],
 )

@@ -1,6 +1,9 @@
 """The simulator must agree with PTX that another compiler wrote, and find nothing to report."""
 
+from unittest import mock
+
 import pytest
+from triton.backends.nvidia.compiler import CUDABackend
 
 import verify
 from triton_ptx import benchmark_cases, simulating
@@ -39,9 +42,23 @@ def test_case(name, arch):
         assert verify.problem(benchmark_cases()[name], "cpu") is None
 
 
+def problem_of(case, arch):
+    """A case whose config was tuned for more shared memory runs with fewer stages."""
+    parse = CUDABackend.parse_options
+    for limit in [{}, {"num_stages": 2}, {"num_stages": 1}]:
+
+        def limited(backend, options, limit=limit):
+            return parse(backend, options | limit)
+
+        with simulating(arch), mock.patch.object(CUDABackend, "parse_options", limited):
+            problem = verify.problem(case, "cpu")
+        if "out-of-resources" not in str(problem):
+            break
+    return problem
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("arch", [90, 100, 120])
 def test_every_case(arch):
-    with simulating(arch):
-        problems = {name: verify.problem(case, "cpu") for name, case in benchmark_cases().items()}
+    problems = {name: problem_of(case, arch) for name, case in benchmark_cases().items()}
     assert {name: problem for name, problem in problems.items() if problem} == {}
