@@ -23,7 +23,7 @@ using Names = std::initializer_list<const char *>;
 // clang-format off
 // The tile level: what the kernel computes.
 constexpr Names Prepare{
-    "choose-scaled-dots",
+    "choose-scaled-dots", "lift-grid-waits",
     "attach-hints", "scout-exits", "simplify", "legalize-combiners", "scalarize-induction",
     "narrow-loads", "fuse-accumulators", "unroll-loops", "simplify", "broadcast-repeats", "simplify",
     "narrow-floats", "choose-warps", "transpose-dots", "simplify", "choose-stages", "verify-tile"};
@@ -31,11 +31,11 @@ constexpr Names Prepare{
 // To the staged level: how each load travels, and which instruction each dot takes.
 constexpr Names PlanAccesses{
     "assume-small-extents", "split-dots", "legalize-dots", "pad-tiles", "plan-producer",
-    "plan-consumer-tma", "expand-boxes", "simplify", "decide-comparisons", "predicate-loads",
-    "inline-single-trips", "annotate-accesses"};
+    "plan-consumer-tma", "plan-tma-stores", "expand-boxes", "simplify", "decide-comparisons",
+    "predicate-loads", "inline-single-trips", "annotate-accesses"};
 constexpr Names PlanLoops{
-    "mark-exact-offsets", "thin-fences", "persist-programs", "choose-channels", "choose-dots",
-    "verify-staged"};
+    "mark-exact-offsets", "thin-fences", "order-programs", "persist-programs", "choose-channels",
+    "choose-dots", "verify-staged"};
 
 // To the explicit level: layouts, buffers, warp roles and every wait.
 constexpr Names Lower{"expand-channels", "lower-dots", "keep-accumulators", "assign-layouts"};
@@ -43,10 +43,10 @@ constexpr Names Schedule{
     "prefetch-loads", "prefetch-rows", "issue-loads-early", "sink-to-uses", "pin-loads",
     "hoist-products", "insert-fences", "schedule-waits", "split-off-issuer", "await-products"};
 constexpr Names Allocate{
-    "choose-shuffles", "trim-stages", "allocate-tensor-memory", "allocate-shared"};
+    "choose-shuffles", "trim-stages", "stage-writes", "allocate-tensor-memory", "allocate-shared"};
 constexpr Names Finish{
-    "insert-barriers", "alternate-warpgroups", "elect-issuers", "budget-registers", "record-guards",
-    "verify-explicit"};
+    "insert-barriers", "alternate-warpgroups", "elect-issuers", "await-predecessor",
+    "budget-registers", "record-guards", "verify-explicit"};
 
 // A kernel that was written by hand, in Gluon, has made most of those decisions itself.
 constexpr Names PrepareByHand{
@@ -87,6 +87,8 @@ private:
     list("tile");
     const Snapshot tile = save();
     lowerToFit(tile);
+    if (holds<WarpStoreOp>(kernel().getBody()))
+      weighStores(tile);
     if (hasLoneConsumer())
       weighProducer(tile);
     return emit();
@@ -227,6 +229,21 @@ private:
       }
     });
     return found;
+  }
+
+  /// A TMA store is not worth a program or a stage, if an ordinary store would leave room for one.
+  void weighStores(const Snapshot &tile) {
+    const Room room = roomOf(kernel(), context);
+    if (roomWithoutStores(kernel(), context) <= room)
+      return;
+    const Snapshot withStores = save();
+    restore(tile);
+    context.options.disabled.emplace(fastpath::TmaStores);
+    lowerToFit(save());
+    if (roomOf(kernel(), context) > room)
+      context.decline(kernel(), fastpath::TmaStores, "not stored by TMA", reason::SharedMemoryFull);
+    else
+      restore(withStores);
   }
 
   /// A producer's rings all exist at once. If that leaves a single consumer on each SM, with

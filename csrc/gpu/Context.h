@@ -22,11 +22,15 @@ inline constexpr std::string_view Prefetch = "prefetch";
 inline constexpr std::string_view PinLoads = "pin-loads";
 inline constexpr std::string_view AsyncWgmma = "async-wgmma";
 inline constexpr std::string_view Tma = "tma";
+inline constexpr std::string_view TmaStores = "tma-stores";
+inline constexpr std::string_view EpilogueVectors = "epilogue-vectors";
 inline constexpr std::string_view Producer = "producer";
 inline constexpr std::string_view ConsumerTma = "consumer-tma";
 inline constexpr std::string_view ProducerCopies = "producer-copies";
 inline constexpr std::string_view Raise = "raise";
 inline constexpr std::string_view Persist = "persist";
+inline constexpr std::string_view LongestFirst = "longest-first";
+inline constexpr std::string_view EarlyStart = "early-start";
 inline constexpr std::string_view Hoist = "hoist-wgmma";
 inline constexpr std::string_view PingPong = "ping-pong";
 inline constexpr std::string_view PartialVectors = "partial-vectors";
@@ -84,6 +88,10 @@ inline constexpr std::array All{Wgmma,
                                 WholeLines,
                                 LineCopies,
                                 Fences,
+                                LongestFirst,
+                                EarlyStart,
+                                TmaStores,
+                                EpilogueVectors,
                                 Tcgen05,
                                 ResidentAccumulators,
                                 IssuingWarp,

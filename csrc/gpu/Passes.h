@@ -7,6 +7,7 @@ namespace despina::gpu {
 
 using Pass = void(mlir::func::FuncOp kernel, Context &context);
 
+Pass liftGridWaits;
 Pass chooseScaledDots;
 Pass scoutExits;
 Pass legalizeCombiners;
@@ -21,10 +22,12 @@ Pass legalizeDots;
 Pass padTiles;
 Pass planProducer;
 Pass planConsumerTma;
+Pass planTmaStores;
 Pass decideComparisons;
 Pass predicateLoads;
 Pass inlineSingleTrips;
 Pass thinFences;
+Pass orderPrograms;
 Pass persistPrograms;
 Pass chooseChannels;
 Pass chooseDots;
@@ -44,11 +47,13 @@ Pass splitOffIssuer;
 Pass awaitProducts;
 Pass chooseShuffles;
 Pass trimStages;
+Pass stageWrites;
 Pass allocateTensorMemory;
 Pass allocateShared;
 Pass insertBarriers;
 Pass alternateWarpgroups;
 Pass electIssuers;
+Pass awaitPredecessor;
 Pass budgetRegisters;
 Pass recordGuards;
 

@@ -115,6 +115,7 @@ py::dict describe(const LaunchRecipe &recipe) {
       "cluster_blocks"_a = recipe.clusterBlocks, "guard_steps"_a = recipe.guards.program.size(),
       "non_negative"_a = recipe.guards.nonNegative, "disjoint"_a = recipe.guards.disjoint,
       "tensor_maps"_a = tensorMaps, "resident_programs"_a = recipe.residentPrograms,
+      "early_start"_a = std::array{"never", "on request", "always"}[size_t(recipe.earlyStart)],
       "steps"_a = describe(recipe.guards.program));
 }
 
@@ -173,8 +174,9 @@ py::tuple describeLines(const NativeKernel &self) {
 }
 
 NativeKernel create(Compilation compilation, std::string text, const Effects &effects,
-                    const py::object &reads, bool holdsInlinePtx, bool cooperative) {
-  NativeKernel self{{}, &reads.cast<const Reads &>(), reads, cooperative};
+                    const py::object &reads, bool holdsInlinePtx, bool cooperative,
+                    bool dependent) {
+  NativeKernel self{{}, &reads.cast<const Reads &>(), reads, cooperative, dependent};
   compilation.tileText = std::move(text);
   compilation.holdsInlinePtx = holdsInlinePtx;
   const auto &[read, written, readsUnknown, writesUnknown] = effects;
@@ -235,7 +237,7 @@ void NativeKernel::launch(const Specializer &arguments, const Grid &grid, Device
   if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
     return;
   Launch launch{grid,   arguments.parameters, arguments.storage, device, checkSignals,
-                stream, cooperative};
+                stream, cooperative,          dependent};
   noteWrittenArguments(*kernel, launch, arguments);
   std::vector<MemoryRange> pointees;
   if (kernel->effects.writesUnknown) [[unlikely]]

@@ -18,6 +18,7 @@ struct NativeKernel {
   const Reads *reads = nullptr;
   py::object readsOwner;
   bool cooperative = false;
+  bool dependent = false;
 
   bool isCurrent() const { return reads->areCurrent(); }
 

@@ -64,6 +64,13 @@ struct LaunchGuards {
   bool operator==(const LaunchGuards &) const = default;
 };
 
+/// Whether a kernel may start before the one before it in its stream has ended.
+enum class EarlyStart : uint8_t {
+  Never,     ///< it does not wait for that kernel
+  OnRequest, ///< it waits where its author says, so it takes `launch_pdl`
+  Always,    ///< every thread waits before it touches memory
+};
+
 struct LaunchRecipe {
   std::string entry;
   uint32_t threads = 0;
@@ -78,6 +85,10 @@ struct LaunchRecipe {
   /// on a processor. The launcher then starts no more copies than fit, along one axis, and passes
   /// the grid as three `u32` between the kernel's own parameters and the tensor maps.
   uint32_t residentPrograms = 0;
+  EarlyStart earlyStart = EarlyStart::Never;
+  /// A grid of up to this many programs has so little to do that it may be placed anywhere, and
+  /// wait there while the kernel before it runs.
+  uint32_t briefPrograms = 0;
 };
 
 } // namespace despina

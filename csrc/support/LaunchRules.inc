@@ -206,6 +206,20 @@ static inline bool collide(footprint a, span a_storage, footprint b, span b_stor
          overlap(b_written, counted_reach(a.read, a_storage));
 }
 
+// Early starts: programmatic dependent launch.
+
+/// As `EarlyStart` numbers them.
+enum { EARLY_NEVER, EARLY_ON_REQUEST, EARLY_ALWAYS };
+
+/// Whether a launch may start before the kernel before it has ended. `is_asked` is `launch_pdl`.
+/// Only since CUDA 12.3 can a graph hold such a launch.
+static inline bool starts_early(unsigned early_start, bool is_asked, bool is_captured,
+                                int driver_version) {
+  if (early_start == EARLY_NEVER || (is_captured && driver_version < 12030))
+    return false;
+  return is_asked || early_start == EARLY_ALWAYS;
+}
+
 // Parameters: the kernel's own come first, then the grid if it loops over that, then tensor maps.
 
 /// The most pointers that `pack_parameters` writes beyond the kernel's own.

@@ -164,6 +164,9 @@ inline constexpr Reason ShortRows{"short-rows", "its rows are shorter than 16 by
                                   "make the block at least 16 bytes long in its dense axis"};
 inline constexpr Reason RaggedBoxes{"ragged-boxes",
                                     "whole TMA copies would read past the end of its tile"};
+inline constexpr Reason AccessedLater{
+    "accessed-later", "the kernel reads memory after it, or may write the same tensor elsewhere"};
+inline constexpr Reason StoredByColumns{"stored-by-columns", "its rows are not dense"};
 inline constexpr Reason UnevenAddresses{"uneven-addresses",
                                         "its addresses are not known to be evenly spaced"};
 

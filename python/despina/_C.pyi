@@ -131,6 +131,7 @@ class Kernel:
         reads: Reads,
         holds_inline_ptx: bool,
         cooperative: bool,
+        dependent: bool,
         /,
     ) -> None: ...
     def wait(self) -> None: ...

@@ -1,5 +1,6 @@
 #include "gpu/emit/EmitPtx.h"
 
+#include "gpu/analysis/EarlyStart.h"
 #include "gpu/emit/Emitter.h"
 #include "gpu/emit/Workers.h"
 #include "gpu/emit/ptx/Version.h"
@@ -44,7 +45,9 @@ LaunchRecipe recipeFor(mlir::func::FuncOp kernel) {
           .clusterBlocks = clusterBlocksOf(kernel),
           .guards = guards ? guards.getValue() : LaunchGuards(),
           .tensorMaps = tensorMapsOf(kernel),
-          .residentPrograms = attribute::ResidentPrograms.of(kernel)};
+          .residentPrograms = attribute::ResidentPrograms.of(kernel),
+          .earlyStart = earlyStartOf(kernel),
+          .briefPrograms = briefProgramsOf(kernel)};
 }
 
 void registerNvptx() {

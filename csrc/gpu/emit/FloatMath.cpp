@@ -3,6 +3,7 @@
 #include "gpu/emit/Libdevice.h"
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include <numbers>
 
@@ -64,7 +65,7 @@ public:
     if (divisor->getType()->isDoubleTy())
       return ir.CreateFDiv(dividend, divisor);
     if (!isShared || isa<Constant>(divisor))
-      return ir.CreateIntrinsic(Intrinsic::nvvm_div_full, {dividend, divisor});
+      return divideAlone(dividend, divisor);
 
     auto &[scale, reciprocal] = prepared[divisor];
     if (!scale) {
@@ -78,6 +79,23 @@ public:
   }
 
 private:
+  /// A sigmoid gets the same bits from 4 instructions as from 11. A denormal adds nothing to 1, so
+  /// the exponential may flush it. The sum is never tiny, so it may always be scaled as if huge.
+  Value *divideAlone(Value *dividend, Value *divisor) {
+    using namespace PatternMatch;
+    Value *exponent = nullptr;
+    if (match(divisor,
+              m_c_FAdd(m_Intrinsic<Intrinsic::nvvm_ex2_approx>(m_Value(exponent)), m_FPOne()))) {
+      Value *power = ir.CreateUnaryIntrinsic(Intrinsic::nvvm_ex2_approx_ftz, exponent);
+      if (match(dividend, m_FPOne())) {
+        Value *quarter = number(0.25), *scaled = ir.CreateFMA(power, quarter, quarter);
+        return ir.CreateFMul(ir.CreateIntrinsic(Intrinsic::nvvm_rcp_approx_ftz_f, scaled), quarter);
+      }
+      divisor = ir.CreateFAdd(power, number(1));
+    }
+    return ir.CreateIntrinsic(Intrinsic::nvvm_div_full, {dividend, divisor});
+  }
+
   Value *number(double value) { return ConstantFP::get(ir.getFloatTy(), value); }
 
   IRBuilder<> &ir;

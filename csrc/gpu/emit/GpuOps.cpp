@@ -8,11 +8,13 @@
 #include "gpu/emit/SharedTile.h"
 #include "gpu/emit/TensorMemory.h"
 #include "gpu/emit/Tma.h"
+#include "gpu/emit/WarpStore.h"
 #include "gpu/emit/Warps.h"
 #include "gpu/emit/Workers.h"
 #include "gpu/emit/ptx/Async.h"
 #include "gpu/emit/ptx/Cluster.h"
 #include "gpu/emit/ptx/Tma.h"
+#include "gpu/emit/ptx/WarpStores.h"
 #include "gpu/ir/SharedUse.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -79,6 +81,8 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       .Case([&](AsyncCopyOp op) { emitAsyncCopy(emitter, op); })
       .Case([&](AsyncCommitOp) { ptx::commitCopies(emitter.ir); })
       .Case([&](AsyncWaitOp op) { ptx::waitForCopies(emitter.ir, op.getPending()); })
+      .Case([&](WarpStoreOp op) { emitWarpStore(emitter, op); })
+      .Case([&](WarpStoreWaitOp op) { ptx::waitForWarpStores(emitter.ir, 0, op.getWritten()); })
       .Case([&](WgmmaOp op) { emitWgmma(emitter, op); })
       .Case([&](WgmmaWaitOp op) { emitWgmmaWait(emitter, op); })
       .Case([&](MmaOp op) { emitMma(emitter, op); })
@@ -90,6 +94,7 @@ void emitGpuOp(Emitter &emitter, mlir::Operation *operation) {
       .Case([&](ClusterBarrierOp op) { emitClusterBarrier(emitter, op); })
       .Case([&](ClusterLoadOp op) { emitClusterLoad(emitter, op); })
       .Case([&](OneThreadOp op) { emitOneThread(emitter, op); })
+      .Case([&](GridWaitOp) { ptx::awaitPredecessor(emitter.ir); })
       .Case([&](WarpIdOp op) { emitter.set(op, {emitter.warp()}); })
       .Case([&](BarrierSyncOp op) { onNamedBarrier(op, ptx::syncBarrier); })
       .Case([&](BarrierArriveOp op) { onNamedBarrier(op, ptx::arriveAtBarrier); })

@@ -16,6 +16,7 @@
 #include "gpu/ir/Partition.h"
 #include "gpu/ir/SharedUse.h"
 #include "tile/analysis/Effects.h"
+#include "tile/analysis/GridControl.h"
 #include "tile/analysis/Threads.h"
 
 using namespace mlir;
@@ -216,7 +217,9 @@ private:
   Accesses globalAccessesOf(Operation *op) {
     if (auto copy = dyn_cast<AsyncCopyOp>(op))
       return {{}, targets.of(copy.getPointers())};
-    if (isa<GpuDialect>(op->getDialect()) || isMemoryEffectFree(op))
+    if (auto store = dyn_cast<WarpStoreOp>(op))
+      return {{}, {}, targets.of(store.getTarget())};
+    if (isa<GpuDialect>(op->getDialect()) || isMemoryEffectFree(op) || tile::awaitsPredecessor(op))
       return {};
     // Reading the thread's index is no access, even if the user has not called it pure.
     if (auto ptx = dyn_cast<tile::InlineAsmOp>(op);
@@ -238,7 +241,7 @@ private:
       return false;
     for (Value operand : op->getOperands())
       if (AllocOp ring = isByHand ? nullptr : allocationOf(operand))
-        accesses.push_back(areaOf(ring, isa<SharedStoreOp, AsyncCopyOp>(op),
+        accesses.push_back(areaOf(ring, isa<SharedStoreOp, AsyncCopyOp, WarpStoreOp>(op),
                                   ring.getScheduled() ? ring : nullptr));
     if (!attribute::Area.of(op))
       return false;

@@ -51,6 +51,8 @@ LogicalResult GpuDialect::verifyOperationAttribute(Operation *op, NamedAttribute
   using namespace attribute;
   if (fits<tile::LoadOp, MappedReadOp>(Channel, op, given))
     return verifyChannel(op, Channel.of(op));
+  if (fits<func::FuncOp>(Balanced, op, given))
+    return success();
   if (fits<func::FuncOp>(TensorMaps, op, given) &&
       llvm::all_of(TensorMaps.of(op), llvm::IsaPred<TensorMapAttr>))
     return success();

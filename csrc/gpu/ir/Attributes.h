@@ -42,6 +42,8 @@ namespace attribute {
 
 // On the kernel.
 inline constexpr Annotation<KernelAttr> Kernel{{"gpu.kernel"}};
+/// Its programs are in such an order that blocks which take every nth get equal work.
+inline constexpr Flag Balanced{{"gpu.balanced"}};
 inline constexpr Annotation<GuardsAttr> Guards{{"gpu.guards"}};
 /// Of `TensorMapAttr`. Ops name a map by its place here, which is also that of its parameter.
 inline constexpr Annotation<mlir::ArrayAttr> TensorMaps{{"gpu.tensor_maps"}};

@@ -1,6 +1,7 @@
 include "gpu/ir/BufferOps.td"
 include "gpu/ir/DotOps.td"
 include "gpu/ir/RegisterOps.td"
+include "gpu/ir/StoreOps.td"
 include "gpu/ir/TensorMemoryOps.td"
 include "gpu/ir/WarpOps.td"
 include "gpu/ir/TmaOps.td"

@@ -327,7 +327,7 @@ LogicalResult PartitionsOp::verify() {
     return FewestRegisters <= count && count <= MostRegisters && count % RegisterStep == 0;
   };
   auto isSetUp = [](Operation &op) {
-    return isa<AllocOp, OneThreadOp, TensorReserveOp, TensorAllocOp>(op) ||
+    return isa<GridWaitOp, AllocOp, OneThreadOp, TensorReserveOp, TensorAllocOp>(op) ||
            (!isa<PartitionsOp>(op) && isMemoryEffectFree(&op) && suitsOneThread(&op));
   };
   auto kernel = cast<func::FuncOp>((*this)->getParentOp());

@@ -69,6 +69,15 @@ def Gpu_WarpIdOp : Gpu_Op<"warp_id", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
+def Gpu_GridWaitOp : Gpu_OrderingOp<"grid_wait"> {
+  let summary = "Waits until the kernel before this one in its stream has ended";
+  let description = [{
+    One in the kernel's own block lets the launcher start the kernel early. Each partition then
+    needs one before its first access to global memory.
+  }];
+  let hasVerifier = 0;
+}
+
 class Gpu_NamedBarrierOp<string mnemonic> : Gpu_OrderingOp<mnemonic> {
   let description = [{
     `threads` take part in all. Barrier 0 is the block's and 1 is that of the kernel's own warps.

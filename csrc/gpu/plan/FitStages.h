@@ -16,4 +16,18 @@ unsigned depthThatFits(mlir::func::FuncOp lowered, const Context &context);
 /// Makes no channel of a kernel at the staged level deeper than `depth`, which is 2 or more.
 void limitDepth(mlir::func::FuncOp staged, unsigned depth);
 
+/// What a finished kernel's shared memory and registers allow.
+struct Room {
+  /// On an SM.
+  unsigned programs;
+  /// Of its deepest channel.
+  unsigned depth;
+
+  auto operator<=>(const Room &) const = default;
+};
+
+Room roomOf(mlir::func::FuncOp lowered, const Context &context);
+/// The most that it could allow without the rings of its TMA stores.
+Room roomWithoutStores(mlir::func::FuncOp lowered, const Context &context);
+
 } // namespace despina::gpu

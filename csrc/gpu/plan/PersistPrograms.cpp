@@ -6,13 +6,16 @@
 // result, and nothing is paid for starting a block. The grid arrives as three more parameters.
 //
 // Legal unless a program may wait for another, or asks the hardware which one it is. Chosen when
-// every program makes the same number of iterations; otherwise the hardware balances the load
-// better.
+// every program makes the same number of iterations, or OrderPrograms has evened them out;
+// otherwise the hardware balances the load better.
 //
 // Requires: every guard that bounds a program id has been made.
 #include "gpu/Passes.h"
+#include "gpu/analysis/Programs.h"
 #include "gpu/analysis/SmallPrograms.h"
+#include "gpu/layout/Fragments.h"
 #include "gpu/rewrite/Rewriting.h"
+#include "tile/analysis/GridControl.h"
 
 using namespace mlir;
 
@@ -22,14 +25,14 @@ namespace despina::gpu {
 /// the hardware still balances the load, and starting them all takes an H100 10 microseconds.
 static constexpr unsigned SmallProgramBlocks = 128;
 
-static bool differsBetweenPrograms(ValueRange values) {
+static bool differsBetweenPrograms(ValueRange values, bool isBalanced) {
   SetVector<Value> sources;
   sources.insert_range(values);
   for (size_t next = 0; next < sources.size(); ++next) {
     Operation *op = sources[next].getDefiningOp();
     if (!op)
       op = cast<BlockArgument>(sources[next]).getOwner()->getParentOp();
-    if (isa<tile::ProgramIdOp, tile::LoadOp, scf::IfOp>(op))
+    if (isa<tile::LoadOp, scf::IfOp>(op) || (!isBalanced && isa<tile::ProgramIdOp>(op)))
       return true;
     sources.insert_range(op->getOperands());
   }
@@ -37,27 +40,40 @@ static bool differsBetweenPrograms(ValueRange values) {
 }
 
 /// A program that skips its loops, as one past the end of its data does, takes no time.
-static bool hasEqualTrips(ArrayRef<Operation *> reads) {
-  return llvm::all_of(reads, [](Operation *read) {
+static bool hasEqualTrips(ArrayRef<Operation *> reads, bool isBalanced) {
+  return llvm::all_of(reads, [&](Operation *read) {
     for (Operation *outer = read->getParentOp(); outer; outer = outer->getParentOp()) {
-      if (isa<scf::ForOp>(outer) && differsBetweenPrograms(outer->getOperands().take_front(3)))
+      if (isa<scf::ForOp>(outer) &&
+          differsBetweenPrograms(outer->getOperands().take_front(3), isBalanced))
         return false;
     }
     return true;
   });
 }
 
-static const Reason *whyNot(func::FuncOp kernel, ArrayRef<Operation *> reads) {
-  const Reason *why = nullptr;
-  kernel.walk([&](Operation *op) {
-    if (isa<tile::PrintOp, tile::AssertOp, tile::InlineAsmOp>(op))
-      why = &reason::SeesProgramNumber;
-    if (isa<scf::WhileOp>(op))
-      why = &reason::MayWait;
-  });
-  if (why)
+static const Reason *whyNot(func::FuncOp kernel, ArrayRef<Operation *> reads,
+                            const Context &context) {
+  if (const Reason *why = whyProgramsStay(kernel))
     return why;
-  return hasEqualTrips(reads) ? nullptr : &reason::UnevenPrograms;
+  // With one consumer, the next program's operands cost the SM a block. On an H200 that made causal
+  // attention up to 40% slower, where with two consumers it is 2 to 5% faster.
+  const bool isBalanced = attribute::Balanced.of(kernel) && context.target.hasWgmma() &&
+                          context.options.numWarps > WarpsPerGroup;
+  return hasEqualTrips(reads, isBalanced) ? nullptr : &reason::UnevenPrograms;
+}
+
+/// A block lets the next kernel start when its last program does.
+static void releaseOnlyLast(scf::ForOp programs) {
+  programs.walk([&](tile::InlineAsmOp ptx) {
+    if (!tile::releasesSuccessor(ptx))
+      return;
+    ImplicitLocOpBuilder builder(ptx.getLoc(), ptx);
+    Value left =
+        arith::SubIOp::create(builder, programs.getUpperBound(), programs.getInductionVar());
+    Value isLast =
+        arith::CmpIOp::create(builder, arith::CmpIPredicate::ule, left, programs.getStep());
+    ptx->moveBefore(scf::IfOp::create(builder, isLast).thenYield());
+  });
 }
 
 /// Most grids have one axis, and are spared the divisions.
@@ -105,6 +121,7 @@ static void loopOverPrograms(func::FuncOp kernel) {
   loop.getBody()->walk([&](tile::ProgramIdOp id) { id.replaceAllUsesWith(ids[id.getAxis()]); });
   loop.getBody()->walk(
       [&](tile::NumProgramsOp count) { count.replaceAllUsesWith(grid[count.getAxis()]); });
+  releaseOnlyLast(loop);
 }
 
 void persistPrograms(func::FuncOp kernel, Context &context) {
@@ -117,7 +134,7 @@ void persistPrograms(func::FuncOp kernel, Context &context) {
     return;
   if (reads.empty()) {
     if (context.guards.isEnabled() && isSmallProgram(kernel) &&
-        holds<tile::ProgramIdOp>(kernel.getBody()) && !whyNot(kernel, reads)) {
+        holds<tile::ProgramIdOp>(kernel.getBody()) && !whyNot(kernel, reads, context)) {
       context.remark(kernel, fastpath::Persist, "small-programs",
                      "on a large grid, each block runs several programs");
       loopOverPrograms(kernel);
@@ -125,7 +142,7 @@ void persistPrograms(func::FuncOp kernel, Context &context) {
     }
     return;
   }
-  if (const Reason *why = whyNot(kernel, reads))
+  if (const Reason *why = whyNot(kernel, reads, context))
     return context.decline(reads.front(), fastpath::Persist, "not made persistent", *why);
   context.remark(reads.front(), fastpath::Persist, "persistent", "made persistent");
   loopOverPrograms(kernel);

@@ -85,12 +85,17 @@ void decline(Operation *op, const Reason &why, Context &context) {
 /// Returns whether the producer has work enough. If not, the kernel is left half rewritten.
 bool planReads(func::FuncOp kernel, scf::ForOp candidate, Context &context) {
   Transports transports(kernel, context);
+  // Beside a second output, a vector may well be updated in place, and so fail its guard.
+  const bool takesVectors = context.target.hasWgmma() &&
+                            context.allows(fastpath::EpilogueVectors) &&
+                            tile::effectsOf(kernel).writes.parameters.size() == 1;
+  auto isWanted = [&](Operation *op) {
+    return suitsSharedMemory(op) || (takesVectors && isEpilogueVector(op));
+  };
   if (context.allows(fastpath::Raise))
-    tile::raiseAccesses(kernel, context.guards, suitsSharedMemory,
-                        [&](Operation *op, const Reason &why) {
-                          context.decline(op, fastpath::Raise,
-                                          "this load is not known to read a strided block", why);
-                        });
+    tile::raiseAccesses(kernel, context.guards, isWanted, [&](Operation *op, const Reason &why) {
+      context.decline(op, fastpath::Raise, "this load is not known to read a strided block", why);
+    });
 
   // This only asks what the later annotation will find, so its guards are not kept.
   tile::GuardBuilder trial = context.guards;
@@ -98,20 +103,25 @@ bool planReads(func::FuncOp kernel, scf::ForOp candidate, Context &context) {
 
   SmallVector<Operation *> wanted;
   kernel.walk([&](Operation *op) {
-    if (suitsSharedMemory(op))
+    if (isWanted(op))
       wanted.push_back(op);
   });
   CopyPlanner copies(kernel, transports, context);
   bool feedsLoop = false;
   for (Operation *op : wanted) {
     bool inLoop = op->getParentOfType<scf::ForOp>() != nullptr, isLarge = isLargeLoopLoad(op);
+    const bool isVector = !suitsSharedMemory(op);
     auto read = dyn_cast<tile::ReadOp>(op);
+    Operation *next = op->getNextNode();
     const Reason *why =
         read ? transports.useTma(read, Issuer::Producer) : copies.plan(cast<tile::LoadOp>(op));
     if (why && isLarge) {
       decline(op, *why, context);
       return false;
     }
+    if (isVector && !why)
+      context.remark(next->getPrevNode(), fastpath::EpilogueVectors, "vector-ahead",
+                     "loaded while the loop before it still runs");
     feedsLoop |= inLoop && !why && (read || isLarge);
   }
   if (!feedsLoop)

@@ -29,6 +29,18 @@ static bool isDotOperand(Value value) {
   });
 }
 
+bool isEpilogueVector(Operation *op) {
+  if (!isa<tile::LoadOp, tile::ReadOp>(op) || !isTile(op->getResult(0)) || isInLoop(op) ||
+      !isSmallRead(op) || feedsLoad(op->getResult(0)))
+    return false;
+  const auto isLong = [](int64_t length) { return length > 1; };
+  const auto multiplies = [](Operation &earlier) {
+    return isa<scf::ForOp>(earlier) && holds<tile::DotOp>(earlier.getRegion(0));
+  };
+  return llvm::count_if(tileTypeOf(op->getResult(0)).getShape(), isLong) == 1 &&
+         std::any_of(op->getBlock()->begin(), op->getIterator(), multiplies);
+}
+
 /// Outside loops, only a tile that is bound for shared memory anyway gains from TMA.
 bool suitsSharedMemory(Operation *op) {
   if (!isa<tile::LoadOp, tile::ReadOp>(op) || !isTile(op->getResult(0)))

@@ -12,6 +12,10 @@ bool suitsSharedMemory(mlir::Operation *op);
 /// cores.
 bool isLargeLoopLoad(mlir::Operation *op);
 
+/// Whether `op` reads a vector, such as a bias or scales, after a loop of dots. The tensor cores
+/// would be idle while it arrives.
+bool isEpilogueVector(mlir::Operation *op);
+
 /// The first loop that asks for a producer, reads through descriptors, or runs the chip's
 /// fastest dots; or null.
 mlir::scf::ForOp findLoopForTma(mlir::func::FuncOp kernel, const Context &context);

@@ -10,6 +10,7 @@
 #include "gpu/analysis/Registers.h"
 #include "gpu/analysis/SmallPrograms.h"
 #include "gpu/rewrite/Rewriting.h"
+#include "tile/analysis/GridControl.h"
 
 using namespace mlir;
 
@@ -74,7 +75,7 @@ static bool hasIdleWarps(func::FuncOp kernel, unsigned wish) {
 void chooseWarps(func::FuncOp kernel, Context &context) {
   unsigned wish = context.options.numWarps;
   if (!context.allows(fastpath::Warps) || context.options.maxRegisters ||
-      holds<tile::InlineAsmOp, scf::WhileOp>(kernel.getBody()))
+      tile::holdsOtherPtx(kernel) || holds<scf::WhileOp>(kernel.getBody()))
     return;
   unsigned warps = 0;
   if (isSmallProgram(kernel) && holds<tile::ReduceOp, tile::ScanOp>(kernel.getBody()))

@@ -26,12 +26,12 @@ bool holdsLoadsBack(Operation *scope) {
   });
 }
 
-/// The ops of the gpu dialect write only shared memory.
+/// The other ops of the gpu dialect write only shared memory.
 static tile::Targets globalWrites(scf::ForOp loop) {
   tile::Targets writes;
   tile::TargetFinder finder;
   for (Operation &op : loop.getOps())
-    if (!isa<GpuDialect>(op.getDialect()))
+    if (!isa<GpuDialect>(op.getDialect()) || isa<MappedWriteOp>(op))
       writes.merge(tile::effectsOf(&op, finder).writes);
   return writes;
 }

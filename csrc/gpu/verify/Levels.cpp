@@ -31,7 +31,7 @@ public:
   void checkUnlowered(Operation *op) const {
     auto hasLayout = [](Value value) { return isTile(value) && tileTypeOf(value).getEncoding(); };
     check(op,
-          (!isa<GpuDialect>(op->getDialect()) || isa<PadOp, MappedReadOp>(op)) &&
+          (!isa<GpuDialect>(op->getDialect()) || isa<PadOp, MappedReadOp, MappedWriteOp>(op)) &&
               llvm::none_of(op->getResults(), hasLayout) && !attribute::Area.of(op),
           "belongs to the explicit level");
   }
@@ -46,7 +46,7 @@ bool needsSm90(Operation *op) {
   if (auto signal = dyn_cast<MbarrierSignalOp>(op))
     return signal.getBlock() || signal.getBytes() || signal.getCount() > 1;
   return isa<TmaLoadOp, TmaStoreOp, TmaStoreWaitOp, BuildTensorMapOp, PrefetchTensorMapOp,
-             ProxyFenceOp, MbarrierExpectOp, BlockRankOp, ClusterBarrierOp, ClusterLoadOp>(op);
+             ProxyFenceOp, MbarrierExpectOp, BlockRankOp, ClusterBarrierOp, ClusterLoadOp, GridWaitOp, WarpStoreOp, WarpStoreWaitOp>(op);
 }
 
 class ExplicitLevel : Level {
@@ -153,7 +153,7 @@ private:
 
   void verifyOp(Operation *op) {
     check(op,
-          !isa<tile::DotOp, tile::ReadOp, tile::WriteOp, MappedReadOp, DescribeOp>(op) &&
+          !isa<tile::DotOp, tile::ReadOp, tile::WriteOp, MappedReadOp, MappedWriteOp, DescribeOp>(op) &&
               !attribute::Channel.of(op),
           "has not been lowered");
     Partition partition = partitionAt(op->getParentRegion(), traits.getWarps());

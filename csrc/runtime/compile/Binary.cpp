@@ -29,12 +29,15 @@ void visitFields(T &record, Visit &visit) {
   } else if constexpr (Is<T, Remark>) {
     auto &[a, b, c, d, e, f] = record;
     visit(a, b, c, d, e, f);
-  } else if constexpr (Is<T, LaunchRecipe> || Is<T, TensorMapRecipe>) {
+  } else if constexpr (Is<T, TensorMapRecipe>) {
     auto &[a, b, c, d, e, f, g] = record;
     visit(a, b, c, d, e, f, g);
   } else if constexpr (Is<T, cpu::Manifest>) {
     auto &[a, b, c, d, e, f, g, h] = record;
     visit(a, b, c, d, e, f, g, h);
+  } else if constexpr (Is<T, LaunchRecipe>) {
+    auto &[a, b, c, d, e, f, g, h, i] = record;
+    visit(a, b, c, d, e, f, g, h, i);
   } else {
     auto &[a, b] = record;
     visit(a, b);

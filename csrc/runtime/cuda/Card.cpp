@@ -42,6 +42,7 @@ Card::Card(const Driver &api, DeviceIndex device) : api(api) {
   facts.name = name.data();
   facts.capability = attribute(deviceMajor) * 10 + attribute(deviceMinor);
   facts.sharedBytes = attribute(deviceSharedBytes);
+  api.getVersion(&facts.driverVersion);
 }
 
 unsigned Card::attribute(Enum which) const {
@@ -88,6 +89,23 @@ bool Card::isCapturing(Stream stream) const {
   // The default stream cannot be captured.
   Enum status = notCapturing;
   return stream && (api.isCapturing(stream, &status) != success || status != notCapturing);
+}
+
+// This is up to the later kernel, where `griddepcontrol.launch_dependents` in the earlier one would
+// release any successor, even one that reads before it waits.
+bool Card::startBesideLastKernel(Stream stream) const {
+  Enum status = notCapturing, type = 0;
+  const GraphNode *nodes = nullptr;
+  const GraphEdge *edges = nullptr;
+  size_t count = 0;
+  if (!api.getCaptureInfo ||
+      api.getCaptureInfo(stream, &status, nullptr, nullptr, &nodes, &edges, &count) != success ||
+      count != 1 || (edges && edges[0] != GraphEdge()) ||
+      api.getNodeType(nodes[0], &type) != success || type != kernelNode)
+    return false;
+  GraphNode last = nodes[0];
+  const GraphEdge edge{.fromPort = launchOrderPort, .type = programmaticEdge};
+  return api.updateCaptureDependencies(stream, &last, &edge, 1, setDependencies) == success;
 }
 
 void Card::finish(Stream stream) {

@@ -18,6 +18,8 @@ struct Properties {
   unsigned capability = 0;
   /// The most shared memory that one program can have.
   unsigned sharedBytes = 0;
+  /// The CUDA version of its driver, such as 12030.
+  int driverVersion = 0;
 };
 
 class Card {
@@ -50,6 +52,9 @@ public:
   };
 
   bool isCapturing(Stream stream) const;
+  /// If the next node of a capture would depend on one kernel alone, lets it start as soon as all
+  /// of that kernel's blocks have. It must be a kernel that waits. Returns whether it did so.
+  bool startBesideLastKernel(Stream stream) const;
   /// Waits for the stream, unless it is being captured.
   void finish(Stream stream);
   /// Whether a kernel here can use memory of another card, or of the host, at this address.

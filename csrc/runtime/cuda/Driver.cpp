@@ -23,6 +23,10 @@ Driver Driver::open(const std::string &library) {
 #define DESPINA_RESOLVE(name, symbol, parameters) resolve(driver.name, handle, #symbol);
   DESPINA_CUDA_FUNCTIONS(DESPINA_RESOLVE)
 #undef DESPINA_RESOLVE
+#define DESPINA_RESOLVE(name, symbol, parameters)                                                  \
+  driver.name = reinterpret_cast<decltype(driver.name)>(dlsym(handle, #symbol));
+  DESPINA_CUDA_EDGE_FUNCTIONS(DESPINA_RESOLVE)
+#undef DESPINA_RESOLVE
   driver.check(driver.init(0), "initialise the CUDA driver", library);
   return driver;
 }

@@ -9,6 +9,8 @@
 
 struct CUctx_st;
 struct CUfunc_st;
+struct CUgraph_st;
+struct CUgraphNode_st;
 struct CUmod_st;
 struct CUstream_st;
 
@@ -17,10 +19,27 @@ namespace despina::runtime::cuda {
 using Context = CUctx_st *;
 using Module = CUmod_st *;
 using FunctionHandle = CUfunc_st *;
+using GraphNode = CUgraphNode_st *;
 using Stream = CUstream_st *;
 /// Any of the API's enumerations.
 using Enum = unsigned;
 using Result = Enum;
+
+/// CUlaunchAttribute, for those whose value is an `int`.
+struct LaunchAttribute {
+  Enum id;
+  alignas(8) std::array<int, 16> value;
+};
+
+/// CUgraphEdgeData.
+struct GraphEdge {
+  uint8_t fromPort = 0;
+  uint8_t toPort = 0;
+  uint8_t type = 0;
+  std::array<uint8_t, 5> reserved{};
+
+  bool operator==(const GraphEdge &) const = default;
+};
 
 /// CUlaunchConfig. Launching through it is a tenth of a microsecond quicker than cuLaunchKernel.
 struct LaunchConfig {
@@ -28,7 +47,7 @@ struct LaunchConfig {
   std::array<unsigned, 3> block;
   unsigned sharedBytes;
   Stream stream;
-  void *attributes = nullptr;
+  const LaunchAttribute *attributes = nullptr;
   unsigned attributeCount = 0;
 };
 
@@ -56,6 +75,11 @@ struct LaunchConfig {
   X(jitErrorLogBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                       \
   X(notCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                \
   X(relaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                             \
+  X(setDependencies, CU_STREAM_SET_CAPTURE_DEPENDENCIES, 1)                                        \
+  X(kernelNode, CU_GRAPH_NODE_TYPE_KERNEL, 0)                                                      \
+  X(programmaticEdge, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1)                                    \
+  X(launchOrderPort, CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER, 2)                                    \
+  X(mayStartEarly, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                       \
   X(pointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                        \
   X(pointerOnDevice, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                       \
   X(pointerIsManaged, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                          \
@@ -71,6 +95,7 @@ struct LaunchConfig {
 /// Each entry is (our name, the exported symbol, the parameters).
 #define DESPINA_CUDA_FUNCTIONS(X)                                                                  \
   X(init, cuInit, (unsigned))                                                                      \
+  X(getVersion, cuDriverGetVersion, (int *))                                                       \
   X(getErrorName, cuGetErrorName, (Result, const char **))                                         \
   X(getErrorString, cuGetErrorString, (Result, const char **))                                     \
   X(deviceGet, cuDeviceGet, (int *, int))                                                          \
@@ -92,6 +117,7 @@ struct LaunchConfig {
   X(getFunctionAttribute, cuFuncGetAttribute, (int *, Enum, FunctionHandle))                       \
   X(setFunctionAttribute, cuFuncSetAttribute, (FunctionHandle, Enum, int))                         \
   X(isCapturing, cuStreamIsCapturing, (Stream, Enum *))                                            \
+  X(getNodeType, cuGraphNodeGetType, (GraphNode, Enum *))                                          \
   X(launch, cuLaunchKernelEx, (const LaunchConfig *, FunctionHandle, void **, void **))            \
   X(launchCooperative, cuLaunchCooperativeKernel,                                                  \
     (FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream, \
@@ -100,6 +126,14 @@ struct LaunchConfig {
     (void *, Enum, uint32_t, void *, const uint64_t *, const uint64_t *, const uint32_t *,         \
      const uint32_t *, Enum, Enum, Enum, Enum))
 
+/// The same for those that came with CUDA 12.3, when graphs learnt to overlap kernels. They are
+/// null in an older driver.
+#define DESPINA_CUDA_EDGE_FUNCTIONS(X)                                                             \
+  X(getCaptureInfo, cuStreamGetCaptureInfo_v3,                                                     \
+    (Stream, Enum *, uint64_t *, CUgraph_st **, const GraphNode **, const GraphEdge **, size_t *)) \
+  X(updateCaptureDependencies, cuStreamUpdateCaptureDependencies_v2,                               \
+    (Stream, GraphNode *, const GraphEdge *, size_t, unsigned))
+
 #define DESPINA_DECLARE(name, original, value) inline constexpr Enum name = value;
 DESPINA_CUDA_CONSTANTS(DESPINA_DECLARE)
 #undef DESPINA_DECLARE
@@ -107,6 +141,7 @@ DESPINA_CUDA_CONSTANTS(DESPINA_DECLARE)
 struct Driver {
 #define DESPINA_DECLARE(name, symbol, parameters) Result(*name) parameters;
   DESPINA_CUDA_FUNCTIONS(DESPINA_DECLARE)
+  DESPINA_CUDA_EDGE_FUNCTIONS(DESPINA_DECLARE)
 #undef DESPINA_DECLARE
 
   /// Opens and initialises the driver in `library`. Throws DriverError, saying what to install.

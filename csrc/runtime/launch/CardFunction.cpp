@@ -4,6 +4,7 @@
 #include "runtime/Errors.h"
 #include "runtime/cuda/Card.h"
 #include "runtime/launch/Machine.h"
+#include "support/LaunchRules.h"
 
 namespace despina::runtime {
 
@@ -61,9 +62,10 @@ public:
     auto *const stream = static_cast<Stream>(launch.stream);
     const Card::Scope scope(card, stream);
     FunctionHandle entry = function;
+    const bool isCaptured = card.isCapturing(stream);
     if (scope.otherContext) [[unlikely]]
       entry = copyIn(*scope.otherContext);
-    else if (card.isCapturing(stream)) [[unlikely]]
+    else if (isCaptured) [[unlikely]]
       staysLoaded = true;
 
     // The driver copies the maps as it queues the launch, and until then they must not change.
@@ -74,7 +76,13 @@ public:
       parameters.last(tensorMaps.size())[index] = &encode(tensorMaps[index], lastMaps[index]);
 
     const auto [x, y, z] = launch.grid;
-    const LaunchConfig config{launch.grid, {threads, 1, 1}, sharedBytes, stream};
+    static constexpr LaunchAttribute early{mayStartEarly, {1}};
+    const LaunchRecipe &recipe = binary.kernel.recipe;
+    bool isEarly = rules::starts_early(unsigned(recipe.earlyStart), launch.dependent, isCaptured,
+                                       card.properties().driverVersion);
+    if (isCaptured && isEarly && !launch.cooperative && launch.programs() <= recipe.briefPrograms)
+      isEarly = !card.startBesideLastKernel(stream);
+    const LaunchConfig config{launch.grid, {threads, 1, 1}, sharedBytes, stream, &early, isEarly};
     api.check(launch.cooperative ? api.launchCooperative(entry, x, y, z, threads, 1, 1, sharedBytes,
                                                          stream, parameters.data())
                                  : api.launch(&config, entry, parameters.data(), nullptr),

@@ -29,9 +29,10 @@ struct Launch {
   DeviceIndex device = hostDevice;
   Poll poll = nullptr;
 
-  /// On a card: the stream, and whether all programs must be resident at once.
+  /// On a card: the stream, whether all programs must be resident at once, and `launch_pdl`.
   void *stream = nullptr;
   bool cooperative = false;
+  bool dependent = false;
 
   /// On the host: each parameter's name.
   std::span<const std::string> names;

@@ -1,5 +1,6 @@
 #include "tile/analysis/Effects.h"
 
+#include "tile/analysis/GridControl.h"
 #include "tile/analysis/Guards.h"
 #include "tile/analysis/Incoming.h"
 #include "tile/analysis/ParameterEffects.h"
@@ -126,6 +127,8 @@ static Targets targetsOfOperands(Operation *op, TargetFinder &finder) {
 }
 
 static Effects effectsOfInlinePtx(InlineAsmOp op, TargetFinder &finder) {
+  if (releasesSuccessor(op))
+    return {};
   Targets targets = targetsOfOperands(op, finder);
   if (op.getPure())
     return {targets, {}, false};

@@ -22,7 +22,7 @@ def start_native(
     """Starts a compilation on a worker thread."""
     paths = withheld(target, program.text, Use.RUNNING, device)
     compilation = _compilation(name, target, options, paths)
-    return _C.Kernel(compilation, *program[:4], options.launch_cooperative_grid)
+    return _C.Kernel(compilation, *program[:4], options.launch_cooperative_grid, options.launch_pdl)
 
 
 class PortableKernel(_C.Kernel):
@@ -32,7 +32,9 @@ class PortableKernel(_C.Kernel):
         self, name: str, target: _C.Target, options: Options, program: TileProgram, use: Use
     ) -> None:
         compilation = _compilation(name, target, options, withheld(target, program.text, use))
-        super().__init__(compilation, *program[:4], options.launch_cooperative_grid)
+        super().__init__(
+            compilation, *program[:4], options.launch_cooperative_grid, options.launch_pdl
+        )
         self._request, self._use = (name, target, options), use
 
     def __reduce__(self) -> tuple[Any, ...]:

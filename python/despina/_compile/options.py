@@ -25,7 +25,6 @@ _ACCEPTED: dict[str, Any] = {
     "extern_libs": None,
     "fpsan_homomorphic_casts": False,
     "instrumentation_mode": "",
-    "launch_pdl": False,
     "max_num_imprecise_acc_default": None,
     "min_shared_mem": None,
     "ptx_options": None,
@@ -53,6 +52,7 @@ class Options(NamedTuple):
     #: The chip to compile for in place of the card's, or 0.
     arch: int
     sanitize_overflow: bool = True
+    launch_pdl: bool = False
 
 
 OPTION_NAMES = (*Options._fields, *_ACCEPTED)
@@ -116,4 +116,5 @@ def parse_options(keywords: Mapping[str, Any], kernel: str, debug: bool | None) 
         launch_cooperative_grid=bool(get("launch_cooperative_grid", False)),
         arch=chip,
         sanitize_overflow=bool(get("sanitize_overflow", True)),
+        launch_pdl=bool(get("launch_pdl", False)),
     )

@@ -24,7 +24,7 @@ _GUARDS = ("non_negative", "disjoint", "tensor_maps", "resident_programs")
 #: A recipe that asks for anything else needs a change to the launcher.
 _UNDERSTOOD = {
     *("entry", *_GUARDS),
-    *("threads", "shared_bytes", "cluster_blocks", "guard_steps", "steps"),
+    *("threads", "shared_bytes", "cluster_blocks", "guard_steps", "steps", "early_start"),
     *("scratch_bytes", "waits", "prints", "assertions"),
 }
 #: The features that a launcher tests. Processors that have them have the rest.
@@ -174,7 +174,9 @@ def _card_binary(kernel: CompiledKernel, variant: Variant, label: str) -> Binary
             recipe[name]
             for name in ("threads", "shared_bytes", "resident_programs", "cluster_blocks")
         ),
+        "EARLY_" + recipe["early_start"].upper().replace(" ", "_"),
         variant.options.launch_cooperative_grid,
+        variant.options.launch_pdl,
         apart.row,
         *references,
         "NULL",

@@ -26,6 +26,24 @@ func.func @too_few_warps() attributes {gpu.kernel = #gpu.kernel<arch = 90, warps
 
 // -----
 
+// CHECK: gpu.grid_wait needs sm_90 or later
+func.func @grid_wait() attributes {gpu.kernel = #gpu.kernel<arch = 80, warps = 1>} {
+  gpu.grid_wait
+  return
+}
+
+// -----
+
+// CHECK: gpu.warp_store_wait needs sm_90 or later
+!Ring = !gpu.buffer<2 x tensor<4xf32> offsets [1, 2]>
+func.func @warp_store_wait() attributes {gpu.kernel = #gpu.kernel<arch = 80, warps = 1>} {
+  %ring = gpu.alloc : !Ring
+  gpu.warp_store_wait %ring : (!Ring) -> ()
+  return
+}
+
+// -----
+
 // CHECK: gpu.proxy_fence needs sm_90 or later
 func.func @proxy_fence() attributes {gpu.kernel = #gpu.kernel<arch = 80, warps = 1>} {
   gpu.proxy_fence

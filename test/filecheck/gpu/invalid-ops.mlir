@@ -19,6 +19,31 @@ func.func @mapped_read(%i: i32) attributes {gpu.tensor_maps = [
 
 // -----
 
+// CHECK: 'gpu.mapped_write' op needs an unpadded matrix
+func.func @mapped_write(%x: tensor<48x64xf32>, %out: !tile.ptr<f32>, %i: i32)
+    attributes {gpu.tensor_maps = [
+    #gpu.tensor_map<element_bytes 4 swizzle 128 base 0 extents [0, 0] strides [0] box [32, 16]>]} {
+  gpu.mapped_write %x, %out, %i, %i {map = 0 : i32}
+      : (tensor<48x64xf32>, !tile.ptr<f32>, i32, i32) -> ()
+  return
+}
+
+// -----
+
+// CHECK: 'gpu.warp_store' op needs a layout in which each box lies in one warp
+#wide = #gpu.layout<registers [64, 128, 256] lanes [1, 2, 4, 8, 16] warps [32]>
+!F = tensor<16x32xf32, #wide>
+!Ring = !gpu.buffer<2 x tensor<16x32xf32> offsets [1, 2, 4, 8, 16, 36, 72, 144, 256]>
+func.func @warp_store(%x: !F, %ring: !Ring, %out: !tile.ptr<f32>, %i: i32)
+    attributes {gpu.tensor_maps = [
+    #gpu.tensor_map<element_bytes 4 swizzle 128 base 0 extents [0, 0] strides [0] box [32, 16]>]} {
+  gpu.warp_store %x, %ring, %out, %i, %i {map = 0 : i32}
+      : (!F, !Ring, !tile.ptr<f32>, i32, i32) -> ()
+  return
+}
+
+// -----
+
 // CHECK: 'gpu.convert_layout' op needs a layout on both sides
 #one = #gpu.layout<registers [] lanes [1, 2, 4, 8, 16] warps []>
 func.func @convert_layout(%x: tensor<32xf32, #one>) {

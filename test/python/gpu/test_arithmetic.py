@@ -144,3 +144,28 @@ def test_unused_quotients_and_shifts_do_no_harm(device):
     out = torch.empty_like(x, device=device)
     guarded_division_kernel[(1,)](x.to(device), out, 5, 64)
     assert out.tolist() == [value + (1 << value if value < 31 else 0) for value in range(64)]
+
+
+@despina.jit
+def sigmoids(x, out, n):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    v = tl.load(x + i)
+    hidden = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=f,f", [tl.exp(-v)], tl.float32, True, 1)
+    tl.store(out + i, tl.sigmoid(v))
+    tl.store(out + n + i, v / (1 + tl.exp(-v)))
+    tl.store(out + 2 * n + i, 1 / (1 + hidden))
+    tl.store(out + 3 * n + i, v / (1 + hidden))
+
+
+@pytest.mark.backends("sim:sm_90", "cuda")
+def test_a_sigmoid_has_the_bits_of_its_division(device, backend):
+    """Near 88 the exponential or the quotient is a denormal."""
+    n = 1 << (22 if backend == "cuda" else 11)
+    x = torch.cat([torch.linspace(-110, 110, n // 2), torch.linspace(-89.5, -86.5, n // 2)])
+    x[:3] = torch.tensor([-torch.inf, torch.inf, torch.nan])
+    out = torch.zeros(4, n, device=device)
+    sigmoids[(n // 1024,)](x.to(device), out, n)
+    # The simulator rounds a quotient once, where the hardware rounds a denormal one twice.
+    slack = 0 if backend == "cuda" else 2e-45
+    torch.testing.assert_close(out[:2], out[2:], rtol=0, atol=slack, equal_nan=True)
+    torch.testing.assert_close(out[0].cpu(), x.sigmoid(), rtol=2e-5, atol=4e-39, equal_nan=True)

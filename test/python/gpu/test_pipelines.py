@@ -296,4 +296,4 @@ def test_warpgroups_take_turns_across_loops_and_programs(device, backend, causal
     if backend == "sim:sm_90":
         assert used_tma(kernel)
         assert "take turns" in remarks(kernel)
-        assert (kernel.recipe["resident_programs"] > 0) != causal
+        assert kernel.recipe["resident_programs"] > 0

@@ -63,7 +63,8 @@ def test_a_ring_gets_all_the_stages_that_fit(backend, monkeypatch):
     depth = {"sim:sm_80": 5, "sim:sm_89": 3, "sim:sm_90": 7}[backend]
     kernel = checked((128, 128, 64), 12, iterations=depth + 2)
     assert depths(kernel) == {depth}
-    assert given_up(kernel) == ["pipeline"]
+    # The ring of a TMA store would cost a stage.
+    assert given_up(kernel) == ["pipeline", *["tma-stores"] * (backend == "sim:sm_90")]
 
 
 @pytest.mark.backends("sim:sm_80", "sim:sm_90")

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <span>
 #include <string_view>
 #include <type_traits>
 #include <unistd.h>
@@ -44,6 +45,7 @@ constexpr bool calledAlike(unsigned (*)(Ours...), CUresult (*)(Theirs...)) {
   static_assert(std::string_view(#symbol) == EXPANDED(symbol), "cuda.h renames it");
 DESPINA_CUDA_CONSTANTS(CHECK_CONSTANT)
 DESPINA_CUDA_FUNCTIONS(CHECK_FUNCTION)
+static_assert(sizeof(despina::runtime::cuda::LaunchAttribute) == sizeof(CUlaunchAttribute));
 
 } // namespace
 
@@ -80,6 +82,9 @@ struct Controls {
   int maxThreads;
   int launchResult;
   int refusesCubins;
+  int version;
+  /// The nodes that the next one of a capture depends on, and their type.
+  int lastNodes, lastNodeType;
   std::atomic<int> initializations;
   std::atomic<int> cubinLoads;
   std::atomic<int> ptxLoads;
@@ -87,6 +92,8 @@ struct Controls {
   std::atomic<int> encodings;
   std::atomic<int> streamWaits;
   std::atomic<int> brokenCaptures;
+  std::atomic<int> earlyStarts;
+  std::atomic<int> launchOrderEdges;
 };
 
 extern "C" {
@@ -153,8 +160,8 @@ CUresult cuInit(unsigned) {
 
 CUresult cuDriverGetVersion(int *version) {
   const char *given = std::getenv("MOCK_VERSION");
-  *version = given ? std::atoi(given) : 0;
-  return given ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+  *version = given ? std::atoi(given) : controls.version;
+  return *version ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
 }
 
 CUresult cuDeviceGetCount(int *count) {
@@ -319,6 +326,30 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetCaptureInfo(CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *,
+                                const CUgraphNode **nodes, const CUgraphEdgeData **edges,
+                                size_t *count) {
+  static const std::array<CUgraphNode, 2> last{};
+  static const std::array<CUgraphEdgeData, 2> ordinary{};
+  *nodes = last.data();
+  *edges = ordinary.data();
+  *count = controls.lastNodes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode, CUgraphNodeType *type) {
+  *type = CUgraphNodeType(controls.lastNodeType);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamUpdateCaptureDependencies(CUstream, CUgraphNode *, const CUgraphEdgeData *edges,
+                                           size_t count, unsigned flags) {
+  controls.launchOrderEdges += count == 1 && flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES &&
+                               edges->from_port == CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER &&
+                               edges->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   *status = stream == controls.capturingStream ? CU_STREAM_CAPTURE_STATUS_ACTIVE
                                                : CU_STREAM_CAPTURE_STATUS_NONE;
@@ -334,8 +365,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
                           void **) {
-  if (config->numAttrs)
-    return CUDA_ERROR_INVALID_VALUE;
+  for (const CUlaunchAttribute &each : std::span(config->attrs, config->numAttrs)) {
+    if (each.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      return CUDA_ERROR_INVALID_VALUE;
+    controls.earlyStarts += each.value.programmaticStreamSerializationAllowed;
+  }
   return launch(function,
                 {config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
                  config->blockDimY, config->blockDimZ, config->sharedMemBytes},

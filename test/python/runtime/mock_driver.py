@@ -20,8 +20,9 @@ ON_LAUNCH = ctypes.CFUNCTYPE(
     ctypes.c_int,
 )
 SETTINGS = ("capability", "shared_bytes", "max_threads", "launch_result", "refuses_cubins")
+SETTINGS += ("version", "last_nodes", "last_node_type")
 COUNTERS = ("initializations", "cubin_loads", "ptx_loads", "unloads", "encodings")
-COUNTERS += ("stream_waits", "broken_captures")
+COUNTERS += ("stream_waits", "broken_captures", "early_starts", "launch_order_edges")
 ADDRESSES = ("capturing_stream", "primary_stream", "pinned_begin", "pinned_end")
 ADDRESSES += ("mapped_begin", "mapped_end", "peer_address")
 
@@ -71,6 +72,7 @@ class MockDriver:
         self.controls = Controls.in_dll(self.library, "controls")
         self.controls.capability = 90
         self.controls.shared_bytes = 227 << 10
+        self.controls.version = 13000
         self.controls.max_threads = 1024
         self.controls.on_launch = self.callback = ON_LAUNCH(self.record)
         self.layout = []

@@ -62,6 +62,22 @@ def test_a_cooperative_grid_is_launched_as_one(card):
     assert card.launches[0].cooperative
 
 
+@pytest.mark.parametrize(
+    ("programs", "last_nodes", "last_node_type", "is_beside"),
+    [(128, 1, 0, True), (129, 1, 0, False), (1, 2, 0, False), (1, 1, 1, False)],
+    ids=["brief", "large grid", "after a join", "after a copy"],
+)
+def test_a_brief_kernel_of_a_graph_starts_beside_the_one_before(
+    card, programs, last_nodes, last_node_type, is_beside
+):
+    compiled = copy[(1,)](*pair())
+    controls = card.controls
+    controls.capturing_stream, controls.early_starts = 0x1230, 0
+    controls.last_nodes, controls.last_node_type = last_nodes, last_node_type
+    compiled[(programs,)](*pair(), stream=0x1230)
+    assert (controls.launch_order_edges, controls.early_starts) == (is_beside, not is_beside)
+
+
 def test_a_new_thread_gets_the_primary_context(card):
     copy[(1,)](*pair())
     thread = threading.Thread(target=lambda: copy[(1,)](*pair()))

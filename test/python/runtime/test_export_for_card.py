@@ -285,3 +285,41 @@ def test_blackwell_code_serves_later_chips_unless_it_cannot(card, tmp_path, text
     with contextlib.nullcontext() if is_portable else pytest.raises(Refused, match="no code for"):
         exported(C)
     assert len(card.launches) == is_portable
+
+
+@despina.jit
+def fetch_then_wait(out, WAITS: tl.constexpr):
+    value = tl.load(out + 1)
+    if WAITS:
+        tl.extra.cuda.gdc_wait()
+    tl.store(out, value)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_captured", "driver", "is_early"),
+    [
+        ({"WAITS": False}, True, 12030, True),
+        ({"WAITS": False}, False, 12020, True),
+        ({"WAITS": False, "launch_pdl": True}, False, 12020, True),
+        ({"WAITS": False, "launch_pdl": True}, True, 12020, False),
+        ({"WAITS": False, "launch_cooperative_grid": True}, True, 12030, False),
+        ({"WAITS": True}, True, 12030, False),
+        ({"WAITS": True, "launch_pdl": True}, True, 12030, True),
+        ({"WAITS": True, "launch_pdl": True, "arch": "sm80"}, False, 12030, False),
+    ],
+    ids=str,
+)
+def test_both_start_a_kernel_early_only_if_it_waits(
+    card, tmp_path, options, is_captured, driver, is_early
+):
+    card.controls.version = driver
+    target = "sm_80" if "arch" in options else "sm_90"
+    variant = {"out": "*fp32", **options}
+    exported = Launcher(despina.export(fetch_then_wait, tmp_path, variant, target=target), card)
+    compiled = despina.jit(fetch_then_wait.fn)[(1,)](OnCard(C), **options)
+    card.controls.early_starts = 0
+    card.controls.capturing_stream = 0x1230 * is_captured
+    compiled[(1,)](OnCard(C), options["WAITS"], stream=0x1230)
+    assert card.controls.early_starts == is_early
+    exported(C, 1, 1, 1, stream=0x1230)
+    assert card.controls.early_starts == 2 * is_early

@@ -111,6 +111,8 @@ Value *electLane(IRBuilder<> &ir) {
   return ptx.emit("elect.sync _|" + ptx.output(ir.getInt1Ty()) + ", -1;").front();
 }
 
+void awaitPredecessor(IRBuilder<> &ir) { Inline(ir).emit("griddepcontrol.wait;"); }
+
 void syncAllThreads(IRBuilder<> &ir) { collective(ir, "bar.sync 0;"); }
 
 void syncBarrier(IRBuilder<> &ir, Value *barrier, unsigned threads, Value *condition) {

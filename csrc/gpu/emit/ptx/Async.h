@@ -37,6 +37,8 @@ void prefetchTensorMap(llvm::IRBuilder<> &ir, llvm::Value *tensorMap);
 
 /// True in exactly one lane of the warp.
 llvm::Value *electLane(llvm::IRBuilder<> &ir);
+/// Waits until the kernel before this one in its stream has ended.
+void awaitPredecessor(llvm::IRBuilder<> &ir);
 /// Waits for every thread of the program, the producer's too.
 void syncAllThreads(llvm::IRBuilder<> &ir);
 /// A named barrier, at which some of `threads` wait and the others only arrive.

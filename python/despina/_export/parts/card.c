@@ -25,7 +25,9 @@ typedef struct {
   /// If not zero, the kernel loops over the grid itself, and this many copies fit on a processor.
   unsigned resident_programs;
   unsigned cluster_blocks;
-  bool is_cooperative;
+  unsigned early_start;
+  /// `launch_cooperative_grid` and `launch_pdl`.
+  bool is_cooperative, is_dependent;
   overlap_guard apart;
   const step *steps;
   unsigned step_count;
@@ -134,6 +136,12 @@ static bool encode(const map_recipe *recipe, const map_values *values, tensor_ma
                   "encode a tensor map");
 }
 
+/// The default stream cannot be captured.
+static bool is_capturing(void *stream) {
+  int status = 0;
+  return stream && (driver.cuStreamIsCapturing(stream, &status) != 0 || status != 0);
+}
+
 static bool enqueue(card_code *code, const call *self, const card *device,
                     const map_values *values) {
   void *function = find_kernel(code);
@@ -151,11 +159,14 @@ static bool enqueue(card_code *code, const call *self, const card *device,
     *next++ = &maps[index];
   }
   const unsigned threads = code->threads, bytes = code->shared_bytes;
+  static const launch_attribute early = {LAUNCH_MAY_START_EARLY, {1}};
+  const bool is_early = starts_early(code->early_start, code->is_dependent,
+                                     is_capturing(self->stream), device->driver_version);
+  const launch_config config = {{x, y, z}, {threads, 1, 1}, bytes, self->stream, &early, is_early};
   return succeeds(code->is_cooperative
                       ? driver.cuLaunchCooperativeKernel(function, x, y, z, threads, 1, 1, bytes,
                                                          self->stream, parameters)
-                      : driver.cuLaunchKernel(function, x, y, z, threads, 1, 1, bytes, self->stream,
-                                              parameters, NULL),
+                      : driver.cuLaunchKernelEx(&config, function, parameters, NULL),
                   "launch the kernel");
 }
 

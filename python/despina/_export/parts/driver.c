@@ -17,12 +17,28 @@ enum {
   // Of a pointer.
   POINTER_IS_MANAGED = 8,
   POINTER_IS_ALLOCATED = 10,
+  // Of a launch.
+  LAUNCH_MAY_START_EARLY = 6,
   // And for a result.
   OUT_OF_MEMORY = 2
 };
 
+/// CUlaunchAttribute and CUlaunchConfig.
+typedef struct {
+  int id;
+  __attribute__((aligned(8))) int value[16];
+} launch_attribute;
+
+typedef struct {
+  unsigned grid[3], block[3], shared_bytes;
+  void *stream;
+  const launch_attribute *attributes;
+  unsigned attribute_count;
+} launch_config;
+
 #define DRIVER_FUNCTIONS(X)                                                                        \
   X(cuInit, unsigned)                                                                              \
+  X(cuDriverGetVersion, int *)                                                                     \
   X(cuGetErrorName, int, const char **)                                                            \
   X(cuDeviceGet, int *, int)                                                                       \
   X(cuDeviceGetAttribute, int *, int, int)                                                         \
@@ -36,8 +52,8 @@ enum {
   X(cuModuleLoadDataEx, void **, const void *, unsigned, int *, void **)                           \
   X(cuModuleGetFunction, void **, void *, const char *)                                            \
   X(cuFuncSetAttribute, void *, int, int)                                                          \
-  X(cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,  \
-    void *, void **, void **)                                                                      \
+  X(cuStreamIsCapturing, void *, int *)                                                            \
+  X(cuLaunchKernelEx, const launch_config *, void *, void **, void **)                             \
   X(cuLaunchCooperativeKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     unsigned, void *, void **)                                                                     \
   X(cuTensorMapEncodeTiled, void *, unsigned, uint32_t, void *, const uint64_t *,                  \
@@ -51,7 +67,7 @@ static struct {
 typedef struct {
   /// Set last, once the rest is known.
   void *context;
-  int handle, chip, processors, shared_bytes;
+  int handle, chip, processors, shared_bytes, driver_version;
 } card;
 
 /// Held while the driver, a card or a binary is being opened.
@@ -100,6 +116,7 @@ static void open_card(card *found, int number) {
       query(&major, CARD_MAJOR, handle) && query(&minor, CARD_MINOR, handle) &&
       query(&found->processors, CARD_PROCESSORS, handle) &&
       query(&found->shared_bytes, CARD_SHARED_BYTES, handle) &&
+      succeeds(driver.cuDriverGetVersion(&found->driver_version), "query the GPU") &&
       succeeds(driver.cuDevicePrimaryCtxRetain(&context, handle), "open a context")) {
     found->handle = handle;
     found->chip = 10 * major + minor;

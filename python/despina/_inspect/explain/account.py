@@ -145,6 +145,8 @@ def _launching(kernel: CompiledKernel) -> Iterator[Fact]:
         if resident := kernel.recipe["resident_programs"]:
             how = "on each SM, to run the grid's programs one after another"
             yield Fact("Persistent", counted(resident, "block"), how)
+        if kernel.recipe["early_start"] == "always":
+            yield Fact("Starts early", "while the kernel before it ends")
     if checks := "; ".join(guards(kernel, parameter_names(kernel))):
         yield Fact("Guards", checks)
 

@@ -15,6 +15,7 @@ _WIDEST_BYTES = 16
 #: The fast paths whose success the note on an op already tells, with more detail.
 _TOLD_BY_OPS = (
     "tma",
+    "tma-stores",
     "consumer-tma",
     "producer-copies",
     "pipeline",
@@ -51,8 +52,9 @@ def notes_by_place(
         place = Place(remark.file, remark.line)
         is_repeated = remark.fast_path in _TOLD_BY_OPS and place in told
         is_repeated |= (place, remark.column) in calls
-        # Persistence is told as a fact of the whole kernel.
-        if note.is_declined or not (is_repeated or remark.fast_path == "persist"):
+        # These are told as facts of the whole kernel.
+        is_repeated |= remark.fast_path == "persist" or remark.id == "starts-early"
+        if note.is_declined or not is_repeated:
             notes[place].append(note)
     return {place: list(_without_repeats(here)) for place, here in notes.items() if here}
 
@@ -92,6 +94,11 @@ def _tma_load(op: Op, report: Report) -> Iterator[Note]:
     who = "the producer warp" if op.in_producer else "the same warps"
     who = "one thread" if report.is_by_hand else who
     yield Note("load", f"{stage} by TMA from {who}, {_ring(stage)}")
+
+
+def _warp_store(op: Op, report: Report) -> Iterator[Note]:
+    tile, stage = op.operands[:2]
+    yield Note("store", f"{tile} by TMA from each warp, {_ring(stage)}")
 
 
 def _ring(stage: Tile) -> str:
@@ -293,6 +300,7 @@ _DESCRIBERS: dict[str, Callable[[Op, Report], Iterable[Note]]] = {
     "gpu.tma_load": _tma_load,
     "gpu.tma_store": _tma_store,
     "gpu.shared_load": _shared_load,
+    "gpu.warp_store": _warp_store,
     "gpu.shared_store": _shared_store,
     "gpu.fork": _fork,
     "gpu.wgmma": _dot,

@@ -59,7 +59,7 @@ def _control_dependents(action: str) -> None:
 
 @primitive
 def gdc_wait() -> None:
-    """Waits until the kernels that this launch depends on have finished."""
+    """Waits until the kernel before this one has finished. The compiler may wait sooner."""
     _control_dependents("wait")
 
 
