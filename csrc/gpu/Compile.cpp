@@ -239,6 +239,7 @@ private:
     const Snapshot withStores = save();
     restore(tile);
     context.options.disabled.emplace(fastpath::TmaStores);
+    context.options.disabled.emplace(fastpath::BulkReductions);
     lowerToFit(save());
     if (roomOf(kernel(), context) > room)
       context.decline(kernel(), fastpath::TmaStores, "not stored by TMA", reason::SharedMemoryFull);

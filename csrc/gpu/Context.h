@@ -24,6 +24,7 @@ inline constexpr std::string_view AsyncWgmma = "async-wgmma";
 inline constexpr std::string_view Tma = "tma";
 inline constexpr std::string_view TmaStores = "tma-stores";
 inline constexpr std::string_view EpilogueVectors = "epilogue-vectors";
+inline constexpr std::string_view BulkReductions = "bulk-reductions";
 inline constexpr std::string_view Producer = "producer";
 inline constexpr std::string_view ConsumerTma = "consumer-tma";
 inline constexpr std::string_view ProducerCopies = "producer-copies";
@@ -91,6 +92,7 @@ inline constexpr std::array All{Wgmma,
                                 LongestFirst,
                                 EarlyStart,
                                 TmaStores,
+                                BulkReductions,
                                 EpilogueVectors,
                                 Tcgen05,
                                 ResidentAccumulators,

@@ -229,7 +229,8 @@ enum { GRID_PARAMETERS = 3 };
 /// `blocks` gets the grid to start, on a GPU that has `processors` SMs.
 static inline void **pack_parameters(const uint64_t *parameters, unsigned count,
                                      const uint32_t *grid, uint32_t resident_programs,
-                                     uint32_t cluster_blocks, unsigned processors, void **packed, uint32_t *blocks) {
+                                     uint32_t cluster_blocks, unsigned processors, void **packed,
+                                     uint32_t *blocks) {
   // The host is little-endian, so a narrow parameter is at the start of its slot.
   for (unsigned index = 0; index < count; ++index)
     *packed++ = (void *)&parameters[index];

@@ -32,6 +32,7 @@ REMARKS = {
     "early-start": "starts-early",
     "tma-stores": "tma-store",
     "epilogue-vectors": "vector-ahead",
+    "bulk-reductions": "bulk-reduction",
     "hoist-wgmma": "hoisted",
     "ping-pong": "alternating",
     "partial-vectors": "partial-vectors",

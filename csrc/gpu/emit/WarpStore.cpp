@@ -44,7 +44,7 @@ void emitWarpStore(Emitter &emitter, WarpStoreOp op) {
     SharedTile(emitter, stage, ring.getOffsets(), ring.getTile().getElementType())
         .store(inBox, values);
     ptx::fenceAsyncProxy(ir);
-    ptx::storeFromWarp(ir, stage, emitter.tensorMap(op.getMap()), coordinates);
+    ptx::storeFromWarp(ir, stage, emitter.tensorMap(op.getMap()), coordinates, op.getAdds());
   }
 }
 

@@ -218,7 +218,8 @@ private:
     if (auto copy = dyn_cast<AsyncCopyOp>(op))
       return {{}, targets.of(copy.getPointers())};
     if (auto store = dyn_cast<WarpStoreOp>(op))
-      return {{}, {}, targets.of(store.getTarget())};
+      return store.getAdds() ? Accesses{.additions = targets.of(store.getTarget())}
+                             : Accesses{.writes = targets.of(store.getTarget())};
     if (isa<GpuDialect>(op->getDialect()) || isMemoryEffectFree(op) || tile::awaitsPredecessor(op))
       return {};
     // Reading the thread's index is no access, even if the user has not called it pure.

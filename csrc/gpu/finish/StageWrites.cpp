@@ -31,7 +31,7 @@ struct Staging {
 /// In the user's own loop, an access may follow the store of the iteration before.
 void awaitEarlierIteration(WarpStoreOp store) {
   auto loop = store->getParentOfType<scf::ForOp>();
-  if (!loop || attribute::Programs.of(loop))
+  if (!loop || attribute::Programs.of(loop) || store.getAdds())
     return;
   Operation &first = *llvm::find_if(loop.getOps(), [&](Operation &op) {
     return op.isAncestor(store) || !tile::effectsOf(&op).reads.empty();
@@ -61,8 +61,13 @@ public:
           withLayout(value.getType(), accumulatorByRows(axesOf(value), warps)), value);
     awaitEarlierIteration(WarpStoreOp::create(builder, write.getLoc(), value, staging.ring,
                                               write.getTarget(), write.getCoordinates(),
-                                              write.getMap()));
-    context.remark(write, fastpath::TmaStores, "tma-store", "stored by TMA, while the warps go on");
+                                              write.getMap(), write.getAdds()));
+    if (write.getAdds())
+      context.remark(write, fastpath::BulkReductions, "bulk-reduction",
+                     "added by TMA, while the warps go on");
+    else
+      context.remark(write, fastpath::TmaStores, "tma-store",
+                     "stored by TMA, while the warps go on");
     write.erase();
   }
 

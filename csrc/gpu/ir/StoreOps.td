@@ -5,10 +5,10 @@ def Gpu_MappedWriteOp : Gpu_Op<"mapped_write", [MemoryEffects<[MemWrite]>]> {
   let summary = "A `tile.write` through a tensor map, until `stage-writes` gives it a ring";
   let description = [{
     The tile has two axes, which are the map's first two in reverse. `target` points into the
-    tensor, for the analyses.
+    tensor, for the analyses. If it `adds`, each element is a relaxed atomic addition.
   }];
   let arguments = (ins Tile_Tile:$value, Tile_PointerType:$target, Variadic<I32>:$coordinates,
-                       I32Attr:$map);
+                       I32Attr:$map, UnitAttr:$adds);
 }
 
 def Gpu_WarpStoreOp
@@ -20,7 +20,7 @@ def Gpu_WarpStoreOp
     what was there, and has TMA store them.
   }];
   let arguments = (ins Tile_Tile:$value, Gpu_TileRing:$ring, Tile_PointerType:$target,
-                       Variadic<I32>:$coordinates, I32Attr:$map);
+                       Variadic<I32>:$coordinates, I32Attr:$map, UnitAttr:$adds);
   let extraClassDeclaration = [{
     /// From an element of a box to that element of the first box in `tile`.
     static LinearMap boxIn(::mlir::RankedTensorType tile, ::mlir::RankedTensorType box);

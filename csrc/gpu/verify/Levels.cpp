@@ -46,7 +46,8 @@ bool needsSm90(Operation *op) {
   if (auto signal = dyn_cast<MbarrierSignalOp>(op))
     return signal.getBlock() || signal.getBytes() || signal.getCount() > 1;
   return isa<TmaLoadOp, TmaStoreOp, TmaStoreWaitOp, BuildTensorMapOp, PrefetchTensorMapOp,
-             ProxyFenceOp, MbarrierExpectOp, BlockRankOp, ClusterBarrierOp, ClusterLoadOp, GridWaitOp, WarpStoreOp, WarpStoreWaitOp>(op);
+             ProxyFenceOp, MbarrierExpectOp, BlockRankOp, ClusterBarrierOp, ClusterLoadOp,
+             GridWaitOp, WarpStoreOp, WarpStoreWaitOp>(op);
 }
 
 class ExplicitLevel : Level {
@@ -153,7 +154,8 @@ private:
 
   void verifyOp(Operation *op) {
     check(op,
-          !isa<tile::DotOp, tile::ReadOp, tile::WriteOp, MappedReadOp, MappedWriteOp, DescribeOp>(op) &&
+          !isa<tile::DotOp, tile::ReadOp, tile::WriteOp, MappedReadOp, MappedWriteOp, DescribeOp>(
+              op) &&
               !attribute::Channel.of(op),
           "has not been lowered");
     Partition partition = partitionAt(op->getParentRegion(), traits.getWarps());

@@ -70,7 +70,12 @@ def run(device, m, n, *, then="", width=64, dtype=torch.float16, pitch=272, warp
 
 @pytest.mark.parametrize(
     ("width", "dtype", "warps"),
-    [(64, torch.float16, 8), (256, torch.bfloat16, 8), (128, torch.float32, 4)],
+    [
+        (64, torch.float16, 8),
+        (128, torch.bfloat16, 8),
+        (256, torch.float32, 8),
+        (128, torch.float32, 4),
+    ],
     ids=str,
 )
 def test_edges_are_clipped_and_stages_reused(device, width, dtype, warps):
@@ -98,6 +103,11 @@ def test_a_row_that_ends_within_16_bytes_is_stored_by_threads(device):
 def test_unaligned_rows_and_dense_columns_are_too(device):
     assert run(device, 128, 64, pitch=273) == ["unaligned-stride"]
     assert run(device, 128, 64, transposed=True) == ["stored-by-columns"]
+
+
+def test_a_large_tile_that_is_only_rounded_gains_nothing(device):
+    assert run(device, 128, 256, width=256) == []
+    assert run(device, 128, 256, width=256, then="accumulate") == ["tma-store"]
 
 
 def test_it_can_be_switched_off(device, monkeypatch):
@@ -145,3 +155,39 @@ def test_the_producer_brings_a_bias(device, monkeypatch, form):
     assert torch.equal(c, a.float() @ b[:208].float().T + bias)
     assert outcomes(kernel) == ["tma-store"]
     assert ("ld.global" not in kernel.asm["ptx"]) == (form == "alone")
+
+
+@despina.jit
+def added(a, b, c, other, M, K, SEM: tl.constexpr, FORM: tl.constexpr):
+    """Every program adds the same product, once or twice."""
+    row, column = tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :]
+    for _ in range(2 if FORM == "loop" else 1):
+        acc = product(a, b, row, column, K).to(c.dtype.element_ty)
+        if FORM == "after a store":
+            tl.store(other, 1.0)
+        old = tl.atomic_add(c + row * 64 + column, acc, row < M, sem=SEM)
+        if FORM == "result used":
+            tl.store(other + row * 64 + column + tl.program_id(0) * 8192, old)
+
+
+@pytest.mark.parametrize(
+    ("sem", "form", "dtype", "outcome"),
+    [
+        ("relaxed", "", torch.float16, ["bulk-reduction"]),
+        ("relaxed", "loop", torch.float32, ["bulk-reduction"]),
+        ("relaxed", "after a store", torch.float32, ["bulk-reduction"]),
+        ("relaxed", "result used", torch.float32, []),
+        ("acq_rel", "", torch.float32, ["bulk-reduction"]),
+        ("acq_rel", "loop", torch.float32, ["synchronizes"]),
+        ("acq_rel", "after a store", torch.float32, ["synchronizes"]),
+    ],
+    ids=str,
+)
+def test_an_atomic_addition_that_orders_nothing(device, sem, form, dtype, outcome):
+    a, b = whole(128, 64).to(device), whole(64, 64).to(device)
+    c, other = torch.ones(128, 64, dtype=dtype, device=device), torch.zeros(3, 8192, device=device)
+    kernel = added[(3,)](a, b, c, other, 99, 64, sem, form, num_warps=8)
+    expected = 1 + (6 if form == "loop" else 3) * (a.float() @ b.float().T)
+    expected[99:] = 1
+    assert torch.equal(c.float(), expected) and not kernel.general_launches
+    assert [each.id for each in kernel.remarks if each.fast_path == "bulk-reductions"] == outcome

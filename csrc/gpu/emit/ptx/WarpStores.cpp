@@ -7,13 +7,14 @@ using namespace llvm;
 
 namespace despina::gpu::ptx {
 
-void storeFromWarp(IRBuilder<> &ir, Value *source, Value *tensorMap,
-                   ArrayRef<Value *> coordinates) {
+void storeFromWarp(IRBuilder<> &ir, Value *source, Value *tensorMap, ArrayRef<Value *> coordinates,
+                   bool adds) {
   syncWarp(ir);
   Value *issues = electLane(ir);
   Inline ptx(ir);
-  std::string text = ptx.guard(issues) + "cp.async.bulk.tensor." +
-                     std::to_string(coordinates.size()) + "d.global.shared::cta.bulk_group [";
+  std::string text = ptx.guard(issues) + (adds ? "cp.reduce" : "cp") + ".async.bulk.tensor." +
+                     std::to_string(coordinates.size()) + "d.global.shared::cta" +
+                     (adds ? ".add" : "") + ".bulk_group [";
   text += ptx.input(tensorMap) + ", ";
   text += braced(ptx.inputs(coordinates)) + "], ";
   ptx.emit(text + ptx.address(source) + ";\ncp.async.bulk.commit_group;");

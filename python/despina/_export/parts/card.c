@@ -149,8 +149,9 @@ static bool enqueue(card_code *code, const call *self, const card *device,
     return false;
   void *parameters[MAX_PARAMETERS + MAX_MAPS + (int)GRID_PARAMETERS];
   uint32_t blocks[3];
-  void **next = pack_parameters(self->parameters, self->count, self->grid, code->resident_programs,
-                                code->cluster_blocks, (unsigned)device->processors, parameters, blocks);
+  void **next =
+      pack_parameters(self->parameters, self->count, self->grid, code->resident_programs,
+                      code->cluster_blocks, (unsigned)device->processors, parameters, blocks);
   const unsigned x = blocks[0], y = blocks[1], z = blocks[2];
   tensor_map maps[MAX_MAPS];
   for (unsigned index = 0; index < code->map_count; ++index) {
