@@ -54,8 +54,8 @@ constexpr Names PrepareByHand{
     "pad-tiles", "expand-boxes", "simplify", "check-products", "merge-predicates",
     "decide-comparisons", "annotate-accesses", "mark-exact-offsets", "thin-fences"};
 constexpr Names LowerByHand{
-    "place-tensor-maps", "sync-clusters", "isolate-roles", "assign-layouts", "split-clusters",
-    "fuse-copies", "choose-shuffles", "allocate-shared"};
+    "place-tensor-maps", "sync-clusters", "allocate-tensor-memory", "isolate-roles",
+    "assign-layouts", "split-clusters", "fuse-copies", "choose-shuffles", "allocate-shared"};
 constexpr Names FinishByHand{
     "fence-refills", "insert-barriers", "elect-runs", "share-registers", "record-guards",
     "verify-explicit"};

@@ -1,6 +1,6 @@
 #include "python/ToolchainBindings.h"
 
-#include "gpu/target/Chips.h"
+#include "gpu/target/Target.h"
 #include "python/Paths.h"
 #include "runtime/Errors.h"
 
@@ -60,6 +60,10 @@ void bindChips(py::module_ &module) {
       .def_property_readonly("registers", [](const Chip &) { return Chip::Registers; })
       .def_property_readonly("shared_bytes_per_program", &Chip::sharedBytesPerProgram);
   module.def("chip_for", gpu::chipFor);
+  module.def("has_tensor_memory", [](unsigned arch, bool forIntegers) {
+    return gpu::Target{arch}.has(forIntegers ? gpu::TensorMemoryIntegers
+                                             : gpu::TensorMemoryProducts);
+  });
   module.def("parse_arch", gpu::parseArch);
   module.attr("OLDEST_ARCH") = gpu::OldestArch;
 }

@@ -178,6 +178,7 @@ class Chip:
     memory_bytes: int
 
 def chip_for(arch: int, /) -> Chip: ...
+def has_tensor_memory(arch: int, for_integers: bool, /) -> bool: ...
 def parse_arch(name: str, /) -> int | None:
     """The compute capability, times ten, in a name such as "sm_90a", "sm90" or "90"."""
 

@@ -201,8 +201,13 @@ void LayoutChoice::findFlexible(Operation *op) {
 
 void LayoutChoice::anchorTensorMemory(func::FuncOp kernel) {
   kernel.walk([&](Operation *op) {
-    if (std::optional<TensorTransfer> transfer = TensorTransfer::of(op))
-      offer(transfer->tile, accesses[op] = transfer->usualLayout(numWarps));
+    std::optional<TensorTransfer> transfer = TensorTransfer::of(op);
+    if (!transfer)
+      return;
+    LayoutAttr pinned =
+        (isa<TensorLoadOp>(op) ? attribute::ResultLayout : attribute::OperandLayout).of(op);
+    offer(transfer->tile,
+          accesses[op] = pinned ? pinned.getValue() : transfer->usualLayout(numWarps));
   });
 }
 

@@ -36,6 +36,17 @@ static bool isTouchedUnseen(AllocOp ring, Operation *accessor) {
          llvm::any_of(accessor->getOperands(), isMbarrier);
 }
 
+/// The first op after `product` that waits on an mbarrier, before which it cannot be known to be
+/// over.
+static Operation *waitAfter(Operation *product) {
+  auto stop = [](MbarrierWaitOp) { return WalkResult::interrupt(); };
+  for (Operation *op = product; !isa<func::FuncOp>(op); op = op->getParentOp())
+    for (Operation *next = op->getNextNode(); next; next = next->getNextNode())
+      if (next->walk(stop).wasInterrupted())
+        return next;
+  return nullptr;
+}
+
 /// Stretches an area over what `accessor` does with it, which may go on after that op.
 static void include(SharedArea &area, Operation *accessor,
                     const DenseMap<Operation *, unsigned> &positions, bool isByHand) {
@@ -43,6 +54,8 @@ static void include(SharedArea &area, Operation *accessor,
   Operation *last = accessor;
   if (isa<TmaStoreOp>(accessor) || (isByHand && isa<WgmmaOp, AsyncCopyOp>(accessor)))
     last = drainAfter(accessor);
+  if (isByHand && isa<TensorMmaOp>(accessor))
+    last = waitAfter(accessor);
   if (!last && isa<AsyncCopyOp>(accessor)) // An mbarrier tracks it, and its reader follows that.
     last = accessor;
   if (auto fork = accessor->getParentOfType<ForkOp>(); fork && !fork->isAncestor(area.owner))

@@ -72,12 +72,13 @@ ptx::WgmmaOperand describeFrom(Emitter &emitter, TensorMmaOp op, Side side, uint
   if (!matrix)
     throw CompilerBug("tcgen05.mma cannot read this shared tile");
   Axes axes = axesOf(buffer);
-  uint32_t offset = type.getOffsets()(axes.at(1 - kAxis, outer) | axes.at(kAxis, k));
+  uint32_t offset =
+      type.getOffsets()(axes.at(1 - kAxis, outer) | axes.at(kAxis, k)) ^ type.getPlacement().skew;
   // Descriptors count addresses in units of 16 bytes.
   llvm::IRBuilder<> &ir = emitter.ir;
   return {{},
           ir.CreateAnd(ir.CreateLShr(emitter.scalar(buffer), 4), AddressField),
-          matrix->bits + offset * tile::elementBytes(type.getTile()) / 16,
+          matrix->bits + matrix->unswizzled(offset * tile::elementBytes(type.getTile())) / 16,
           matrix->transposed};
 }
 
@@ -90,6 +91,7 @@ ptx::TensorProduct productAt(Emitter &emitter, TensorMmaOp op, uint32_t row, uin
       .types = {matrixTypeOf(op.getA(), packed), matrixTypeOf(op.getB(), packed)},
       .rows = std::min(result.extent(0), TensorLanes),
       .columns = std::min(result.extent(1), WidestTensorProduct),
+      .sumsHalves = tileTypeOf(op.getAcc()).getElementType().isF16(),
       .acc = addressIn(emitter, op.getAcc(), row, column),
       .b = describeFrom(emitter, op, Side::Right, column, k),
       .accumulates = k ? emitter.ir.getTrue() : emitter.scalar(op.getAccumulates())};
@@ -119,7 +121,9 @@ void emit(Emitter &emitter, TensorReserveOp op) {
   ptx::SharedAddress slot{emitter.sharedAddress(op)};
   inFirstWarp(emitter, [&] { ptx::allocateColumns(ir, slot, op.getColumns()); });
   ptx::fenceBeforeThreadSync(ir);
-  ptx::syncAllThreads(ir);
+  // A fork's workers never come here, and are handed what they need.
+  partitionsOf(op->getParentOfType<mlir::func::FuncOp>()) ? ptx::syncAllThreads(ir)
+                                                          : emitter.barrier();
   ptx::fenceAfterThreadSync(ir);
   // The shuffle tells ptxas that the address is uniform, as the instructions need it to be.
   emitter.set(op,

@@ -35,7 +35,7 @@ static SmallVector<SharedArea> findBuffers(func::FuncOp kernel) {
     unsigned position = positions[alloc];
     SharedArea buffer{alloc,
                       {std::max(alloc.getType().getStages(), 1U) * columns,
-                       std::min(columns, FewestTensorColumns)},
+                       std::min(llvm::bit_floor(columns), FewestTensorColumns)},
                       position,
                       position,
                       position,
@@ -45,7 +45,7 @@ static SmallVector<SharedArea> findBuffers(func::FuncOp kernel) {
     for (Operation *user : users) {
       // The program's order says nothing of another partition, or of a buffer under another name.
       bool escapes = partitionAt(user->getParentRegion(), 0).region != buffer.partition ||
-                     isa<scf::SCFDialect>(user->getDialect());
+                     isa<scf::SCFDialect, arith::ArithDialect>(user->getDialect());
       buffer.firstUse = escapes ? 0 : buffer.firstUse;
       buffer.lastUse = std::max(
           buffer.lastUse,
@@ -54,6 +54,19 @@ static SmallVector<SharedArea> findBuffers(func::FuncOp kernel) {
     buffers.push_back(buffer);
   });
   return buffers;
+}
+
+/// Only the author of a kernel that was written by hand knows when a product is over, so there
+/// buffers share columns only if they must.
+static uint32_t placeApart(MutableArrayRef<SharedArea> buffers) {
+  SmallVector<SharedArea> lasting(buffers.begin(), buffers.end());
+  for (SharedArea &buffer : lasting)
+    std::tie(buffer.firstUse, buffer.lastUse) = std::pair(0, 0);
+  uint32_t columns = placeSharedAreas(lasting);
+  if (columns > TensorColumns)
+    return placeSharedAreas(buffers);
+  llvm::copy(lasting, buffers.begin());
+  return columns;
 }
 
 static bool reusesColumns(const SharedArea &buffer, ArrayRef<SharedArea> all) {
@@ -69,7 +82,8 @@ void allocateTensorMemory(func::FuncOp kernel, Context &context) {
   SmallVector<SharedArea> buffers = findBuffers(kernel);
   if (buffers.empty())
     return;
-  uint32_t columns = placeSharedAreas(buffers);
+  const bool isByHand = attribute::ByHand.of(kernel);
+  uint32_t columns = isByHand ? placeApart(buffers) : placeSharedAreas(buffers);
   if (columns > TensorColumns)
     throw OutOfResources(columns, TensorColumns, "tensor memory");
 
@@ -87,7 +101,7 @@ void allocateTensorMemory(func::FuncOp kernel, Context &context) {
     // A product has its own barrier.
     SmallVector<Operation *> users;
     collectUsers(alloc, users);
-    if (warpsAt(alloc, context.options.numWarps) > WarpsPerGroup &&
+    if (!isByHand && warpsAt(alloc, context.options.numWarps) > WarpsPerGroup &&
         reusesColumns(buffer, buffers) && llvm::any_of(users, llvm::IsaPred<TensorStoreOp>)) {
       builder.setInsertionPoint(alloc);
       tile::BarrierOp::create(builder, alloc.getLoc());

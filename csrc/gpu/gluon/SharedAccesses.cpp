@@ -1,6 +1,7 @@
 #include "gpu/gluon/SharedAccesses.h"
 
 #include "gpu/ir/Partition.h"
+#include "gpu/ir/TensorBuffers.h"
 #include "gpu/layout/Transfer.h"
 #include "tile/analysis/Values.h"
 
@@ -75,6 +76,29 @@ static SharedAccessList accessesOf(TmaStoreOp store) {
   return byIssuer(store, store.getTile(), false);
 }
 
+/// The columns of tensor memory count as bytes beyond those of shared memory.
+static SharedAccess columnsOf(Value buffer, bool writes, Operation *keeper, Attribute manner = {}) {
+  constexpr uint32_t First = 1U << 24;
+  TensorAllocOp alloc = tensorAllocationOf(buffer);
+  if (!alloc)
+    return {First, First + TensorColumns, writes, keeper, manner};
+  const uint32_t begin = First + alloc.getColumn();
+  return {begin, begin + std::max(alloc.getType().getStages(), 1U) * alloc.getType().getColumns(),
+          writes, keeper, manner};
+}
+
+static SharedAccessList accessesOf(TensorMmaOp product) {
+  SharedAccessList accesses;
+  for (Value operand : product->getOperands()) {
+    if (isa<BufferType>(operand.getType()))
+      accesses.append(byIssuer(product, operand, false));
+    else if (isa<TensorBufferType>(operand.getType()))
+      accesses.push_back(columnsOf(operand, operand == product.getAcc(),
+                                   product->getParentOfType<func::FuncOp>()));
+  }
+  return accesses;
+}
+
 /// Those of every op of that kind that the warps at `wait` may have started.
 template <typename Op>
 static SharedEffects retiring(Operation *wait) {
@@ -98,7 +122,13 @@ SharedEffects sharedEffectsOf(Operation *operation, const Target &target) {
       .Case<SharedGatherOp, ClusterLoadOp>(
           [&](auto op) { return plain(bytesOf(op.getSource(), false)); })
       .Case([&](SharedScatterOp op) { return plain(bytesOf(op.getDestination(), true)); })
-      .Case<WgmmaOp, AsyncCopyOp, TmaStoreOp>([](auto op) { return SharedEffects{accessesOf(op)}; })
+      .Case<TensorLoadOp, TensorStoreOp>([&](Operation *op) {
+        const auto [tile, buffer] = TensorTransfer::of(op).value_or(TensorTransfer());
+        return plain({columnsOf(buffer, isa<TensorStoreOp>(op), buffer.getDefiningOp(),
+                                tileTypeOf(tile).getEncoding())});
+      })
+      .Case<WgmmaOp, TensorMmaOp, AsyncCopyOp, TmaStoreOp>(
+          [](auto op) { return SharedEffects{accessesOf(op)}; })
       .Case([](WgmmaWaitOp op) { return retiring<WgmmaOp>(op); })
       .Case([](AsyncWaitOp op) { return retiring<AsyncCopyOp>(op); })
       .Case([](TmaStoreWaitOp op) { return retiring<TmaStoreOp>(op); })
@@ -112,7 +142,7 @@ SharedEffects sharedEffectsOf(Operation *operation, const Target &target) {
       // A slow warp must see one phase end before the next can.
       .Case<MbarrierWaitOp, AsyncArriveOp>(
           [&](auto op) { return plain(bytesOf(op.getMbarriers(), false)); })
-      .Case([](MbarrierSignalOp op) {
+      .Case<MbarrierSignalOp, TensorCommitOp>([](auto op) {
         return SharedEffects{byIssuer(op, op.getMbarriers(), true), {}, /*handsOver=*/true};
       })
       .Default(SharedEffects());

@@ -1,4 +1,5 @@
 // What each op of TensorMemoryOps.td promises on its own.
+#include "gpu/ir/Attributes.h"
 #include "gpu/ir/TensorBuffers.h"
 #include "gpu/layout/Fragments.h"
 #include "tile/analysis/Values.h"
@@ -67,7 +68,9 @@ LogicalResult TensorIndexOp::verify() {
 }
 
 LogicalResult TensorViewOp::verify() {
-  return check(*this, getColumn() + allColumns(getType()) <= allColumns(getSource().getType()),
+  // A tile of 64 rows may start at lane 16, which is in the upper bits, as in an address.
+  return check(*this,
+               getColumn() % NextLane + allColumns(getType()) <= allColumns(getSource().getType()),
                "columns within its source");
 }
 
@@ -86,21 +89,29 @@ static bool hasProductTypes(TensorMmaOp op) {
                            tileTypeOf(scales[1]));
   if (left == right && left.isInteger(8))
     return sum.isInteger(32);
-  return sum.isF32() && ((left.isFloat(8) && right.isFloat(8)) ||
-                         (left == right && isa<Float16Type, BFloat16Type, Float32Type>(left)));
+  if ((left.isFloat(8) && right.isFloat(8)) || (left == right && left.isF16()))
+    return sum.isF32() || sum.isF16();
+  return sum.isF32() && left == right && isa<BFloat16Type, Float32Type>(left);
 }
 
 /// A view of some columns keeps the distance from one block of 128 rows to the next.
-static bool liesAsMatrix(Value buffer) {
+/// Each element is `apart` places from the last.
+static bool liesAsMatrix(Value buffer, uint32_t apart = 1) {
   Axes axes = axesOf(buffer);
   unsigned bits = axes.bits(1) + llvm::Log2_32(TensorLanes);
-  return placesOf(buffer).images().take_front(bits) == matrixPlaces(axes).images().take_front(bits);
+  auto spread = [&](uint32_t place) { return place < NextLane ? place * apart : place; };
+  return llvm::equal(placesOf(buffer).images().take_front(bits),
+                     llvm::map_range(matrixPlaces(axes).images().take_front(bits), spread));
 }
 
 static bool canBeRead(TensorMmaOp op) {
+  // There, `check-products` tells the author.
+  auto kernel = op->getParentOfType<func::FuncOp>();
+  const bool isByHand = kernel && attribute::ByHand.of(kernel);
   auto isReadable = [&](Value operand, unsigned kAxis) {
     if (auto shared = dyn_cast<BufferType>(operand.getType()))
-      return describeTensorOperand(shared, kAxis, isPacked(operand, op.getScales())).has_value();
+      return isByHand ||
+             describeTensorOperand(shared, kAxis, isPacked(operand, op.getScales())).has_value();
     return op.getScales().empty() && liesAsMatrix(operand);
   };
   auto liesAsScales = [](Value scales) {
@@ -108,7 +119,8 @@ static bool canBeRead(TensorMmaOp op) {
     return axes.extent(0) >= NarrowestScaledProduct && axes.extent(1) >= ColumnBytes &&
            placesOf(scales) == scalePlaces(axes);
   };
-  return isReadable(op.getA(), 1) && isReadable(op.getB(), 0) && liesAsMatrix(op.getAcc()) &&
+  return isReadable(op.getA(), 1) && isReadable(op.getB(), 0) &&
+         liesAsMatrix(op.getAcc(), ColumnBytes / tile::elementBytes(tileTypeOf(op.getAcc()))) &&
          llvm::all_of(op.getScales(), liesAsScales);
 }
 

@@ -1,6 +1,7 @@
 #include "gpu/layout/Swizzle.h"
 
 #include "gpu/layout/Layout.h"
+#include "gpu/layout/TensorMemory.h"
 
 #include <llvm/Support/MathExtras.h>
 
@@ -106,6 +107,26 @@ std::optional<MatrixDescriptor> describeMatrix(const Axes &axes, const LinearMap
                          {.transposed = transposed, .rowBytes = width});
   }
   return std::nullopt;
+}
+
+// PTX ISA, "Shared memory descriptor". It is that of `wgmma`, with a version.
+std::optional<MatrixDescriptor> describeTensorOperand(const Axes &axes, const LinearMap &offsets,
+                                                      unsigned kAxis, unsigned elementBytes,
+                                                      bool isPacked) {
+  constexpr uint64_t Version = uint64_t{1} << 46, LeadingOffset = 0x3FFF << 16;
+  std::optional<MatrixDescriptor> matrix = findMatrix(axes, offsets, kAxis, elementBytes);
+  // Bytes may be transposed too. Words would need a swizzle of their own.
+  if (elementBytes == 1 && !isPacked)
+    for (unsigned width = WidestSwizzle; !matrix && width >= VectorBytes; width /= 2)
+      matrix = matchMatrix(axes, offsets, kAxis, 1, {.transposed = true, .rowBytes = width});
+  if (!matrix)
+    return std::nullopt;
+  bool crossesSlabs =
+      matrix->transposed && axes.extent(1 - kAxis) * elementBytes > matrix->rowBytes;
+  if (matrix->rowBytes > VectorBytes && !crossesSlabs)
+    matrix->bits &= ~LeadingOffset;
+  matrix->bits |= Version;
+  return matrix;
 }
 
 /// A box's side that divides `length`, if that takes few boxes.

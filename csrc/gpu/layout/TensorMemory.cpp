@@ -69,25 +69,4 @@ bool reachesTensorMemory(const Layout &layout, const LinearMap &places, unsigned
   return threads.size() >= TensorLanes && llvm::all_of(llvm::seq(threads.bits()), suits);
 }
 
-// PTX ISA, "Shared memory descriptor".
-std::optional<MatrixDescriptor> describeTensorOperand(const Axes &axes, const LinearMap &offsets,
-                                                      unsigned kAxis, unsigned elementBytes,
-                                                      bool isPacked) {
-  constexpr uint64_t Version = uint64_t{1} << 46, RowsPerPattern = 8, WidestSwizzle = 128;
-  for (int32_t inner : {int32_t(kAxis), int32_t(1 - kAxis)}) {
-    bool transposed = inner != int32_t(kAxis);
-    uint64_t width = swizzleBytes(axes, inner, elementBytes);
-    // Transposed 32-bit elements would need a swizzle of their own.
-    if (!width || (transposed && (isPacked || elementBytes > 2)) ||
-        offsets != swizzledOffsets(axes, {inner, 1 - inner}, elementBytes))
-      continue;
-    bool crossesSlabs = transposed && uint64_t{axes.extent(inner)} * elementBytes > width;
-    uint64_t nextSlab = crossesSlabs ? axes.extent(kAxis) * width : 0;
-    uint64_t mode = 2 * (1 + uint64_t{llvm::Log2_64(WidestSwizzle / width)});
-    return MatrixDescriptor{transposed, nextSlab / 16 << 16 | RowsPerPattern * width / 16 << 32 |
-                                            Version | mode << 61};
-  }
-  return std::nullopt;
-}
-
 } // namespace despina::gpu

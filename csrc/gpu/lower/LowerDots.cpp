@@ -99,7 +99,9 @@ Reader forWgmma(unsigned kAxis) {
 
 Reader forTcgen05(tile::DotOp dot, unsigned kAxis) {
   return [kAxis, packed = isPacked(dot.getA(), dot.getScales())](BufferType type) {
-    return describeTensorOperand(type, kAxis, packed).has_value();
+    std::optional<MatrixDescriptor> matrix = describeTensorOperand(type, kAxis, packed);
+    return matrix && matrix->rowBytes > VectorBytes &&
+           matrix->widest >= type.getTile().getDimSize(1 - kAxis);
   };
 }
 

@@ -13,7 +13,6 @@ struct Target {
 
   /// A chip that is not listed has none, since it gets a portable target.
   bool has(Feature feature) const { return arch == chip().arch && (chip().features & feature); }
-  bool isHopper() const { return hasWgmma(); }
   bool hasWgmma() const { return has(WarpgroupProducts); }
   bool hasTensorMemory() const { return has(TensorMemoryProducts); }
   bool movesRegisters() const { return has(MovableRegisters); }

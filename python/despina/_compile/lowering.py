@@ -53,7 +53,7 @@ def lower(src: ASTSource, options: Options, target: _C.Target, name: str = "") -
     # The reference evaluator keeps nothing on disk.
     if (target.arch or target.processor) and not dependencies.is_opaque:
         parts = [_library_version(), dependencies.digest(_describe), list(src.signature), src.attrs]
-        parts += [[options.num_ctas]] * src.fn.is_gluon()
+        parts += [str(options.num_ctas)] * src.fn.is_gluon()
         key = _C.digest(f"lowering {_FORMAT} {parts!a} {visible!a}")
         if entry := _C.cache_load(key):
             header, _, text = entry.decode().partition("\n")

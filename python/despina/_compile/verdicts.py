@@ -16,11 +16,12 @@ import os
 import subprocess
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from despina import _C
+from despina._base.errors import DriverError
 
 #: The oldest chip whose fast paths have not been run on a GPU.
 FIRST_SIMULATED = 100
@@ -29,6 +30,12 @@ PATHS = {
     "tma": ("tile.dot ", "tile.read ", "warp_specialize"),
     "tcgen05": ("tile.dot ",),
     "scaled-dots": ("tile.dot_scaled ",),
+}
+#: The same for a Gluon kernel.
+_BY_HAND = {
+    "tma": ("gpu.tma_load", "gpu.tma_store "),
+    "tcgen05": ("gpu.tensor_alloc",),
+    "scaled-dots": ("{block_scaled}",),
 }
 PASSED, FAILED = "passed", "failed"
 #: The chip has no such instruction; the machine has no such chip; the test could not be run.
@@ -68,7 +75,8 @@ def withheld(target: _C.Target, tile_ir: str, use: Use, device: int | None = Non
     """The fast paths that this kernel must do without."""
     if not target.is_card or target.arch < FIRST_SIMULATED:
         return set()
-    needed = [path for path, ops in PATHS.items() if any(op in tile_ir for op in ops)]
+    _require_passes(_paths_in(tile_ir, _BY_HAND), target.chip, use, device)
+    needed = _paths_in(tile_ir, PATHS)
     if use is Use.PORTABLE:
         return set(needed)
     if not _C.settings().self_test:
@@ -87,6 +95,34 @@ def withheld(target: _C.Target, tile_ir: str, use: Use, device: int | None = Non
         if verdict.outcome not in (PASSED, UNUSED):
             _warn(path, target.chip, verdict)
     return paths
+
+
+def _paths_in(tile_ir: str, signs: Mapping[str, Sequence[str]]) -> list[str]:
+    return [path for path, ops in signs.items() if any(op in tile_ir for op in ops)]
+
+
+def _require_passes(paths: list[str], chip: int, use: Use, device: int | None) -> None:
+    """Gluon names its instructions, so there is nothing to fall back on."""
+    if not paths or not _C.settings().self_test:
+        return
+    if use is Use.PORTABLE:
+        raise ValueError(
+            f"a Gluon kernel that uses '{paths[-1]}' cannot be exported for later chips too\n"
+            f'help: export it for "sm_{chip}a"'
+        )
+    without: set[str] = set()
+    for path in list(PATHS)[: list(PATHS).index(paths[-1]) + 1]:
+        outcome, detail = verdict_on(path, chip, without, device)
+        if outcome == ABSENT and use is Use.READING:
+            return
+        if outcome != PASSED and path in paths:
+            raise DriverError(
+                f"this Gluon kernel needs '{path}', whose self-test for sm_{chip} has not passed: "
+                f"{detail}\nhelp: `despina doctor --report FILE` tries again. DESPINA_SELF_TEST=0 "
+                "runs the kernel anyway"
+            )
+        if outcome != PASSED:
+            without.add(path)
 
 
 def _warn(path: str, chip: int, verdict: Verdict) -> None:

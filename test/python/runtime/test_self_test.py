@@ -11,6 +11,10 @@ import despina
 import despina.language as tl
 from despina._compile import verdicts
 from despina.compiler import ASTSource
+from despina.experimental import gluon
+from despina.experimental.gluon import language as gl
+from despina.experimental.gluon.language.nvidia import blackwell as tensor_memory
+from despina.runtime.errors import DriverError
 from mock_driver import OnCard
 
 SIGNATURE = {"a": "*fp16", "c": "*fp32", "steps": "i32"}
@@ -108,6 +112,29 @@ def test_only_what_could_be_used_is_tested(blackwell, trials, monkeypatch):
     monkeypatch.setenv("DESPINA_DISABLE", "")
     monkeypatch.setenv("DESPINA_SELF_TEST", "0")
     assert "tcgen05.mma" in launched_ptx() and trials == []
+
+
+def by_hand(c):
+    layout: gl.constexpr = tensor_memory.TensorMemoryLayout((128, 8), 1)
+    buffer = tensor_memory.allocate_tensor_memory(gl.float32, [128, 8], layout)
+    gl.store(c, gl.sum(buffer.load(buffer.get_reg_layout())))
+
+
+def test_gluon_has_nothing_to_fall_back_on(blackwell, trials, tmp_path):
+    trials.outcomes = {"tma": verdicts.PASSED, "tcgen05": verdicts.FAILED}
+    with pytest.raises(DriverError, match=r"needs 'tcgen05'.*has not passed"):
+        gluon.jit(by_hand)[(1,)](OnCard(torch.zeros(1)))
+    with pytest.raises(ValueError, match='export it for "sm_100a"'):
+        despina.export(
+            gluon.jit(by_hand), tmp_path / "out", {"c": "*fp32"}, grid=1, target="sm_100"
+        )
+    assert not blackwell.launches
+
+
+def test_gluon_needs_only_the_passes_that_it_uses(blackwell, trials):
+    trials.outcomes = {"tma": verdicts.FAILED, "tcgen05": verdicts.PASSED}
+    gluon.jit(by_hand)[(1,)](OnCard(torch.zeros(1)))
+    assert len(blackwell.launches) == 1
 
 
 def test_code_for_another_machine_is_judged_where_it_arrives(card, cache, trials):

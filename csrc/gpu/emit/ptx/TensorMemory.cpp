@@ -79,7 +79,7 @@ static uint32_t instructionDescriptor(const TensorProduct &product) {
                   uint32_t{product.a.transposed} << 15 | uint32_t{product.b.transposed} << 16 |
                   product.columns / 8 << 17 | product.rows / 16 << 24;
   if (!product.scaleCount)
-    return bits | (product.types.a == MatrixType::S8 ? 2U : 1U) << 4;
+    return bits | (product.types.a == MatrixType::S8 ? 2U : product.sumsHalves ? 0U : 1U) << 4;
   bool areExponents = product.scaleCount < 4;
   return bits | product.firstScale << 4 | uint32_t{areExponents} << 23 | product.firstScale << 29;
 }

@@ -37,6 +37,8 @@ void storeTensorMemory(llvm::IRBuilder<> &ir, const TensorRuns &runs,
 struct TensorProduct {
   MatrixTypes types;
   unsigned rows, columns;
+  /// Whether the accumulator is `f16`, one to a column.
+  bool sumsHalves;
   TensorAddress acc;
   /// `a` is in shared memory unless `tensorA` has a base.
   WgmmaOperand a, b;

@@ -41,7 +41,7 @@ def _require_shapes(a: Any, b: Any, acc: Any, what: str) -> None:
         )
 
 
-def _require_tensor_core_types(a: Any, b: Any, acc: tensor, what: str) -> None:
+def require_tensor_core_types(a: Any, b: Any, acc: Any, what: str) -> None:
     halves = (_types.float32, _types.float16)
     sums = {_types.float16: halves, _types.bfloat16: halves[:1], _types.float32: halves[:1]}
     sums |= {_types.int8: (_types.int32,), **dict.fromkeys(_FLOAT8, halves)}
@@ -102,7 +102,7 @@ def mma_v2(a: tensor, b: tensor, acc: tensor, input_precision: str | None = None
         )
     if a.dtype.is_fp64() or (a.dtype.is_fp32() and input_precision not in (None, "tf32")):
         return dot_fma(a, b, acc)
-    _require_tensor_core_types(a, b, acc, "mma_v2")
+    require_tensor_core_types(a, b, acc, "mma_v2")
     layout = _accumulator_layout(acc, 2, "mma_v2")
     given = layout_of(a)
     width = given.k_width if isinstance(given, DotOperandLayout) else 0
@@ -190,7 +190,7 @@ def warpgroup_mma(
     _require_shapes(a, require_buffer(b, f"the right operand of {what}"), acc, what)
     if len(acc.shape) != 2 or acc.shape[0] < _WARPGROUP_ROWS or acc.shape[1] < 8:
         raise ValueError(f"{what} needs a matrix of at least {_WARPGROUP_ROWS} by 8, got {acc}")
-    _require_tensor_core_types(a, b, acc, what)
+    require_tensor_core_types(a, b, acc, what)
     if a.dtype.is_fp32() and precision not in (None, "tf32"):
         raise ValueError(f'{what} multiplies float32 only as "tf32", got {precision!r}')
     if a.dtype in _FLOAT8 and max_num_imprecise_acc:

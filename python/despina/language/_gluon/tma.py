@@ -63,7 +63,9 @@ class _Copy(NamedTuple):
         block, blocks = descriptor.block_shape, buffer._tile("TMA").blocks
         if len(coord) != len(block):
             raise ValueError(f"{descriptor} needs {len(block)} coordinates, got {len(coord)}")
-        if [extent for extent in buffer.shape if extent > 1] != [
+        if _is_whole_boxes(descriptor, buffer):
+            block = buffer.shape
+        elif [extent for extent in buffer.shape if extent > 1] != [
             extent for extent in block if extent > 1
         ]:
             raise ValueError(f"{descriptor} does not have the shape of {buffer}")
@@ -85,6 +87,13 @@ class _Copy(NamedTuple):
         )
 
 
+def _is_whole_boxes(descriptor: tensor_descriptor, buffer: shared_memory_descriptor) -> bool:
+    """Whether `buffer` is a part of the block that can be copied alone, as epilogues do."""
+    sides = zip(descriptor.type._box, buffer.shape, descriptor.block_shape, strict=False)
+    is_alike = current().blocks == 1 and buffer.rank == len(descriptor.block_shape)
+    return is_alike and all(box <= extent <= block for box, extent, block in sides)
+
+
 def _require_boxes(
     descriptor: tensor_descriptor, buffer: shared_memory_descriptor, own: Any
 ) -> None:
@@ -97,7 +106,7 @@ def _require_boxes(
     # The swizzle follows the address, so a box of fewer than 8 rows must still start a pattern.
     step = max(expected.span, 8 * max(layout.swizzle_byte_width, 16) // own._element_bytes)
     if (
-        own.shape != descriptor.type._own_shape
+        not (own.shape == descriptor.type._own_shape or _is_whole_boxes(descriptor, buffer))
         or 8 * own._element_bytes != layout.element_bitwidth
         or own._arrangement.skew
         or own._arrangement.padding

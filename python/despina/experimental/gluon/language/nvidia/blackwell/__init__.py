@@ -10,6 +10,22 @@ from despina.experimental.gluon.language.nvidia.hopper import (
     mbarrier,
     mma_v2,
 )
+from despina.language._gluon.tensor_memory import (
+    allocate_tensor_memory,
+    tensor_memory_descriptor,
+    tensor_memory_descriptor_type,
+)
+from despina.language._gluon.tensor_memory_layouts import (
+    TensorMemoryLayout,
+    TensorMemoryScalesLayout,
+    get_tmem_reg_layout,
+)
+from despina.language._gluon.tensor_memory_products import (
+    tcgen05_commit,
+    tcgen05_mma,
+    tcgen05_mma_barrier_count,
+    tcgen05_mma_scaled,
+)
 from despina.language._gluon.tiles import CachePolicy, FractionalEvictionPolicy
 
 __all__ = [
@@ -21,18 +37,9 @@ __all__ = [
     "tensor_memory_descriptor_type", "tma",
 ]  # fmt: skip
 
-_REASON = "its Gluon has no tensor memory"
-TensorMemoryLayout = inert("TensorMemoryLayout", _REASON)
-TensorMemoryScalesLayout = inert("TensorMemoryScalesLayout", _REASON)
-allocate_tensor_memory = inert("allocate_tensor_memory", _REASON)
-get_tmem_reg_layout = inert("get_tmem_reg_layout", _REASON)
-tcgen05_commit = inert("tcgen05_commit", _REASON)
-tcgen05_copy = inert("tcgen05_copy", _REASON)
-tcgen05_mma = inert("tcgen05_mma", _REASON)
-tcgen05_mma_scaled = inert("tcgen05_mma_scaled", _REASON)
-tcgen05_mma_barrier_count = inert("tcgen05_mma_barrier_count", _REASON)
-tensor_memory_descriptor = inert("tensor_memory_descriptor", _REASON)
-tensor_memory_descriptor_type = inert("tensor_memory_descriptor_type", _REASON)
+tcgen05_copy = inert("tcgen05_copy", "it fills tensor memory only from registers")
+
+_REASON = "its Gluon has no packed pairs of floats"
 add2 = inert("add2", _REASON)
 sub2 = inert("sub2", _REASON)
 mul2 = inert("mul2", _REASON)
