@@ -32,7 +32,7 @@ constexpr Names Prepare{
 constexpr Names PlanAccesses{
     "assume-small-extents", "split-dots", "legalize-dots", "pad-tiles", "plan-producer",
     "plan-consumer-tma", "plan-tma-stores", "expand-boxes", "simplify", "decide-comparisons",
-    "predicate-loads", "inline-single-trips", "annotate-accesses"};
+    "predicate-loads", "inline-single-trips", "stage-scalars", "annotate-accesses"};
 constexpr Names PlanLoops{
     "mark-exact-offsets", "thin-fences", "order-programs", "persist-programs", "choose-channels",
     "choose-dots", "verify-staged"};

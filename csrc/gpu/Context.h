@@ -18,6 +18,7 @@ inline constexpr std::string_view IssuingWarp = "issuing-warp";
 inline constexpr std::string_view ScaledDots = "scaled-dots";
 inline constexpr std::string_view Mma = "mma";
 inline constexpr std::string_view Pipeline = "pipeline";
+inline constexpr std::string_view StagedScalars = "staged-scalars";
 inline constexpr std::string_view Prefetch = "prefetch";
 inline constexpr std::string_view PinLoads = "pin-loads";
 inline constexpr std::string_view AsyncWgmma = "async-wgmma";
@@ -30,6 +31,7 @@ inline constexpr std::string_view ConsumerTma = "consumer-tma";
 inline constexpr std::string_view ProducerCopies = "producer-copies";
 inline constexpr std::string_view Raise = "raise";
 inline constexpr std::string_view Persist = "persist";
+inline constexpr std::string_view EvenRounds = "even-rounds";
 inline constexpr std::string_view LongestFirst = "longest-first";
 inline constexpr std::string_view EarlyStart = "early-start";
 inline constexpr std::string_view Hoist = "hoist-wgmma";
@@ -89,6 +91,8 @@ inline constexpr std::array All{Wgmma,
                                 WholeLines,
                                 LineCopies,
                                 Fences,
+                                StagedScalars,
+                                EvenRounds,
                                 LongestFirst,
                                 EarlyStart,
                                 TmaStores,

@@ -75,6 +75,7 @@ static constexpr NamedPass Table[] = {
     {"decide-comparisons", decideComparisons},
     {"predicate-loads", predicateLoads},
     {"inline-single-trips", inlineSingleTrips},
+    {"stage-scalars", stageScalars},
     {"annotate-accesses", annotateAccesses},
     {"mark-exact-offsets", markExactOffsets},
     {"thin-fences", thinFences},

@@ -26,6 +26,7 @@ Pass planTmaStores;
 Pass decideComparisons;
 Pass predicateLoads;
 Pass inlineSingleTrips;
+Pass stageScalars;
 Pass thinFences;
 Pass orderPrograms;
 Pass persistPrograms;

@@ -33,6 +33,8 @@ REMARKS = {
     "tma-stores": "tma-store",
     "epilogue-vectors": "vector-ahead",
     "bulk-reductions": "bulk-reduction",
+    "even-rounds": "even-rounds",
+    "staged-scalars": "scalar-staged",
     "hoist-wgmma": "hoisted",
     "ping-pong": "alternating",
     "partial-vectors": "partial-vectors",

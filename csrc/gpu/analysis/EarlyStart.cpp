@@ -19,10 +19,9 @@ bool canAwaitFirst(func::FuncOp kernel, const Context &context) {
          });
 }
 
-bool hasOwnWait(func::FuncOp kernel) {
-  return anyPtx(
-      kernel, [](tile::InlineAsmOp ptx) { return ptx.getText().contains("griddepcontrol.wait"); });
-}
+bool mentionsWait(tile::InlineAsmOp ptx) { return ptx.getText().contains("griddepcontrol.wait"); }
+
+bool hasOwnWait(func::FuncOp kernel) { return anyPtx(kernel, mentionsWait); }
 
 EarlyStart earlyStartOf(func::FuncOp kernel) {
   if (!kernel.getOps<GridWaitOp>().empty())

@@ -8,6 +8,7 @@ namespace despina::gpu {
 /// Whether the compiler can see to it that no access to global memory comes before a wait.
 bool canAwaitFirst(mlir::func::FuncOp kernel, const Context &context);
 
+bool mentionsWait(tile::InlineAsmOp ptx);
 /// Whether the kernel has a wait where its author put it.
 bool hasOwnWait(mlir::func::FuncOp kernel);
 

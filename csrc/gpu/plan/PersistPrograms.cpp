@@ -12,6 +12,7 @@
 // Requires: every guard that bounds a program id has been made.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Programs.h"
+#include "gpu/analysis/Registers.h"
 #include "gpu/analysis/SmallPrograms.h"
 #include "gpu/layout/Fragments.h"
 #include "gpu/rewrite/Rewriting.h"
@@ -94,7 +95,38 @@ static ValueRange coordinatesOf(OpBuilder &builder, Value program, ArrayRef<Valu
   return scf::IfOp::create(builder, loc, isFirst, inFirstRow, elsewhere).getResults();
 }
 
-static void loopOverPrograms(func::FuncOp kernel) {
+/// 512 programs take four rounds on 132 blocks, and also on 128. With 128 the rounds are alike, and
+/// on an H200 matmuls of that size are from 0.4 to 1.3% faster. Only a few blocks may be left idle,
+/// so that a kernel which memory limits loses nothing.
+static void evenOutRounds(scf::ForOp programs) {
+  using namespace arith;
+  constexpr unsigned IdleShift = 5;
+  ImplicitLocOpBuilder builder(programs.getLoc(), programs);
+  Value first = programs.getLowerBound(), total = programs.getUpperBound();
+  Value blocks = programs.getStep(), one = constantIndex(builder, programs.getLoc(), 1);
+  auto totalOver = [&](Value count) -> Value {
+    Value last = SubIOp::create(builder, total, one);
+    return AddIOp::create(builder, DivUIOp::create(builder, last, count), one);
+  };
+  Value needed = totalOver(totalOver(blocks)), idle = SubIOp::create(builder, blocks, needed);
+  Value few = ShRUIOp::create(builder, blocks, constantIndex(builder, first.getLoc(), IdleShift));
+  Value busy = SelectOp::create(builder, CmpIOp::create(builder, CmpIPredicate::ule, idle, few),
+                                needed, blocks);
+  programs.setLowerBound(SelectOp::create(
+      builder, CmpIOp::create(builder, CmpIPredicate::ult, first, busy), first, total));
+  programs.setStep(busy);
+}
+
+/// With two blocks on an SM, fewer blocks were up to 7% slower.
+static bool suitsEvenRounds(func::FuncOp kernel, ArrayRef<Operation *> reads,
+                            const Context &context) {
+  auto maySkip = [](Operation *read) { return read->getParentOfType<scf::IfOp>() != nullptr; };
+  return context.allows(fastpath::EvenRounds) && context.target.hasWgmma() &&
+         programsByRegisters(kernel, context) == 1 && context.options.numWarps > WarpsPerGroup &&
+         !attribute::Balanced.of(kernel) && llvm::none_of(reads, maySkip);
+}
+
+static scf::ForOp loopOverPrograms(func::FuncOp kernel) {
   Location loc = kernel.getLoc();
   Block &entry = kernel.front();
   OpBuilder builder(entry.getTerminator());
@@ -121,7 +153,7 @@ static void loopOverPrograms(func::FuncOp kernel) {
   loop.getBody()->walk([&](tile::ProgramIdOp id) { id.replaceAllUsesWith(ids[id.getAxis()]); });
   loop.getBody()->walk(
       [&](tile::NumProgramsOp count) { count.replaceAllUsesWith(grid[count.getAxis()]); });
-  releaseOnlyLast(loop);
+  return loop;
 }
 
 void persistPrograms(func::FuncOp kernel, Context &context) {
@@ -137,7 +169,7 @@ void persistPrograms(func::FuncOp kernel, Context &context) {
         holds<tile::ProgramIdOp>(kernel.getBody()) && !whyNot(kernel, reads, context)) {
       context.remark(kernel, fastpath::Persist, "small-programs",
                      "on a large grid, each block runs several programs");
-      loopOverPrograms(kernel);
+      releaseOnlyLast(loopOverPrograms(kernel));
       attribute::ResidentPrograms.set(kernel, SmallProgramBlocks);
     }
     return;
@@ -145,7 +177,14 @@ void persistPrograms(func::FuncOp kernel, Context &context) {
   if (const Reason *why = whyNot(kernel, reads, context))
     return context.decline(reads.front(), fastpath::Persist, "not made persistent", *why);
   context.remark(reads.front(), fastpath::Persist, "persistent", "made persistent");
-  loopOverPrograms(kernel);
+  const bool isEvened = suitsEvenRounds(kernel, reads, context);
+  scf::ForOp programs = loopOverPrograms(kernel);
+  if (isEvened) {
+    context.remark(reads.front(), fastpath::EvenRounds, "even-rounds",
+                   "a few blocks stay idle, if the programs then take no more rounds");
+    evenOutRounds(programs);
+  }
+  releaseOnlyLast(programs);
   // `budgetRegisters` raises this to as many as fit.
   attribute::ResidentPrograms.set(kernel, 1);
 }

@@ -15,17 +15,21 @@ namespace despina::gpu {
 
 void liftGridWaits(func::FuncOp kernel, Context &context) {
   SmallVector<Operation *> waits;
-  bool followsAccess = false, mayPipeline = false;
+  bool followsAccess = false, mayPipeline = false, hasOtherWait = false;
   kernel.getBody().walk([&](Operation *op) {
     const bool isWait = tile::awaitsPredecessor(op);
     if (isWait)
       waits.push_back(op);
+    else if (auto ptx = dyn_cast<tile::InlineAsmOp>(op))
+      hasOtherWait |= mentionsWait(ptx);
     followsAccess |= waits.empty() && isa<tile::LoadOp, tile::ReadOp, tile::StoreOp, tile::WriteOp,
                                           tile::AtomicOp, tile::CompareExchangeOp>(op);
     mayPipeline |=
         (isWait || isa<tile::DotOp, tile::ReadOp>(op)) && op->getParentOfType<scf::ForOp>();
   });
-  if (waits.empty() || (followsAccess && !mayPipeline) || !canAwaitFirst(kernel, context))
+  // A wait within other PTX must stay, and AwaitPredecessor then adds none.
+  if (waits.empty() || hasOtherWait || (followsAccess && !mayPipeline) ||
+      !canAwaitFirst(kernel, context))
     return;
   for (Operation *wait : waits) {
     if (followsAccess)

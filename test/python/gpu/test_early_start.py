@@ -27,7 +27,7 @@ def scale(x, weight, out, FORM: tl.constexpr):
     i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
     if FORM == "release first":
         gdc_launch_dependents()
-    if FORM == "wait first":
+    if FORM == "wait first" or FORM == "two waits":
         gdc_wait()
     if FORM == "pure load":
         w = tl.inline_asm_elementwise(
@@ -38,6 +38,10 @@ def scale(x, weight, out, FORM: tl.constexpr):
     if FORM == "weights first":
         gdc_wait()
         gdc_launch_dependents()
+    if FORM == "two waits":
+        tl.inline_asm_elementwise(
+            "griddepcontrol.wait; mov.u32 $0, 1;", "=r", [], tl.int32, False, 1
+        )
     tl.store(out + i, tl.load(x + i) * w)
 
 
@@ -56,6 +60,7 @@ def run_scale(device, form):
         ("wait first", "always", "wait ld st"),
         ("release first", "always", "wait launch ld st"),
         ("weights first", "on request", "ld wait launch ld st"),
+        ("two waits", "on request", "wait ld wait ld st"),
         ("pure load", "never", "ld st"),
     ],
 )

@@ -72,3 +72,24 @@ def test_programs_that_may_wait_keep_their_order(device):
 def test_it_can_be_switched_off(device, monkeypatch):
     monkeypatch.setenv("DESPINA_DISABLE", "longest-first")
     assert run(device, (9, 2, 1), 0, "growing") == []
+
+
+@despina.jit
+def products(a, b, out, K):
+    row, column = tl.arange(0, 128)[:, None], tl.arange(0, 256)[None, :]
+    acc = tl.zeros((128, 256), tl.float32)
+    for start in range(0, K, 32):
+        k = start + tl.arange(0, 32)
+        acc = tl.dot(tl.load(a + row * K + k[None, :]), tl.load(b + column * K + k[:, None]), acc)
+    tl.atomic_add(out + tl.program_id(0), tl.max(acc), sem="relaxed")
+
+
+@pytest.mark.backends("sim:sm_90", "cuda")
+def test_each_program_runs_once_when_blocks_stay_idle(device, backend):
+    """Of 132 blocks, 512 programs leave four idle, 517 two, and 500 or 528 none."""
+    ones = torch.ones(256, 32, dtype=torch.float16, device=device)
+    for count in (1, 133, 500, 512, 517, 528) if backend == "cuda" else (1, 5):
+        out = torch.zeros(count + 1, device=device)
+        kernel = products[(count,)](ones, ones, out, 32, num_warps=8)
+        assert out.tolist() == [32] * count + [0]
+        assert "even-rounds" in [each.id for each in kernel.remarks]

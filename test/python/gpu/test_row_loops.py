@@ -113,3 +113,34 @@ def test_a_row_that_outlasts_its_reduction_is_asked_for_at_once(device, is_kept)
     product = x.float() * 2 * y.float()
     assert torch.equal(out, product.sum() + product * is_kept)
     assert ("gpu.pinned" in compiled.asm["gpu"]) == is_kept
+
+
+@despina.jit
+def scaled_rows(x, scales, out, rows, STAGES: tl.constexpr, FEEDS_BACK: tl.constexpr):
+    column = tl.arange(0, 512)
+    for row in tl.range(rows, num_stages=STAGES):
+        scale = tl.load(scales + row, mask=row != 2, other=5)
+        tl.store(out + row * 512 + column, tl.load(x + row * 512 + column) * scale)
+        if FEEDS_BACK:
+            tl.store(scales + row + 1, scale)
+
+
+@pytest.mark.backends("sim:sm_80", "sim:sm_90", "cuda")
+@pytest.mark.parametrize(
+    ("dtype", "stages", "feeds_back", "is_staged"),
+    [
+        (torch.float32, 3, False, True),
+        (torch.int64, 4, False, True),
+        (torch.float16, 3, False, False),
+        (torch.float32, 2, False, False),
+        (torch.float32, 3, True, False),
+    ],
+    ids=str,
+)
+def test_a_scalar_travels_with_the_rows(device, dtype, stages, feeds_back, is_staged):
+    x, scales = torch.randn(7, 512), torch.arange(1, 9).to(dtype)
+    out = torch.zeros(7, 512, device=device)
+    kernel = scaled_rows[(1,)](x.to(device), scales.to(device), out, 7, stages, feeds_back)
+    used = torch.tensor([1, 1, 5, 5, 5, 5, 5] if feeds_back else [1, 2, 5, 4, 5, 6, 7])
+    assert torch.equal(out.cpu(), x * used[:, None])
+    assert ("scalar-staged" in [each.id for each in kernel.remarks]) == is_staged

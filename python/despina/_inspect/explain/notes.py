@@ -53,7 +53,7 @@ def notes_by_place(
         is_repeated = remark.fast_path in _TOLD_BY_OPS and place in told
         is_repeated |= (place, remark.column) in calls
         # These are told as facts of the whole kernel.
-        is_repeated |= remark.fast_path == "persist" or remark.id == "starts-early"
+        is_repeated |= remark.fast_path in ("persist", "even-rounds") or remark.id == "starts-early"
         if note.is_declined or not is_repeated:
             notes[place].append(note)
     return {place: list(_without_repeats(here)) for place, here in notes.items() if here}
