@@ -1,6 +1,7 @@
 #include "gpu/analysis/EarlyStart.h"
 
 #include "gpu/ir/SharedUse.h"
+#include "tile/instrument/LineTable.h"
 
 using namespace mlir;
 
@@ -24,6 +25,9 @@ bool mentionsWait(tile::InlineAsmOp ptx) { return ptx.getText().contains("gridde
 bool hasOwnWait(func::FuncOp kernel) { return anyPtx(kernel, mentionsWait); }
 
 EarlyStart earlyStartOf(func::FuncOp kernel) {
+  // A kernel that is being profiled writes its clock from the very start.
+  if (tile::LineTable::of(kernel))
+    return EarlyStart::Never;
   if (!kernel.getOps<GridWaitOp>().empty())
     return EarlyStart::Always;
   return hasOwnWait(kernel) ? EarlyStart::OnRequest : EarlyStart::Never;

@@ -34,7 +34,8 @@ static Activity activityOf(mlir::Operation *op, const Partition &partition) {
   // A consumer waits for a stage to be filled, and a producer for it to be free.
   if (isa<MbarrierWaitOp>(op))
     return partition.region ? Activity::Barrier : Activity::Memory;
-  if (readsGlobalMemory(op) || isa<tile::StoreOp, AsyncCopyOp, AsyncWaitOp, TmaLoadOp>(op))
+  if (readsGlobalMemory(op) ||
+      isa<tile::StoreOp, WarpStoreOp, WarpStoreWaitOp, AsyncCopyOp, AsyncWaitOp, TmaLoadOp>(op))
     return Activity::Memory;
   return isa<tile::BarrierOp, BarrierSyncOp>(op) ? Activity::Barrier : Activity::Work;
 }
