@@ -95,7 +95,7 @@ class tensor_descriptor(Aggregate):
         return self.type.nbytes_per_cta
 
 
-def check_block(block: Shape, bits: int, layout: Any, l2_promotion: int | None) -> None:
+def check_block(block: Shape, bits: int, layout: Any, l2_promotion: int) -> None:
     """What a descriptor needs, on the host and in a kernel alike."""
     if not isinstance(layout, NVMMASharedLayout) or layout.transposed:
         raise TypeError(
@@ -109,7 +109,7 @@ def check_block(block: Shape, bits: int, layout: Any, l2_promotion: int | None) 
             f"a descriptor's block needs at least {_ROW_BYTES} bytes along its last axis, got "
             f"{block[-1]} elements of {bits} bits"
         )
-    if l2_promotion not in (None, *PROMOTIONS):
+    if l2_promotion not in PROMOTIONS:
         raise ValueError(f"l2_promotion must be one of {PROMOTIONS}, got {l2_promotion!r}")
 
 
@@ -121,7 +121,7 @@ def _describe(
     layout: NVMMASharedLayout,
     pads_with_nan: bool,
     rounds_to_tf32: bool = False,
-    l2_promotion: int | None = None,
+    l2_promotion: int = 128,
 ) -> tensor_descriptor:
     require_arch(90, "TMA")
     element = base.dtype.element_ty  # type: ignore[attr-defined]
@@ -134,8 +134,6 @@ def _describe(
     steps = [to_tensor(stride).to(_types.int64) for stride in strides]
     size = max(element.itemsize, 1)
     kind = tensor_descriptor_type(_types.block_type(element, block), None, None, layout)
-    if l2_promotion is None:
-        l2_promotion = 256 if kind._own_shape[-1] * size >= 256 else 128
     data_type = _TF32 if rounds_to_tf32 else _DATA_TYPES.get(element.name, 0)
     form = (
         f"element_bytes {size} swizzle {layout.swizzle_byte_width} base 0 extents [] strides [] "
@@ -157,7 +155,7 @@ def make_tensor_descriptor(
     block_shape: Sequence[int],
     layout: NVMMASharedLayout,
     padding_option: str = "zero",
-    l2_promotion: int | None = None,
+    l2_promotion: int = 128,
 ) -> tensor_descriptor:
     """Describes the tensor at `base`. `strides` are in elements, and the last is 1.
 
