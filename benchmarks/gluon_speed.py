@@ -125,7 +125,7 @@ def serve(compiler):
         torch.cuda.synchronize()
         started = time.perf_counter()
         call()
-        seconds = sum(compilations) or time.perf_counter() - started
+        seconds = time.perf_counter() - started if compiler == "despina" else sum(compilations)
         is_right = torch.allclose(tensors[-1], expected(), rtol=2e-3, atol=0.1)
         words = [getattr(each, "__name__", str(each)).partition("(vec")[0] for each in options]
         name = " ".join([function.__module__[:2], function.__name__, *words])
@@ -166,7 +166,8 @@ def compare_compilers(folder):
             all_right &= is_right
             figures = f"{theirs:10.4f} {ours:10.4f} {speeds[-1]:6.3f} {compiles[-1]:8.2f}"
             print(f"{name:78} {figures}{'' if is_right else ' WRONG'}", flush=True)
-    for what, ratios in ("speed", speeds), ("compiling", compiles):
+    # Triton compiles one kernel for all the tile schedulers that differ only in a closure.
+    for what, ratios in ("speed", speeds), ("compiling", [*filter(None, compiles)]):
         mean = statistics.geometric_mean(ratios)
         print(f"{what}: geometric mean {mean:.3f}, least {min(ratios):.3f}, of {len(ratios)}")
     return all_right

@@ -52,12 +52,13 @@ constexpr Names Finish{
 constexpr Names PrepareByHand{
     "attach-hints", "simplify", "legalize-combiners", "scalarize-induction", "unroll-loops",
     "pad-tiles", "expand-boxes", "simplify", "check-products", "merge-predicates",
-    "decide-comparisons", "annotate-accesses", "mark-exact-offsets", "thin-fences"};
+    "order-copies", "decide-comparisons", "annotate-accesses", "mark-exact-offsets", "thin-fences"};
 constexpr Names LowerByHand{
-    "place-tensor-maps", "sync-clusters", "allocate-tensor-memory", "isolate-roles",
-    "assign-layouts", "split-clusters", "fuse-copies", "choose-shuffles", "allocate-shared"};
+    "place-tensor-maps", "check-lifetimes", "sync-clusters", "allocate-tensor-memory",
+    "isolate-roles", "assign-layouts", "split-clusters", "meet-within-roles", "fuse-copies",
+    "choose-shuffles", "allocate-shared"};
 constexpr Names FinishByHand{
-    "fence-refills", "insert-barriers", "elect-runs", "share-registers", "record-guards",
+    "fence-proxies", "insert-barriers", "elect-runs", "share-registers", "record-guards",
     "verify-explicit"};
 // clang-format on
 

@@ -61,12 +61,15 @@ Pass recordGuards;
 // For kernels that were written by hand.
 Pass checkProducts;
 Pass mergePredicates;
+Pass orderCopies;
 Pass placeTensorMaps;
+Pass checkLifetimes;
 Pass syncClusters;
 Pass isolateRoles;
 Pass splitClusters;
+Pass meetWithinRoles;
 Pass fuseCopies;
-Pass fenceRefills;
+Pass fenceProxies;
 Pass electRuns;
 Pass shareRegisters;
 

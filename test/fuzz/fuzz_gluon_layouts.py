@@ -51,6 +51,8 @@ class Layouts:
         lanes, warps, blocks = (
             [bases.pop() for _ in range(n)] for n in map(bits, (32, self.warps, self.blocks))
         )
+        if warps and self.random.random() < 0.2:
+            warps[0] = [a ^ b for a, b in zip(warps[0], self.random.choice(lanes), strict=True)]
         return f"gl.DistributedLinearLayout({bases}, {lanes}, {warps}, {blocks}, {list(shape)})"
 
     def sliced(self, shape):

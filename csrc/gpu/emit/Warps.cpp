@@ -3,6 +3,7 @@
 #include "gpu/emit/TileOps.h"
 #include "gpu/emit/ptx/Async.h"
 #include "gpu/emit/ptx/Cluster.h"
+#include "gpu/gluon/Attributes.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -77,6 +78,8 @@ void emitMbarrierWait(Emitter &emitter, MbarrierWaitOp op) {
     ptx::waitForMbarrier(emitter.ir, mbarrier, parity);
   else
     ptx::pollMbarrier(emitter.ir, mbarrier, parity, 0);
+  if (attribute::OrdersCluster.of(op))
+    ptx::fenceCluster(emitter.ir);
   for (auto [result, tile] : llvm::zip(op.getResults(), op.getTiles()))
     emitter.set(result, {emitter.scalar(tile)});
 }
@@ -101,6 +104,8 @@ void emitMbarrierArrive(Emitter &emitter, MbarrierArriveOp op) {
 void emitMbarrierSignal(Emitter &emitter, MbarrierSignalOp op) {
   llvm::IRBuilder<> &ir = emitter.ir;
   ptx::SharedAddress mbarrier = mbarrierAt(emitter, op.getMbarriers(), op.getIndex());
+  if (attribute::OrdersCluster.of(op))
+    ptx::fenceCluster(ir);
   if (op.getBlock())
     ptx::arriveInBlock(ir, ptx::inBlock(ir, mbarrier, emitter.scalar(op.getBlock())), nullptr,
                        op.getCount(), op.getBytes());

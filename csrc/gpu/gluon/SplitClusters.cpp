@@ -7,12 +7,13 @@
 //
 // Most ops need no more. An iota adds the block's share. Where elements change block, each block
 // stores its own, and reads what it needs from its peers between two cluster barriers. Of the
-// blocks that hold copies, only the first writes memory.
+// blocks that hold copies, only the first writes memory, unless the author has told them apart.
 //
 // Requires: layouts assigned.
 #include "gpu/Passes.h"
 #include "gpu/analysis/LayoutChoice.h"
-#include "gpu/ir/Forks.h"
+#include "gpu/gluon/Dependence.h"
+#include "gpu/ir/Partition.h"
 #include "gpu/ir/Rearranging.h"
 #include "gpu/rewrite/Rewriting.h"
 #include "tile/analysis/Accesses.h"
@@ -42,6 +43,9 @@ public:
       if (needsWholeTiles(op))
         giveWholeTiles(op);
     const SmallVector<Operation *> ops = allOps();
+    const Dependence ranks(kernel, llvm::IsaPred<BlockRankOp>);
+    ownToBlock.insert_range(
+        llvm::make_filter_range(ops, [&](Operation *op) { return ranks.differs(op); }));
     for (Operation *op : ops) {
       for (Value result : op->getResults())
         narrow(result);
@@ -164,8 +168,9 @@ private:
         .Case<tile::StoreOp, tile::AtomicOp, tile::CompareExchangeOp>(
             [&](auto) { leaveToFirstCopy(op, shareOf(op->getOperand(0))); })
         .Case([&](tile::PrintOp print) {
-          if (llvm::none_of(print.getValues(), isTile))
-            leaveToFirstCopy(op, {noBlocks()});
+          auto tile = llvm::find_if(print.getValues(), isTile);
+          leaveToFirstCopy(op,
+                           tile == print.getValues().end() ? Share{noBlocks()} : shareOf(*tile));
         });
   }
 
@@ -281,8 +286,9 @@ private:
   Value collect(Value own, ArrayRef<unsigned> bits, bool each) {
     SmallVector<int64_t> shape(tile::shapeOf(own.getType()));
     if (!isTile(own)) {
+      const unsigned here = partitionAt(own.getParentRegion(), warps).warps;
       const Layout everywhere(0, LinearMap(SmallVector<uint32_t>(LaneBits)),
-                              LinearMap(SmallVector<uint32_t>(llvm::Log2_32(warps))));
+                              LinearMap(SmallVector<uint32_t>(llvm::Log2_32(here))));
       own = tile::SplatOp::create(
           builder, withLayout(RankedTensorType::get(1, own.getType()), everywhere), own);
     }
@@ -327,7 +333,7 @@ private:
 
   void leaveToFirstCopy(Operation *op, const Share &share) {
     const uint32_t copies = share.blocks.ignoredMask();
-    if (!copies)
+    if (!copies || ownToBlock.contains(op))
       return;
     Value isFirst = arith::CmpIOp::create(
         builder, arith::CmpIPredicate::eq,
@@ -358,27 +364,16 @@ private:
   func::FuncOp kernel;
   ImplicitLocOpBuilder builder;
   unsigned warps, rankBits;
+  DenseSet<Operation *> ownToBlock;
   DenseMap<Value, Share> shares;
   DenseMap<Value, RankedTensorType> wholeTypes;
 };
 
-/// Workers attend a cluster barrier only while they are idle.
-void requireIdleWorkers(ForkOp fork) {
-  for (Operation &op : llvm::make_range(fork->getIterator(), rejoinOf(fork)->getIterator()))
-    op.walk([](ClusterBarrierOp barrier) {
-      throw KernelError("this needs every warp of the cluster, so it cannot be inside "
-                        "warp_specialize\nhelp: signal the other blocks through an mbarrier",
-                        tile::sourceStack(barrier.getLoc()));
-    });
-}
-
 } // namespace
 
 void splitClusters(func::FuncOp kernel, Context &context) {
-  if (clusterBlocksOf(kernel) == 1)
-    return;
-  Splitter(kernel, context.options.numWarps).run();
-  llvm::for_each(forksOf(kernel), requireIdleWorkers);
+  if (clusterBlocksOf(kernel) > 1)
+    Splitter(kernel, context.options.numWarps).run();
 }
 
 } // namespace despina::gpu

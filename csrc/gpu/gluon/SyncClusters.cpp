@@ -3,6 +3,7 @@
 // If any block reaches into another's mbarriers, all meet once those are initialised, and again
 // before they exit.
 #include "gpu/Passes.h"
+#include "gpu/gluon/Dependence.h"
 #include "gpu/ir/Forks.h"
 
 using namespace mlir;
@@ -28,12 +29,15 @@ static void meetBefore(Operation *op, Location loc) {
 void syncClusters(func::FuncOp kernel, Context &) {
   if (!holdsAny(kernel, signalsPeers))
     return;
-  kernel.walk([](MbarrierInitOp init) {
+  const Dependence ranks(kernel, llvm::IsaPred<BlockRankOp>);
+  kernel.walk([&](MbarrierInitOp op) {
+    Operation *init = ranks.divergenceAround(op);
+    init = init ? init : op;
     auto mustFollow = llvm::IsaPred<ClusterBarrierOp, ForkOp, TmaLoadOp, MbarrierSignalOp>;
     Operation *next = init->getNextNode();
     while (next && next->getNextNode() && !holdsAny(next, mustFollow))
       next = next->getNextNode();
-    meetBefore(next ? next : init, init.getLoc());
+    meetBefore(next ? next : init, op.getLoc());
   });
   meetBefore(kernel.front().getTerminator(), kernel.getLoc());
 }

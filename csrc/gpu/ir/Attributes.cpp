@@ -1,5 +1,7 @@
 #include "gpu/ir/Attributes.h"
 
+#include "gpu/gluon/Attributes.h"
+
 using namespace mlir;
 
 namespace despina::gpu {
@@ -65,7 +67,9 @@ LogicalResult GpuDialect::verifyOperationAttribute(Operation *op, NamedAttribute
     return success();
   if (fits<func::FuncOp>(ClusterBlocks, op, given) || fits<func::FuncOp>(ByHand, op, given) ||
       fits<func::FuncOp>(WorkerWarps, op, given) || fits<SharedStoreOp>(Copied, op, given) ||
-      fits<MbarrierWaitOp>(TimeLimit, op, given) ||
+      fits<MbarrierWaitOp>(TimeLimit, op, given) || fits<func::FuncOp>(KeepsFaults, op, given) ||
+      fits<MbarrierWaitOp>(OrdersCluster, op, given) ||
+      fits<MbarrierSignalOp>(OrdersCluster, op, given) ||
       (llvm::is_contained({OperandLayout.name, ResultLayout.name}, given.getName()) &&
        isa<LayoutAttr>(given.getValue())))
     return success();

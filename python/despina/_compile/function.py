@@ -27,7 +27,7 @@ class KernelFunction(SourceFunction):
     def is_gluon(self) -> bool:
         return False
 
-    def _gluon_program(self, warps: int, blocks: int, arch: int) -> object:
+    def _gluon_program(self, warps: int, blocks: int, target: Any) -> object:
         """What the frontend needs to lower it as a Gluon kernel, if it is one."""
         return None
 

@@ -53,7 +53,7 @@ def lower(src: ASTSource, options: Options, target: _C.Target, name: str = "") -
     # The reference evaluator keeps nothing on disk.
     if (target.arch or target.processor) and not dependencies.is_opaque:
         parts = [_library_version(), dependencies.digest(_describe), list(src.signature), src.attrs]
-        parts += [str(options.num_ctas)] * src.fn.is_gluon()
+        parts += [f"{options.num_ctas} {target.is_card}"] * src.fn.is_gluon()
         key = _C.digest(f"lowering {_FORMAT} {parts!a} {visible!a}")
         if entry := _C.cache_load(key):
             header, _, text = entry.decode().partition("\n")
@@ -61,7 +61,7 @@ def lower(src: ASTSource, options: Options, target: _C.Target, name: str = "") -
             return TileProgram(text, effects, dependencies.reads, holds_ptx)
 
     def run_frontend() -> Any:
-        gluon = src.fn._gluon_program(options.num_warps, options.num_ctas, target.arch)
+        gluon = src.fn._gluon_program(options.num_warps, options.num_ctas, target)
         return _C.lower(src.fn, src._frontend_arguments(), _C.FrontendOptions(**visible), gluon)
 
     calls: list[PythonCall] = []

@@ -164,21 +164,69 @@ def test_aggregates_and_calls_to_ordinary_functions(device):
 
 
 @gluon.jit
-def counting_kernel(indices, out):
-    at = gl.arange(0, 128, VECTOR)
+def counting_kernel(indices, out, tickets, COUNT: gl.constexpr):
+    at = gl.arange(0, COUNT, VECTOR)
     zeros = gl.zeros([128], gl.int32, VECTOR)
     counts = gl.allocate_shared_memory(
         gl.int32, [128], gl.SwizzledSharedLayout(1, 1, 1, [0]), zeros
     )
-    counts.atomic_scatter_add(zeros + 1, gl.load(indices + at), 0, at < 100)
-    gl.store(out + at, counts.load(VECTOR))
+    before = counts.atomic_scatter_add(gl.full_like(at, 1), gl.load(indices + at), 0, at < 100)
+    gl.store(tickets + at, before, at < 100)
+    gl.store(out + gl.arange(0, 128, VECTOR), counts.load(VECTOR))
 
 
 @ON_GPUS
-def test_atomics_in_shared_memory(device):
-    indices, out = torch.randint(20, [128]).to(device), torch.empty(128, device=device)
-    counting_kernel[(1,)](indices, out)
-    assert out.tolist() == indices[:100].bincount(minlength=128).tolist()
+@pytest.mark.parametrize("count", [16, 128])
+def test_atomics_in_shared_memory_count_each_element_once(device, count):
+    indices, (out, tickets) = torch.randint(5, [count]).to(device), torch.zeros(2, 128).to(device)
+    counting_kernel[(1,)](indices, out, tickets, count)
+    indices = indices[:100]
+    assert out.tolist() == indices.bincount(minlength=128).tolist()
+    for index in range(5):
+        assert sorted(tickets[: len(indices)][indices == index].tolist()) == [
+            *range(int(out[index]))
+        ]
+
+
+@gluon.jit
+def unfenced_kernel(x, out):
+    tile = gl.allocate_shared_memory(out.dtype, [64, 64], out.layout, gl.load(x + places(ROWS)))
+    tile.store(hopper.warpgroup_mma(tile, tile, gl.zeros([64, 64], gl.float32, SUMS)).to(out.dtype))
+    tma.async_store(out, [0, 0], tile)
+    tma.store_wait(0)
+
+
+def test_a_gpu_gets_the_fences_that_a_role_leaves_out():
+    arguments = torch.zeros(64, 64).half(), describe(torch.zeros(64, 64).half())
+    simulated = unfenced_kernel.warmup(*arguments, grid=(1,))
+    for_card = despina.compile(simulated.src, "sm_90")
+    assert [each.asm["ptx"].count("fence.proxy.async") for each in (simulated, for_card)] == [0, 2]
+
+
+@gluon.jit
+def switching_kernel(x, lengths, out, KEEPS_OLD: gl.constexpr):
+    layout: gl.constexpr = gl.NVMMASharedLayout(128, 16)
+    rows = tma.make_tensor_descriptor(x, [64, 64], [64, 1], [64, 64], layout)
+    total = gl.zeros([64, 64], gl.float16, ROWS)
+    for step in range(4):
+        old = rows
+        if step % 2:
+            shape = [gl.load(lengths + step), 64]
+            rows = tma.make_tensor_descriptor(x, shape, [64, 1], [64, 64], layout)
+        total += fetched(old if KEEPS_OLD else rows, 0).load(ROWS)
+    gl.store(out + places(ROWS), total)
+
+
+@ON_HOPPER
+def test_a_descriptor_may_be_carried_until_its_line_makes_the_next(device):
+    x, out = torch.ones(2, 64, 64, dtype=torch.float16, device=device)
+    lengths = torch.tensor([0, 10, 0, 30], device=device)
+    switching_kernel[(1,)](x, lengths, out, False)
+    assert out[:, 0].tolist() == [4] * 10 + [2] * 20 + [1] * 34
+    with pytest.raises(
+        despina.CompilationError, match="takes the place of the one from an earlier"
+    ):
+        switching_kernel[(1,)](x, lengths, out, True)
 
 
 @gluon.jit

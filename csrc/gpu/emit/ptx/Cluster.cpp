@@ -18,6 +18,8 @@ void syncCluster(IRBuilder<> &ir, bool relaxed) {
             (relaxed ? ".relaxed" : "") + ".aligned;\nbarrier.cluster.wait.aligned;");
 }
 
+void fenceCluster(IRBuilder<> &ir) { Inline(ir).emit("fence.acq_rel.cluster;"); }
+
 void fenceAsyncProxyInCluster(IRBuilder<> &ir) {
   Inline(ir).emit("fence.proxy.async.shared::cluster;");
 }

@@ -8,6 +8,7 @@ namespace despina::gpu::ptx {
 llvm::Value *blockRank(llvm::IRBuilder<> &ir);
 /// Also publishes the mbarriers that this thread has initialised. A `relaxed` one orders no more.
 void syncCluster(llvm::IRBuilder<> &ir, bool relaxed);
+void fenceCluster(llvm::IRBuilder<> &ir);
 void fenceAsyncProxyInCluster(llvm::IRBuilder<> &ir);
 
 /// What stands at `address` in the block of that rank, as the two functions below take it.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from despina import _C
 from despina._base.messages import at_caller
 from despina._compile.source import ASTSource as GluonASTSource
 from despina._launch.function import JITFunction
@@ -11,6 +12,7 @@ from despina.language._functions import constexpr_function
 from despina.language._gluon.bits import is_power_of_2
 from despina.language._gluon.descriptors import host_descriptor
 from despina.language._gluon.program import Program
+from despina.language._rules import followed_minor
 
 __all__ = ["GluonASTSource", "GluonJITFunction", "constexpr_function", "jit"]
 
@@ -23,11 +25,13 @@ class GluonJITFunction(JITFunction[Any]):
     def is_gluon(self) -> bool:
         return True
 
-    def _gluon_program(self, warps: int, blocks: int, arch: int) -> Program:
+    def _gluon_program(self, warps: int, blocks: int, target: _C.Target) -> Program:
         if not is_power_of_2(blocks) or blocks > _MOST_BLOCKS:
             rule = f"must be a power of 2 up to {_MOST_BLOCKS}, got {blocks}"
             raise ValueError(at_caller(f"num_ctas of kernel '{self.__name__}' {rule}"))
-        return Program(warps, blocks, arch, host_descriptor)
+        # Before Triton 3.9, every proxy fence was the author's duty.
+        keeps_faults = not target.is_card and followed_minor() < 9
+        return Program(warps, blocks, target.arch, keeps_faults, host_descriptor)
 
 
 def jit(fn: Any = None, **options: Any) -> Any:

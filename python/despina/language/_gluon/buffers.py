@@ -20,7 +20,7 @@ from despina.language._gluon.bits import (
     union,
     without_bits,
 )
-from despina.language._gluon.layouts import spread_of
+from despina.language._gluon.layouts import BlockedLayout, spread_of
 from despina.language._gluon.placed import Placed, agree
 from despina.language._gluon.program import (
     build,
@@ -336,25 +336,30 @@ class shared_memory_descriptor(Aggregate):
         pins = [layout.pin("operand", values.shape)] if layout else []
         if not kind:
             return build("gpu.shared_scatter", [*tiles, self._handle], [], pins)
-        spread = layout and spread_of(layout.layout, values.shape)
-        if not all(spread.lanes + spread.warps) if spread else values.numel < 32 * current().warps:
-            raise ValueError(
-                f"an atomic needs each element of {values} in one thread, not in copies"
-            )
         is_integer = self.dtype.is_int() and self.dtype.primitive_bitwidth >= 32
         if not is_integer and (kind != "add" or not self.dtype.is_standard_floating()):
             raise ValueError(f"shared memory has no atomic {kind} on {self.dtype.codegen_name()}")
         kind = "u" * (kind in ("max", "min") and self.dtype.is_int_unsigned()) + kind
-        result = (self.dtype, values.shape)
-        return [
-            build_tile(
-                "gpu.shared_scatter",
-                [*tiles, self._handle],
-                result,
-                layout,
-                [*pins, f'kind = "{kind}"'],
-            )
+        count, spread = values.numel, layout and spread_of(layout.layout, values.shape)
+        if spread and all(spread.lanes + spread.warps):
+            return [self._update(kind, tiles, layout)]
+        # Each element must be updated once, so threads that would hold copies are masked off.
+        warps, copies = current().warps, max(32 * current().warps // count, 1)
+        rows = [
+            _shapes.broadcast_to(converted(each, None).reshape(1, count), (copies, count))
+            for each in tiles
         ]
+        rows[2] &= _shapes.positions((copies, count), 0) == 0
+        blocks = [[0]] * len(powers_below(current().blocks))
+        dealt = place(BlockedLayout([1], [32], [warps], [0], blocks), (copies * count,))
+        flat = [converted(each.reshape(copies * count), dealt) for each in rows]
+        return [converted(self._update(kind, flat, dealt)[:count].reshape(values.shape), layout)]
+
+    def _update(self, kind: str, tiles: list[tensor], layout: Placed | None) -> tensor:
+        shape = tiles[0].shape
+        attributes = [f'kind = "{kind}"', *([layout.pin("operand", shape)] if layout else [])]
+        operands = [*tiles, self._handle]
+        return build_tile("gpu.shared_scatter", operands, (self.dtype, shape), layout, attributes)
 
     @primitive
     def scatter(self, values: Operand, indices: tensor, axis: int) -> None:

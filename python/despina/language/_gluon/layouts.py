@@ -205,6 +205,27 @@ class SliceLayout(DistributedLayout):
         return whole._replace(registers=tuple(filter(None, whole.registers)))
 
 
+def _single_bits(bases: Bases) -> list[list[int]]:
+    """The compiler's layouts have one bit in each basis, so a swizzled one keeps its highest that
+    no other needs. That changes which thread holds an element, and never a value.
+    """
+    bits = [
+        [
+            (axis, bit)
+            for axis, step in enumerate(basis)
+            for bit in powers_below(2 * step)
+            if step & bit
+        ]
+        for basis in bases
+    ]
+    kept, taken = [[0] * len(basis) for basis in bases], set()
+    for number in sorted(range(len(bases)), key=lambda number: len(bits[number])):
+        if free := [each for each in bits[number] if each not in taken]:
+            axis, kept[number][axis] = free[-1]
+            taken.add(free[-1])
+    return kept
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class DistributedLinearLayout(DistributedLayout):
     """Any layout: for each bit of a register, lane, warp and block, the coordinates it adds."""
@@ -227,10 +248,11 @@ class DistributedLinearLayout(DistributedLayout):
 
     def _deal(self, shape: Shape) -> Spread:
         parts = self.reg_bases, self.lane_bases, self.warp_bases, self.block_bases
-        self._require_single_bits("bases", [basis for part in parts for basis in part], self.rank)
+        self._require_bases("bases", [basis for part in parts for basis in part], self.rank)
         self._require(1 << len(self.lane_bases) == WARP_SIZE, "5 lane_bases")
         axes = Axes(shape)
-        spread = Spread(*(tuple(map(axes.number, part)) for part in parts))
+        single = iter(_single_bits([basis for part in parts for basis in part]))
+        spread = Spread(*(tuple(axes.number(next(single)) for _ in part) for part in parts))
         rest = (bit for bit in powers_below(axes.size) if not bit & union(sum(spread, ())))
         return spread._replace(registers=(*spread.registers, *rest))
 

@@ -27,7 +27,12 @@ class Program:
     """The frontend reads `attributes`, and calls `derive` and `host_descriptor`."""
 
     def __init__(
-        self, warps: int, blocks: int, arch: int, host_descriptor: Callable[..., Any]
+        self,
+        warps: int,
+        blocks: int,
+        arch: int,
+        keeps_faults: bool,
+        host_descriptor: Callable[..., Any],
     ) -> None:
         #: Those that run the code being walked.
         self.warps = warps
@@ -35,7 +40,8 @@ class Program:
         self.arch = arch
         self.is_forked = False
         self.host_descriptor = host_descriptor
-        self.attributes = f"{{gpu.by_hand, gpu.cluster_blocks = {blocks} : i32}}"
+        faults = ", gpu.keeps_faults" * keeps_faults
+        self.attributes = f"{{gpu.by_hand, gpu.cluster_blocks = {blocks} : i32{faults}}}"
 
     @staticmethod
     def derive(

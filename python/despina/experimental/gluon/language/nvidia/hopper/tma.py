@@ -26,8 +26,10 @@ __all__ = [
     "async_atomic_or", "async_atomic_xor", "async_copy_global_to_shared",
     "async_copy_global_to_shared_im2col", "async_copy_shared_to_global", "async_load",
     "async_load_im2col", "async_store", "make_tensor_descriptor", "prefetch_descriptor",
-    "store_wait", "tensor_descriptor", "tensor_descriptor_type",
+    "store_wait", "tensor_descriptor", "tensor_descriptor_im2col", "tensor_descriptor_im2col_type",
+    "tensor_descriptor_type",
 ]  # fmt: skip
 
 async_load_im2col = unavailable("tma.async_load_im2col", "its TMA copies only tiled blocks")
 async_copy_global_to_shared_im2col = async_load_im2col
+tensor_descriptor_im2col = tensor_descriptor_im2col_type = async_load_im2col

@@ -1,4 +1,4 @@
-// RUN: despina-opt %s --num-warps=1 --allocate-shared --fence-refills | FileCheck %s
+// RUN: despina-opt %s --num-warps=1 --allocate-shared --fence-proxies | FileCheck %s
 
 // The threads' read comes round again before each copy but the first.
 // CHECK-LABEL: @read_then_refilled(

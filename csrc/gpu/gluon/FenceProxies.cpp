@@ -1,11 +1,12 @@
-// FenceRefills: order what threads did to some bytes before TMA's writes to them.
+// FenceProxies: order what a role's threads did to some bytes before TMA and `wgmma` use them.
 //
-// An author fences what TMA and `wgmma` are to read. But only the compiler knows which buffers and
-// scratch areas share bytes, so it fences what TMA overwrites, and the mbarriers that TMA counts
-// on. A fence that a loop or a fork needs on entry goes before it.
+// Only the compiler knows which buffers and scratch areas share bytes, so it always fences what TMA
+// overwrites, and the mbarriers that TMA counts on. It also fences what TMA and `wgmma` are to
+// read, if the author has not. A fence that a loop or a fork needs on entry goes before it.
 //
 // Requires: shared memory allocated; barriers not yet inserted.
 #include "gpu/Passes.h"
+#include "gpu/gluon/Attributes.h"
 #include "gpu/gluon/SharedAccesses.h"
 
 using namespace mlir;
@@ -15,17 +16,24 @@ namespace despina::gpu {
 static SharedAccessList touchedByThreads(Operation *op, const Target &target) {
   if (AreaAttr area = attribute::Area.of(op); area && !isa<AllocOp>(op))
     return {{area.getOffset(), area.getOffset() + area.getBytes(), true}};
+  // A copy writes until it has been waited for.
+  if (isa<AsyncWaitOp>(op))
+    return sharedEffectsOf(op, target).recorded;
   if (!isa<SharedLoadOp, SharedStoreOp, SharedGatherOp, SharedScatterOp, ClusterLoadOp, AsyncCopyOp,
            MbarrierInitOp>(op))
     return {};
   return sharedEffectsOf(op, target).checked;
 }
 
-static bool refills(Operation *op, const SharedAccessList &unfenced, const Target &target) {
-  auto check = [&](TmaLoadOp load) {
-    for (const SharedAccess &written : sharedEffectsOf(load, target).checked)
-      if (llvm::any_of(unfenced, [&](const SharedAccess &old) { return old.overlaps(written); }))
-        return WalkResult::interrupt();
+static bool needsFence(Operation *op, const SharedAccessList &unfenced, const Target &target) {
+  const bool fencesReads = !attribute::KeepsFaults.of(op->getParentOfType<func::FuncOp>());
+  auto check = [&](Operation *user) {
+    if (!isa<TmaLoadOp>(user) && !(fencesReads && isa<TmaStoreOp, WgmmaOp, TensorMmaOp>(user)))
+      return WalkResult::advance();
+    for (const SharedAccess &access : sharedEffectsOf(user, target).checked)
+      for (const SharedAccess &old : unfenced)
+        if (old.overlaps(access) && (old.writes || access.writes))
+          return WalkResult::interrupt();
     return WalkResult::advance();
   };
   return !unfenced.empty() && op->walk(check).wasInterrupted();
@@ -41,7 +49,7 @@ static void visit(Region &region, SharedAccessList &unfenced, const Target &targ
   for (Operation &op : region.getOps()) {
     if (isa<ProxyFenceOp>(op))
       unfenced.clear();
-    if (refills(&op, unfenced, target)) {
+    if (needsFence(&op, unfenced, target)) {
       // Before the `expect` that goes with it, so that the two stay together.
       Operation *first = &op;
       for (Operation *each = op.getPrevNode();
@@ -66,7 +74,7 @@ static void visit(Region &region, SharedAccessList &unfenced, const Target &targ
   }
 }
 
-void fenceRefills(func::FuncOp kernel, Context &context) {
+void fenceProxies(func::FuncOp kernel, Context &context) {
   SharedAccessList unfenced;
   visit(kernel.getBody(), unfenced, context.target);
 }
