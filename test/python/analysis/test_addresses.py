@@ -69,7 +69,7 @@ def test_wrapped_rows_are_dropped_only_if_nothing_stores_them(device, backend, e
     if backend == "sim:sm_90":
         # The right operand's rows do not wrap, so it has a tensor map either way.
         assert uses_tma(kernel)
-        assert len(kernel.recipe["tensor_maps"]) == (1 if edge == "tiled" else 2)
+        assert kernel.asm["staged"].count("gpu.mapped_read") == (1 if edge == "tiled" else 2)
 
 
 @despina.jit

@@ -499,7 +499,7 @@ def test_a_matmul_keeps_its_tensor_maps(kernel):
     promises = [["tt.divisibility", 16], ["despina.large", True]]
     attrs = {(index,): promises for index in range(len(signature))}
     source = despina.compiler.ASTSource(kernel, signature, attrs=attrs)
-    assert len(despina.compile(source, "sm_90", {"num_warps": 8}).recipe["tensor_maps"]) == 2
+    assert len(despina.compile(source, "sm_90", {"num_warps": 8}).recipe["tensor_maps"]) == 3
 
 
 def test_a_key_still_matches_a_hash_that_wraps(large):
