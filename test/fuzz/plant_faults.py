@@ -74,8 +74,8 @@ FAULTS = {
     ),
     "shared-freed-inside-loop": Fault(
         "csrc/gpu/analysis/SharedAreas.cpp",
-        "ring->getBlock()->findAncestorOpInBlock(*user)",
-        "PLANTED ? user : ring->getBlock()->findAncestorOpInBlock(*user)",
+        "positions.at(first->getBlock()->findAncestorOpInBlock(*last))",
+        "positions.at(PLANTED ? last : first->getBlock()->findAncestorOpInBlock(*last))",
     ),
     "persistence-swaps-grid-axes": Fault(
         "csrc/gpu/plan/PersistPrograms.cpp",

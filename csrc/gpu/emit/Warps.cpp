@@ -88,14 +88,6 @@ void emitMbarrierArrive(Emitter &emitter, MbarrierArriveOp op) {
   llvm::IRBuilder<> &ir = emitter.ir;
   // One lane speaks for the warp, so the others' reads must be over.
   ptx::syncWarp(ir);
-  if (op.getEveryBlock()) {
-    llvm::Value *speaks =
-        ir.CreateICmpULT(emitter.lane(), ir.getInt32(emitter.recipe.clusterBlocks));
-    llvm::Value *block = ir.CreateAnd(emitter.lane(), emitter.recipe.clusterBlocks - 1);
-    return ptx::arriveInBlock(
-        ir, ptx::inBlock(ir, mbarrierAt(emitter, op.getMbarriers(), op.getIndex()), block),
-        ir.CreateAnd(speaks, emitter.scalar(op.getEnabled())), 1, std::nullopt);
-  }
   llvm::Value *speaks = ir.CreateICmpEQ(emitter.lane(), ir.getInt32(0));
   ptx::SharedAddress mbarrier = mbarrierAt(emitter, op.getMbarriers(), op.getIndex());
   ptx::arrive(ir, mbarrier, ir.CreateAnd(speaks, emitter.scalar(op.getEnabled())));
@@ -107,8 +99,8 @@ void emitMbarrierSignal(Emitter &emitter, MbarrierSignalOp op) {
   if (attribute::OrdersCluster.of(op))
     ptx::fenceCluster(ir);
   if (op.getBlock())
-    ptx::arriveInBlock(ir, ptx::inBlock(ir, mbarrier, emitter.scalar(op.getBlock())), nullptr,
-                       op.getCount(), op.getBytes());
+    ptx::arriveInBlock(ir, ptx::inBlock(ir, mbarrier, emitter.scalar(op.getBlock())), op.getCount(),
+                       op.getBytes());
   else if (std::optional<uint32_t> bytes = op.getBytes())
     ptx::arriveExpecting(ir, mbarrier, *bytes);
   else

@@ -131,9 +131,8 @@ def Gpu_MbarrierWaitOp : Gpu_MbarrierOp<"mbarrier_wait"> {
 
 def Gpu_MbarrierArriveOp : Gpu_MbarrierOp<"mbarrier_arrive"> {
   let summary = "Arrives once for each warp, if `enabled`, to hand `tiles` over";
-  let description = [{ With `everyBlock`, it does so in each block of the cluster. }];
   let arguments = (ins Gpu_Mbarriers:$mbarriers, I32:$index, I1:$enabled,
-                       Variadic<Gpu_SharedTile>:$tiles, UnitAttr:$everyBlock);
+                       Variadic<Gpu_SharedTile>:$tiles);
   let assemblyFormat = [{
     $mbarriers `[` $index `]` `if` $enabled attr-dict `:` qualified(type($mbarriers))
     (`for` $tiles^ `:` type($tiles))?

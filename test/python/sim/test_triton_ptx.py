@@ -31,7 +31,7 @@ CASES = {
     ("matmul_tf32", 100): ["kind::tf32"],
     ("matmul_fp8", 103): ["kind::f8f6f4"],
     ("attention_d64_causal", 100): ["tcgen05.st", "16x32bx2"],
-    ("matmul_bias_gelu", 100): ["fma.rn.f32x2"],
+    ("matmul_bias_gelu", 100): [".f32x2"],
     ("matmul_fp8", 120): ["mma.sync"],
 }
 

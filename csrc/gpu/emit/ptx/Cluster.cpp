@@ -40,12 +40,12 @@ Words loadFromBlock(IRBuilder<> &ir, Value *address, unsigned bytes) {
   return ptx.emit("ld.shared::cluster" + form + ", " + ptx.address(address) + ";");
 }
 
-void arriveInBlock(IRBuilder<> &ir, Value *mbarrier, Value *condition, unsigned count,
+void arriveInBlock(IRBuilder<> &ir, Value *mbarrier, unsigned count,
                    std::optional<uint32_t> bytes) {
   Inline ptx(ir);
-  std::string guard = ptx.guard(condition);
-  ptx.emit(guard + "mbarrier.arrive" + (bytes ? ".expect_tx" : "") + ".shared::cluster.b64 _, " +
-           ptx.address(mbarrier) + ", " + std::to_string(bytes.value_or(count)) + ";");
+  ptx.emit(std::string("mbarrier.arrive") + (bytes ? ".expect_tx" : "") +
+           ".shared::cluster.b64 _, " + ptx.address(mbarrier) + ", " +
+           std::to_string(bytes.value_or(count)) + ";");
 }
 
 } // namespace despina::gpu::ptx

@@ -16,7 +16,7 @@ llvm::Value *inBlock(llvm::IRBuilder<> &ir, SharedAddress address, llvm::Value *
 /// One element of up to 8 bytes.
 Words loadFromBlock(llvm::IRBuilder<> &ir, llvm::Value *address, unsigned bytes);
 /// Arrives `count` times, or once while expecting `bytes`.
-void arriveInBlock(llvm::IRBuilder<> &ir, llvm::Value *mbarrier, llvm::Value *condition,
-                   unsigned count, std::optional<uint32_t> bytes);
+void arriveInBlock(llvm::IRBuilder<> &ir, llvm::Value *mbarrier, unsigned count,
+                   std::optional<uint32_t> bytes);
 
 } // namespace despina::gpu::ptx

@@ -336,8 +336,10 @@ class shared_memory_descriptor(Aggregate):
         pins = [layout.pin("operand", values.shape)] if layout else []
         if not kind:
             return build("gpu.shared_scatter", [*tiles, self._handle], [], pins)
-        is_integer = self.dtype.is_int() and self.dtype.primitive_bitwidth >= 32
-        if not is_integer and (kind != "add" or not self.dtype.is_standard_floating()):
+        is_word = self.dtype.primitive_bitwidth >= 32 and (
+            self.dtype.is_int() or kind == "exchange"
+        )
+        if not is_word and (kind != "add" or not self.dtype.is_standard_floating()):
             raise ValueError(f"shared memory has no atomic {kind} on {self.dtype.codegen_name()}")
         kind = "u" * (kind in ("max", "min") and self.dtype.is_int_unsigned()) + kind
         count, spread = values.numel, layout and spread_of(layout.layout, values.shape)
@@ -346,14 +348,17 @@ class shared_memory_descriptor(Aggregate):
         # Each element must be updated once, so threads that would hold copies are masked off.
         warps, copies = current().warps, max(32 * current().warps // count, 1)
         rows = [
-            _shapes.broadcast_to(converted(each, None).reshape(1, count), (copies, count))
+            _shapes.broadcast_to(
+                _shapes.reshape(converted(each, None), (1, count)), (copies, count)
+            )
             for each in tiles
         ]
         rows[2] &= _shapes.positions((copies, count), 0) == 0
         blocks = [[0]] * len(powers_below(current().blocks))
         dealt = place(BlockedLayout([1], [32], [warps], [0], blocks), (copies * count,))
-        flat = [converted(each.reshape(copies * count), dealt) for each in rows]
-        return [converted(self._update(kind, flat, dealt)[:count].reshape(values.shape), layout)]
+        flat = [converted(_shapes.reshape(each, (copies * count,)), dealt) for each in rows]
+        old = self._update(kind, flat, dealt)[:count]
+        return [converted(_shapes.reshape(old, values.shape), layout)]
 
     def _update(self, kind: str, tiles: list[tensor], layout: Placed | None) -> tensor:
         shape = tiles[0].shape
