@@ -52,14 +52,14 @@ constexpr Names Finish{
 constexpr Names PrepareByHand{
     "attach-hints", "simplify", "legalize-combiners", "scalarize-induction", "unroll-loops",
     "pad-tiles", "expand-boxes", "simplify", "check-products", "merge-predicates",
-    "order-copies", "decide-comparisons", "annotate-accesses", "mark-exact-offsets", "thin-fences"};
+    "decide-comparisons", "annotate-accesses", "mark-exact-offsets", "thin-fences"};
 constexpr Names LowerByHand{
     "place-tensor-maps", "check-lifetimes", "sync-clusters", "allocate-tensor-memory",
     "isolate-roles", "assign-layouts", "split-clusters", "meet-within-roles", "fuse-copies",
     "choose-shuffles", "allocate-shared"};
 constexpr Names FinishByHand{
-    "fence-proxies", "insert-barriers", "elect-runs", "share-registers", "record-guards",
-    "verify-explicit"};
+    "order-copies", "fence-proxies", "insert-barriers", "elect-runs", "share-registers",
+    "record-guards", "verify-explicit"};
 // clang-format on
 
 bool anyOp(func::FuncOp kernel, function_ref<bool(Operation *)> test) {

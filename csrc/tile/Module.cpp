@@ -66,6 +66,12 @@ void Module::parse(const std::string &text) {
               !block.front().getRegion(0).empty(),
           "IR text must hold one function");
   auto parsed = cast<func::FuncOp>(block.front());
+  // The text of a loop has no place for the locations of the values that it carries.
+  parsed.walk([](Block *body) {
+    if (isa<LoopLikeOpInterface>(body->getParentOp()))
+      for (BlockArgument carried : body->getArguments())
+        carried.setLoc(body->getParentOp()->getLoc());
+  });
   parsed->remove();
   setKernel(parsed);
 }

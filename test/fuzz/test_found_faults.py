@@ -84,3 +84,23 @@ def test_ptxas_is_not_left_to_widen_8_bit_floats(device):
     assert torch.equal(out.cpu(), x @ x)
     if compiled.metadata.target.arch == 90:
         assert ".e5m2.e5m2" not in compiled.asm["ptx"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+def test_a_select_between_zeros_keeps_its_sign(device, dtype, zero):
+    @despina.jit
+    def kernel(x_ptr, out, ZERO: tl.constexpr):
+        at = tl.arange(0, 2)
+        x = tl.load(x_ptr + at)
+        zeros = tl.full([2], ZERO, x.dtype)
+        conditions = x < zeros, x > zeros, x <= zeros, x >= zeros
+        for number in tl.static_range(4):
+            tl.store(out + 4 * number + at, tl.where(conditions[number], x, zeros))
+            tl.store(out + 4 * number + 2 + at, tl.where(conditions[number], zeros, x))
+
+    x, out = torch.tensor([0.0, -0.0], dtype=dtype), torch.ones(16, dtype=dtype, device=device)
+    kernel[(1,)](x.to(device), out, zero)
+    zeros = torch.full_like(x, zero)
+    expected = torch.cat([zeros, x] * 2 + [x, zeros] * 2)
+    assert out.signbit().tolist() == expected.signbit().tolist()

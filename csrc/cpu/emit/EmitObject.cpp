@@ -2,6 +2,7 @@
 
 #include "cpu/math/Library.h"
 #include "tile/LlvmSetup.h"
+#include "tile/SignedZeros.h"
 
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
@@ -117,6 +118,9 @@ private:
   }
 
   std::string generate(Module &source, Writer &writer, CodeGenFileType kind) {
+    // x86's minimum is such a select, sign and all.
+    if (!machine->getTargetTriple().isX86())
+      tile::keepSelectsOfZeros(source);
     writer.passes.add(new TargetLibraryInfoWrapperPass(machine->getTargetTriple()));
     require(!machine->addPassesToEmitFile(writer.passes, writer.stream, nullptr, kind),
             "LLVM can write host code");

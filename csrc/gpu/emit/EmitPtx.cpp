@@ -7,6 +7,7 @@
 #include "gpu/ir/SharedUse.h"
 #include "gpu/target/PtxHeader.h"
 #include "tile/LlvmSetup.h"
+#include "tile/SignedZeros.h"
 
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -163,6 +164,7 @@ public:
   }
 
   std::string selectInstructions() {
+    tile::keepSelectsOfZeros(module);
     require(
         !machine->addPassesToEmitFile(generator, ptxStream, nullptr, CodeGenFileType::AssemblyFile),
         "LLVM can write PTX");

@@ -6,9 +6,12 @@
 //
 //   load(a[pid0, k]); load(b[k, pid1])   ==>   load(b[k, pid1]); load(a[pid0, k])
 //
-// Requires: predicates merged.
+// With several blocks on each SM, that lost as often as it gained, so the order then stays.
+//
+// Requires: shared memory allocated.
 #include "gpu/Passes.h"
 #include "gpu/gluon/Dependence.h"
+#include "gpu/ir/SharedUse.h"
 
 using namespace mlir;
 
@@ -19,7 +22,9 @@ static bool maySwap(TmaLoadOp earlier, TmaLoadOp later) {
   return first && second && first != second && earlier.getMbarriers() == later.getMbarriers();
 }
 
-void orderCopies(func::FuncOp kernel, Context &) {
+void orderCopies(func::FuncOp kernel, Context &context) {
+  if (2 * sharedBytesOf(kernel) <= context.target.sharedBytes())
+    return;
   const Dependence neighbours(kernel, [](Operation *op) {
     auto number = dyn_cast<tile::ProgramIdOp>(op);
     return number && number.getAxis() == 0;
