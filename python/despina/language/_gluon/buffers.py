@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from despina.language import _semantics, _shapes, _types
-from despina.language._aggregates import Aggregate
 from despina.language._constexpr import static_ints, unwrap
 from despina.language._functions import primitive
 from despina.language._gluon.bits import (
@@ -21,6 +20,7 @@ from despina.language._gluon.bits import (
     without_bits,
 )
 from despina.language._gluon.layouts import BlockedLayout, spread_of
+from despina.language._gluon.memory import Buffer, BufferType
 from despina.language._gluon.placed import Placed, agree
 from despina.language._gluon.program import (
     build,
@@ -38,7 +38,7 @@ from despina.language._gluon.shared_layouts import (
     arrangement_of,
 )
 from despina.language._gluon.tiles import converted, dealt_to
-from despina.language._gluon.types import base_type, distributed_type
+from despina.language._gluon.types import distributed_type
 from despina.language._tensor import Operand, tensor, to_tensor
 
 #: The widest swizzle repeats after so many bytes, counted from address zero.
@@ -46,7 +46,7 @@ _WIDEST_ALIGNMENT = 1024
 _TMA_ALIGNMENT = 128
 
 
-class shared_memory_descriptor_type(base_type):
+class shared_memory_descriptor_type(BufferType):
     """A tile in shared memory. Axes in front of those that `layout` has count its stages."""
 
     def __init__(
@@ -111,50 +111,18 @@ class shared_memory_descriptor_type(base_type):
         return f"!gpu.buffer<{f'{stages} x ' * bool(stages)}{tile} {self._arrangement.text()}>"
 
     def _identity(self) -> tuple[Any, ...]:
-        return self.element_ty, self.shape, self.layout, self._arrangement, self._strides
-
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, shared_memory_descriptor_type)
-            and self._identity() == other._identity()
-        )
-
-    def __hash__(self) -> int:
-        return hash(self._identity())
+        return *super()._identity(), self._arrangement, self._strides
 
     def __repr__(self) -> str:
         return f"shared {self.element_ty.codegen_name()}{list(self.shape)} in {self.layout}"
 
 
-class shared_memory_descriptor(Aggregate):
+class shared_memory_descriptor(Buffer[shared_memory_descriptor_type]):
     """A buffer in shared memory, or a view of one. `allocate_shared_memory` makes it."""
-
-    def __init__(self, handle: tensor, type: shared_memory_descriptor_type) -> None:
-        self._handle = handle
-        self.type = type
-
-    def __repr__(self) -> str:
-        return repr(self.type)
-
-    @property
-    def dtype(self) -> _types.dtype:
-        return self.type.element_ty
-
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
 
     @property
     def numel(self) -> int:
         return math.prod(self.shape)
-
-    @property
-    def layout(self) -> Any:
-        return self.type.layout
 
     @property
     def nbytes_per_cta(self) -> int:

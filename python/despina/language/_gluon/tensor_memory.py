@@ -9,11 +9,11 @@ from typing import Any
 from despina import _C
 from despina._base.errors import NotOfferedError
 from despina.language import _semantics, _types
-from despina.language._aggregates import Aggregate
 from despina.language._constexpr import static_ints, unwrap
 from despina.language._functions import primitive
 from despina.language._gluon.bits import Axes, Images, Shape, apply, is_power_of_2, union
 from despina.language._gluon.layouts import DistributedLinearLayout, spread_of
+from despina.language._gluon.memory import Buffer, BufferType
 from despina.language._gluon.placed import Placed
 from despina.language._gluon.program import build, build_tile, current, integer, only_if, place
 from despina.language._gluon.tensor_memory_layouts import (
@@ -29,7 +29,6 @@ from despina.language._gluon.tensor_memory_layouts import (
     usual_spread,
 )
 from despina.language._gluon.tiles import converted
-from despina.language._gluon.types import base_type
 from despina.language._tensor import Operand, tensor, to_tensor
 
 _UNSIGNED = {1: _types.uint8, 2: _types.uint16}
@@ -51,7 +50,7 @@ def _differ_in_sign(first: _types.dtype, second: _types.dtype) -> bool:
     return are_integers and first.primitive_bitwidth == second.primitive_bitwidth
 
 
-class tensor_memory_descriptor_type(base_type):
+class tensor_memory_descriptor_type(BufferType):
     """A matrix in tensor memory. An axis in front of its two counts its stages."""
 
     def __init__(
@@ -85,46 +84,14 @@ class tensor_memory_descriptor_type(base_type):
         return f"!gpu.tensor_buffer<{self._stages}, {tile}, {list(self._places)}>"
 
     def _identity(self) -> tuple[Any, ...]:
-        return self.element_ty, self.shape, self.layout, self._places, self._lane
-
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, tensor_memory_descriptor_type)
-            and self._identity() == other._identity()
-        )
-
-    def __hash__(self) -> int:
-        return hash(self._identity())
+        return *super()._identity(), self._places, self._lane
 
     def __repr__(self) -> str:
         return f"tensor memory {self.element_ty.codegen_name()}{list(self.shape)} in {self.layout}"
 
 
-class tensor_memory_descriptor(Aggregate):
+class tensor_memory_descriptor(Buffer[tensor_memory_descriptor_type]):
     """A buffer in tensor memory, or a view of one. `allocate_tensor_memory` makes it."""
-
-    def __init__(self, handle: tensor, type: tensor_memory_descriptor_type) -> None:
-        self._handle = handle
-        self.type = type
-
-    def __repr__(self) -> str:
-        return repr(self.type)
-
-    @property
-    def dtype(self) -> _types.dtype:
-        return self.type.element_ty
-
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def layout(self) -> Any:
-        return self.type.layout
 
     def _tile(self, what: str) -> Images:
         if self.type._stages:
