@@ -21,8 +21,9 @@ inline constexpr std::string_view Streams = "streams";
 inline constexpr std::string_view PageLocks = "page-locks";
 inline constexpr std::string_view Trimming = "trimming";
 inline constexpr std::string_view Jamming = "jamming";
-inline constexpr std::string_view All[] = {Fusion,  FullVectors, DirectOperands, Guards,
-                                           Streams, PageLocks,   Trimming,       Jamming};
+inline constexpr std::string_view HugePages = "huge-pages";
+inline constexpr std::string_view All[] = {
+    Fusion, FullVectors, DirectOperands, Guards, Streams, PageLocks, Trimming, Jamming, HugePages};
 } // namespace fastpath
 
 struct Options {

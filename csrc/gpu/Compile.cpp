@@ -26,7 +26,8 @@ constexpr Names Prepare{
     "choose-scaled-dots", "lift-grid-waits",
     "attach-hints", "scout-exits", "simplify", "legalize-combiners", "scalarize-induction",
     "narrow-loads", "fuse-accumulators", "unroll-loops", "simplify", "broadcast-repeats", "simplify",
-    "narrow-floats", "choose-warps", "transpose-dots", "simplify", "choose-stages", "verify-tile"};
+    "narrow-floats", "choose-warps", "transpose-dots", "defer-row-sums", "simplify", "choose-stages",
+    "verify-tile"};
 
 // To the staged level: how each load travels, and which instruction each dot takes.
 constexpr Names PlanAccesses{
@@ -45,8 +46,8 @@ constexpr Names Schedule{
 constexpr Names Allocate{
     "choose-shuffles", "trim-stages", "stage-writes", "allocate-tensor-memory", "allocate-shared"};
 constexpr Names Finish{
-    "insert-barriers", "alternate-warpgroups", "elect-issuers", "await-predecessor",
-    "budget-registers", "record-guards", "verify-explicit"};
+    "insert-barriers", "alternate-warpgroups", "stagger-epilogues", "elect-issuers",
+    "await-predecessor", "budget-registers", "record-guards", "verify-explicit"};
 
 // A kernel that was written by hand, in Gluon, has made most of those decisions itself.
 constexpr Names PrepareByHand{
@@ -91,7 +92,9 @@ private:
     if (holds<WarpStoreOp>(kernel().getBody()))
       weighStores(tile);
     if (hasLoneConsumer())
-      weighProducer(tile);
+      weighProducer(tile, reason::LoneConsumer, spills());
+    else if (hasLonePair())
+      weighProducer(tile, reason::CostsOccupancy, /*mustGo=*/false);
     return emit();
   }
 
@@ -251,22 +254,34 @@ private:
   /// A producer's rings all exist at once. If that leaves a single consumer on each SM, with
   /// nothing to overlap, a second program or more registers may be worth more than the producer.
   bool hasLoneConsumer() const {
+    return isAloneWithProducer() && context.options.numWarps == WarpsPerGroup;
+  }
+
+  /// Two consumers that take turns at small tiles mostly wait for their own softmax. Two programs
+  /// without a producer hide more of that: on an H200, heads of 64 take a fifth less time.
+  bool hasLonePair() const {
+    const bool takeTurns = !kernel().getOps<BarrierSyncOp>().empty();
+    return takeTurns && isAloneWithProducer() && programsByRegisters(kernel(), context) > 1;
+  }
+
+  bool isAloneWithProducer() const {
     KernelAttr traits = attribute::Kernel.of(kernel());
     return partitionsOf(kernel()) && partitionsOf(kernel()).getNumRegions() == 1 &&
-           traits.getWarps() == WarpsPerGroup &&
            2 * traits.getRegisters() * threadsOf(kernel(), traits.getWarps()) > Chip::Registers &&
            !anyOp(kernel(), [](Operation *op) { return op->hasAttr(tile::WarpSpecializeAttr); });
   }
 
-  void weighProducer(const Snapshot &tile) {
-    bool spills =
-        estimateRegisters(kernel(), context) > attribute::Kernel.of(kernel()).getRegisters();
+  bool spills() const {
+    return estimateRegisters(kernel(), context) > attribute::Kernel.of(kernel()).getRegisters();
+  }
+
+  void weighProducer(const Snapshot &tile, const Reason &why, bool mustGo) {
     const Snapshot withProducer = save();
     restore(tile);
     context.options.disabled.emplace(fastpath::Producer);
     lowerToFit(save());
-    if (spills || sharedBytesOf(kernel()) < context.target.sharedBytes() / 2)
-      context.decline(kernel(), fastpath::Producer, "no producer warp", reason::LoneConsumer);
+    if (mustGo || sharedBytesOf(kernel()) < context.target.sharedBytes() / 2)
+      context.decline(kernel(), fastpath::Producer, "no producer warp", why);
     else
       restore(withProducer);
   }

@@ -36,6 +36,9 @@ inline constexpr std::string_view LongestFirst = "longest-first";
 inline constexpr std::string_view EarlyStart = "early-start";
 inline constexpr std::string_view Hoist = "hoist-wgmma";
 inline constexpr std::string_view PingPong = "ping-pong";
+inline constexpr std::string_view Stagger = "stagger";
+inline constexpr std::string_view RowSums = "row-sums";
+inline constexpr std::string_view LateCopies = "late-copies";
 inline constexpr std::string_view PartialVectors = "partial-vectors";
 inline constexpr std::string_view Scout = "scout-exits";
 inline constexpr std::string_view Unroll = "unroll";
@@ -101,7 +104,10 @@ inline constexpr std::array All{Wgmma,
                                 Tcgen05,
                                 ResidentAccumulators,
                                 IssuingWarp,
-                                ScaledDots};
+                                ScaledDots,
+                                Stagger,
+                                RowSums,
+                                LateCopies};
 } // namespace fastpath
 
 struct Context {

@@ -97,8 +97,8 @@ inline constexpr Reason LoneConsumer{
 inline constexpr Reason NoProducerRegisters{
     "no-producer-registers", "the accumulators leave too few registers for a producer's pointers",
     "use a smaller block for the result"};
-inline constexpr Reason CostsOccupancy{
-    "costs-occupancy", "a producer that copies would take the registers of another program"};
+inline constexpr Reason CostsOccupancy{"costs-occupancy",
+                                       "a producer would take the registers of another program"};
 inline constexpr Reason WritesSource{
     "writes-source", "the kernel may write what it reads",
     "write the results through another argument than the one read"};

@@ -37,6 +37,8 @@ REMARKS = {
     "staged-scalars": "scalar-staged",
     "hoist-wgmma": "hoisted",
     "ping-pong": "alternating",
+    "stagger": "staggered",
+    "late-copies": "copies-last",
     "partial-vectors": "partial-vectors",
     "scout-exits": "exit-found-first",
     "unroll": "unrolled",
@@ -72,6 +74,8 @@ FAST_PATHS = (
     "async-wgmma",
     "raise",
     "guards",
+    "row-sums",
+    "huge-pages",
 )
 HOST_PATHS = (
     "fusion",

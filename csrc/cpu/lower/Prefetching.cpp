@@ -46,7 +46,7 @@ static int64_t rowBytes(Operation *access, const Step &nest) {
 }
 
 static bool movesLongRows(Operation *op, const Step &nest, const Recomputation &recomputation) {
-  if (!isa<tile::LoadOp, tile::StoreOp>(op))
+  if (!isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(op))
     return false;
   Value pointers = Access(op).pointers;
   return tileBytes(op) >= MinTileBytes && rowBytes(op, nest) >= LineBytes &&
@@ -62,7 +62,7 @@ static unsigned rowCounter(const Step &nest) {
 
 /// Whether each row's address comes from a tile that an earlier step has left in the scratch area.
 static bool looksRowsUp(Operation *op, const Step &nest, const Recomputation &recomputation) {
-  if (!isa<tile::LoadOp>(op) || nest.extents.size() < 2 || !movesLongRows(op, nest, recomputation))
+  if (isa<tile::StoreOp>(op) || nest.extents.size() < 2 || !movesLongRows(op, nest, recomputation))
     return false;
   Value pointers = Access(op).pointers;
   bool variesByRow = false, isAtHand = true;
@@ -75,8 +75,9 @@ static bool looksRowsUp(Operation *op, const Step &nest, const Recomputation &re
 }
 
 static bool isStream(Operation *op, const Step &nest, const Recomputation &recomputation) {
-  return movesLongRows(op, nest, recomputation) && tileBytes(op) <= MaxTileBytes &&
-         changes(Access(op).pointers) && !looksRowsUp(op, nest, recomputation);
+  return !isa<tile::AtomicOp>(op) && movesLongRows(op, nest, recomputation) &&
+         tileBytes(op) <= MaxTileBytes && changes(Access(op).pointers) &&
+         !looksRowsUp(op, nest, recomputation);
 }
 
 static bool keepsMemoryBusy(const Step &nest, const Recomputation &recomputation) {

@@ -2,6 +2,7 @@
 //
 // Bytes are widened two at a time, as they lie in their word. Narrowing is emitted singly, and
 // `Emitter::pack` redoes it in pairs once it knows which values end up side by side.
+#include "gpu/emit/ByteFields.h"
 #include "gpu/emit/Elementwise.h"
 #include "gpu/emit/Packing.h"
 #include "gpu/emit/ptx/Version.h"
@@ -274,6 +275,8 @@ Registers emitConversion(Emitter &emitter, mlir::Operation *op) {
                         [&](Operands x) { return floatToInteger(emitter, x[0], isSigned, type); });
   if (!isa<arith::SIToFPOp, arith::UIToFPOp>(op))
     return {};
+  if (Registers floats = convertByteFields(emitter, op); !floats.empty())
+    return floats;
   ByteWidener widener(emitter);
   return mapRegisters(emitter, op, [&](Operands x) {
     return x[0]->getType()->isIntegerTy(8) && !isa<Constant>(x[0])

@@ -270,8 +270,7 @@ private:
     Accesses earlier = pending;
     earlier.disown([&](Ownerships::Id id) { return id == ownership; });
     // A barrier that is needed anyway makes the guards pointless, so try them on a copy.
-    // Nor is one barrier worth a guard whose failure would cost the kernel its producer.
-    tile::GuardBuilder guards = hasProducer ? tile::GuardBuilder(false) : context.guards;
+    tile::GuardBuilder guards = context.guards;
     auto oneWay = [&](const Accesses &first, const Accesses &second) {
       return tile::mayOverlap(first.writes, second.reads, guards) ||
              tile::mayOverlap(first.writes, second.additions, guards) ||
@@ -280,8 +279,10 @@ private:
     if (tile::mayOverlap(earlier.writes, later.writes, guards) || oneWay(earlier, later) ||
         oneWay(later, earlier))
       return true;
-    if (!hasProducer)
-      context.guards = std::move(guards);
+    // Nor is one barrier worth a new guard, whose failure would cost the kernel its producer.
+    if (hasProducer && guards.countDisjoint() > context.guards.countDisjoint())
+      return true;
+    context.guards = std::move(guards);
     return false;
   }
 

@@ -1,6 +1,7 @@
 // The two ways in which ExpandChannels builds a channel, one for each issuer.
 #pragma once
 
+#include "gpu/Context.h"
 #include "gpu/ir/Attributes.h"
 
 namespace despina::gpu {
@@ -25,6 +26,7 @@ void buildProducerChannels(mlir::func::FuncOp kernel, llvm::ArrayRef<StagedLoad>
                            unsigned ownWarps);
 
 /// Has the warps that run `loop` copy `loads`, which are all in its body and equally deep.
-void buildConsumerChannels(mlir::scf::ForOp loop, llvm::ArrayRef<StagedLoad> loads);
+void buildConsumerChannels(mlir::scf::ForOp loop, llvm::ArrayRef<StagedLoad> loads,
+                           Context &context);
 
 } // namespace despina::gpu

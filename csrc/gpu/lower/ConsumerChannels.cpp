@@ -61,7 +61,7 @@ public:
     ahead.emplace(loop, addresses);
   }
 
-  void build() {
+  void build(bool copiesLast) {
     for (unsigned stage = 0; stage + 1 < stages; ++stage)
       fill(constantIndex(builder, loc, stage), false);
     Value first = constantIndex(builder, loc, 0), last = constantIndex(builder, loc, stages - 1);
@@ -83,6 +83,8 @@ public:
     ValueRange arrived = full ? awaitTma(current, carried[2]) : ValueRange();
     if (wgmma)
       builder.setInsertionPointAfter(wgmma);
+    else if (copiesLast)
+      builder.setInsertionPoint(loop.getBody()->getTerminator());
     fill(previous, copied.empty());
     ahead->leaveLoop();
 
@@ -183,10 +185,23 @@ private:
   std::optional<Lookahead> ahead;
 };
 
+/// In a loop that streams rows through, a store that follows the copies queues behind them. It may
+/// go first if another iteration's copies are in flight meanwhile.
+bool storesFirst(scf::ForOp loop, ArrayRef<StagedLoad> loads) {
+  auto storesTile = [](tile::StoreOp store) { return isTile(store.getValue()); };
+  return loads.front().ring.getStages() >= 3 &&
+         !holds<tile::DotOp, MappedReadOp>(loop.getRegion()) &&
+         llvm::any_of(loop.getOps<tile::StoreOp>(), storesTile);
+}
+
 } // namespace
 
-void buildConsumerChannels(scf::ForOp loop, ArrayRef<StagedLoad> loads) {
-  LoopPipeline(loop, loads).build();
+void buildConsumerChannels(scf::ForOp loop, ArrayRef<StagedLoad> loads, Context &context) {
+  const bool copiesLast = context.allows(fastpath::LateCopies) && storesFirst(loop, loads);
+  if (copiesLast)
+    context.remark(loop, fastpath::LateCopies, "copies-last",
+                   "each iteration stores before it starts the next copies");
+  LoopPipeline(loop, loads).build(copiesLast);
 }
 
 } // namespace despina::gpu

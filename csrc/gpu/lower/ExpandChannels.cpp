@@ -67,7 +67,7 @@ void expandChannels(func::FuncOp kernel, Context &context) {
     attribute::Channel.remove(load);
   });
   for (auto &[loop, loads] : copiedIn)
-    buildConsumerChannels(cast<scf::ForOp>(loop), loads);
+    buildConsumerChannels(cast<scf::ForOp>(loop), loads, context);
   eraseDeadCode(kernel);
 }
 

@@ -8,6 +8,7 @@
 // Requires: dots chosen; no layouts assigned.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Dots.h"
+#include "gpu/ir/Partition.h"
 #include "gpu/ir/Rearranging.h"
 #include "gpu/ir/TensorBuffers.h"
 #include "gpu/layout/Swizzle.h"
@@ -105,6 +106,14 @@ Reader forTcgen05(tile::DotOp dot, unsigned kAxis) {
   };
 }
 
+/// With a producer, the wait for the right operand would keep the two from overlapping.
+bool followsSoftmax(tile::DotOp dot) {
+  auto rounded = dot.getA().getDefiningOp<tile::ConvertOp>();
+  Operation *weights = rounded ? rounded->getOperand(0).getDefiningOp() : nullptr;
+  return isa_and_nonnull<math::ExpOp, math::Exp2Op>(weights) &&
+         !partitionsOf(dot->getParentOfType<func::FuncOp>());
+}
+
 Value storeInTensorMemory(OpBuilder &builder, Location loc, Value tile, TensorBufferType type) {
   Value buffer = TensorAllocOp::create(builder, loc, type);
   TensorStoreOp::create(builder, loc, tile, buffer);
@@ -127,7 +136,7 @@ public:
     case DotInstruction::Wgmma:
       a = leftStaysInRegisters(dot) ? a : share(builder, a, forWgmma(1));
       result = WgmmaOp::create(builder, loc, a, share(builder, b, forWgmma(0)), dot.getAcc(),
-                               isTile(a) && isUnpacked(a));
+                               isTile(a) && (isUnpacked(a) || followsSoftmax(dot)));
       break;
     case DotInstruction::Mma:
       result = MmaOp::create(builder, loc, dot.getType(), a, b, dot.getAcc(), dot.getScales());

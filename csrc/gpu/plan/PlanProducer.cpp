@@ -86,7 +86,7 @@ void decline(Operation *op, const Reason &why, Context &context) {
 bool planReads(func::FuncOp kernel, scf::ForOp candidate, Context &context) {
   Transports transports(kernel, context);
   // Beside a second output, a vector may well be updated in place, and so fail its guard.
-  const bool takesVectors = context.target.hasWgmma() &&
+  const bool takesVectors = (context.target.hasWgmma() || context.target.hasTensorMemory()) &&
                             context.allows(fastpath::EpilogueVectors) &&
                             tile::effectsOf(kernel).writes.parameters.size() == 1;
   auto isWanted = [&](Operation *op) {

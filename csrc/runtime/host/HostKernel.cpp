@@ -16,7 +16,10 @@ struct HostKernel::Loaded {
 };
 
 HostKernel::HostKernel(Compilation source, tile::ParameterEffects effects)
-    : Kernel(std::move(source), std::move(effects)) {
+    : Kernel(std::move(source), std::move(effects)),
+      hugePages(compilation.options.disabled.contains(cpu::fastpath::HugePages)
+                    ? tile::ParameterEffects()
+                    : this->effects) {
   variants[0].pending = startCompilingForHost(compilation);
 }
 
@@ -76,11 +79,13 @@ void HostKernel::launch(const Launch &launch) {
   // Other processes know nothing of the locks.
   if (run.manifest.hasUnlockedAtomics || (run.manifest.locksPages && !launch.isPrivate))
     unlocked.emplace();
+  const uint64_t watched = hugePages.advise(launch);
   if (run.manifest.waits)
     runWaitingGrid(run);
   else
     variant->scheduler.run(run);
   run.throwFailure();
+  hugePages.learn(launch, watched);
 }
 
 } // namespace despina::runtime

@@ -1,6 +1,7 @@
 // HostKernel: a kernel that runs as native code.
 #pragma once
 
+#include "runtime/host/HugePages.h"
 #include "runtime/launch/Kernel.h"
 
 namespace despina::runtime {
@@ -36,6 +37,7 @@ private:
   std::mutex mutex;
   std::array<Variant, 2> variants;
   std::atomic<uint64_t> generalLaunchCount = 0;
+  HugePages hugePages;
 };
 
 } // namespace despina::runtime

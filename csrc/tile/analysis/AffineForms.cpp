@@ -199,19 +199,21 @@ MaskForm::Term AffineForms::ofComparison(arith::CmpIOp comparison) {
       lesser.conditions};
 }
 
-MaskForm AffineForms::ofMask(Value mask) {
+MaskForm AffineForms::ofMask(Value mask, SmallVectorImpl<Value> *flags) {
   Operation *op = mask.getDefiningOp();
   MaskForm form;
   try {
     if (auto both = dyn_cast_if_present<arith::AndIOp>(op)) {
-      form = ofMask(both.getLhs());
-      MaskForm other = ofMask(both.getRhs());
+      form = ofMask(both.getLhs(), flags);
+      MaskForm other = ofMask(both.getRhs(), flags);
       form.terms.append(other.terms);
       form.isComplete &= other.isComplete;
     } else if (isa_and_nonnull<BroadcastOp, ReshapeOp, PermuteOp>(op)) {
-      form = ofMask(op->getOperand(0));
+      form = ofMask(op->getOperand(0), flags);
       for (MaskForm::Term &term : form.terms)
         rearrange(op, term.inequality);
+    } else if (flags && isa_and_nonnull<SplatOp>(op)) {
+      flags->push_back(op->getOperand(0));
     } else {
       need(isa_and_nonnull<arith::CmpIOp>(op), reason::NotAffine);
       form.terms.push_back(ofComparison(cast<arith::CmpIOp>(op)));

@@ -64,7 +64,8 @@ public:
   AffineForm wrapping(mlir::Value value);
   /// Equals the integer, taken as signed.
   AffineForm exact(mlir::Value value);
-  MaskForm ofMask(mlir::Value mask);
+  /// With `flags`, the scalars that `mask` also needs to be true go there, and leave it complete.
+  MaskForm ofMask(mlir::Value mask, llvm::SmallVectorImpl<mlir::Value> *flags = nullptr);
 
 private:
   AffineForm derive(mlir::Value value);

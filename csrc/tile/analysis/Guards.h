@@ -36,6 +36,7 @@ public:
   /// Assumes that two different pointer parameters address tensors that do not overlap. Returns
   /// whether it may.
   bool assumeDisjoint(unsigned first, unsigned second);
+  size_t countDisjoint() const { return guards.disjoint.size(); }
 
   /// The guards so far, without the steps that neither they nor `tensorMaps` need. Renumbers the
   /// steps that `tensorMaps` name.

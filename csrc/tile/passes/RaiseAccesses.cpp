@@ -6,6 +6,7 @@
 // The factor of each index in the address is that axis's stride. Each bound in the mask gives an
 // axis its offset and its extent. So does a `% M`, once the wrapped elements are shown to be thrown
 // away. Whatever remains of the address moves the base, so nothing depends on terms cancelling.
+// A scalar in a load's mask sends the whole box out of bounds when it is false.
 //
 // Requires: simplified IR, with induction scalarized.
 // Ensures:  only accesses that TMA can do are rewritten, and only they add guards. The old
@@ -45,7 +46,7 @@ public:
     AffineForm address = forms.wrapping(pointers);
     conditions = address.conditions;
     if (mask)
-      readMask(mask);
+      readMask(mask, isStore);
     for (const Inequality &clamp : address.clamps)
       readClamp(clamp, isStore);
     Polynomial remainder = readStrides(address.value);
@@ -61,6 +62,8 @@ public:
       if (checked.back())
         boundOffset(axis, isStore);
     }
+    if (!flags.empty())
+      applyFlags(offsets, checked);
     if (isStore)
       return WriteOp::create(builder, base, extents, strides, offsets, checked, false, tile);
     return ReadOp::create(builder, tile.getType(), base, extents, strides, offsets, checked);
@@ -97,8 +100,8 @@ private:
     axis.extent = axis.offset - axis.upperLimit->excess;
   }
 
-  void readMask(Value mask) {
-    MaskForm form = forms.ofMask(mask);
+  void readMask(Value mask, bool isStore) {
+    MaskForm form = forms.ofMask(mask, isStore ? nullptr : &flags);
     need(form.isComplete, reason::MaskNotBounds);
     SmallVector<Inequality> others;
     for (const MaskForm::Term &term : form.terms) {
@@ -110,6 +113,19 @@ private:
     }
     for (const Inequality &inequality : others)
       addLowerLimit(inequality);
+  }
+
+  /// Bounds would cut off an axis's padding, so one that has none yet must be a power of two.
+  void applyFlags(MutableArrayRef<Value> offsets, MutableArrayRef<bool> checked) {
+    ArrayRef<int64_t> shape = shapeOf(tile.getType());
+    size_t axis = 0;
+    while (axis < shape.size() && !checked[axis] && !llvm::isPowerOf2_64(shape[axis]))
+      ++axis;
+    need(axis < shape.size(), reason::MaskNotBounds);
+    checked[axis] = true;
+    Value outside = integerConstant(builder, -int64_t(llvm::PowerOf2Ceil(shape[axis])), 32);
+    for (Value flag : flags)
+      offsets[axis] = arith::SelectOp::create(builder, flag, offsets[axis], outside);
   }
 
   void readClamp(const Inequality &clamp, bool isStore) {
@@ -173,6 +189,8 @@ private:
   GuardBuilder &guards;
   AffineForms forms;
   SmallVector<Axis> axes;
+  /// The scalars in the mask.
+  SmallVector<Value> flags;
 };
 
 } // namespace

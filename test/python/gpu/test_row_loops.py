@@ -144,3 +144,25 @@ def test_a_scalar_travels_with_the_rows(device, dtype, stages, feeds_back, is_st
     used = torch.tensor([1, 1, 5, 5, 5, 5, 5] if feeds_back else [1, 2, 5, 4, 5, 6, 7])
     assert torch.equal(out.cpu(), x * used[:, None])
     assert ("scalar-staged" in [each.id for each in kernel.remarks]) == is_staged
+
+
+@despina.jit
+def stream_rows(x, out, rows, STAGES: tl.constexpr):
+    i = tl.arange(0, 512)
+    for row in tl.range(0, rows, num_stages=STAGES):
+        values = tl.load(x + row * 512 + i)
+        tl.store(out + row * 512 + i, values - tl.max(values))
+
+
+@pytest.mark.parametrize("rows", [0, 2, 7])
+@pytest.mark.parametrize(
+    ("stages", "disabled", "is_late"), [(3, "", True), (2, "", False), (3, "late-copies", False)]
+)
+def test_a_store_goes_first_while_other_copies_are_in_flight(
+    device, monkeypatch, rows, stages, disabled, is_late
+):
+    monkeypatch.setenv("DESPINA_DISABLE", disabled)
+    x, out = torch.randn(7, 512, device=device), torch.zeros(7, 512, device=device)
+    kernel = stream_rows[(1,)](x, out, rows, stages)
+    assert torch.equal(out[:rows], (x - x.amax(1, keepdim=True))[:rows]) and not out[rows:].any()
+    assert ("copies-last" in [each.id for each in kernel.remarks]) == is_late

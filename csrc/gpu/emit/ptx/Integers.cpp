@@ -15,4 +15,14 @@ Value *wrapped16(IRBuilder<> &ir, Value *value) {
   return ptx.emit("{\n.reg .b32 wide;\n" + widen + "cvt.u16.u32 " + result + ", wide;\n}").front();
 }
 
+Value *maskAndFlip(IRBuilder<> &ir, Value *word, uint32_t mask, uint32_t flips) {
+  constexpr unsigned Table = (0xf0 & 0xcc) ^ 0xaa;
+  Inline ptx(ir, Inline::Kind::Pure);
+  std::string text = "lop3.b32 " + ptx.output(ir.getInt32Ty());
+  text += ", " + ptx.input(word);
+  for (uint32_t constant : {mask, flips, Table})
+    text += ", " + std::to_string(constant);
+  return ptx.emit(text + ";").front();
+}
+
 } // namespace despina::gpu::ptx
