@@ -183,17 +183,17 @@ Prefetcher::Prefetcher(Emitter &emitter, const Step &nest) : emitter(emitter), n
 void Prefetcher::beginRow(ArrayRef<llvm::Value *> counters) {
   llvm::IRBuilder<> &builder = emitter.builder;
   laterRows.clear();
-  for (Operation *load : lookups) {
+  for (Operation *access : lookups) {
     // The first rows are not prefetched, so they must be few.
     const int64_t rows = nest.extents[rowCounter(nest)];
-    const int64_t ahead = std::min(llvm::divideCeilSigned(MinBytesAhead, rowBytes(load, nest)),
+    const int64_t ahead = std::min(llvm::divideCeilSigned(MinBytesAhead, rowBytes(access, nest)),
                                    llvm::divideCeilSigned(rows, 4));
     Lanes later(emitter, counters);
     llvm::Value *&row = later.counters[rowCounter(nest)];
     row = builder.CreateBinaryIntrinsic(llvm::Intrinsic::umin,
                                         builder.CreateAdd(row, builder.getInt64(ahead)),
                                         builder.getInt64(rows - 1));
-    Value pointers = Access(load).pointers;
+    Value pointers = Access(access).pointers;
     Array array{emitter.pointeeType(pointers), later.of(pointers)};
     for (unsigned counter = 0; counter < nest.extents.size(); ++counter)
       array.strides.push_back(builder.getInt64(counter == nest.laneCounter));
@@ -204,17 +204,23 @@ void Prefetcher::beginRow(ArrayRef<llvm::Value *> counters) {
 void Prefetcher::prefetch(const Lanes &lanes) {
   llvm::IRBuilder<> &builder = emitter.builder;
   const llvm::DataLayout &layout = builder.GetInsertBlock()->getDataLayout();
-  for (const Array &array : llvm::concat<const Array>(arrays, laterRows)) {
+  constexpr unsigned FirstCache = 3, SecondCache = 2;
+  auto prefetchInto = [&](unsigned cache, const Array &array) {
     llvm::Value *address = array.base;
     for (auto [counter, stride] : llvm::zip_equal(lanes.counters, array.strides))
       address = builder.CreateGEP(array.element, address, builder.CreateMul(counter, stride));
     uint64_t bytes = lanes.count * layout.getTypeAllocSize(array.element).getFixedValue();
-    // For reading, into the second cache, as data.
+    // For reading, as data.
     for (uint64_t line = 0; line < bytes; line += LineBytes)
       builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
                               {builder.CreatePtrAdd(address, builder.getInt64(line)),
-                               builder.getInt32(0), builder.getInt32(2), builder.getInt32(1)});
-  }
+                               builder.getInt32(0), builder.getInt32(cache), builder.getInt32(1)});
+  };
+  for (const Array &array : arrays)
+    prefetchInto(SecondCache, array);
+  // Taking a lock waits for the stores before it, so an atomic's row should be as near as can be.
+  for (auto [access, row] : llvm::zip(lookups, laterRows))
+    prefetchInto(isa<tile::AtomicOp>(access) ? FirstCache : SecondCache, row);
 }
 
 } // namespace despina::cpu::lower
