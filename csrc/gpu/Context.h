@@ -38,6 +38,7 @@ inline constexpr std::string_view Hoist = "hoist-wgmma";
 inline constexpr std::string_view PingPong = "ping-pong";
 inline constexpr std::string_view Stagger = "stagger";
 inline constexpr std::string_view RowSums = "row-sums";
+inline constexpr std::string_view ZeroSteps = "zero-steps";
 inline constexpr std::string_view LateCopies = "late-copies";
 inline constexpr std::string_view PartialVectors = "partial-vectors";
 inline constexpr std::string_view Scout = "scout-exits";
@@ -107,7 +108,8 @@ inline constexpr std::array All{Wgmma,
                                 ScaledDots,
                                 Stagger,
                                 RowSums,
-                                LateCopies};
+                                LateCopies,
+                                ZeroSteps};
 } // namespace fastpath
 
 struct Context {

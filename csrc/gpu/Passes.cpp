@@ -93,6 +93,7 @@ static constexpr NamedPass Table[] = {
     {"prefetch-rows", prefetchRows},
     {"issue-loads-early", issueLoadsEarly},
     {"sink-to-uses", sinkToUses},
+    {"skip-zero-steps", skipZeroSteps},
     {"pin-loads", pinLoads},
     {"hoist-products", hoistProducts},
     {"insert-fences", insertFences},

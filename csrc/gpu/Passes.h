@@ -41,6 +41,7 @@ Pass prefetchLoads;
 Pass prefetchRows;
 Pass issueLoadsEarly;
 Pass sinkToUses;
+Pass skipZeroSteps;
 Pass pinLoads;
 Pass hoistProducts;
 Pass insertFences;

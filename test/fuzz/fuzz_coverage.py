@@ -38,6 +38,7 @@ REMARKS = {
     "hoist-wgmma": "hoisted",
     "ping-pong": "alternating",
     "stagger": "staggered",
+    "zero-steps": "zeros-skipped",
     "late-copies": "copies-last",
     "partial-vectors": "partial-vectors",
     "scout-exits": "exit-found-first",

@@ -30,7 +30,8 @@ DotShape slabOf(const Target &target, const DotShape &shape) {
 }
 
 SmallVector<Value **> fieldsOf(DotOperands &operands) {
-  SmallVector<Value **> fields = {&operands.scratch, &operands.depth};
+  SmallVector<Value **> fields = {&operands.scratch, &operands.depth, &operands.rows,
+                                  &operands.columns};
   for (Matrix *matrix : {&operands.a, &operands.b, &operands.addend, &operands.result})
     fields.append({&matrix->base, &matrix->lineStride, &matrix->batchStride, &matrix->next});
   return fields;

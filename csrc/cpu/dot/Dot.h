@@ -44,6 +44,8 @@ struct DotOperands {
   llvm::Value *scratch = nullptr;
   /// An `i64` K to use in place of the shape's, of which it is a positive multiple. Optional.
   llvm::Value *depth = nullptr;
+  /// How much of the result is needed, as `i64`s. The rest may be left as it was. Optional.
+  llvm::Value *rows = nullptr, *columns = nullptr;
 };
 
 uint64_t dotScratchBytes(const Target &target, const DotShape &shape);

@@ -47,6 +47,7 @@ public:
   Multiplier(IRBuilder<> &builder, const Target &target, const DotPlan &plan,
              const DotOperands &operands, Value *batch)
       : builder(builder), target(target), plan(plan), scratch(operands.scratch),
+        neededRows(operands.rows), neededColumns(operands.columns),
         sums(FixedVectorType::get(storageType(builder.getContext(), plan.sum), plan.lanes)),
         a(select(operands.a, plan.a, batch)), b(select(operands.b, plan.b, batch)),
         result(select(operands.result, plan.result, batch)) {
@@ -60,13 +61,29 @@ public:
   void emit() {
     pack();
     forEachBlock(builder, plan.m, plan.blockRows, [&](Value *row, int64_t rows) {
-      forEachBlock(builder, plan.n, plan.panelColumns(), [&](Value *column, int64_t columns) {
-        multiplyBlock(index(row), rows, index(column), columns);
+      ifBelow(row, neededRows, [&] {
+        forEachBlock(builder, plan.n, plan.panelColumns(), [&](Value *column, int64_t columns) {
+          ifBelow(column, neededColumns,
+                  [&] { multiplyBlock(index(row), rows, index(column), columns); });
+        });
       });
     });
   }
 
 private:
+  void ifBelow(Value *start, Value *limit, function_ref<void()> body) const {
+    if (!limit)
+      return body();
+    Function *function = builder.GetInsertBlock()->getParent();
+    BasicBlock *needed = BasicBlock::Create(builder.getContext(), "needed", function);
+    BasicBlock *done = BasicBlock::Create(builder.getContext(), "done", function);
+    builder.CreateCondBr(builder.CreateICmpULT(start, limit), needed, done);
+    builder.SetInsertPoint(needed);
+    body();
+    builder.CreateBr(done);
+    builder.SetInsertPoint(done);
+  }
+
   Lanes index(Value *value) const { return {builder, value}; }
   Lanes index(int64_t number) const { return {builder, builder.getInt64(number)}; }
   Lanes quotient(Lanes dividend, int64_t divisor) const {
@@ -285,7 +302,7 @@ private:
   IRBuilder<> &builder;
   const Target &target;
   const DotPlan &plan;
-  Value *scratch;
+  Value *scratch, *neededRows, *neededColumns;
   FixedVectorType *sums;
   Lines a, b, result;
   std::optional<Lines> addend, biases;

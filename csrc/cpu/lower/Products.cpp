@@ -2,6 +2,7 @@
 
 #include "cpu/dot/Dot.h"
 #include "cpu/lower/Building.h"
+#include "cpu/lower/Lanes.h"
 #include "cpu/lower/Speculation.h"
 #include "cpu/lower/Steps.h"
 #include "tile/analysis/Values.h"
@@ -90,6 +91,8 @@ public:
     DotOperands operands;
     operands.a = locate(0);
     operands.b = locate(1);
+    operands.rows = countStored(0);
+    operands.columns = countStored(1);
     operands.scratch = emitter.scratchAt(workspace);
     Buffer result = emitter.bufferOf(product.op);
     operands.result = matrixIn(result, false);
@@ -113,6 +116,23 @@ public:
 private:
   void multiply(const DotOperands &operands) {
     emitDot(builder, emitter.options.target, product.shape, operands);
+  }
+
+  /// One past the last row or column that may be stored; null if nothing is known of that.
+  llvm::Value *countStored(unsigned axis) {
+    if (step.stored[axis].empty())
+      return nullptr;
+    emitter.remark(product.op, fastpath::Trimming, "edges-trimmed",
+                   "skips the rows and columns that its store masks off");
+    const auto extent = unsigned(shapeOf(product.op)[axis]);
+    llvm::Value *zero = builder.getInt64(0);
+    Lanes lanes(emitter, {zero, zero}, axis, extent);
+    llvm::Value *counts = builder.CreateAdd(laneNumbers(builder.getInt32Ty(), extent),
+                                            lanes.spread(builder.getInt32(1)));
+    for (const Element &condition : step.stored[axis])
+      counts = builder.CreateSelect(lanes.at(condition), counts,
+                                    llvm::Constant::getNullValue(counts->getType()));
+    return builder.CreateZExt(builder.CreateIntMaxReduce(counts), builder.getInt64Ty());
   }
 
   Matrix matrixIn(const Buffer &buffer, bool isTransposed) {

@@ -117,6 +117,10 @@ private:
       bool isAddend = isa<tile::DotOp>(op) && use.getOperandNumber() == 2;
       noteWholeRead(step, use.get(), movesTiles || isAddend);
     }
+    if (auto dot = dyn_cast<tile::DotOp>(op); dot && options.allows(fastpath::Trimming))
+      step.stored = findStoredPart(dot, recomputation);
+    for (const Element &condition : llvm::concat<Element>(step.stored[0], step.stored[1]))
+      noteRead(step, condition, false);
     for (Region &region : op->getRegions())
       for (Block &block : region)
         scheduleBlock(block, &step);

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "cpu/Compile.h"
-#include "cpu/lower/Recomputation.h"
+#include "cpu/lower/StoredPart.h"
 #include "tile/analysis/Effects.h"
 
 #include <list>
@@ -43,6 +43,8 @@ struct Step {
 
   /// For a dot, the nests that load `a` and `b`. Each runs only if its tile is no plain matrix.
   std::array<std::unique_ptr<Step>, 2> operandLoads;
+  /// For a dot, what bounds the part of it that is needed.
+  StoredPart stored;
 
   mlir::Block *block = nullptr;
   Step *parent = nullptr;

@@ -223,7 +223,7 @@ void emitWgmma(Emitter &emitter, WgmmaOp op) {
              fromZero              ? nullptr
              : op.getAccumulates() ? emitter.scalar(op.getAccumulates())
                                    : emitter.ir.getTrue(),
-             op.getStepwise());
+             op.getStepwise(), op.getDepth() ? emitter.scalar(op.getDepth()) : nullptr);
   llvm::Type *element = emitter.typeOf(op.getType());
   for (auto [block, product] : llvm::zip(blocks, products))
     scatter(acc, block, outOfWords(emitter, product.acc, element, block.registers.size()));

@@ -12,14 +12,24 @@ def Gpu_WgmmaOp : Gpu_DotOp<"wgmma", [MemoryEffects<!listconcat(Gpu_Reads, Gpu_O
     Until a `gpu.wgmma_wait` retires it, the result may only be the accumulator of another
     `gpu.wgmma`, and the operands' registers and shared tiles must stay as they are. If it is
     `stepwise`, its first steps along K may start while the rest of `a` is still being computed.
-    Where `accumulates` is false, it ignores `acc`.
+
+    If `control` is an `i1` that is false, it ignores `acc`. If it is an `i32`, both operands are
+    zero from there on along K, and the steps that would multiply only those may be left out.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Tile, Gpu_SharedTile]>:$a, Gpu_SharedTile:$b,
-                       Tile_Tile:$acc, Optional<I1>:$accumulates, UnitAttr:$stepwise);
+                       Tile_Tile:$acc, Optional<AnyTypeOf<[I1, I32]>>:$control, UnitAttr:$stepwise);
   let builders = [OpBuilder<(ins "::mlir::Value":$a, "::mlir::Value":$b, "::mlir::Value":$acc,
                                  "bool":$stepwise), [{
     build($_builder, $_state, acc.getType(), a, b, acc, nullptr, stepwise);
   }]>];
+  let extraClassDeclaration = [{
+    /// `control` in each of its meanings, or null.
+    ::mlir::Value getAccumulates() { return controlOfWidth(1); }
+    ::mlir::Value getDepth() { return controlOfWidth(32); }
+    ::mlir::Value controlOfWidth(unsigned bits) {
+      return getControl() && getControl().getType().isInteger(bits) ? getControl() : ::mlir::Value();
+    }
+  }];
 }
 
 def Gpu_WgmmaWaitOp

@@ -85,3 +85,55 @@ def test_results_are_the_evaluators(device, seed, monkeypatch):
 )
 def test_each_reader_keeps_what_it_needs(device, reader, part):
     assert [message.split()[1] for message in run(3, 40, 16, 64, reader)[2]] == [part] * bool(part)
+
+
+@despina.jit
+def edged(a, b, out, M, N, steps, BM: tl.constexpr, BN: tl.constexpr, USE: tl.constexpr):
+    row, column = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * BN + tl.arange(0, BN)
+    k, place = tl.arange(0, 16), out + row[:, None] * N + column[None, :]
+    kept = (row < M)[:, None] & (column < N)[None, :]
+    total = tl.zeros((BM, BN), tl.float32)
+    for step in range(steps):
+        left = tl.load(a + (row % M)[:, None] * 48 + step * 16 + k[None, :])
+        total = tl.dot(left, tl.load(b + (step * 16 + k)[:, None] * N + column[None, :] % N), total)
+        if USE == "more each trip":
+            tl.store(place, total, kept & (row[:, None] < 1 + step * step * M))
+    if USE == "sparse":
+        tl.atomic_add(place, total * 2, kept & (row % 7 == 3)[:, None] & (column >= 5)[None, :])
+    elif USE == "last row":
+        tl.store(place, total - tl.sum(tl.where(row[:, None] == BM - 1, total, 0), 0), kept)
+    elif USE == "own mask":
+        tl.store(place, total, kept & (total > 0))
+    elif USE == "plain":
+        tl.store(place, total, kept)
+
+
+def run_edged(m, n, block_m, block_n, use, dtype=torch.float32):
+    a, b = torch.randint(-3, 4, (m, 48)).float(), torch.randint(-3, 4, (48, n)).float()
+    out, grid = torch.zeros(m, n), (despina.cdiv(m, block_m), despina.cdiv(n, block_n))
+    kernel = edged[grid](a.to(dtype), b.to(dtype), out, m, n, 3, block_m, block_n, use)
+    expected = a @ b
+    if use == "sparse":
+        expected *= 2 * (torch.arange(m) % 7 == 3)[:, None] * (torch.arange(n) >= 5)
+    elif use == "last row":
+        expected = expected - expected[(block_m - 1) % m]
+    elif use == "own mask":
+        expected = expected.clamp(min=0)
+    assert torch.equal(out, expected)
+    return "edges-trimmed" in [each.id for each in kernel.remarks]
+
+
+@pytest.mark.parametrize("use", ["plain", "sparse"])
+@pytest.mark.parametrize(
+    ("block_m", "block_n", "dtype"), [(32, 128, torch.float32), (40, 80, torch.bfloat16)]
+)
+def test_an_edge_that_is_known_only_at_run_time(device, use, block_m, block_n, dtype):
+    sizes = random.Random(0)
+    for _ in range(30):
+        m, n = sizes.randrange(3, 90, 2), sizes.randrange(3, 300, 2)
+        assert run_edged(m, n, block_m, block_n, use, dtype)
+
+
+@pytest.mark.parametrize("use", ["more each trip", "last row", "own mask"])
+def test_a_sum_that_is_needed_beyond_one_mask_stays_whole(device, use):
+    assert not run_edged(11, 21, 32, 128, use)

@@ -13,9 +13,11 @@ static std::string nameOf(MatrixType type) {
   return std::array{".f16", ".bf16", ".tf32", ".e4m3", ".e5m2", ".s8", ".e2m1"}[unsigned(type)];
 }
 
-static std::string depthOf(MatrixType type) {
-  return std::array{"k16", "k16", "k8", "k32", "k32", "k32", "k64"}[unsigned(type)];
+static unsigned elementsInStep(MatrixType type) {
+  return std::array{16, 16, 8, 32, 32, 32, 64}[unsigned(type)];
 }
+
+static std::string depthOf(MatrixType type) { return "k" + std::to_string(elementsInStep(type)); }
 
 static std::string accumulatorOf(MatrixType type) {
   return type == MatrixType::S8 ? ".s32" : ".f32";
@@ -77,7 +79,7 @@ static std::string wgmmaOptions(MatrixType type, const WgmmaOperand &a, const Wg
 }
 
 void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> blocks,
-           Value *accumulates, bool stepwise) {
+           Value *accumulates, bool stepwise, Value *depth) {
   Inline ptx(ir, Inline::Kind::Collective);
   for (WgmmaBlock &block : blocks)
     for (auto &[a, b] : block.steps)
@@ -95,20 +97,33 @@ void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> block
                             : accumulates == ir.getTrue() ? "1"
                                                           : ptx.input(accumulates);
 
-  std::string text = "{\n.reg .b32 low;\n.reg .b64 left, right;\nwgmma.fence.sync.aligned;\n";
-  for (size_t step = 0; step < blocks.front().steps.size(); ++step) {
-    if (stepwise && step > 0)
-      text += "wgmma.fence.sync.aligned;\n";
-    for (auto [block, accumulator] : zip(blocks, accumulators)) {
-      const auto &[a, b] = block.steps[step];
-      std::string left = prepare(ptx, a, "left", text), right = prepare(ptx, b, "right", text);
-      std::string opcode = "wgmma.mma_async.sync.aligned.m64n" +
-                           std::to_string((addsHalves ? 4 : 2) * block.acc.size()) + suffix;
-      text += formatv("{0} {1}, {2}, {3}, {4}{5};\n", opcode, accumulator, left, right,
-                      step > 0 ? "1" : keeps, wgmmaOptions(types.a, a, b));
+  auto groupOf = [&](size_t steps) {
+    std::string text;
+    for (size_t step = 0; step < steps; ++step) {
+      if (stepwise || step == 0)
+        text += "wgmma.fence.sync.aligned;\n";
+      for (auto [block, accumulator] : zip(blocks, accumulators)) {
+        const auto &[a, b] = block.steps[step];
+        std::string left = prepare(ptx, a, "left", text), right = prepare(ptx, b, "right", text);
+        std::string opcode = "wgmma.mma_async.sync.aligned.m64n" +
+                             std::to_string((addsHalves ? 4 : 2) * block.acc.size()) + suffix;
+        text += formatv("{0} {1}, {2}, {3}, {4}{5};\n", opcode, accumulator, left, right,
+                        step > 0 ? "1" : keeps, wgmmaOptions(types.a, a, b));
+      }
     }
-  }
-  Words results = ptx.emit(text + "wgmma.commit_group.sync.aligned;\n}");
+    return text + "wgmma.commit_group.sync.aligned;\n";
+  };
+  // ptxas breaks up a group that has a branch inside it, so each length has a whole one.
+  std::string text = "{\n.reg .b32 low;\n.reg .b64 left, right;\n";
+  size_t steps = blocks.front().steps.size();
+  const std::string elements = depth ? ptx.input(depth) : "";
+  if (depth)
+    text += ".reg .pred less;\n";
+  for (; depth && steps > 1; --steps)
+    text += formatv(
+        "setp.le.u32 less, {0}, {1};\n@less bra.uni below{2};\n{3}bra.uni done;\nbelow{2}:\n",
+        elements, (steps - 1) * elementsInStep(types.a), steps, groupOf(steps));
+  Words results = ptx.emit(text + groupOf(steps) + (depth ? "done:\n}" : "}"));
   Value **next = results.begin();
   for (WgmmaBlock &block : blocks)
     for (Value *&value : block.acc)

@@ -42,9 +42,10 @@ struct WgmmaBlock {
 /// Fences, starts every block and commits them as one group; then updates each `acc`. If
 /// `accumulates`, an `i1`, is null, only their number and type matter. It is one statement, so that
 /// LLVM cannot define an operand after the fence. If `stepwise`, each step has a fence of its own,
-/// which lets ptxas start it before the later steps' operands are ready.
+/// which lets ptxas start it before the later steps' operands are ready. With `depth`, an
+/// unsigned number of elements along K, the steps from there on are left out, but never the first.
 void wgmma(llvm::IRBuilder<> &ir, MatrixTypes types, llvm::MutableArrayRef<WgmmaBlock> blocks,
-           llvm::Value *accumulates, bool stepwise);
+           llvm::Value *accumulates, bool stepwise, llvm::Value *depth);
 
 /// Passes `registers` through, because nothing else would keep their uses below the wait.
 Words wgmmaWait(llvm::IRBuilder<> &ir, llvm::ArrayRef<llvm::Value *> registers, unsigned pending);

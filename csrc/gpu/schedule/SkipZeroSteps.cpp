@@ -1,0 +1,128 @@
+// SkipZeroSteps: do not multiply the zeros with which TMA fills a matmul's last tiles.
+//
+//   producer: tma_load a at(k); tma_load b at(k)
+//   consumer: wgmma(a, b, acc)                      ==>   wgmma(a, b, acc, depth = K - k)
+//
+// Legal when both operands are whole stages that one TMA load each fills, since past the extent
+// along K both are zero. The producer's loop is a copy of the consumer's, so the consumer can work
+// out the coordinate, if that follows from the loop's index and the kernel's parameters.
+//
+// Requires: dots lowered.
+#include "gpu/Passes.h"
+#include "gpu/ir/Partition.h"
+#include "gpu/layout/Fragments.h"
+#include "gpu/rewrite/Rewriting.h"
+#include "tile/analysis/Values.h"
+
+using namespace mlir;
+
+namespace despina::gpu {
+namespace {
+
+/// Each depth has its own copy of the instructions, so their number grows as its square.
+constexpr unsigned MostSteps = 8;
+
+/// Where along K an operand's tile starts, in the producer's terms, and where its tensor ends.
+struct Edge {
+  Value start;
+  scf::ForOp loop;
+  LaunchStep extent;
+};
+
+/// The axis of `stage` that `operand`, a view of it, sees as `axis`.
+std::optional<unsigned> axisBehind(Value operand, unsigned axis, Value stage) {
+  auto placesAlong = [](Value buffer, unsigned along) {
+    SmallVector<uint32_t> places;
+    for (uint32_t index = 1; index < axesOf(buffer).extent(along); index *= 2)
+      places.push_back(
+          cast<BufferType>(buffer.getType()).getOffsets()(axesOf(buffer).at(along, index)));
+    return places;
+  };
+  for (unsigned along : llvm::seq(axesOf(stage).rank()))
+    if (placesAlong(stage, along) == placesAlong(operand, axis))
+      return along;
+  return std::nullopt;
+}
+
+bool followsIndex(Value value, scf::ForOp loop) {
+  Operation *op = value.getDefiningOp();
+  if (!op)
+    return value == loop.getInductionVar() || tile::parameterNumber(value);
+  return isa<arith::ArithDialect>(op->getDialect()) &&
+         llvm::all_of(op->getOperands(), [&](Value from) { return followsIndex(from, loop); });
+}
+
+std::optional<Edge> edgeOf(WgmmaOp product, Side side, const Context &context) {
+  Value operand = product->getOperand(unsigned(side)), stage = operand;
+  if (auto view = stage.getDefiningOp<ViewOp>())
+    stage = view.getSource();
+  auto wait = stage.getDefiningOp<MbarrierWaitOp>();
+  if (!wait || wait->getBlock() != product->getBlock() || axesOf(operand).isPadded())
+    return std::nullopt;
+  // A ring that several loops share has a load for each.
+  auto fills = llvm::filter_to_vector(accessorsOf(allocationOf(stage)), llvm::IsaPred<TmaLoadOp>);
+  auto load = fills.size() == 1 ? cast<TmaLoadOp>(fills.front()) : nullptr;
+  const std::optional<unsigned> axis = axisBehind(operand, 1 - unsigned(side), stage);
+  if (!load || !axis || !load->getParentOfType<PartitionsOp>())
+    return std::nullopt;
+
+  const unsigned mapAxis = load.getAxes()[*axis];
+  const Edge edge{load.getCoordinates()[mapAxis], dyn_cast<scf::ForOp>(load->getParentOp()),
+                  context.guards.program()[tensorMapAt(load, load.getMap()).extents[mapAxis]]};
+  const bool mayBeRagged = edge.extent.op == LaunchStep::Op::Parameter ||
+                           (edge.extent.op == LaunchStep::Op::Constant &&
+                            edge.extent.immediate % axesOf(stage).extent(*axis) != 0);
+  return edge.loop && mayBeRagged && followsIndex(edge.start, edge.loop) ? std::optional(edge)
+                                                                         : std::nullopt;
+}
+
+Value repeat(ImplicitLocOpBuilder &builder, Value value, IRMapping &copies) {
+  if (Operation *op = value.getDefiningOp(); op && !copies.contains(value)) {
+    for (Value operand : op->getOperands())
+      repeat(builder, operand, copies);
+    builder.clone(*op, copies);
+  }
+  return copies.lookupOrDefault(value);
+}
+
+/// An extent is from 1 to 2^31, so the difference is exact as an unsigned number if it is positive.
+/// If it is not, it only looks large, and nothing is skipped.
+Value depthOf(const Edge &edge, WgmmaOp product) {
+  ImplicitLocOpBuilder builder(product.getLoc(), product);
+  IRMapping copies;
+  copies.map(scf::ForOp(edge.loop).getInductionVar(),
+             cast<scf::ForOp>(product->getParentOp()).getInductionVar());
+  Value extent = edge.extent.op == LaunchStep::Op::Constant
+                     ? constantIndex(builder, product.getLoc(), edge.extent.immediate)
+                     : product->getParentOfType<func::FuncOp>().getArgument(edge.extent.immediate);
+  return arith::SubIOp::create(builder, tile::resize(builder, extent, 32),
+                               repeat(builder, edge.start, copies));
+}
+
+} // namespace
+
+void skipZeroSteps(func::FuncOp kernel, Context &context) {
+  if (!partitionsOf(kernel) || !context.allows(fastpath::ZeroSteps))
+    return;
+  kernel.walk([&](WgmmaOp product) {
+    auto loop = dyn_cast<scf::ForOp>(product->getParentOp());
+    const unsigned steps = axesOf(product.getB()).length(0) *
+                           tile::elementBytes(tileTypeOf(product.getB())) / FragmentBytes;
+    // A branch would keep ptxas from overlapping a product with the arithmetic around it.
+    if (!loop || !llvm::hasSingleElement(loop.getOps<WgmmaOp>()) || steps < 2 ||
+        steps > MostSteps || !llvm::is_contained(loop.getRegionIterArgs(), product.getAcc()))
+      return;
+    const std::optional<Edge> left = edgeOf(product, Side::Left, context),
+                              right = edgeOf(product, Side::Right, context);
+    if (!left || !right)
+      return;
+    Value leftDepth = depthOf(*left, product), rightDepth = depthOf(*right, product);
+    OpBuilder builder(product);
+    product.getControlMutable().assign(
+        arith::MaxUIOp::create(builder, product.getLoc(), leftDepth, rightDepth));
+    context.remark(product, fastpath::ZeroSteps, "zeros-skipped",
+                   "a last tile along K is multiplied only as far as it has data");
+  });
+}
+
+} // namespace despina::gpu
