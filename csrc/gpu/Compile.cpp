@@ -262,7 +262,8 @@ private:
   /// without a producer hide more of that: on an H200, heads of 64 take a fifth less time.
   bool hasLonePair() const {
     const bool takeTurns = !kernel().getOps<BarrierSyncOp>().empty();
-    return takeTurns && isAloneWithProducer() && programsByRegisters(kernel(), context) > 1;
+    return takeTurns && holds<math::ExpOp, math::Exp2Op>(kernel().getBody()) &&
+           isAloneWithProducer() && programsByRegisters(kernel(), context) > 1;
   }
 
   bool isAloneWithProducer() const {

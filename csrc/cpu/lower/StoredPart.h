@@ -9,8 +9,8 @@
 
 namespace despina::cpu::lower {
 
-/// For the rows and for the columns, the conditions in the store's mask that depend on nothing
-/// else. All are formulas of scalars that are defined before the dot.
+/// For each axis, the conditions in the store's mask that vary along that axis alone. All are
+/// formulas of scalars that are defined before the dot.
 using StoredPart = std::array<llvm::SmallVector<Element, 0>, 2>;
 
 StoredPart findStoredPart(tile::DotOp dot, const Recomputation &recomputation);

@@ -28,7 +28,7 @@ using namespace mlir;
 
 namespace despina::gpu {
 
-/// AlternateWarpgroups has the two before it.
+/// AlternateWarpgroups uses barriers 2 and 3.
 static constexpr unsigned NamedBarrier = 4;
 
 static bool joinsWarpgroups(Operation &op) {

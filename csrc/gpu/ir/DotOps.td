@@ -13,8 +13,8 @@ def Gpu_WgmmaOp : Gpu_DotOp<"wgmma", [MemoryEffects<!listconcat(Gpu_Reads, Gpu_O
     `gpu.wgmma`, and the operands' registers and shared tiles must stay as they are. If it is
     `stepwise`, its first steps along K may start while the rest of `a` is still being computed.
 
-    If `control` is an `i1` that is false, it ignores `acc`. If it is an `i32`, both operands are
-    zero from there on along K, and the steps that would multiply only those may be left out.
+    If `control` is an `i1` that is false, it ignores `acc`. An `i32` is an unsigned count of
+    elements along K, past which both operands are zero. The steps past it may be left out.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Tile, Gpu_SharedTile]>:$a, Gpu_SharedTile:$b,
                        Tile_Tile:$acc, Optional<AnyTypeOf<[I1, I32]>>:$control, UnitAttr:$stepwise);

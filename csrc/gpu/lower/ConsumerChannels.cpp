@@ -8,6 +8,7 @@
 //
 // The one barrier both publishes this iteration's tiles and frees the previous iteration's stage.
 // A tile that comes by TMA is published by an mbarrier instead, and one thread starts its load.
+// A loop that streams rows through starts its copies last instead, after its stores.
 // The tiles may have any rank, and their addresses may depend on other loads, which
 // PrefetchLoads later moves further ahead still.
 #include "gpu/analysis/Dots.h"

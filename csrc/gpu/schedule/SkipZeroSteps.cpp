@@ -67,8 +67,12 @@ std::optional<Edge> edgeOf(WgmmaOp product, Side side, const Context &context) {
     return std::nullopt;
 
   const unsigned mapAxis = load.getAxes()[*axis];
+  const uint32_t extent = tensorMapAt(load, load.getMap()).extents[mapAxis];
+  // Staged text that `despina-opt` reads comes without the launch program.
+  if (extent >= context.guards.program().size())
+    return std::nullopt;
   const Edge edge{load.getCoordinates()[mapAxis], dyn_cast<scf::ForOp>(load->getParentOp()),
-                  context.guards.program()[tensorMapAt(load, load.getMap()).extents[mapAxis]]};
+                  context.guards.program()[extent]};
   const bool mayBeRagged = edge.extent.op == LaunchStep::Op::Parameter ||
                            (edge.extent.op == LaunchStep::Op::Constant &&
                             edge.extent.immediate % axesOf(stage).extent(*axis) != 0);

@@ -115,6 +115,22 @@ private:
       addLowerLimit(inequality);
   }
 
+  /// An operand that a launch switches off is often empty, and would then fail every guard.
+  bool mayBeOffForLaunch(Value flag) {
+    if (auto both = flag.getDefiningOp<arith::AndIOp>())
+      return mayBeOffForLaunch(both.getLhs()) || mayBeOffForLaunch(both.getRhs());
+    SetVector<Value> sources;
+    sources.insert(flag);
+    for (size_t next = 0; next < sources.size(); ++next) {
+      Operation *op = sources[next].getDefiningOp();
+      if (op ? !isa<arith::ArithDialect>(op->getDialect()) : !parameterNumber(sources[next]))
+        return false;
+      if (op)
+        sources.insert_range(op->getOperands());
+    }
+    return true;
+  }
+
   /// Bounds would cut off an axis's padding, so one that has none yet must be a power of two.
   void applyFlags(MutableArrayRef<Value> offsets, MutableArrayRef<bool> checked) {
     ArrayRef<int64_t> shape = shapeOf(tile.getType());
@@ -124,8 +140,10 @@ private:
     need(axis < shape.size(), reason::MaskNotBounds);
     checked[axis] = true;
     Value outside = integerConstant(builder, -int64_t(llvm::PowerOf2Ceil(shape[axis])), 32);
-    for (Value flag : flags)
+    for (Value flag : flags) {
+      need(!mayBeOffForLaunch(flag), reason::MaskNotBounds);
       offsets[axis] = arith::SelectOp::create(builder, flag, offsets[axis], outside);
+    }
   }
 
   void readClamp(const Inequality &clamp, bool isStore) {

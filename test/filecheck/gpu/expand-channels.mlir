@@ -1,7 +1,7 @@
 // RUN: despina-opt %s --expand-channels | FileCheck %s
 
 // Two of three stages are filled before the loop. One barrier then publishes this iteration's tile
-// and frees the last one's stage.
+// and frees the last one's stage, which is filled again after the store.
 // CHECK-LABEL: @by_consumer(
 // CHECK:         gpu.alloc {scheduled}
 // CHECK-COUNT-2: gpu.async_commit
@@ -9,9 +9,9 @@
 // CHECK:         scf.for
 // CHECK-NEXT:      gpu.async_wait {pending = 1
 // CHECK-NEXT:      tile.barrier
-// CHECK:           gpu.async_copy
 // CHECK:           %[[X:.+]] = gpu.shared_load
 // CHECK:           tile.store %arg1, %[[X]]
+// CHECK:           gpu.async_copy
 !P = tensor<32x!tile.ptr<f32>>
 func.func @by_consumer(%in: !P, %out: !P, %n: i32) {
   %c0 = arith.constant 0 : i32

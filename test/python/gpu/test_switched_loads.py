@@ -38,3 +38,21 @@ def test_a_block_that_is_switched_off_may_lie_anywhere(device, backend, bounded,
     if backend != "reference":
         assert kernel.asm["gpu"].count("gpu.tma_load") >= 2
         assert "gpu.async_copy" not in kernel.asm["gpu"]
+
+
+@despina.jit
+def optional_term(a, extra, stride, has_extra, out, steps):
+    row, i = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    acc = tl.zeros((64, 64), tl.float32)
+    for step in range(steps):
+        x = tl.load(a + step * 4096 + row * 64 + i)
+        acc = tl.dot(tl.load(extra + step * 64 + row * stride + i, has_extra != 0, 1.0), x, acc)
+    tl.store(out + row * 64 + i, acc)
+
+
+@pytest.mark.backends("sim:sm_90", "cuda")
+def test_an_operand_that_is_absent_costs_the_others_nothing(device):
+    a, out = torch.ones(3, 64, 64, device=device).half(), torch.empty(64, 64, device=device)
+    kernel = optional_term[(1,)](a, a.new_empty(0), 0, 0, out, 3)
+    assert (out == 3 * 64).all()
+    assert kernel.general_launches == 0 and "gpu.tma_load" in kernel.asm["gpu"]

@@ -63,8 +63,8 @@ Value *pollMbarrier(IRBuilder<> &ir, SharedAddress mbarrier, Value *parity, unsi
       .emit("{\n.reg .pred waits;\n.reg .u64 limit, now;\nmov.u64 now, %globaltimer;\n"
             "add.u64 limit, now, " +
             std::to_string(milliseconds) + "000000;\n" + test + "@" + ended +
-            " bra done;\nmov.u64 now, %globaltimer;\nsetp.lt.u64 waits, now, limit;\n"
-            "@waits bra again;\ndone:\n}")
+            " bra __despina_done;\nmov.u64 now, %globaltimer;\nsetp.lt.u64 waits, now, limit;\n"
+            "@waits bra again;\n__despina_done:\n}")
       .front();
 }
 

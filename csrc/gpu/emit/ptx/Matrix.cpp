@@ -120,10 +120,10 @@ void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> block
   if (depth)
     text += ".reg .pred less;\n";
   for (; depth && steps > 1; --steps)
-    text += formatv(
-        "setp.le.u32 less, {0}, {1};\n@less bra.uni below{2};\n{3}bra.uni done;\nbelow{2}:\n",
-        elements, (steps - 1) * elementsInStep(types.a), steps, groupOf(steps));
-  Words results = ptx.emit(text + groupOf(steps) + (depth ? "done:\n}" : "}"));
+    text += formatv("setp.le.u32 less, {0}, {1};\n@less bra.uni __despina_below{2};\n{3}bra.uni "
+                    "__despina_done;\n__despina_below{2}:\n",
+                    elements, (steps - 1) * elementsInStep(types.a), steps, groupOf(steps));
+  Words results = ptx.emit(text + groupOf(steps) + (depth ? "__despina_done:\n}" : "}"));
   Value **next = results.begin();
   for (WgmmaBlock &block : blocks)
     for (Value *&value : block.acc)
