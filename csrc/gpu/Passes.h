@@ -42,6 +42,7 @@ Pass prefetchRows;
 Pass issueLoadsEarly;
 Pass sinkToUses;
 Pass skipZeroSteps;
+Pass skipMaskedEdges;
 Pass pinLoads;
 Pass hoistProducts;
 Pass insertFences;
