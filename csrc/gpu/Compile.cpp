@@ -42,8 +42,8 @@ constexpr Names PlanLoops{
 constexpr Names Lower{"expand-channels", "lower-dots", "keep-accumulators", "assign-layouts"};
 constexpr Names Schedule{
     "prefetch-loads", "prefetch-rows", "issue-loads-early", "sink-to-uses", "pin-loads",
-    "hoist-products", "skip-zero-steps", "skip-masked-edges", "insert-fences", "schedule-waits",
-    "split-off-issuer", "await-products"};
+    "hoist-products", "skip-zero-steps", "insert-fences", "schedule-waits", "split-off-issuer",
+    "await-products"};
 constexpr Names Allocate{
     "choose-shuffles", "trim-stages", "stage-writes", "allocate-tensor-memory", "allocate-shared"};
 constexpr Names Finish{

@@ -94,7 +94,6 @@ static constexpr NamedPass Table[] = {
     {"issue-loads-early", issueLoadsEarly},
     {"sink-to-uses", sinkToUses},
     {"skip-zero-steps", skipZeroSteps},
-    {"skip-masked-edges", skipMaskedEdges},
     {"pin-loads", pinLoads},
     {"hoist-products", hoistProducts},
     {"insert-fences", insertFences},

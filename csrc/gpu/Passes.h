@@ -42,7 +42,6 @@ Pass prefetchRows;
 Pass issueLoadsEarly;
 Pass sinkToUses;
 Pass skipZeroSteps;
-Pass skipMaskedEdges;
 Pass pinLoads;
 Pass hoistProducts;
 Pass insertFences;

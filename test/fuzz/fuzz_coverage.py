@@ -39,7 +39,6 @@ REMARKS = {
     "ping-pong": "alternating",
     "stagger": "staggered",
     "zero-steps": "zeros-skipped",
-    "masked-edges": "edges-skipped",
     "late-copies": "copies-last",
     "partial-vectors": "partial-vectors",
     "scout-exits": "exit-found-first",

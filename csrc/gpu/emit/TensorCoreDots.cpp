@@ -169,28 +169,6 @@ llvm::Value *scalesFor(Emitter &emitter, MmaOp op, Side side, uint32_t resultEle
   return emitter.pack(bytes).front();
 }
 
-ptx::WgmmaBounds boundsOf(Emitter &emitter, WgmmaOp op, llvm::ArrayRef<Block> blocks) {
-  using enum WgmmaOp::Bound;
-  const Axes axes = axesOf(op);
-  const LinearMap &warps = layoutOf(op).warps();
-  ptx::WgmmaBounds bounds;
-  if (mlir::Value depth = op.getBound(Depth))
-    bounds.depth = emitter.scalar(depth);
-  uint32_t starts = warps.outputMask();
-  for (const Block &block : blocks)
-    starts |= block.firstElement;
-  if (mlir::Value columns = op.getBound(Columns); columns && !(starts & axes.mask(1)))
-    bounds.columns = emitter.scalar(columns);
-  if (mlir::Value rows = op.getBound(Rows)) {
-    LinearMap firstRows{0, 0};
-    for (uint32_t element : warps.images().drop_front(2))
-      firstRows.append(axes.coordinate(element, 0));
-    bounds.isIdle =
-        emitter.ir.CreateICmpUGE(emitter.apply(firstRows, emitter.warp()), emitter.scalar(rows));
-  }
-  return bounds;
-}
-
 /// Elements narrower than a register stay together while a product holds them.
 Registers inWords(Emitter &emitter, const Registers &values) {
   return values.front()->getType()->getScalarSizeInBits() < 32 ? emitter.pack(values) : values;
@@ -245,7 +223,7 @@ void emitWgmma(Emitter &emitter, WgmmaOp op) {
              fromZero              ? nullptr
              : op.getAccumulates() ? emitter.scalar(op.getAccumulates())
                                    : emitter.ir.getTrue(),
-             op.getStepwise(), boundsOf(emitter, op, blocks));
+             op.getStepwise(), op.getDepth() ? emitter.scalar(op.getDepth()) : nullptr);
   llvm::Type *element = emitter.typeOf(op.getType());
   for (auto [block, product] : llvm::zip(blocks, products))
     scatter(acc, block, outOfWords(emitter, product.acc, element, block.registers.size()));

@@ -13,23 +13,22 @@ def Gpu_WgmmaOp : Gpu_DotOp<"wgmma", [MemoryEffects<!listconcat(Gpu_Reads, Gpu_O
     `gpu.wgmma`, and the operands' registers and shared tiles must stay as they are. If it is
     `stepwise`, its first steps along K may start while the rest of `a` is still being computed.
 
-    `controls` may be one `i1`: where that is false, it ignores `acc`. Or they may be three
-    unsigned `i32` bounds, on M, N and K. Nothing observes the result's rows and columns from the
-    first two on, and both operands are zero from the third on. Work past a bound may be left out.
+    If `control` is an `i1` that is false, it ignores `acc`. An `i32` is an unsigned count of
+    elements along K, past which both operands are zero. The steps past it may be left out.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Tile, Gpu_SharedTile]>:$a, Gpu_SharedTile:$b,
-                       Tile_Tile:$acc, Variadic<AnyTypeOf<[I1, I32]>>:$controls, UnitAttr:$stepwise);
+                       Tile_Tile:$acc, Optional<AnyTypeOf<[I1, I32]>>:$control, UnitAttr:$stepwise);
   let builders = [OpBuilder<(ins "::mlir::Value":$a, "::mlir::Value":$b, "::mlir::Value":$acc,
                                  "bool":$stepwise), [{
-    build($_builder, $_state, acc.getType(), a, b, acc, ::mlir::ValueRange(), stepwise);
+    build($_builder, $_state, acc.getType(), a, b, acc, nullptr, stepwise);
   }]>];
   let extraClassDeclaration = [{
-    enum class Bound : uint8_t { Rows, Columns, Depth };
-
-    /// These are null if the op has no such control.
-    ::mlir::Value getAccumulates();
-    ::mlir::Value getBound(Bound bound);
-    void setBound(Bound bound, ::mlir::Value value);
+    /// `control` in each of its meanings, or null.
+    ::mlir::Value getAccumulates() { return controlOfWidth(1); }
+    ::mlir::Value getDepth() { return controlOfWidth(32); }
+    ::mlir::Value controlOfWidth(unsigned bits) {
+      return getControl() && getControl().getType().isInteger(bits) ? getControl() : ::mlir::Value();
+    }
   }];
 }
 

@@ -295,15 +295,8 @@ LogicalResult WgmmaOp::verify() {
             findMatrix(axesOf(operand), buffer.getOffsets(), kAxis,
                        tile::elementBytes(buffer.getTile())));
   };
-  auto suitsCount = [&](Type control) {
-    return control.isInteger(getControls().size() == 1 ? 1 : 32);
-  };
-  return all({check(*this, isReadable(getA(), 1) && isReadable(getB(), 0),
-                    "buffers that a matrix descriptor can describe"),
-              check(*this,
-                    llvm::is_contained({0U, 1U, 3U}, getControls().size()) &&
-                        llvm::all_of(getControls().getTypes(), suitsCount),
-                    "one flag or three bounds as controls")});
+  return check(*this, isReadable(getA(), 1) && isReadable(getB(), 0),
+               "buffers that a matrix descriptor can describe");
 }
 
 LogicalResult WgmmaWaitOp::verify() {

@@ -11,13 +11,16 @@
 #include "gpu/Passes.h"
 #include "gpu/ir/Partition.h"
 #include "gpu/layout/Fragments.h"
-#include "gpu/rewrite/ProductBounds.h"
+#include "gpu/rewrite/Rewriting.h"
 #include "tile/analysis/Values.h"
 
 using namespace mlir;
 
 namespace despina::gpu {
 namespace {
+
+/// Each depth has its own copy of the instructions, so their number grows as its square.
+constexpr unsigned MostSteps = 8;
 
 /// Where along K an operand's tile starts, in the producer's terms, and where its tensor ends.
 struct Edge {
@@ -64,15 +67,26 @@ std::optional<Edge> edgeOf(WgmmaOp product, Side side, const Context &context) {
     return std::nullopt;
 
   const unsigned mapAxis = load.getAxes()[*axis];
-  const LaunchStep *extent = plainExtent(load, load.getMap(), mapAxis, context);
-  if (!extent)
+  const uint32_t extent = tensorMapAt(load, load.getMap()).extents[mapAxis];
+  // Staged text that `despina-opt` reads comes without the launch program.
+  if (extent >= context.guards.program().size())
     return std::nullopt;
   const Edge edge{load.getCoordinates()[mapAxis], dyn_cast<scf::ForOp>(load->getParentOp()),
-                  *extent};
-  const bool mayBeRagged = extent->op != LaunchStep::Op::Constant ||
-                           extent->immediate % axesOf(stage).extent(*axis) != 0;
+                  context.guards.program()[extent]};
+  const bool mayBeRagged = edge.extent.op == LaunchStep::Op::Parameter ||
+                           (edge.extent.op == LaunchStep::Op::Constant &&
+                            edge.extent.immediate % axesOf(stage).extent(*axis) != 0);
   return edge.loop && mayBeRagged && followsIndex(edge.start, edge.loop) ? std::optional(edge)
                                                                          : std::nullopt;
+}
+
+Value repeat(ImplicitLocOpBuilder &builder, Value value, IRMapping &copies) {
+  if (Operation *op = value.getDefiningOp(); op && !copies.contains(value)) {
+    for (Value operand : op->getOperands())
+      repeat(builder, operand, copies);
+    builder.clone(*op, copies);
+  }
+  return copies.lookupOrDefault(value);
 }
 
 /// An extent is from 1 to 2^31, so the difference is exact as an unsigned number if it is positive.
@@ -82,9 +96,11 @@ Value depthOf(const Edge &edge, WgmmaOp product) {
   IRMapping copies;
   copies.map(scf::ForOp(edge.loop).getInductionVar(),
              cast<scf::ForOp>(product->getParentOp()).getInductionVar());
-  Value extent = valueOf(builder, edge.extent);
+  Value extent = edge.extent.op == LaunchStep::Op::Constant
+                     ? constantIndex(builder, product.getLoc(), edge.extent.immediate)
+                     : product->getParentOfType<func::FuncOp>().getArgument(edge.extent.immediate);
   return arith::SubIOp::create(builder, tile::resize(builder, extent, 32),
-                               repeatArithmetic(builder, edge.start, copies));
+                               repeat(builder, edge.start, copies));
 }
 
 } // namespace
@@ -93,9 +109,12 @@ void skipZeroSteps(func::FuncOp kernel, Context &context) {
   if (!partitionsOf(kernel) || !context.allows(fastpath::ZeroSteps))
     return;
   kernel.walk([&](WgmmaOp product) {
+    auto loop = dyn_cast<scf::ForOp>(product->getParentOp());
     const unsigned steps = axesOf(product.getB()).length(0) *
                            tile::elementBytes(tileTypeOf(product.getB())) / FragmentBytes;
-    if (!mayBranch(product) || steps < 2)
+    // A branch would keep ptxas from overlapping a product with the arithmetic around it.
+    if (!loop || !llvm::hasSingleElement(loop.getOps<WgmmaOp>()) || steps < 2 ||
+        steps > MostSteps || !llvm::is_contained(loop.getRegionIterArgs(), product.getAcc()))
       return;
     const std::optional<Edge> left = edgeOf(product, Side::Left, context),
                               right = edgeOf(product, Side::Right, context);
@@ -103,8 +122,8 @@ void skipZeroSteps(func::FuncOp kernel, Context &context) {
       return;
     Value leftDepth = depthOf(*left, product), rightDepth = depthOf(*right, product);
     OpBuilder builder(product);
-    product.setBound(WgmmaOp::Bound::Depth,
-                     arith::MaxUIOp::create(builder, product.getLoc(), leftDepth, rightDepth));
+    product.getControlMutable().assign(
+        arith::MaxUIOp::create(builder, product.getLoc(), leftDepth, rightDepth));
     context.remark(product, fastpath::ZeroSteps, "zeros-skipped",
                    "a last tile along K is multiplied only as far as it has data");
   });

@@ -6,7 +6,7 @@
 // CHECK:         arith.subi %{{.+}}, %[[K:.+]] : i32
 // CHECK:         arith.subi %{{.+}}, %[[K]] : i32
 // CHECK-NEXT:    %[[DEPTH:.+]] = arith.maxui
-// CHECK:         gpu.wgmma {{.+}}, %[[DEPTH]] :
+// CHECK-NEXT:    gpu.wgmma {{.+}}, %[[DEPTH]] :
 !H = tensor<64x64xf16>
 !F = tensor<64x64xf32>
 func.func @gram(%in: !tile.ptr<f16>, %to: !tile.ptr<f32>, %zero: !F, %rows: i64, %n: i32) {

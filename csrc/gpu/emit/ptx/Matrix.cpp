@@ -3,7 +3,6 @@
 #include "gpu/emit/ptx/Inline.h"
 #include "gpu/emit/ptx/Version.h"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FormatVariadic.h>
 
 using namespace llvm;
@@ -79,68 +78,8 @@ static std::string wgmmaOptions(MatrixType type, const WgmmaOperand &a, const Wg
   return scales + (a.start ? flag(a.transposed) : "") + flag(b.transposed);
 }
 
-/// Likewise for a descriptor of the step whose number is in the register `step`.
-static std::string prepareAnyStep(Inline &ptx, ArrayRef<WgmmaOperand> steps,
-                                  const std::string &name, std::string &text) {
-  text += formatv("mov.b32 low, {0};\n", uint32_t(steps.front().descriptor));
-  for (size_t step = 1; step < steps.size(); ++step)
-    text += formatv("setp.eq.u32 holds, step, {0};\nselp.b32 low, {1}, low, holds;\n", step,
-                    uint32_t(steps[step].descriptor));
-  text += formatv("add.u32 low, low, {0};\nmov.b64 {1}, {{low, {2}};\n",
-                  ptx.input(steps.front().start), name, steps.front().descriptor >> 32);
-  return name;
-}
-
-/// Runs `whole`, or else a loop of as few and as narrow steps as cover `bounds`. ptxas splits a
-/// group that has a branch inside it, and takes long over each instruction. So each step of the
-/// loop is a group of its own, which only makes a later wait retire more.
-static std::string boundedBy(const WgmmaBounds &bounds, IRBuilder<> &ir, Inline &ptx,
-                             size_t columns, size_t steps, size_t stepElements,
-                             const std::string &whole,
-                             function_ref<std::string(size_t columns)> anyStep) {
-  // The width of a slab in shared memory.
-  constexpr size_t ColumnStep = 64;
-  const size_t narrowest = bounds.columns ? std::min(ColumnStep, columns) : columns;
-  Value *depth = ir.getInt32(steps * stepElements), *isWhole = ir.getTrue();
-  auto needsAbove = [&](Value *bound, size_t most) {
-    isWhole = ir.CreateAnd(ir.CreateICmpUGT(bound, ir.getInt32(most)), isWhole);
-  };
-  if (bounds.depth) {
-    needsAbove(bounds.depth, (steps - 1) * stepElements);
-    depth = ir.CreateBinaryIntrinsic(Intrinsic::umin, bounds.depth, depth);
-  }
-  if (narrowest < columns)
-    needsAbove(bounds.columns, alignDown(columns - 1, ColumnStep));
-
-  std::string tests, loops;
-  if (bounds.isIdle) {
-    isWhole = ir.CreateAnd(ir.CreateNot(bounds.isIdle), isWhole);
-    tests = formatv("@{0} bra.uni __despina_idle;\n", ptx.input(bounds.isIdle));
-    loops = "__despina_idle:\nwgmma.fence.sync.aligned;\nwgmma.commit_group.sync.aligned;\n"
-            "bra.uni __despina_done;\n";
-  }
-  if (isWhole == ir.getTrue())
-    return whole;
-  for (size_t width = narrowest; width < columns || (width == columns && bounds.depth);
-       width += ColumnStep) {
-    tests += width < columns
-                 ? formatv("setp.le.u32 holds, {0}, {1};\n@holds bra.uni __despina_n{1};\n",
-                           ptx.input(bounds.columns), width)
-                       .str()
-                 : formatv("bra.uni __despina_n{0};\n", width).str();
-    loops += formatv("__despina_n{0}:\n.pragma \"nounroll\";\n{1}add.u32 step, step, 1;\n"
-                     "mul.lo.u32 low, step, {2};\nsetp.lt.u32 holds, low, {3};\n"
-                     "@holds bra.uni __despina_n{0};\nbra.uni __despina_done;\n",
-                     width, anyStep(width), stepElements, ptx.input(depth));
-  }
-  return formatv(
-      ".reg .pred holds;\n.reg .b32 step;\n@{0} bra.uni __despina_whole;\nmov.b32 step, 0;\n{1}{2}"
-      "__despina_whole:\n{3}__despina_done:\n",
-      ptx.input(isWhole), tests, loops, whole);
-}
-
 void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> blocks,
-           Value *accumulates, bool stepwise, const WgmmaBounds &bounds) {
+           Value *accumulates, bool stepwise, Value *depth) {
   Inline ptx(ir, Inline::Kind::Collective);
   for (WgmmaBlock &block : blocks)
     for (auto &[a, b] : block.steps)
@@ -148,8 +87,9 @@ void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> block
         word = inOwnRegister(ir, word);
   SmallVector<std::string> accumulators;
   for (const WgmmaBlock &block : blocks)
-    accumulators.push_back(accumulates ? ptx.updated(block.acc)
-                                       : ptx.output(block.acc[0]->getType(), block.acc.size()));
+    accumulators.push_back(braced(accumulates
+                                      ? ptx.updated(block.acc)
+                                      : ptx.output(block.acc[0]->getType(), block.acc.size())));
   const bool addsHalves = types.a != MatrixType::S8 && blocks[0].acc[0]->getType()->isIntegerTy();
   std::string suffix = depthOf(types.a) + (addsHalves ? ".f16" : accumulatorOf(types.a)) +
                        nameOf(types.a) + nameOf(types.b);
@@ -157,46 +97,33 @@ void wgmma(IRBuilder<> &ir, MatrixTypes types, MutableArrayRef<WgmmaBlock> block
                             : accumulates == ir.getTrue() ? "1"
                                                           : ptx.input(accumulates);
 
-  const size_t columnsInWord = addsHalves ? 4 : 2;
-  const size_t steps = blocks.front().steps.size();
-  const std::string fence = "wgmma.fence.sync.aligned;\n",
-                    commit = "wgmma.commit_group.sync.aligned;\n";
-  auto multiply = [&](size_t block, size_t columns, StringRef left, StringRef right,
-                      StringRef adds) {
-    SmallVector<StringRef> words(split(accumulators[block], ", "));
-    words.truncate(std::min(words.size(), columns / columnsInWord));
-    const auto &[a, b] = blocks[block].steps.front();
-    return formatv("wgmma.mma_async.sync.aligned.m64n{0}{1} {2}, {3}, {4}, {5}{6};\n",
-                   columnsInWord * words.size(), suffix, braced(join(words, ", ")), left, right,
-                   adds, wgmmaOptions(types.a, a, b))
-        .str();
-  };
-
-  const size_t columns = columnsInWord * blocks.front().acc.size();
-  std::string text;
-  for (size_t step = 0; step < steps; ++step) {
-    text += stepwise || step == 0 ? fence : "";
-    for (auto [number, block] : enumerate(blocks)) {
-      const auto &[a, b] = block.steps[step];
-      std::string left = prepare(ptx, a, "left", text), right = prepare(ptx, b, "right", text);
-      text += multiply(number, columns, left, right, step > 0 ? "1" : keeps);
+  auto groupOf = [&](size_t steps) {
+    std::string text;
+    for (size_t step = 0; step < steps; ++step) {
+      if (stepwise || step == 0)
+        text += "wgmma.fence.sync.aligned;\n";
+      for (auto [block, accumulator] : zip(blocks, accumulators)) {
+        const auto &[a, b] = block.steps[step];
+        std::string left = prepare(ptx, a, "left", text), right = prepare(ptx, b, "right", text);
+        std::string opcode = "wgmma.mma_async.sync.aligned.m64n" +
+                             std::to_string((addsHalves ? 4 : 2) * block.acc.size()) + suffix;
+        text += formatv("{0} {1}, {2}, {3}, {4}{5};\n", opcode, accumulator, left, right,
+                        step > 0 ? "1" : keeps, wgmmaOptions(types.a, a, b));
+      }
     }
-  }
-  text += commit;
-  auto anyStep = [&](size_t width) {
-    std::string group = fence;
-    for (auto [number, block] : enumerate(blocks)) {
-      std::string left =
-          prepareAnyStep(ptx, to_vector(make_first_range(block.steps)), "left", group);
-      std::string right =
-          prepareAnyStep(ptx, to_vector(make_second_range(block.steps)), "right", group);
-      group += multiply(number, width, left, right, keeps);
-    }
-    return group + commit;
+    return text + "wgmma.commit_group.sync.aligned;\n";
   };
-  if (keeps == "1" && blocks.front().steps.front().first.start)
-    text = boundedBy(bounds, ir, ptx, columns, steps, elementsInStep(types.a), text, anyStep);
-  Words results = ptx.emit("{\n.reg .b32 low;\n.reg .b64 left, right;\n" + text + "}");
+  // ptxas breaks up a group that has a branch inside it, so each length has a whole one.
+  std::string text = "{\n.reg .b32 low;\n.reg .b64 left, right;\n";
+  size_t steps = blocks.front().steps.size();
+  const std::string elements = depth ? ptx.input(depth) : "";
+  if (depth)
+    text += ".reg .pred less;\n";
+  for (; depth && steps > 1; --steps)
+    text += formatv("setp.le.u32 less, {0}, {1};\n@less bra.uni __despina_below{2};\n{3}bra.uni "
+                    "__despina_done;\n__despina_below{2}:\n",
+                    elements, (steps - 1) * elementsInStep(types.a), steps, groupOf(steps));
+  Words results = ptx.emit(text + groupOf(steps) + (depth ? "__despina_done:\n}" : "}"));
   Value **next = results.begin();
   for (WgmmaBlock &block : blocks)
     for (Value *&value : block.acc)

@@ -39,20 +39,13 @@ struct WgmmaBlock {
   llvm::SmallVector<std::pair<WgmmaOperand, WgmmaOperand>> steps;
 };
 
-/// How much of a product is needed. Each is null if all of it is.
-struct WgmmaBounds {
-  /// An `i1`: whether this warpgroup has nothing to do.
-  llvm::Value *isIdle = nullptr;
-  /// Unsigned numbers of each block's columns, and of elements along K.
-  llvm::Value *columns = nullptr, *depth = nullptr;
-};
-
 /// Fences, starts every block and commits them as one group; then updates each `acc`. If
 /// `accumulates`, an `i1`, is null, only their number and type matter. It is one statement, so that
 /// LLVM cannot define an operand after the fence. If `stepwise`, each step has a fence of its own,
-/// which lets ptxas start it before the later steps' operands are ready.
+/// which lets ptxas start it before the later steps' operands are ready. With `depth`, an
+/// unsigned number of elements along K, the steps from there on are left out, but never the first.
 void wgmma(llvm::IRBuilder<> &ir, MatrixTypes types, llvm::MutableArrayRef<WgmmaBlock> blocks,
-           llvm::Value *accumulates, bool stepwise, const WgmmaBounds &bounds);
+           llvm::Value *accumulates, bool stepwise, llvm::Value *depth);
 
 /// Passes `registers` through, because nothing else would keep their uses below the wait.
 Words wgmmaWait(llvm::IRBuilder<> &ir, llvm::ArrayRef<llvm::Value *> registers, unsigned pending);
