@@ -39,6 +39,7 @@ inline constexpr std::string_view PingPong = "ping-pong";
 inline constexpr std::string_view Stagger = "stagger";
 inline constexpr std::string_view RowSums = "row-sums";
 inline constexpr std::string_view ZeroSteps = "zero-steps";
+inline constexpr std::string_view MaskedEdges = "masked-edges";
 inline constexpr std::string_view LateCopies = "late-copies";
 inline constexpr std::string_view PartialVectors = "partial-vectors";
 inline constexpr std::string_view Scout = "scout-exits";
@@ -109,7 +110,8 @@ inline constexpr std::array All{Wgmma,
                                 Stagger,
                                 RowSums,
                                 LateCopies,
-                                ZeroSteps};
+                                ZeroSteps,
+                                MaskedEdges};
 } // namespace fastpath
 
 struct Context {

@@ -39,6 +39,7 @@ REMARKS = {
     "ping-pong": "alternating",
     "stagger": "staggered",
     "zero-steps": "zeros-skipped",
+    "masked-edges": "edge-left-out",
     "late-copies": "copies-last",
     "partial-vectors": "partial-vectors",
     "scout-exits": "exit-found-first",

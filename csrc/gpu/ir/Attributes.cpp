@@ -53,6 +53,8 @@ LogicalResult GpuDialect::verifyOperationAttribute(Operation *op, NamedAttribute
   using namespace attribute;
   if (fits<tile::LoadOp, MappedReadOp>(Channel, op, given))
     return verifyChannel(op, Channel.of(op));
+  if (fits<MappedReadOp, TmaLoadOp>(Edge, op, given) && Edge.of(op).size() == 2)
+    return success();
   if (fits<func::FuncOp>(Balanced, op, given))
     return success();
   if (fits<func::FuncOp>(TensorMaps, op, given) &&

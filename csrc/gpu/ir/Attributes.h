@@ -74,6 +74,10 @@ inline constexpr Flag Programs{{"gpu.programs"}};
 // At the staged level.
 /// On a load that runs ahead.
 inline constexpr Annotation<ChannelAttr> Channel{{"gpu.channel"}};
+/// On a load by TMA, at the explicit level too: an axis of its tile, and a tensor map that cuts
+/// that axis into several boxes. Nothing observes a box that lies past the extent, so it may be
+/// left out.
+inline constexpr Annotation<mlir::DenseI32ArrayAttr> Edge{{"gpu.edge"}};
 /// On every dot.
 inline constexpr Annotation<InstructionAttr> Instruction{{"gpu.instruction"}};
 /// On an atomic that releases: a single fence may do so for all of a thread's elements.

@@ -23,6 +23,8 @@ std::array<Operation *, 2> startTma(OpBuilder &builder, MappedReadOp read, Value
   auto expect = MbarrierExpectOp::create(builder, read.getLoc(), full, stage, 0);
   auto load = TmaLoadOp::create(builder, read.getLoc(), tile, full, stage, coordinates,
                                 read.getMap(), read.getAxes());
+  if (DenseI32ArrayAttr edge = attribute::Edge.of(read))
+    attribute::Edge.set(load, edge);
   expect.setBytes(load.getBytes());
   return {expect, load};
 }
@@ -40,6 +42,10 @@ static StagedLoad stage(Operation *load, Context &context) {
                    "copied by a producer with cp.async" + depth);
   else
     context.remark(load, fastpath::Pipeline, "copy", "copied by cp.async" + depth);
+
+  if (attribute::Edge.of(load))
+    context.remark(load, fastpath::MaskedEdges, "edge-left-out",
+                   "what lies past the tensor's edge is not loaded, since nothing stores it");
 
   Value tile = load->getResult(0);
   auto mapped = dyn_cast<MappedReadOp>(load);

@@ -5,6 +5,7 @@
 #include "gpu/analysis/LayoutChoice.h"
 #include "gpu/analysis/Staging.h"
 #include "gpu/layout/Swizzle.h"
+#include "gpu/plan/Edges.h"
 #include "gpu/rewrite/Lookahead.h"
 #include "gpu/rewrite/Rewriting.h"
 #include "tile/analysis/Divergence.h"
@@ -136,6 +137,11 @@ const Reason *Transports::useTma(tile::ReadOp read, Issuer issuer) {
   auto mapped = MappedReadOp::create(builder, read.getLoc(), tile.getType(), map.coordinates,
                                      intern(map.recipe), map.axes);
   attribute::Channel.set(mapped, ChannelAttr::get(mapped.getContext(), Transport::Tma, issuer, 0));
+  if (std::optional<Edge> edge = context.allows(fastpath::MaskedEdges)
+                                     ? findEdge(read, map.recipe, map.axes, context.guards)
+                                     : std::nullopt)
+    attribute::Edge.set(
+        mapped, builder.getDenseI32ArrayAttr({int32_t(edge->axis), int32_t(intern(edge->pieces))}));
   tile.replaceAllUsesWith(mapped);
   if (tile != read)
     tile.getDefiningOp()->erase();

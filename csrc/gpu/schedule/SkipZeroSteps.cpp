@@ -23,7 +23,7 @@ namespace {
 constexpr unsigned MostSteps = 8;
 
 /// Where along K an operand's tile starts, in the producer's terms, and where its tensor ends.
-struct Edge {
+struct End {
   Value start;
   scf::ForOp loop;
   LaunchStep extent;
@@ -52,7 +52,7 @@ bool followsIndex(Value value, scf::ForOp loop) {
          llvm::all_of(op->getOperands(), [&](Value from) { return followsIndex(from, loop); });
 }
 
-std::optional<Edge> edgeOf(WgmmaOp product, Side side, const Context &context) {
+std::optional<End> endOf(WgmmaOp product, Side side, const Context &context) {
   Value operand = product->getOperand(unsigned(side)), stage = operand;
   if (auto view = stage.getDefiningOp<ViewOp>())
     stage = view.getSource();
@@ -71,13 +71,13 @@ std::optional<Edge> edgeOf(WgmmaOp product, Side side, const Context &context) {
   // Staged text that `despina-opt` reads comes without the launch program.
   if (extent >= context.guards.program().size())
     return std::nullopt;
-  const Edge edge{load.getCoordinates()[mapAxis], dyn_cast<scf::ForOp>(load->getParentOp()),
-                  context.guards.program()[extent]};
-  const bool mayBeRagged = edge.extent.op == LaunchStep::Op::Parameter ||
-                           (edge.extent.op == LaunchStep::Op::Constant &&
-                            edge.extent.immediate % axesOf(stage).extent(*axis) != 0);
-  return edge.loop && mayBeRagged && followsIndex(edge.start, edge.loop) ? std::optional(edge)
-                                                                         : std::nullopt;
+  const End end{load.getCoordinates()[mapAxis], dyn_cast<scf::ForOp>(load->getParentOp()),
+                context.guards.program()[extent]};
+  const bool mayBeRagged = end.extent.op == LaunchStep::Op::Parameter ||
+                           (end.extent.op == LaunchStep::Op::Constant &&
+                            end.extent.immediate % axesOf(stage).extent(*axis) != 0);
+  return end.loop && mayBeRagged && followsIndex(end.start, end.loop) ? std::optional(end)
+                                                                      : std::nullopt;
 }
 
 Value repeat(ImplicitLocOpBuilder &builder, Value value, IRMapping &copies) {
@@ -91,16 +91,16 @@ Value repeat(ImplicitLocOpBuilder &builder, Value value, IRMapping &copies) {
 
 /// An extent is from 1 to 2^31, so the difference is exact as an unsigned number if it is positive.
 /// If it is not, it only looks large, and nothing is skipped.
-Value depthOf(const Edge &edge, WgmmaOp product) {
+Value depthOf(const End &end, WgmmaOp product) {
   ImplicitLocOpBuilder builder(product.getLoc(), product);
   IRMapping copies;
-  copies.map(scf::ForOp(edge.loop).getInductionVar(),
+  copies.map(scf::ForOp(end.loop).getInductionVar(),
              cast<scf::ForOp>(product->getParentOp()).getInductionVar());
-  Value extent = edge.extent.op == LaunchStep::Op::Constant
-                     ? constantIndex(builder, product.getLoc(), edge.extent.immediate)
-                     : product->getParentOfType<func::FuncOp>().getArgument(edge.extent.immediate);
+  Value extent = end.extent.op == LaunchStep::Op::Constant
+                     ? constantIndex(builder, product.getLoc(), end.extent.immediate)
+                     : product->getParentOfType<func::FuncOp>().getArgument(end.extent.immediate);
   return arith::SubIOp::create(builder, tile::resize(builder, extent, 32),
-                               repeat(builder, edge.start, copies));
+                               repeat(builder, end.start, copies));
 }
 
 } // namespace
@@ -116,8 +116,8 @@ void skipZeroSteps(func::FuncOp kernel, Context &context) {
     if (!loop || !llvm::hasSingleElement(loop.getOps<WgmmaOp>()) || steps < 2 ||
         steps > MostSteps || !llvm::is_contained(loop.getRegionIterArgs(), product.getAcc()))
       return;
-    const std::optional<Edge> left = edgeOf(product, Side::Left, context),
-                              right = edgeOf(product, Side::Right, context);
+    const std::optional<End> left = endOf(product, Side::Left, context),
+                             right = endOf(product, Side::Right, context);
     if (!left || !right)
       return;
     Value leftDepth = depthOf(*left, product), rightDepth = depthOf(*right, product);

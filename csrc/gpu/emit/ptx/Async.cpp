@@ -86,6 +86,13 @@ void arriveExpecting(IRBuilder<> &ir, SharedAddress mbarrier, uint32_t bytes) {
            std::to_string(bytes) + ";");
 }
 
+void forgoBytes(IRBuilder<> &ir, SharedAddress mbarrier, Value *bytes) {
+  Inline ptx(ir);
+  std::string address = operand(ptx, mbarrier);
+  ptx.emit("mbarrier.complete_tx.relaxed.cta.shared::cta.b64 " + address + ", " + ptx.input(bytes) +
+           ";");
+}
+
 void loadBox(IRBuilder<> &ir, SharedAddress destination, Value *tensorMap,
              ArrayRef<Value *> coordinates, SharedAddress mbarrier, bool namesBlock,
              Value *multicast) {

@@ -27,6 +27,8 @@ void arrive(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *conditio
 /// Arrives when this thread's earlier copies are done.
 void arriveAfterCopies(llvm::IRBuilder<> &ir, SharedAddress mbarrier, bool uncounted);
 void arriveExpecting(llvm::IRBuilder<> &ir, SharedAddress mbarrier, uint32_t bytes);
+/// Counts bytes that were expected, and will not come.
+void forgoBytes(llvm::IRBuilder<> &ir, SharedAddress mbarrier, llvm::Value *bytes);
 
 /// Coordinates run innermost first. With `namesBlock`, it says that the destination is this
 /// block's.
