@@ -51,7 +51,10 @@ public:
       readClamp(clamp, isStore);
     Polynomial remainder = readStrides(address.value);
 
-    Value base = OffsetOp::create(builder, address.root, build(remainder, 64));
+    // A base that is still a parameter spares its tensor map two axes.
+    Value base = address.root;
+    if (!remainder.terms().empty())
+      base = OffsetOp::create(builder, base, build(remainder, 64));
     SmallVector<Value> extents, strides, offsets;
     SmallVector<bool> checked;
     for (auto [axis, length] : llvm::zip_equal(axes, shapeOf(tile.getType()))) {
