@@ -106,6 +106,11 @@ bool planReads(func::FuncOp kernel, scf::ForOp candidate, Context &context) {
     if (isWanted(op))
       wanted.push_back(op);
   });
+  // A producer that also copies has no time to spare. On an H200, pieces made the decoding matmuls
+  // with copied scales take 19% and 40% longer.
+  transports.cutsEdges = llvm::none_of(wanted, [](Operation *op) {
+    return isa<tile::LoadOp>(op) && op->getParentOfType<scf::ForOp>();
+  });
   CopyPlanner copies(kernel, transports, context);
   bool feedsLoop = false;
   for (Operation *op : wanted) {

@@ -137,7 +137,7 @@ const Reason *Transports::useTma(tile::ReadOp read, Issuer issuer) {
   auto mapped = MappedReadOp::create(builder, read.getLoc(), tile.getType(), map.coordinates,
                                      intern(map.recipe), map.axes);
   attribute::Channel.set(mapped, ChannelAttr::get(mapped.getContext(), Transport::Tma, issuer, 0));
-  if (std::optional<Edge> edge = context.allows(fastpath::MaskedEdges)
+  if (std::optional<Edge> edge = cutsEdges && context.allows(fastpath::MaskedEdges)
                                      ? findEdge(read, map.recipe, map.axes, context.guards)
                                      : std::nullopt)
     attribute::Edge.set(

@@ -35,6 +35,9 @@ public:
   /// Replaces `read` with a `gpu.mapped_read`, or returns why not.
   const Reason *useTma(tile::ReadOp read, Issuer issuer);
 
+  /// Whether a tile at a tensor's edge may be loaded in pieces. See Edges.h.
+  bool cutsEdges = true;
+
 private:
   unsigned intern(const TensorMapRecipe &recipe);
 

@@ -1,4 +1,4 @@
-"""TMA loads a tile at a tensor's edge as far as anything sees it, and fills the rest only if that is seen."""
+"""TMA loads a tile at the edge of a tensor as far as anything sees it, and no less."""
 
 import pytest
 import torch
@@ -23,6 +23,8 @@ def matmul(a, b, out, M, N, b_row, b_column, BK: tl.constexpr, FORM: tl.constexp
         else:
             left = tl.load(a + start + i * 256 + k[None, :], i < M)
         right = tl.load(b + (start + k[:, None]) * b_row + j * b_column, j < N)
+        if FORM == "gathered":
+            left = tl.load(a + start + (i * i % M) * 256 + k[None, :])
         acc = tl.dot(left, right, acc)
     if FORM == "summed":
         acc += tl.sum(acc, 0)[None, :] + tl.sum(acc, 1)[:, None]
@@ -36,7 +38,8 @@ def run(device, m, n, form="masked", transposed=False, block=64):
     programs = despina.cdiv(m, 64) + (form != "wrapped")
     out, expected = torch.zeros(programs * 64, 256, device=device), torch.zeros(programs * 64, 256)
     kernel = matmul[(programs,)](a.to(device), b.to(device), out, m, n, *b.stride(), block, form)
-    product = a.float() @ b.float()
+    rows = torch.arange(m) ** 2 % m if form == "gathered" else slice(None)
+    product = a[rows].float() @ b.float()
     sums = product.sum(0) + product.sum(1, keepdim=True) if form == "summed" else 0
     expected[:m, :n] = product + sums
     assert torch.equal(out.cpu(), expected)
@@ -61,6 +64,11 @@ def test_a_piece_of_several_slabs(device):
 @pytest.mark.parametrize("form", ["summed", "stored whole"])
 def test_zeros_that_are_seen_are_loaded(device, form):
     assert run(device, 10, 16, form) == 0
+
+
+@pytest.mark.backends("sim:sm_90", "cuda")
+def test_a_producer_that_copies_loads_whole_tiles(device):
+    assert run(device, 10, 80, "gathered") == 0
 
 
 def test_the_consumers_own_loads_do_the_same(device, monkeypatch):
