@@ -40,6 +40,10 @@ public:
 
   /// The report for a cluster that spins for ever.
   Fault spinFault() const;
+  /// Whether it last polled at system scope, as one that waits for another device or the host does.
+  bool awaitsOutside() const {
+    return lastSpin && lastSpin.instruction->text.find(".sys.") != std::string_view::npos;
+  }
 
   Grid &grid;
   uint64_t number = 0;

@@ -1,8 +1,10 @@
 #include "sim/machine/Grid.h"
 
 #include <cfenv>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 namespace despina::sim {
@@ -119,12 +121,15 @@ void Grid::run() {
   constexpr uint64_t patience = 64;
   // Turns that the waiting programs may take without any of them changing memory.
   constexpr uint64_t fruitlessTurnLimit = 20000;
+  // Another thread or process may be slow for its own reasons, so it gets 20 seconds more.
+  constexpr std::chrono::milliseconds nap(1);
+  constexpr uint64_t napLimit = 20000;
 
   const DefaultFloatEnvironment environment;
   const uint64_t programs = uint64_t{clusters[0]} * clusters[1] * clusters[2];
   std::vector<std::unique_ptr<Cluster>> waiting;
   std::unique_ptr<Cluster> spare;
-  uint64_t started = 0, fruitlessTurns = 0;
+  uint64_t started = 0, fruitlessTurns = 0, naps = 0;
   const auto canStart = [&] { return started < programs && waiting.size() < capacity(); };
   for (uint64_t round = 0; started < programs || !waiting.empty(); ++round) {
     const uint64_t changes = memory.changes;
@@ -141,8 +146,12 @@ void Grid::run() {
         spare = std::move(cluster);
     const bool progressed = std::erase(waiting, nullptr) || memory.changes != changes;
     fruitlessTurns = progressed ? 0 : fruitlessTurns + waiting.size();
-    if (fruitlessTurns > fruitlessTurnLimit + patience * waiting.size())
+    naps = progressed ? 0 : naps;
+    if (fruitlessTurns <= fruitlessTurnLimit + patience * waiting.size())
+      continue;
+    if (std::ranges::none_of(waiting, &Cluster::awaitsOutside) || ++naps > napLimit)
       throw waiting.front()->spinFault();
+    std::this_thread::sleep_for(nap);
   }
 }
 

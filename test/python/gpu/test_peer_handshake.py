@@ -4,6 +4,7 @@ Thread p of each program signals peer p and waits for it, in a branch on the thr
 """
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -63,6 +64,7 @@ def take_part(rank, rows, pads, start):
     out, failures = torch.zeros_like(rows[0]), torch.zeros(PEERS, dtype=torch.int32, device=device)
     all_reduce.warmup(*tables, out, failures, rank, 0, PEERS, grid=(PROGRAMS,))
     start.wait(60)
+    time.sleep(rank / 2)  # A peer that is late is no deadlock.
     for turn in range(ROUNDS):
         all_reduce[(PROGRAMS,)](*tables, out, failures, rank, turn, PEERS)
         assert failures.tolist() == [0] * PEERS
