@@ -1,13 +1,13 @@
 #include "gpu/emit/Combiner.h"
 
-#include "gpu/ir/Combiners.h"
+#include "tile/analysis/Harmless.h"
 
 using namespace llvm;
 
 namespace despina::gpu {
 
 Combiner::Combiner(Emitter &emitter, mlir::Region &region)
-    : emitter(emitter), body(region.front()), harmless(isHarmless(body)) {}
+    : emitter(emitter), body(region.front()), harmless(tile::isHarmless(body)) {}
 
 Tuple Combiner::operator()(const Tuple &left, const Tuple &right) const {
   for (auto [argument, value] : zip_equal(body.getArguments(), concat<Value *const>(left, right)))

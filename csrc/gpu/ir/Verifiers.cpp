@@ -67,6 +67,33 @@ static LogicalResult checkMapping(Op op, RankedTensorType tile) {
                     "a map whose elements have the tile's size")});
 }
 
+/// Requires that the op's own map has been checked.
+static LogicalResult checkEdge(auto op, Value tile) {
+  DenseI32ArrayAttr edge = attribute::Edge.of(op);
+  if (!edge)
+    return success();
+  if (failed(
+          check(op, size_t(edge[0]) < op.getAxes().size(), "an edge along an axis of its tile")) ||
+      failed(checkMapNumber(op, edge[1])))
+    return failure();
+  const unsigned mapAxis = op.getAxes()[edge[0]], length = axesOf(tile).length(edge[0]);
+  const TensorMapRecipe &pieces = tensorMapAt(op, edge[1]);
+  TensorMapRecipe cut = tensorMapAt(op, op.getMap());
+  const uint32_t side = mapAxis < pieces.box.size() ? pieces.box[mapAxis] : 0;
+  cut.box[mapAxis] = side;
+  auto isGiven = [&](GuardsAttr guards) {
+    const LaunchProgram &program = guards.getValue().program;
+    return cut.extents[mapAxis] < program.size() &&
+           llvm::is_contained({LaunchStep::Op::Parameter, LaunchStep::Op::Constant},
+                              program[cut.extents[mapAxis]].op);
+  };
+  GuardsAttr guards = attribute::Guards.of(op->template getParentOfType<func::FuncOp>());
+  return all(
+      {check(op, pieces == cut && side && side < length && length % side == 0,
+             "an edge whose map is its own, with a box that cuts that axis evenly"),
+       check(op, !guards || isGiven(guards), "an edge whose extent is a parameter or a constant")});
+}
+
 // NOLINTBEGIN(performance-unnecessary-value-param)
 LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> fail, unsigned stages,
                                  Type content, LinearMap offsets, Placement placement) {
@@ -99,7 +126,9 @@ LogicalResult PadOp::verify() {
               check(*this, !getFill() || !isTile(getFill()), "a scalar to fill with")});
 }
 
-LogicalResult MappedReadOp::verify() { return checkMapping(*this, getType()); }
+LogicalResult MappedReadOp::verify() {
+  return failed(checkMapping(*this, getType())) ? failure() : checkEdge(*this, getResult());
+}
 
 LogicalResult ConvertLayoutOp::verify() {
   return check(*this,
@@ -243,7 +272,8 @@ static LogicalResult checkBoxes(Op op) {
 }
 
 LogicalResult TmaLoadOp::verify() {
-  return all({checkBoxes(*this), checkIndex(*this, getMbarriers(), getIndex())});
+  return all({success(succeeded(checkBoxes(*this)) && succeeded(checkEdge(*this, getTile()))),
+              checkIndex(*this, getMbarriers(), getIndex())});
 }
 
 LogicalResult TmaStoreOp::verify() { return checkBoxes(*this); }

@@ -14,8 +14,8 @@
 // Ensures:  no padding reaches a real element.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Dots.h"
-#include "gpu/ir/Combiners.h"
 #include "gpu/ir/Rearranging.h"
+#include "tile/analysis/Harmless.h"
 #include "tile/passes/IndexTiles.h"
 #include "tile/passes/Passes.h"
 
@@ -113,7 +113,7 @@ TypedAttr identityOf(Block &combiner) {
 void addFlags(Block &combiner) {
   Operation *yield = combiner.getTerminator();
   unsigned count = yield->getNumOperands();
-  bool maySpeculate = isHarmless(combiner);
+  bool maySpeculate = tile::isHarmless(combiner);
   auto body = llvm::to_vector(llvm::make_pointer_range(combiner.without_terminator()));
   ImplicitLocOpBuilder builder(yield->getLoc(), yield);
   Value leftIsReal = combiner.insertArgument(count, builder.getI1Type(), builder.getLoc());
@@ -197,7 +197,7 @@ bool padCombining(CombiningOp op, bool paddingComesLast) {
   Block &combiner = op.getCombiner().front();
   ArrayRef<int64_t> shape = shapeOf(sources.front().getType());
   Shape padded(shape);
-  if (!isHarmless(combiner))
+  if (!tile::isHarmless(combiner))
     padded = paddedShape(shape);
   else if (!paddingComesLast)
     padded[op.getAxis()] = paddedShape(shape)[op.getAxis()];

@@ -1,5 +1,6 @@
 #include "tile/analysis/Observers.h"
 
+#include "tile/analysis/Harmless.h"
 #include "tile/analysis/Values.h"
 
 using namespace mlir;
@@ -62,11 +63,12 @@ private:
           return !isSummed && spoil(results, axis);
         })
         .Case([&](ReduceOp reduce) {
-          return isMemoryEffectFree(op) && axis != reduce.getAxis() &&
+          return isHarmless(reduce.getCombiner().front()) && axis != reduce.getAxis() &&
                  spoil(results, axis - (axis > reduce.getAxis()));
         })
         .Case([&](ScanOp scan) {
-          return isMemoryEffectFree(op) && axis != scan.getAxis() && spoil(results, axis);
+          return isHarmless(scan.getCombiner().front()) && axis != scan.getAxis() &&
+                 spoil(results, axis);
         })
         .Case([&](PermuteOp permute) {
           return spoil(results, llvm::find(permute.getOrder(), axis) - permute.getOrder().begin());
@@ -86,7 +88,7 @@ private:
                  spoil(op->getParentOp()->getResult(number), axis);
         })
         .Default([&](Operation *) {
-          return op->hasTrait<OpTrait::Elementwise>() && !isa<InlineAsmOp, HintOp>(op) &&
+          return op->hasTrait<OpTrait::Elementwise>() && isHarmless(*op) && !isa<HintOp>(op) &&
                  spoil(results, axis);
         });
   }

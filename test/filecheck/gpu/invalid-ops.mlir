@@ -343,6 +343,43 @@ func.func @large_box(%tile: !Tile, %full: !Mbarriers, %i: i32) attributes {gpu.t
 
 // -----
 
+// CHECK: 'gpu.tma_load' op needs an edge along an axis of its tile
+!Tile = !gpu.buffer<tensor<32xf32> offsets [1, 2, 4, 8, 16]>
+!Mbarriers = !gpu.buffer<2 x !gpu.mbarrier>
+func.func @edge_axis(%tile: !Tile, %full: !Mbarriers, %i: i32) attributes {gpu.tensor_maps = [
+    #gpu.tensor_map<element_bytes 4 swizzle 0 base 0 extents [0] strides [] box [32]>,
+    #gpu.tensor_map<element_bytes 4 swizzle 0 base 0 extents [0] strides [] box [16]>]} {
+  gpu.tma_load %tile at(%i) on %full[%i] {axes = array<i32: 0>, gpu.edge = array<i32: 1, 1>} : !Tile, !Mbarriers
+  return
+}
+
+// -----
+
+// CHECK: 'gpu.tma_load' op needs a map that is in
+!Tile = !gpu.buffer<tensor<32xf32> offsets [1, 2, 4, 8, 16]>
+!Mbarriers = !gpu.buffer<2 x !gpu.mbarrier>
+func.func @edge_map(%tile: !Tile, %full: !Mbarriers, %i: i32) attributes {gpu.tensor_maps = [
+    #gpu.tensor_map<element_bytes 4 swizzle 0 base 0 extents [0] strides [] box [32]>,
+    #gpu.tensor_map<element_bytes 4 swizzle 0 base 0 extents [0] strides [] box [16]>]} {
+  gpu.tma_load %tile at(%i) on %full[%i] {axes = array<i32: 0>, gpu.edge = array<i32: 0, 2>} : !Tile, !Mbarriers
+  return
+}
+
+// -----
+
+// The last piece would reach past the tile.
+// CHECK: 'gpu.tma_load' op needs an edge whose map is its own, with a box that cuts
+!Tile = !gpu.buffer<tensor<32xf32> offsets [1, 2, 4, 8, 16]>
+!Mbarriers = !gpu.buffer<2 x !gpu.mbarrier>
+func.func @edge_pieces(%tile: !Tile, %full: !Mbarriers, %i: i32) attributes {gpu.tensor_maps = [
+    #gpu.tensor_map<element_bytes 4 swizzle 0 base 0 extents [0] strides [] box [32]>,
+    #gpu.tensor_map<element_bytes 4 swizzle 0 base 0 extents [0] strides [] box [12]>]} {
+  gpu.tma_load %tile at(%i) on %full[%i] {axes = array<i32: 0>, gpu.edge = array<i32: 0, 1>} : !Tile, !Mbarriers
+  return
+}
+
+// -----
+
 // CHECK: 'gpu.mma' op needs floats of one size that add up to f32
 !H = tensor<16x16xf16>
 func.func @half_accumulator(%x: !H) {

@@ -79,3 +79,37 @@ def test_the_consumers_own_loads_do_the_same(device, monkeypatch):
 def test_it_can_be_switched_off(device, monkeypatch):
     monkeypatch.setenv("DESPINA_DISABLE", "masked-edges")
     assert run(device, 10, 16) == 0
+
+
+@despina.jit
+def common_divisor(x, y):
+    """This never ends if one side is zero."""
+    while x != y:
+        x, y = tl.where(x > y, x - y, x), tl.where(x > y, y, y - x)
+    return x
+
+
+@despina.jit
+def divisors(a, b, out, M, K, WRAPS: tl.constexpr, SCANS: tl.constexpr):
+    i, j = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    acc = tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 64):
+        left = (
+            tl.load(a + i % M * K + start + j) if WRAPS else tl.load(a + i * K + start + j, i < M)
+        )
+        acc = tl.dot(left, tl.load(b + (start + i) * 64 + j), acc)
+    x = acc.to(tl.int32) + (0 if WRAPS else 6)
+    if SCANS:
+        tl.store(out + i * 64 + j, tl.associative_scan(x, 1, common_divisor), i < M)
+    else:
+        tl.store(out + i * 64 + j, tl.reduce(x, 1, common_divisor, keep_dims=True), i < M)
+
+
+@pytest.mark.parametrize("scans", [False, True])
+@pytest.mark.parametrize("wraps", [False, True])
+def test_a_combiner_that_loops_sees_only_the_programs_rows(device, wraps, scans):
+    a, b = torch.ones(10, 128, device=device).half(), torch.ones(128, 64, device=device).half()
+    out = torch.zeros(10, 64, dtype=torch.int32, device=device)
+    kernel = divisors[(1,)](a, b, out, 10, 128, wraps, scans)
+    assert (out == (128 if wraps else 134)).all()
+    assert "edge-left-out" not in [each.id for each in kernel.remarks]
