@@ -4,6 +4,7 @@
 #include "gpu/layout/Exchange.h"
 #include "gpu/layout/Shuffle.h"
 #include "gpu/layout/Transfer.h"
+#include "gpu/rewrite/Rewriting.h"
 #include "tile/passes/IndexTiles.h"
 
 #include <bit>
@@ -22,13 +23,15 @@ constexpr unsigned MostBitsOfBroadcast = 4;
 /// each register of a reduction's result. Both are estimates of instruction counts.
 constexpr unsigned AccessCost = 5;
 constexpr unsigned ResultCost = 2;
+/// An estimate of the work on each register of a vector before it is broadcast.
+constexpr unsigned VectorCost = 3;
 
 /// What happens to the tiles that will share one layout.
 struct Uses {
   SmallVector<Operation *> combining;
-  unsigned accesses = 0;
-  /// The bits along which some data that is broadcast varies.
-  uint32_t broadcast = 0;
+  SmallVector<Operation *> accesses;
+  /// For each broadcast of data, the bits along which it varies.
+  SmallVector<uint32_t> broadcasts;
 };
 
 Uses usesAround(Value tile) {
@@ -40,7 +43,8 @@ Uses usesAround(Value tile) {
       return;
     if (isa<tile::ReduceOp, tile::ScanOp>(op))
       uses.combining.push_back(op);
-    uses.accesses += isTileAccess(op);
+    if (isTileAccess(op))
+      uses.accesses.push_back(op);
     if (isPositionwise(op))
       for (ValueRange values : {ValueRange(op->getOperands()), ValueRange(op->getResults())})
         for (Value value : values)
@@ -51,7 +55,7 @@ Uses usesAround(Value tile) {
   for (size_t next = 0; next < std::min(reached.size(), MostTilesSearched); ++next) {
     Value value = reached[next];
     if (auto broadcast = value.getDefiningOp<tile::BroadcastOp>())
-      uses.broadcast |= ~sourceMap(broadcast).ignoredMask();
+      uses.broadcasts.push_back(~sourceMap(broadcast).ignoredMask());
     else if (!value.getDefiningOp<tile::ReduceOp>())
       visit(value.getDefiningOp());
     llvm::for_each(value.getUsers(), visit);
@@ -81,6 +85,23 @@ unsigned costOf(Operation *op, const Layout &layout) {
   return totals * perTotal * op->getNumOperands() + waits * BarrierCost;
 }
 
+/// Along each axis of a matrix the registers take the lowest bits, then the lanes, then the warps.
+/// Those that the columns do not take go to the rows.
+std::optional<Layout> layoutInBlocks(const Axes &axes, unsigned numWarps, unsigned columnLanes,
+                                     unsigned columnWarps) {
+  const std::array laneBits{LaneBits - columnLanes, columnLanes};
+  const std::array warpBits{llvm::Log2_32(numWarps) - columnWarps, columnWarps};
+  LinearMap lanes, warps;
+  for (unsigned axis : {1, 0}) {
+    if (laneBits[axis] + warpBits[axis] > axes.bits(axis))
+      return std::nullopt;
+    const unsigned firstWarp = axes.bits(axis) - warpBits[axis];
+    for (unsigned bit = firstWarp - laneBits[axis]; bit < axes.bits(axis); ++bit)
+      (bit < firstWarp ? lanes : warps).append(axes.at(axis, 1U << bit));
+  }
+  return Layout(axes.bits(), lanes, warps);
+}
+
 } // namespace
 
 std::optional<CombiningLayout> layoutForCombining(Value tile, const MemoryPattern &pattern,
@@ -90,15 +111,16 @@ std::optional<CombiningLayout> layoutForCombining(Value tile, const MemoryPatter
   if (uses.combining.empty() || usual.hasCopies())
     return std::nullopt;
   auto totalCost = [&](const Layout &layout, uint32_t vector) {
-    unsigned cost = uses.accesses * AccessCost * layout.numRegisters() / vector;
+    unsigned cost = uses.accesses.size() * AccessCost * layout.numRegisters() / vector;
     for (Operation *op : uses.combining)
       cost += costOf(op, layout);
     return cost;
   };
   Operation *first = uses.combining.front();
   uint32_t axis = axisOf(first), longest = 1U << pattern.order.positionOf(usual.lanes()[0]);
+  const uint32_t varying = llvm::accumulate(uses.broadcasts, 0U, std::bit_or());
   auto broadcastBits = [&](const Layout &layout) -> unsigned {
-    return std::popcount(layout.registers().outputMask() & axis & uses.broadcast);
+    return std::popcount(layout.registers().outputMask() & axis & varying);
   };
 
   // The estimate is rough, so a small gain is no reason to leave the order of memory.
@@ -115,6 +137,33 @@ std::optional<CombiningLayout> layoutForCombining(Value tile, const MemoryPatter
     }
   }
   return best;
+}
+
+std::optional<Layout> layoutForState(BlockArgument state, unsigned numWarps) {
+  auto loop = cast<scf::ForOp>(state.getOwner()->getParentOp());
+  const Uses uses = usesAround(state);
+  SmallVector<Operation *> accesses = usesAround(loop.getTiedLoopInit(state)->get()).accesses;
+  accesses.append(usesAround(loop.getTiedLoopResult(state)).accesses);
+  std::optional<Layout> best;
+  unsigned least = ~0U;
+  for (unsigned lanes = 0; lanes <= LaneBits; ++lanes) {
+    for (unsigned warps = 0; 1U << warps <= numWarps; ++warps) {
+      std::optional<Layout> layout = layoutInBlocks(axesOf(state), numWarps, lanes, warps);
+      auto suits = [&](Operation *access) { return memoryPatternOf(access).suits(*layout, false); };
+      if (!layout || !llvm::all_of(accesses, suits))
+        continue;
+      unsigned cost = 0;
+      for (uint32_t varying : uses.broadcasts)
+        cost += VectorCost << std::popcount(layout->registers().outputMask() & varying);
+      for (Operation *op : uses.combining)
+        cost += costOf(op, *layout);
+      if (cost < least) {
+        least = cost;
+        best = layout;
+      }
+    }
+  }
+  return uses.broadcasts.empty() ? std::nullopt : best;
 }
 
 } // namespace despina::gpu

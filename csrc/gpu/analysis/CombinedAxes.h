@@ -23,4 +23,9 @@ struct CombiningLayout {
 std::optional<CombiningLayout> layoutForCombining(mlir::Value tile, const MemoryPattern &pattern,
                                                   unsigned numWarps);
 
+/// For the state of a recurrence (Recurrences.h). Each thread gets a block of adjacent rows and
+/// columns, so that it loads its part of each vector at once. Nothing if no such layout also suits
+/// the accesses to the state before and after the loop.
+std::optional<Layout> layoutForState(mlir::BlockArgument state, unsigned numWarps);
+
 } // namespace despina::gpu

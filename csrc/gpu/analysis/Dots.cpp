@@ -1,5 +1,7 @@
 #include "gpu/analysis/Dots.h"
+#include "gpu/analysis/Programs.h"
 #include "gpu/layout/TensorMemory.h"
+#include "gpu/rewrite/Rewriting.h"
 #include "tile/analysis/Divergence.h"
 
 #include <llvm/ADT/SetVector.h>
@@ -53,18 +55,6 @@ static const Reason *whyNotTcgen05(tile::DotOp dot, const Context &context) {
   return context.withoutTensorMemory;
 }
 
-/// A loop that multiplies is taken to be working, as one that draws tiles from a counter is.
-static bool mayPoll(Operation *loop) {
-  bool polls = false, works = false;
-  loop->walk([&](Operation *op) {
-    auto load = dyn_cast<tile::LoadOp>(op);
-    polls |= isa<tile::AtomicOp, tile::CompareExchangeOp, tile::InlineAsmOp>(op) ||
-             (load && load.getIsVolatile());
-    works |= isa<tile::DotOp>(op);
-  });
-  return polls && !works;
-}
-
 const Reason *whyNoTensorMemory(func::FuncOp kernel) {
   if (tile::speaksOfThreads(kernel))
     return &reason::OwnsThreads;
@@ -76,7 +66,10 @@ const Reason *whyNoTensorMemory(func::FuncOp kernel) {
         (isa<tile::DotOp>(op) && divergence.around(op) != tile::Agreement::Uniform))
       why = &reason::OwnsThreads;
     // The driver counts a block as resident though it is still waiting for its columns.
-    if (isa<scf::WhileOp>(op) && mayPoll(op))
+    // A loop that multiplies is taken to be working, as one that draws tiles from a counter is.
+    if (auto loop = dyn_cast<scf::WhileOp>(op); loop && watchesMemory(loop) &&
+                                                !holds<tile::DotOp>(loop.getBefore()) &&
+                                                !holds<tile::DotOp>(loop.getAfter()))
       why = &reason::WaitsHoldingColumns;
   });
   return why;

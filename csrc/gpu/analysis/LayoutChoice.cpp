@@ -2,6 +2,7 @@
 
 #include "gpu/analysis/CombinedAxes.h"
 #include "gpu/analysis/Dots.h"
+#include "gpu/analysis/Recurrences.h"
 #include "gpu/ir/Partition.h"
 #include "gpu/ir/Rearranging.h"
 #include "gpu/ir/Slicing.h"
@@ -173,6 +174,7 @@ LayoutChoice::LayoutChoice(func::FuncOp kernel, Context &context)
     kernel.walk([&](Operation *op) { anchorPinned(op); });
   anchorTensorMemory(kernel);
   anchorDots(kernel);
+  anchorStates(kernel);
   for (Operation *access : llvm::make_second_range(anchors))
     if (!accesses.contains(access))
       anchorAccess(access);
@@ -246,6 +248,22 @@ void LayoutChoice::anchorDots(func::FuncOp kernel) {
       if (Value operand = dot->getOperand(unsigned(side)); isTile(operand))
         offer(operand, operandLayout(dot, side, of(dot->getResult(0))));
   spread();
+}
+
+void LayoutChoice::anchorStates(func::FuncOp kernel) {
+  if (seesThreads || attribute::ByHand.of(kernel) || !context.allows(fastpath::CombinedAxes))
+    return;
+  kernel.walk([&](scf::ForOp loop) {
+    Value state = stateOf(loop);
+    if (!state || find(state) || axesOf(state).isPadded())
+      return;
+    if (std::optional<Layout> layout = layoutForState(cast<BlockArgument>(state), numWarps)) {
+      context.remark(loop, fastpath::CombinedAxes, "state-in-blocks",
+                     "each thread keeps a block of the matrix that this loop updates");
+      offer(state, *layout);
+      spread();
+    }
+  });
 }
 
 void LayoutChoice::anchorAccess(Operation *access) {

@@ -46,6 +46,7 @@ private:
   void anchorTensorMemory(mlir::func::FuncOp kernel);
   void anchorPinned(mlir::Operation *op);
   void anchorDots(mlir::func::FuncOp kernel);
+  void anchorStates(mlir::func::FuncOp kernel);
   void anchorAccess(mlir::Operation *access);
   Layout copyLayout(mlir::Operation *copy, const MemoryPattern &pattern);
   Layout layoutBeside(const Layout &data, mlir::Operation *access, const MemoryPattern &pattern);

@@ -8,6 +8,16 @@ using namespace mlir;
 
 namespace despina::gpu {
 
+bool watchesMemory(scf::WhileOp loop) {
+  auto watches = [](Operation *op) {
+    auto load = dyn_cast<tile::LoadOp>(op);
+    return WalkResult(
+        failure(isa<tile::AtomicOp, tile::CompareExchangeOp, tile::InlineAsmOp>(op) ||
+                (load && (load.getIsVolatile() || load.getCache() != tile::CacheMode::Normal))));
+  };
+  return loop.walk(watches).wasInterrupted();
+}
+
 const Reason *whyProgramsStay(func::FuncOp kernel) {
   const Reason *why = tile::holdsOtherPtx(kernel) ? &reason::SeesProgramNumber : nullptr;
   kernel.walk([&](Operation *op) {

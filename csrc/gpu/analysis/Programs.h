@@ -6,6 +6,10 @@
 
 namespace despina::gpu {
 
+/// Whether `loop` reads memory in a way that sees what other programs write meanwhile. A plain load
+/// may be served from the SM's own cache for ever.
+bool watchesMemory(mlir::scf::WhileOp loop);
+
 /// Why each program must be the block that the hardware gives its number to; null if it need not.
 const Reason *whyProgramsStay(mlir::func::FuncOp kernel);
 

@@ -2,11 +2,13 @@
 //
 // Tiles that do not fit their threads' registers are spilled to memory, so such a program gets more
 // warps. One that reduces or multiplies a few hundred elements gets fewer, which spares it barriers
-// and lets more programs share an SM.
+// and repeated work, and lets more programs share an SM.
 //
 // Legal unless the kernel can see its threads, through inline PTX, or may wait for other programs,
 // which counts on how many are resident. The choice depends on the kernel alone, never on the grid.
 #include "gpu/Passes.h"
+#include "gpu/analysis/Dots.h"
+#include "gpu/analysis/Programs.h"
 #include "gpu/analysis/Registers.h"
 #include "gpu/analysis/SmallPrograms.h"
 #include "gpu/rewrite/Rewriting.h"
@@ -19,6 +21,8 @@ namespace despina::gpu {
 static constexpr unsigned MostWarps = 32;
 /// Not tuned: a thread with this many 32-bit elements still moves them with one instruction.
 static constexpr int64_t ElementsPerThread = 4;
+/// An estimate: with this many for its tiles, a thread needs about half of the most it can have.
+static constexpr unsigned AmpleRegisters = 96;
 
 static unsigned warpsToFit(func::FuncOp kernel, const Context &context) {
   // Warps that share a small dot would meet at barriers for it.
@@ -72,16 +76,56 @@ static bool hasIdleWarps(func::FuncOp kernel, unsigned wish) {
   return results && wish > 2 && results < wish * perWarp && largestTile(kernel) <= wish * perWarp;
 }
 
+/// Whether a loop computes a dot's operand, and has a dot too small for the warps to divide by
+/// rows, as a decoding step does. Each warp then repeats the others' softmax or unpacking, so half
+/// of them are faster, if they have ample registers.
+static bool repeatsWork(func::FuncOp kernel, const Context &context) {
+  const unsigned wish = context.options.numWarps;
+  bool hasSmallDot = false, computes = false, isAsynchronousAnywhere = false;
+  kernel.walk([&](tile::DotOp dot) {
+    isAsynchronousAnywhere |= isAsynchronous(chooseInstruction(dot, context).instruction);
+    auto loop = dot->getParentOfType<scf::ForOp>();
+    ArrayRef<int64_t> shape = dot.getType().getShape();
+    if (!loop || shape.size() != 2)
+      return;
+    hasSmallDot |= std::max(shape[0], shape[1]) < WarpgroupRows &&
+                   shape[0] * shape[1] <= int64_t{wish} * FragmentRows * FragmentRows;
+    for (Value operand : {dot.getA(), dot.getB()})
+      computes |= isComputed(operand) && !loop.isDefinedOutsideOfLoop(operand);
+  });
+  return wish > 2 && hasSmallDot && computes && !isAsynchronousAnywhere &&
+         liveRegisters(kernel, context, wish / 2) <= AmpleRegisters;
+}
+
+/// Whether a loop reduces tiles so large that an SM holds only a few warps. Twice the warps take
+/// about as many registers in all, and hide twice the latency. On an H100 that made vLLM's top-k
+/// sampling a third faster. A convolution, which has no such loop, became slower.
+static bool lacksWarps(func::FuncOp kernel, const Context &context, unsigned warps) {
+  auto isInLoop = [](tile::ReduceOp reduce) {
+    return WalkResult(failure(reduce->getParentOfType<LoopLikeOpInterface>() != nullptr));
+  };
+  return warps == WarpsPerGroup && !holds<tile::DotOp>(kernel.getBody()) &&
+         kernel.walk(isInLoop).wasInterrupted() &&
+         liveRegisters(kernel, context, warps) > AmpleRegisters;
+}
+
+static bool mayWaitForOthers(func::FuncOp kernel) {
+  auto waits = [](scf::WhileOp loop) { return WalkResult(failure(watchesMemory(loop))); };
+  return kernel.walk(waits).wasInterrupted();
+}
+
 void chooseWarps(func::FuncOp kernel, Context &context) {
   unsigned wish = context.options.numWarps;
   if (!context.allows(fastpath::Warps) || context.options.maxRegisters ||
-      tile::holdsOtherPtx(kernel) || holds<scf::WhileOp>(kernel.getBody()))
+      tile::holdsOtherPtx(kernel) || mayWaitForOthers(kernel))
     return;
   unsigned warps = 0;
   if (isSmallProgram(kernel) && holds<tile::ReduceOp, tile::ScanOp>(kernel.getBody()))
     warps = warpsToFill(kernel, wish);
+  else if (hasIdleWarps(kernel, wish) || repeatsWork(kernel, context))
+    warps = wish / 2;
   else
-    warps = hasIdleWarps(kernel, wish) ? wish / 2 : warpsToFit(kernel, context);
+    warps = std::max(warpsToFit(kernel, context), lacksWarps(kernel, context, wish) ? 2 * wish : 0);
   if (warps == wish)
     return;
   context.options.numWarps = warps;

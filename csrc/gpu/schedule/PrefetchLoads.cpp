@@ -1,4 +1,4 @@
-// PrefetchLoads: issue a pipelined loop's remaining loads one iteration early, into registers.
+// PrefetchLoads: issue a loop's remaining loads one iteration early, into registers.
 //
 //                                     next = load(index(0))
 //   for i in 0..n:                    for i in 0..n:
@@ -6,10 +6,12 @@
 //     copy(rows + picked)               copy(rows + picked)
 //                                       next = load(index(i + 1))
 //
-// These are gather indices, scalars, and tiles too poorly aligned for cp.async. It runs once
-// layouts are assigned, when an index that two tiles need has become one load for each.
+// These are gather indices, scalars, and tiles too poorly aligned for cp.async, and the loads of a
+// recurrence. It runs once layouts are assigned, when an index that two
+// tiles need has become one load for each.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Dots.h"
+#include "gpu/analysis/Recurrences.h"
 #include "gpu/rewrite/Lookahead.h"
 #include "gpu/rewrite/Rewriting.h"
 
@@ -31,12 +33,13 @@ static unsigned registersFor(tile::LoadOp load) {
 }
 
 /// The loads whose results the loop's copies wait for, and the small ones beside a dot; or all, if
-/// the user asked for a pipeline.
+/// the user asked for a pipeline, or the loop is a recurrence.
 static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop, Context &context) {
   DependenceSlice urgent(loop.getRegion());
   bool hasDot = !hasInnerLoop(loop) && holds<WgmmaOp, MmaOp, TensorMmaOp>(loop.getRegion());
+  const bool wantsAll = loop->hasAttr(tile::NumStagesAttr) || stateOf(loop);
   auto isWanted = [&](tile::LoadOp load) {
-    return loop->hasAttr(tile::NumStagesAttr) || (hasDot && registersFor(load) <= SmallLoad);
+    return wantsAll || (hasDot && registersFor(load) <= SmallLoad);
   };
   for (Operation &op : loop.getOps())
     if (isa<AsyncCopyOp>(op) || (isa<tile::LoadOp>(op) && isWanted(cast<tile::LoadOp>(op))))

@@ -40,6 +40,24 @@ def test_warps_suit_the_tiles(device, n, asked, sees_threads, warps):
 
 
 @despina.jit
+def search_rows(x, out, bound, N: tl.constexpr, CACHE: tl.constexpr):
+    first, second = tl.load(x + tl.arange(0, N)), tl.load(x + N + tl.arange(0, N))
+    step = 0
+    while tl.sum((first + second > step).to(tl.int32)) > tl.load(bound, cache_modifier=CACHE):
+        first, second, step = first - 1, second - 1, step + 1
+    tl.store(out, step)
+
+
+@pytest.mark.backends("sim:sm_90", "cuda")
+@pytest.mark.parametrize(("n", "cache", "warps"), [(8192, "", 8), (2048, "", 4), (8192, ".cv", 4)])
+def test_a_loop_over_large_tiles_gets_more_warps_unless_it_may_wait(device, n, cache, warps):
+    x, out = torch.randint(0, 5, (2, n), dtype=torch.int32), torch.zeros(1, device=device).int()
+    kernel = search_rows[(1,)](x.to(device), out, out + n // 4, n, cache)
+    assert out.item() == next(step for step in range(9) if (x.sum(0) > 3 * step).sum() <= n // 4)
+    assert kernel.metadata.num_warps == warps
+
+
+@despina.jit
 def thin_product(a, b, c, K, N: tl.constexpr):
     i, j = tl.arange(0, 32), tl.arange(0, N)
     acc = tl.zeros((32, N), tl.float32)
@@ -61,6 +79,24 @@ def test_warps_that_would_share_a_fragment_are_halved(
     assert torch.equal(c.cpu(), a.float() @ b.cpu().float().T)
     assert kernel.metadata.num_warps == warps
     assert bool(remarks(kernel, "prefetch")) == misaligned
+
+
+@despina.jit
+def scaled_product(a, b, c, K, N: tl.constexpr):
+    i, j = tl.arange(0, 32), tl.arange(0, N)
+    acc = tl.zeros((32, N), tl.float32)
+    for k in range(0, K, 32):
+        left = tl.load(a + i[:, None] * K + (k + i)[None, :])
+        acc = tl.dot(left * 2, tl.load(b + (k + i)[:, None] * N + j[None, :]), acc)
+    tl.store(c + i[:, None] * N + j[None, :], acc)
+
+
+@pytest.mark.parametrize(("n", "warps"), [(32, 2), (64, 4)])
+def test_warps_that_would_compute_the_same_operand_are_halved(device, n, warps):
+    a, b, c = whole(32, 96), whole(96, n), torch.zeros(32, n, device=device)
+    kernel = scaled_product[(1,)](a.to(device), b.to(device), c, 96, n, num_warps=4)
+    assert torch.equal(c.cpu(), 2 * a.float() @ b.float())
+    assert kernel.metadata.num_warps == warps
 
 
 @despina.jit
