@@ -179,7 +179,8 @@ private:
     run(Allocate);
   }
 
-  /// A kernel without room for two stages gives up persistence, then all stages, then split dots.
+  /// A kernel without room for two stages gives up persistence, then its producer, then all stages,
+  /// and then split dots.
   void lowerToFit(const Snapshot &tile) {
     restore(tile);
     if (lower())
@@ -192,8 +193,8 @@ private:
       if (lower())
         return;
     }
-    // `mma.sync` needs its stages more than a producer, without which their rings can overlap.
-    if (partitionsOf(kernel()) && !context.target.multipliesFromShared()) {
+    // Stages matter more than a producer, without which their rings can overlap.
+    if (partitionsOf(kernel())) {
       restore(tile);
       context.options.disabled.emplace(fastpath::Producer);
       context.decline(kernel(), fastpath::Producer, "no producer warp", reason::SharedMemoryFull);
@@ -292,7 +293,7 @@ private:
     list("gpu");
     if (report)
       listings["report"] = report->finish(kernel(), context);
-    Kernel emitted = emitKernel(kernel(), context.options.keepListings);
+    Kernel emitted = emitKernel(kernel(), context);
     emitted.remarks = std::move(context.remarks);
     emitted.listings.merge(listings);
     return emitted;

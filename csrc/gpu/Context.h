@@ -40,6 +40,8 @@ inline constexpr std::string_view Stagger = "stagger";
 inline constexpr std::string_view RowSums = "row-sums";
 inline constexpr std::string_view ZeroSteps = "zero-steps";
 inline constexpr std::string_view MaskedEdges = "masked-edges";
+inline constexpr std::string_view Windows = "windows";
+inline constexpr std::string_view Pressure = "pressure";
 inline constexpr std::string_view LateCopies = "late-copies";
 inline constexpr std::string_view PartialVectors = "partial-vectors";
 inline constexpr std::string_view Scout = "scout-exits";
@@ -111,7 +113,9 @@ inline constexpr std::array All{Wgmma,
                                 RowSums,
                                 LateCopies,
                                 ZeroSteps,
-                                MaskedEdges};
+                                MaskedEdges,
+                                Windows,
+                                Pressure};
 } // namespace fastpath
 
 struct Context {

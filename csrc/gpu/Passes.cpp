@@ -40,7 +40,7 @@ static void markExactOffsets(func::FuncOp kernel, Context &context) {
 /// On its own it raises every access. `planProducer` raises only those that it wants.
 static void raiseAccesses(func::FuncOp kernel, Context &context) {
   tile::raiseAccesses(
-      kernel, context.guards, [](Operation *) { return true; },
+      kernel, context.guards, context.allows(fastpath::Windows), [](Operation *) { return true; },
       [&](Operation *op, const Reason &why) {
         context.decline(op, fastpath::Raise, "not raised", why);
       });

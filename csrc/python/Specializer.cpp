@@ -31,6 +31,8 @@ namespace {
 constexpr unsigned alignment = 16;
 /// From this many elements on, a tile that overhangs a tensor may have offsets past 2^31.
 constexpr uint64_t largeElements = (uint64_t{1} << 31) - (1 << 20);
+/// In a storage this long, offsets that wrap within a tile might still all lie inside it.
+constexpr uint64_t largeStorageElements = (uint64_t{1} << 32) - (1 << 27);
 
 /// A kernel that is given a tensor's first row may well index all the rows, and one that is given
 /// the last may walk back.
@@ -42,9 +44,12 @@ bool isLarge(const TensorView &view, Scalar type) {
   const uint64_t before = view.storage.end == runtime::anyMemory.end
                               ? 0
                               : view.address - std::min(view.storage.begin, view.address);
-  const uint64_t bytes = std::max(std::max(endOf(view.span), endOf(view.storage)) - begin, before);
-  if (bytes < largeElements) [[likely]]
+  const uint64_t end = std::max(endOf(view.span), endOf(view.storage));
+  const uint64_t bytes = std::max(end - begin, before), whole = before + (end - view.address);
+  if (whole < largeElements && bytes < largeElements) [[likely]]
     return false;
+  if (whole / bytesOf(type) >= largeStorageElements)
+    return true;
   return bytes / bytesOf(type) >= largeElements;
 }
 

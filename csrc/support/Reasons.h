@@ -134,7 +134,9 @@ inline constexpr Reason WrappedIndex{"wrapped-index",
 inline constexpr Reason LoadedOffsets{"loaded-offsets",
                                       "its offsets depend on loaded values, and might overflow",
                                       "convert the loaded value with .to(tl.int64)"};
-inline constexpr Reason LoadedMask{"loaded-mask", "its mask depends on loaded values"};
+inline constexpr Reason LoadedStart{"loaded-start",
+                                    "its mask counts from a loaded value, and might overflow",
+                                    "count from zero, as in i < end - start"};
 inline constexpr Reason VaryingStride{"varying-stride",
                                       "a stride differs between programs, or is loaded"};
 inline constexpr Reason VaryingExtent{"varying-extent",

@@ -84,7 +84,7 @@ void process(const std::string &text, const Request &request) {
     return;
   }
   gpu::verifyExplicit(module.kernel());
-  const gpu::Kernel kernel = gpu::emitKernel(module.kernel(), false);
+  const gpu::Kernel kernel = gpu::emitKernel(module.kernel(), context);
   llvm::outs() << "// threads: " << kernel.recipe.threads
                << ", shared bytes: " << kernel.recipe.sharedBytes << "\n"
                << kernel.ptx;

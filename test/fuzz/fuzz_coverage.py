@@ -40,6 +40,7 @@ REMARKS = {
     "stagger": "staggered",
     "zero-steps": "zeros-skipped",
     "masked-edges": "edge-left-out",
+    "windows": "window",
     "late-copies": "copies-last",
     "partial-vectors": "partial-vectors",
     "scout-exits": "exit-found-first",
@@ -77,6 +78,7 @@ FAST_PATHS = (
     "raise",
     "guards",
     "row-sums",
+    "pressure",
     "huge-pages",
 )
 HOST_PATHS = (

@@ -13,7 +13,8 @@ inline Kernel emitWithScratch(mlir::func::FuncOp kernel, unsigned warps) {
   for (mlir::Operation &op : kernel.front())
     attribute::Area.set(&op,
                         AreaAttr::get(op.getContext(), 0, sharedUseOf(&op, target, warps).bytes));
-  return emitKernel(kernel, false);
+  Context context({});
+  return emitKernel(kernel, context);
 }
 
 } // namespace despina::gpu

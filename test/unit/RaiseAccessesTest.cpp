@@ -93,7 +93,8 @@ tile::Module prepare(const char *row, const char *loadMask, const char *storeMas
 
 /// Returns how many loads were raised.
 int raiseAll(tile::Module &module, tile::GuardBuilder &guards) {
-  tile::raiseAccesses(module.kernel(), guards, [](Operation *) { return true; });
+  tile::raiseAccesses(module.kernel(), guards, /*allowsWindows=*/true,
+                      [](Operation *) { return true; });
   module.verify("raising");
   int reads = 0;
   module.kernel().walk([&](tile::ReadOp) { ++reads; });
@@ -130,7 +131,7 @@ void useMap(BoxOp op, const tile::TensorMapPlan &plan, ArrayRef<Interval> steps)
 bool useMaps(tile::Module &module, tile::GuardBuilder &guards, const TileLaunch &launch) {
   module.kernel().walk([&](Operation *op) {
     llvm::TypeSwitch<Operation *>(op).Case<tile::ReadOp, tile::WriteOp>([&](auto box) {
-      tile::TensorMapPlan plan = tile::planTensorMap(box, guards);
+      tile::TensorMapPlan plan = tile::planTensorMap(box, guards, /*allowsWindows=*/true);
       ASSERT_EQ(plan.refusal, nullptr) << plan.refusal->text;
       useMap(box, plan, launch.steps(guards.program()));
     });

@@ -1,10 +1,13 @@
 #include "gpu/emit/EmitPtx.h"
 
 #include "gpu/analysis/EarlyStart.h"
+#include "gpu/analysis/Registers.h"
 #include "gpu/emit/Emitter.h"
+#include "gpu/emit/Pressure.h"
 #include "gpu/emit/Workers.h"
 #include "gpu/emit/ptx/Version.h"
 #include "gpu/ir/SharedUse.h"
+#include "gpu/rewrite/Rewriting.h"
 #include "gpu/target/PtxHeader.h"
 #include "tile/LlvmSetup.h"
 #include "tile/SignedZeros.h"
@@ -157,6 +160,11 @@ public:
     optimizer.run(module);
   }
 
+  bool reorderFor(const LaunchRecipe &recipe) {
+    return relievePressure(*module.getFunction(recipe.entry),
+                           availableRegisters(recipe.threads / WarpSize));
+  }
+
   std::string listing() const {
     std::string text;
     raw_string_ostream(text) << module;
@@ -190,14 +198,19 @@ private:
 
 } // namespace
 
-Kernel emitKernel(mlir::func::FuncOp kernel, bool keepListing) {
+Kernel emitKernel(mlir::func::FuncOp kernel, Context &context) {
   const Target target{attribute::Kernel.of(kernel).getArch()};
   Kernel emitted{.target = target.name(), .recipe = recipeFor(kernel)};
   auto compilation = std::make_unique<Compilation>(target);
   try {
     compilation->translate(kernel, emitted.recipe);
     compilation->optimize();
-    if (keepListing)
+    // Arithmetic is placed around asynchronous products on purpose.
+    if (context.allows(fastpath::Pressure) && !holds<WgmmaOp, TensorMmaOp>(kernel.getBody()) &&
+        compilation->reorderFor(emitted.recipe))
+      context.remark(kernel, fastpath::Pressure, "reordered",
+                     "its tiles hardly fit in registers, so it finishes a few elements at a time");
+    if (context.options.keepListings)
       emitted.listings["llvm"] = compilation->listing();
     emitted.ptx = compilation->selectInstructions();
     return emitted;

@@ -68,15 +68,17 @@ SmallVector<Delivery> groupDeliveries(ArrayRef<StagedLoad> reads) {
 }
 
 /// The producer runs ahead across loops, so their rings cannot simply overlap in memory. Loops
-/// that follow each other use one channel instead.
+/// that follow each other use one channel instead, as do the two arms of a conditional.
 bool canShare(const Delivery &first, const Delivery &second) {
   auto one = first.front()->op->getParentOfType<scf::ForOp>();
   auto other = second.front()->op->getParentOfType<scf::ForOp>();
   auto alike = [](const StagedLoad *a, const StagedLoad *b) {
     return a->ring == b->ring && a->op->getName() == b->op->getName();
   };
-  return one && other && !one->isAncestor(other) && !other->isAncestor(one) &&
-         std::ranges::equal(first, second, alike);
+  const bool takeTurns =
+      one || other ? one && other && !one->isAncestor(other) && !other->isAncestor(one)
+                   : insideMutuallyExclusiveRegions(first.front()->op, second.front()->op);
+  return takeTurns && std::ranges::equal(first, second, alike);
 }
 
 SmallVector<Channel> assignChannels(ArrayRef<StagedLoad> reads) {

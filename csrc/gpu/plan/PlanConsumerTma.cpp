@@ -35,7 +35,7 @@ void planConsumerTma(func::FuncOp kernel, Context &context) {
     return !transports.whyNotApart(op, op->getOperands(), true, trial);
   };
   if (context.allows(fastpath::Raise))
-    tile::raiseAccesses(kernel, context.guards, isWanted);
+    tile::raiseAccesses(kernel, context.guards, context.allows(fastpath::Windows), isWanted);
   SmallVector<tile::ReadOp> reads;
   kernel.walk([&](tile::ReadOp read) {
     if (isWanted(read))

@@ -93,9 +93,11 @@ bool planReads(func::FuncOp kernel, scf::ForOp candidate, Context &context) {
     return suitsSharedMemory(op) || (takesVectors && isEpilogueVector(op));
   };
   if (context.allows(fastpath::Raise))
-    tile::raiseAccesses(kernel, context.guards, isWanted, [&](Operation *op, const Reason &why) {
-      context.decline(op, fastpath::Raise, "this load is not known to read a strided block", why);
-    });
+    tile::raiseAccesses(kernel, context.guards, context.allows(fastpath::Windows), isWanted,
+                        [&](Operation *op, const Reason &why) {
+                          context.decline(op, fastpath::Raise,
+                                          "this load is not known to read a strided block", why);
+                        });
 
   // This only asks what the later annotation will find, so its guards are not kept.
   tile::GuardBuilder trial = context.guards;

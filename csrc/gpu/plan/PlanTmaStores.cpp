@@ -127,7 +127,7 @@ const Reason *whyNotAddedLate(Operation *atomic, func::FuncOp kernel, tile::Guar
 
 const Reason *useTma(tile::WriteOp write, bool adds, func::FuncOp kernel,
                      tile::GuardBuilder &guards) {
-  tile::TensorMapPlan map = tile::planTensorMap(write, guards);
+  tile::TensorMapPlan map = tile::planTensorMap(write, guards, /*allowsWindows=*/false);
   if (map.refusal)
     return map.refusal;
   if (map.axes.back() != 0)
@@ -159,7 +159,7 @@ const Reason *plan(Operation *store, func::FuncOp kernel, tile::GuardBuilder &gu
                            : builder.clone(*store);
   if (isa<tile::StoreOp>(copy))
     tile::raiseAccesses(
-        kernel, guards, [&](Operation *op) { return op == copy; },
+        kernel, guards, /*allowsWindows=*/false, [&](Operation *op) { return op == copy; },
         [&](Operation *, const Reason &reason) { why = &reason; });
   if (!why)
     why = useTma(cast<tile::WriteOp>(store->getPrevNode()), atomic != nullptr, kernel, guards);

@@ -110,7 +110,7 @@ const Reason *Transports::useTma(tile::ReadOp read, Issuer issuer) {
   if (read.getPadWithNaN())
     return &reason::PadsWithNan;
   tile::GuardBuilder guards = context.guards;
-  tile::TensorMapPlan map = tile::planTensorMap(read, guards);
+  tile::TensorMapPlan map = tile::planTensorMap(read, guards, context.allows(fastpath::Windows));
   if (map.refusal)
     return map.refusal;
   if (const Reason *why = whyNotApart(read, map.coordinates, false, guards))
@@ -133,6 +133,9 @@ const Reason *Transports::useTma(tile::ReadOp read, Issuer issuer) {
     map.recipe.box[mapAxis] = side;
 
   context.guards = std::move(guards);
+  if (map.hasWindow)
+    context.remark(read, fastpath::Windows, "window",
+                   "its bounds vary, so TMA reads it through a window that slides to the tile");
   OpBuilder builder(read);
   auto mapped = MappedReadOp::create(builder, read.getLoc(), tile.getType(), map.coordinates,
                                      intern(map.recipe), map.axes);

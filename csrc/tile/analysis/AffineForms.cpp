@@ -57,6 +57,18 @@ bool AffineForms::isLaunchInvariant(Polynomial::Variable variable) {
   return step && guards.isLaunchInvariant(*step);
 }
 
+Value AffineForms::build(ImplicitLocOpBuilder &builder, const Polynomial &polynomial,
+                         unsigned bits) const {
+  Value sum;
+  for (const auto &[monomial, coefficient] : polynomial.terms()) {
+    Value term = integerConstant(builder, coefficient, bits);
+    for (Polynomial::Variable factor : monomial)
+      term = builder.createOrFold<arith::MulIOp>(resize(builder, scalar(factor), bits), term);
+    sum = sum ? arith::AddIOp::create(builder, sum, term) : term;
+  }
+  return sum ? sum : integerConstant(builder, 0, bits);
+}
+
 AffineForm AffineForms::opaque(Value value) {
   need(!isTile(value), reason::NotAffine);
   if (holdsPointers(value))
@@ -196,7 +208,8 @@ MaskForm::Term AffineForms::ofComparison(arith::CmpIOp comparison) {
   lesser.conditions.insert_range(greater.conditions);
   return {
       {lesser.value, greater.value + Polynomial::constant(predicate == sle || predicate == sge)},
-      lesser.conditions};
+      lesser.conditions,
+      comparison};
 }
 
 MaskForm AffineForms::ofMask(Value mask, SmallVectorImpl<Value> *flags) {

@@ -38,6 +38,7 @@ struct MaskForm {
   struct Term {
     Inequality inequality;
     Conditions conditions;
+    mlir::arith::CmpIOp comparison;
   };
 
   llvm::SmallVector<Term, 2> terms;
@@ -59,6 +60,9 @@ public:
   mlir::Value scalar(Polynomial::Variable variable) const { return scalars[variable]; }
   /// Whether it is a scalar that has one value in the whole launch.
   bool isLaunchInvariant(Polynomial::Variable variable);
+  /// Computes a polynomial that names only scalars.
+  mlir::Value build(mlir::ImplicitLocOpBuilder &builder, const Polynomial &polynomial,
+                    unsigned bits) const;
 
   /// Agrees with the value in as many bits as the value has. These two throw Declined.
   AffineForm wrapping(mlir::Value value);

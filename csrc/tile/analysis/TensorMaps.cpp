@@ -35,10 +35,6 @@ struct Box {
     return {read, read.getType()};
   }
 
-  bool movesBase(unsigned axis) const {
-    return !checked[axis] && constantInteger(offsets[axis]) != 0;
-  }
-
   Value base;
   ValueRange offsets;
   ValueRange extents;
@@ -74,20 +70,54 @@ public:
     return declined.why;
   }
 
+  bool hasWindow() const { return !windows.empty(); }
+
   TensorMapPlan commit() {
     for (uint32_t condition : conditions)
       guards.assumeNonNegative(condition);
     ImplicitLocOpBuilder builder(access->getLoc(), access);
     plan.coordinates.resize(plan.axes.size());
     for (auto [axis, mapAxis] : llvm::enumerate(plan.axes))
-      plan.coordinates[mapAxis] =
-          box.checked[axis] ? box.offsets[axis] : integerConstant(builder, 0, 32);
+      plan.coordinates[mapAxis] = windows.contains(axis) ? startInWindow(builder, axis)
+                                  : box.checked[axis]    ? box.offsets[axis]
+                                                         : integerConstant(builder, 0, 32);
+    plan.hasWindow = hasWindow();
     if (anchor)
       buildDistance(builder);
     return plan;
   }
 
 private:
+  bool movesBase(unsigned axis) const {
+    return windows.contains(axis) ||
+           (!box.checked[axis] && constantInteger(box.offsets[axis]) != 0);
+  }
+
+  /// A window has no lower bound, so the tile must not straddle the array's start.
+  void addWindow(unsigned axis) {
+    const Facts offset = facts.of(box.offsets[axis]);
+    need(offset.isNonNegative() || offset.origin.zeros() >= llvm::Log2_64_Ceil(box.shape[axis]),
+         reason::VaryingExtent);
+    windows.insert(axis);
+  }
+
+  /// The tile's length, less its elements that are in bounds.
+  Value startInWindow(ImplicitLocOpBuilder &builder, unsigned axis) const {
+    using namespace arith;
+    const Interval range = facts.of(box.extents[axis]).range;
+    Value inside = box.extents[axis], length = integerConstant(builder, box.shape[axis], 64);
+    if (constantInteger(box.offsets[axis]) != 0 || range.low < 0 || range.high > box.shape[axis]) {
+      Value offset = resize(builder, box.offsets[axis], 64), zero = integerConstant(builder, 0, 64);
+      Value startsInside =
+          AndIOp::create(builder, CmpIOp::create(builder, CmpIPredicate::sge, offset, zero),
+                         CmpIOp::create(builder, CmpIPredicate::slt, offset, inside));
+      inside = SelectOp::create(
+          builder, startsInside,
+          MinUIOp::create(builder, SubIOp::create(builder, inside, offset), length), zero);
+    }
+    return SubIOp::create(builder, resize(builder, length, 32), resize(builder, inside, 32));
+  }
+
   std::optional<uint32_t> invariantStep(Value value) {
     std::optional<uint32_t> step = guards.bound(value);
     return step && guards.isLaunchInvariant(*step) ? step : std::nullopt;
@@ -130,15 +160,17 @@ private:
   }
 
   void addAxis(unsigned axis) {
-    std::optional<uint32_t> extent =
-        box.checked[axis] ? invariantStep(box.extents[axis]) : guards.constant(box.shape[axis]);
-    need(extent.has_value(), reason::VaryingExtent);
-    expectWithin(*extent, 1, int64_t{1} << 31);
+    const std::optional<uint32_t> fixed =
+        box.checked[axis] ? invariantStep(box.extents[axis]) : std::nullopt;
+    if (box.checked[axis] && !fixed)
+      addWindow(axis);
+    const uint32_t extent = fixed ? *fixed : guards.constant(box.shape[axis]);
+    expectWithin(extent, 1, int64_t{1} << 31);
     plan.axes[axis] = static_cast<int32_t>(plan.recipe.box.size());
-    plan.recipe.extents.push_back(*extent);
+    plan.recipe.extents.push_back(extent);
     plan.recipe.box.push_back(box.shape[axis]);
 
-    if (isa<WriteOp>(access) && box.checked[axis] && !facts.of(box.offsets[axis]).isNonNegative()) {
+    if (isa<WriteOp>(access) && fixed && !facts.of(box.offsets[axis]).isNonNegative()) {
       std::optional<uint32_t> offset = guards.bound(box.offsets[axis]);
       need(offset.has_value(), reason::NegativeStart);
       conditions.push_back(*offset);
@@ -150,9 +182,11 @@ private:
     need(isAligned(facts.of(box.offsets[axis]).origin) ||
              (box.isPromisedAligned && axis + 1 == box.shape.size()),
          reason::UnalignedRowStart);
-    if (!isa<WriteOp>(access))
+    if (windows.contains(axis))
+      need(isAligned(Congruence::exactly(box.shape[axis])), reason::UnalignedRowEnd);
+    else if (!isa<WriteOp>(access))
       return;
-    // A store writes whole chunks of 16 bytes, even past the extent.
+    // A store writes whole chunks of 16 bytes, even past the extent. A window moves by as many.
     Congruence extent = box.checked[axis] ? facts.of(box.extents[axis]).origin
                                           : Congruence::exactly(box.shape[axis]);
     need(isAligned(extent), reason::UnalignedRowEnd);
@@ -183,10 +217,10 @@ private:
   void addBase() {
     need(box.isPromisedAligned || isAlignedPointer(box.base), reason::UnalignedBase);
     std::optional<uint32_t> base = invariantStep(box.base);
-    auto movesBase = [&](unsigned axis) { return box.movesBase(axis); };
+    auto moves = [&](unsigned axis) { return movesBase(axis); };
     // A map's own base must be mapped memory, which only a parameter is sure to be.
     if (!base || guards.program()[*base].op != Parameter ||
-        llvm::any_of(llvm::seq<unsigned>(box.shape.size()), movesBase))
+        llvm::any_of(llvm::seq<unsigned>(box.shape.size()), moves))
       base = addDistance();
     expectOneValue(*base);
     plan.recipe.base = *base;
@@ -213,9 +247,11 @@ private:
   void buildDistance(ImplicitLocOpBuilder &builder) {
     Value corner = box.base;
     for (unsigned axis = 0; axis < box.shape.size(); ++axis) {
-      if (!box.movesBase(axis))
+      if (!movesBase(axis))
         continue;
-      Value offset = resize(builder, box.offsets[axis], 64);
+      Value offset = builder.createOrFold<arith::SubIOp>(
+          resize(builder, box.offsets[axis], 64),
+          resize(builder, plan.coordinates[plan.axes[axis]], 64));
       corner = OffsetOp::create(builder, corner,
                                 arith::MulIOp::create(builder, offset, box.strides[axis]));
     }
@@ -234,6 +270,8 @@ private:
   const FactAnalysis &facts;
   GuardBuilder &guards;
   TensorMapPlan plan;
+  /// The tile's axes that have a window.
+  llvm::SmallDenseSet<unsigned> windows;
   /// The parameter that the distance is measured from, if there is a distance.
   BlockArgument anchor;
   /// The launch steps that must not be negative.
@@ -242,10 +280,12 @@ private:
 
 } // namespace
 
-TensorMapPlan planTensorMap(Operation *access, GuardBuilder &guards) {
+TensorMapPlan planTensorMap(Operation *access, GuardBuilder &guards, bool allowsWindows) {
   FactAnalysis facts(access->getParentOfType<func::FuncOp>());
   MapPlanner planner(access, facts, guards);
   const Reason *refusal = planner.tryPlanning();
+  if (!refusal && !allowsWindows && planner.hasWindow())
+    refusal = &reason::VaryingExtent;
   return refusal ? TensorMapPlan{.refusal = refusal} : planner.commit();
 }
 

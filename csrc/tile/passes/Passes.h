@@ -28,7 +28,7 @@ void fuseFloat8AccumulatorsToo(mlir::func::FuncOp kernel);
 /// Rewrites loads and stores as `tile.read` and `tile.write`, where `wanted` says so, the two are
 /// provably the same, and `planTensorMap` accepts the result. `declined` hears why others stay.
 void raiseAccesses(
-    mlir::func::FuncOp kernel, GuardBuilder &guards,
+    mlir::func::FuncOp kernel, GuardBuilder &guards, bool allowsWindows,
     llvm::function_ref<bool(mlir::Operation *)> wanted,
     llvm::function_ref<void(mlir::Operation *, const Reason &why)> declined = nullptr);
 

@@ -6,7 +6,8 @@
 // The factor of each index in the address is that axis's stride. Each bound in the mask gives an
 // axis its offset and its extent. So does a `% M`, once the wrapped elements are shown to be thrown
 // away. Whatever remains of the address moves the base, so nothing depends on terms cancelling.
-// A scalar in a load's mask sends the whole box out of bounds when it is false.
+// A scalar in a load's mask sends the whole box out of bounds when it is false. A load whose
+// bounds or offsets are beyond the launcher may still be raised on its own: see Windows.h.
 //
 // Requires: simplified IR, with induction scalarized.
 // Ensures:  only accesses that TMA can do are rewritten, and only they add guards. The old
@@ -18,6 +19,7 @@
 #include "tile/analysis/Values.h"
 #include "tile/passes/Passes.h"
 #include "tile/passes/Rewriting.h"
+#include "tile/passes/Windows.h"
 
 using namespace mlir;
 
@@ -37,9 +39,9 @@ struct Axis {
 
 class Raiser {
 public:
-  Raiser(Operation *access, Value tile, GuardBuilder &guards)
-      : builder(access->getLoc(), access), tile(tile), guards(guards), forms(guards),
-        axes(shapeOf(tile.getType()).size()) {}
+  Raiser(Operation *access, Value tile, GuardBuilder &guards, Conditions &conditions)
+      : builder(access->getLoc(), access), tile(tile), guards(guards), conditions(conditions),
+        forms(guards), axes(shapeOf(tile.getType()).size()) {}
 
   /// Builds the box just before the access, and gives it. Throws Declined.
   Operation *raise(Value pointers, Value mask, bool isStore) {
@@ -71,8 +73,6 @@ public:
       return WriteOp::create(builder, base, extents, strides, offsets, checked, false, tile);
     return ReadOp::create(builder, tile.getType(), base, extents, strides, offsets, checked);
   }
-
-  Conditions conditions;
 
 private:
   Polynomial invariantPart(const Polynomial &polynomial) {
@@ -116,22 +116,6 @@ private:
     }
     for (const Inequality &inequality : others)
       addLowerLimit(inequality);
-  }
-
-  /// An operand that a launch switches off is often empty, and would then fail every guard.
-  bool mayBeOffForLaunch(Value flag) {
-    if (auto both = flag.getDefiningOp<arith::AndIOp>())
-      return mayBeOffForLaunch(both.getLhs()) || mayBeOffForLaunch(both.getRhs());
-    SetVector<Value> sources;
-    sources.insert(flag);
-    for (size_t next = 0; next < sources.size(); ++next) {
-      Operation *op = sources[next].getDefiningOp();
-      if (op ? !isa<arith::ArithDialect>(op->getDialect()) : !parameterNumber(sources[next]))
-        return false;
-      if (op)
-        sources.insert_range(op->getOperands());
-    }
-    return true;
   }
 
   /// Bounds would cut off an axis's padding, so one that has none yet must be a power of two.
@@ -193,21 +177,14 @@ private:
   }
 
   Value build(const Polynomial &polynomial, unsigned bits) {
-    Value sum;
-    for (const auto &[monomial, coefficient] : polynomial.terms()) {
-      Value term = integerConstant(builder, coefficient, bits);
-      for (Polynomial::Variable factor : monomial)
-        term =
-            builder.createOrFold<arith::MulIOp>(resize(builder, forms.scalar(factor), bits), term);
-      sum = sum ? arith::AddIOp::create(builder, sum, term) : term;
-    }
-    return sum ? sum : integerConstant(builder, 0, bits);
+    return forms.build(builder, polynomial, bits);
   }
 
   ImplicitLocOpBuilder builder;
   /// What is loaded or stored.
   Value tile;
   GuardBuilder &guards;
+  Conditions &conditions;
   AffineForms forms;
   SmallVector<Axis> axes;
   /// The scalars in the mask.
@@ -226,23 +203,23 @@ static void replaceWithBox(LoadOp load, Operation *read) {
 
 static void replaceWithBox(StoreOp store, Operation *) { store.erase(); }
 
+/// Replaces `access` with the box that `build` makes just before it, if TMA can do that box.
 /// Returns why not, or null on success.
-template <typename AccessOp>
-static const Reason *raise(AccessOp access, Value tile, FactAnalysis &facts, GuardBuilder &guards) {
+static const Reason *raise(auto access, FactAnalysis &facts, GuardBuilder &guards,
+                           function_ref<Operation *(Conditions &)> build) {
   Operation *previous = access->getPrevNode();
   auto firstNewOp = [&] {
     return previous ? previous->getNextNode() : &access->getBlock()->front();
   };
   const Reason *whyNot = nullptr;
   try {
-    Raiser raiser(access, tile, guards);
-    Operation *box =
-        raiser.raise(access.getPointers(), access.getMask(), std::is_same_v<AccessOp, StoreOp>);
+    Conditions conditions;
+    Operation *box = build(conditions);
     for (Operation *op = firstNewOp(); op != access; op = op->getNextNode())
       facts.include(op);
     whyNot = whyNoTensorMap(box, facts, guards);
     if (!whyNot) {
-      for (uint32_t condition : raiser.conditions)
+      for (uint32_t condition : conditions)
         guards.assumeNonNegative(condition);
       replaceWithBox(access, box);
       return nullptr;
@@ -255,12 +232,37 @@ static const Reason *raise(AccessOp access, Value tile, FactAnalysis &facts, Gua
   return whyNot;
 }
 
-/// Whether arithmetic makes `value` from a load that `counts`.
-static bool comesFromLoad(Value value, function_ref<bool(LoadOp)> counts) {
+static const Reason *raiseInArray(auto access, Value tile, FactAnalysis &facts,
+                                  GuardBuilder &guards) {
+  return raise(access, facts, guards, [&](Conditions &conditions) {
+    return Raiser(access, tile, guards, conditions)
+        .raise(access.getPointers(), access.getMask(), isa<StoreOp>(*access));
+  });
+}
+
+static const Reason *raiseLoad(LoadOp load, bool allowsWindows, FactAnalysis &facts,
+                               GuardBuilder &guards) {
+  if (load.getIsVolatile())
+    return &reason::Volatile;
+  const Reason *whyNot = raiseInArray(load, load.getResult(), facts, guards);
+  if (!allowsWindows ||
+      !llvm::is_contained({&reason::LoadedOffsets, &reason::MaskNotBounds, &reason::TwoBounds,
+                           &reason::VaryingExtent, &reason::NegativeStart},
+                          whyNot))
+    return whyNot;
+  const Reason *whyNoWindow = raise(load, facts, guards, [&](Conditions &conditions) {
+    return raiseAsWindow(load, facts, guards, conditions);
+  });
+  // The first attempt's remedies make a load an array's again, whatever stopped the second.
+  return whyNoWindow && whyNot == &reason::NegativeStart ? whyNot : whyNoWindow;
+}
+
+/// Whether arithmetic makes `value` from a loaded tile.
+static bool isLookedUp(Value value) {
   SetVector<Value> sources;
   sources.insert(value);
   for (size_t next = 0; next < sources.size(); ++next) {
-    if (auto load = sources[next].getDefiningOp<LoadOp>(); load && counts(load))
+    if (sources[next].getDefiningOp<LoadOp>() && isTile(sources[next]))
       return true;
     if (Operation *op = sources[next].getDefiningOp())
       sources.insert_range(op->getOperands());
@@ -268,19 +270,13 @@ static bool comesFromLoad(Value value, function_ref<bool(LoadOp)> counts) {
   return false;
 }
 
-/// The first obstacle may have a remedy that is of no use, since a lookup or a loaded length would
-/// still stand in the way.
+/// The first obstacle may have a remedy that is of no use, since a lookup would still stand in the
+/// way.
 static const Reason *rootCause(Operation *access, const Reason *first) {
-  auto load = dyn_cast<LoadOp>(access);
-  Value mask = load ? load.getMask() : cast<StoreOp>(access).getMask();
-  if (first->remedy.empty())
-    return first;
-  if (comesFromLoad(access->getOperand(0), [](LoadOp index) { return isTile(index); }))
-    return &reason::LookedUp;
-  return mask && comesFromLoad(mask, [](LoadOp) { return true; }) ? &reason::LoadedMask : first;
+  return !first->remedy.empty() && isLookedUp(access->getOperand(0)) ? &reason::LookedUp : first;
 }
 
-void raiseAccesses(func::FuncOp kernel, GuardBuilder &guards,
+void raiseAccesses(func::FuncOp kernel, GuardBuilder &guards, bool allowsWindows,
                    function_ref<bool(Operation *)> wanted,
                    function_ref<void(Operation *, const Reason &)> declined) {
   SmallVector<Operation *> accesses;
@@ -296,11 +292,9 @@ void raiseAccesses(func::FuncOp kernel, GuardBuilder &guards,
 
   FactAnalysis facts(kernel);
   for (Operation *access : accesses) {
-    const Reason *whyNot = &reason::Volatile;
-    if (auto store = dyn_cast<StoreOp>(access))
-      whyNot = raise(store, store.getValue(), facts, guards);
-    else if (auto load = cast<LoadOp>(access); !load.getIsVolatile())
-      whyNot = raise(load, load.getResult(), facts, guards);
+    auto store = dyn_cast<StoreOp>(access);
+    const Reason *whyNot = store ? raiseInArray(store, store.getValue(), facts, guards)
+                                 : raiseLoad(cast<LoadOp>(access), allowsWindows, facts, guards);
     if (whyNot && declined)
       declined(access, *rootCause(access, whyNot));
   }

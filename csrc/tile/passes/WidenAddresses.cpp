@@ -287,6 +287,8 @@ void widenAddresses(Module &module, std::span<const unsigned> largeParameters) {
       replace(hint, hint.getSource());
   });
   narrowLoops(kernel);
+  for (unsigned parameter : largeParameters)
+    kernel.setArgAttr(parameter, LargeAttr, UnitAttr::get(kernel.getContext()));
 }
 
 } // namespace despina::tile

@@ -29,6 +29,9 @@ inline constexpr std::string_view ExactMark = "tile.exact";
 /// On a comparison `extent > INT32_MAX`, which is true of few launches.
 inline constexpr std::string_view HugeExtentAttr = "tile.huge_extent";
 
+/// On a parameter that is a large tensor.
+inline constexpr std::string_view LargeAttr = "tile.large";
+
 /// False if widening is sure to leave `value` as it is. Its kernel may be unfinished.
 bool mayBeWidened(Builder::Value value);
 

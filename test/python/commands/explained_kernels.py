@@ -44,11 +44,12 @@ def sampler(logits, lengths, out, n, BLOCK: tl.constexpr):
 
 
 @despina.jit
-def ragged_product(a, b, starts, out, k, MASKED: tl.constexpr, WIDE: tl.constexpr):
+def ragged_product(a, b, starts, out, k, FROM_ZERO: tl.constexpr):
     i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
-    first = tl.load(starts).to(tl.int64 if WIDE else tl.int32)
+    first = tl.load(starts)
     for step in range(0, k, 64):
-        inside = i[:, None] < tl.load(starts + 1) if MASKED else None
+        end = tl.load(starts + 1)
+        inside = i[:, None] < end - first if FROM_ZERO else first + i[:, None] < end
         left = tl.load(a + (first + i[:, None]) * 4096 + step + i[None, :], mask=inside)
         total += left @ tl.load(b + (step + i[:, None]) * 64 + i[None, :])
     tl.store(out + i[:, None] * 64 + i[None, :], total)

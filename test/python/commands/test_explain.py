@@ -116,16 +116,14 @@ def test_lines_are_ranked_by_cost():
     assert any("tl.dot" in code for code in in_loop) and "tl.store" not in "".join(in_loop)
 
 
-def test_a_remedy_is_given_only_where_following_it_helps():
-    def notes(masked, wide):
+def test_following_a_remedy_helps():
+    def notes(from_zero):
         types = "*fp16 *fp16 *i32 *fp32 i32"
-        compiled = compile_for("sm_90", ragged_product, types, MASKED=masked, WIDE=wide)
+        compiled = compile_for("sm_90", ragged_product, types, FROM_ZERO=from_zero)
         return under(compiled.explain(), "left =")
 
-    assert "> convert the loaded value with .to(tl.int64)" in notes(masked=False, wide=False)
-    assert "by TMA" in notes(masked=False, wide=True)
-    hopeless = notes(masked=True, wide=False)
-    assert "its mask depends on loaded values" in hopeless and " > " not in hopeless
+    assert "> count from zero, as in i < end - start" in notes(from_zero=False)
+    assert "by TMA" in notes(from_zero=True)
 
 
 def test_spills_are_those_of_the_assembler():
