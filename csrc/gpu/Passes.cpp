@@ -91,6 +91,7 @@ static constexpr NamedPass Table[] = {
     {"assign-layouts", assignLayouts},
     {"prefetch-loads", prefetchLoads},
     {"prefetch-rows", prefetchRows},
+    {"prefetch-late-loads", prefetchLateLoads},
     {"issue-loads-early", issueLoadsEarly},
     {"sink-to-uses", sinkToUses},
     {"skip-zero-steps", skipZeroSteps},

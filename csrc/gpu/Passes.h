@@ -39,6 +39,7 @@ Pass keepAccumulators;
 Pass assignLayouts;
 Pass prefetchLoads;
 Pass prefetchRows;
+Pass prefetchLateLoads;
 Pass issueLoadsEarly;
 Pass sinkToUses;
 Pass skipZeroSteps;

@@ -1,6 +1,7 @@
 #include "python/Specializer.h"
 
 #include "python/Devices.h"
+#include "support/LargeTensors.h"
 #include "support/NumberFormats.h"
 
 namespace despina::python {
@@ -29,10 +30,6 @@ enum class Specializer::Tag : uint8_t {
 namespace {
 
 constexpr unsigned alignment = 16;
-/// From this many elements on, a tile that overhangs a tensor may have offsets past 2^31.
-constexpr uint64_t largeElements = (uint64_t{1} << 31) - (1 << 20);
-/// In a storage this long, offsets that wrap within a tile might still all lie inside it.
-constexpr uint64_t largeStorageElements = (uint64_t{1} << 32) - (1 << 27);
 
 /// A kernel that is given a tensor's first row may well index all the rows, and one that is given
 /// the last may walk back.
@@ -46,11 +43,11 @@ bool isLarge(const TensorView &view, Scalar type) {
                               : view.address - std::min(view.storage.begin, view.address);
   const uint64_t end = std::max(endOf(view.span), endOf(view.storage));
   const uint64_t bytes = std::max(end - begin, before), whole = before + (end - view.address);
-  if (whole < largeElements && bytes < largeElements) [[likely]]
+  if (whole < LargeElements && bytes < LargeElements) [[likely]]
     return false;
-  if (whole / bytesOf(type) >= largeStorageElements)
+  if (whole / bytesOf(type) >= LargeStorageElements)
     return true;
-  return bytes / bytesOf(type) >= largeElements;
+  return bytes / bytesOf(type) >= LargeElements;
 }
 
 /// Turns a list that contains itself into a RecursionError.

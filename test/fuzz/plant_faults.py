@@ -97,8 +97,8 @@ FAULTS = {
     ),
     "large-tensors-are-not-widened": Fault(
         "csrc/python/Specializer.cpp",
-        "return bytes / bytesOf(type) >= largeElements;",
-        "return bytes / bytesOf(type) >= largeElements && !PLANTED;",
+        "return bytes / bytesOf(type) >= LargeElements;",
+        "return bytes / bytesOf(type) >= LargeElements && !PLANTED;",
         "fuzz_calls.py",
     ),
     "changed-contents-go-unnoticed": Fault(

@@ -2,8 +2,9 @@
 //
 // A box that a tensor map describes goes through TMA. Any other tile, such as gathered rows, is
 // copied by the producer's threads. Legal when the load's address and its loops need no exchange
-// between threads, and the kernel writes nothing that they read. Chosen when the user asks for a
-// producer, uses descriptors or runs `wgmma` in a loop, and every large operand can go this way.
+// between threads, and the kernel writes nothing first that they read. Chosen when the user asks
+// for a producer, uses descriptors or runs `wgmma` in a loop, and every large operand can go this
+// way.
 //
 // Requires: dots legalised; no layouts assigned.
 // Ensures:  those loads have a `gpu.channel`; those for TMA are `gpu.mapped_read`s.

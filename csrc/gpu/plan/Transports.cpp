@@ -103,8 +103,36 @@ static Value withZeroPadding(tile::ReadOp read) {
   return pad;
 }
 
-Transports::Transports(func::FuncOp kernel, Context &context)
-    : kernel(kernel), context(context), written(tile::effectsOf(kernel).writes) {}
+Transports::Transports(func::FuncOp kernel, Context &context) : kernel(kernel), context(context) {
+  tile::TargetFinder finder;
+  kernel.walk([&](Operation *op) {
+    if (op->getNumRegions())
+      return;
+    if (tile::Targets targets = tile::effectsOf(op, finder).writes; !targets.empty())
+      writes.emplace_back(op, std::move(targets));
+  });
+}
+
+static Operation *dotInLoopFedBy(Operation *load) {
+  SetVector<Operation *> users(load->user_begin(), load->user_end());
+  for (size_t next = 0; next < users.size(); ++next) {
+    Operation *user = users[next];
+    if (isa<tile::DotOp>(user) && isInLoop(user))
+      return user;
+    if (!user->getNumRegions())
+      users.insert_range(user->getUsers());
+  }
+  return nullptr;
+}
+
+/// Whether a program that runs both ops always runs `first` before `second`.
+static bool alwaysPrecedes(Operation *first, Operation *second) {
+  for (; first->getBlock(); first = first->getParentOp())
+    if (Operation *beside = first->getBlock()->findAncestorOpInBlock(*second))
+      return beside != first && first->isBeforeInBlock(beside) &&
+             !first->getParentOfType<LoopLikeOpInterface>();
+  return false;
+}
 
 const Reason *Transports::useTma(tile::ReadOp read, Issuer issuer) {
   if (read.getPadWithNaN())
@@ -160,7 +188,7 @@ const Reason *Transports::whyNotApart(Operation *load, ValueRange address, bool 
   slice.add(load->getParentOp());
   for (Value value : address)
     slice.add(value);
-  tile::Targets sources = tile::effectsOf(load).reads;
+  tile::Targets indices;
   for (Operation *op : slice.operations()) {
     auto isNeededTile = [&](Value value) { return isTile(value) && slice.contains(value); };
     bool handlesTiles = llvm::any_of(op->getResults(), isNeededTile) ||
@@ -170,9 +198,22 @@ const Reason *Transports::whyNotApart(Operation *load, ValueRange address, bool 
     if (handlesTiles ? !allowTiles || !isRepeatable(op) : !isScalarWork)
       return &reason::AddressNeedsTiles;
     if (auto earlier = dyn_cast<tile::LoadOp>(op))
-      sources.merge(tile::targetsOf(earlier.getPointers()));
+      indices.merge(tile::targetsOf(earlier.getPointers()));
   }
-  return tile::mayOverlap(sources, written, guards) ? &reason::WritesSource : nullptr;
+  // The wait for a tile may sink as far as its use, but never out of a loop. So a write after that
+  // loop cannot overtake it, and may be an update in place. Nothing waits for the producer's own
+  // copy of an index.
+  Operation *use = dotInLoopFedBy(load);
+  tile::Targets written, writtenFirst;
+  for (const auto &[write, targets] : writes) {
+    written.merge(targets);
+    if (!use || !alwaysPrecedes(use, write))
+      writtenFirst.merge(targets);
+  }
+  return tile::mayOverlap(indices, written, guards) ||
+                 tile::mayOverlap(tile::effectsOf(load).reads, writtenFirst, guards)
+             ? &reason::WritesSource
+             : nullptr;
 }
 
 unsigned Transports::intern(const TensorMapRecipe &recipe) {

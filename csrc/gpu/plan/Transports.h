@@ -43,7 +43,7 @@ private:
 
   mlir::func::FuncOp kernel;
   Context &context;
-  tile::Targets written;
+  llvm::SmallVector<std::pair<mlir::Operation *, tile::Targets>> writes;
 };
 
 } // namespace despina::gpu

@@ -6,9 +6,9 @@
 //     copy(rows + picked)               copy(rows + picked)
 //                                       next = load(index(i + 1))
 //
-// These are gather indices, scalars, and tiles too poorly aligned for cp.async, and the loads of a
-// recurrence. It runs once layouts are assigned, when an index that two
-// tiles need has become one load for each.
+// These are gather indices, scalars, tiles too poorly aligned for cp.async, and the vectors of a
+// recurrence. It runs once layouts are assigned, when an index that two tiles need has become one
+// load for each.
 #include "gpu/Passes.h"
 #include "gpu/analysis/Dots.h"
 #include "gpu/analysis/Recurrences.h"

@@ -47,8 +47,9 @@ struct Box {
 
 class MapPlanner {
 public:
-  MapPlanner(Operation *access, const FactAnalysis &facts, GuardBuilder &guards)
-      : access(access), box(Box::of(access)), facts(facts), guards(guards) {}
+  MapPlanner(Operation *access, const FactAnalysis &facts, GuardBuilder &guards, bool allowsWindows)
+      : access(access), box(Box::of(access)), facts(facts), guards(guards),
+        allowsWindows(allowsWindows) {}
 
   /// Returns the reason for refusing, if there is one.
   const Reason *tryPlanning() try {
@@ -70,8 +71,6 @@ public:
     return declined.why;
   }
 
-  bool hasWindow() const { return !windows.empty(); }
-
   TensorMapPlan commit() {
     for (uint32_t condition : conditions)
       guards.assumeNonNegative(condition);
@@ -81,7 +80,7 @@ public:
       plan.coordinates[mapAxis] = windows.contains(axis) ? startInWindow(builder, axis)
                                   : box.checked[axis]    ? box.offsets[axis]
                                                          : integerConstant(builder, 0, 32);
-    plan.hasWindow = hasWindow();
+    plan.hasWindow = !windows.empty();
     if (anchor)
       buildDistance(builder);
     return plan;
@@ -95,6 +94,7 @@ private:
 
   /// A window has no lower bound, so the tile must not straddle the array's start.
   void addWindow(unsigned axis) {
+    need(allowsWindows, reason::VaryingExtent);
     const Facts offset = facts.of(box.offsets[axis]);
     need(offset.isNonNegative() || offset.origin.zeros() >= llvm::Log2_64_Ceil(box.shape[axis]),
          reason::VaryingExtent);
@@ -204,8 +204,10 @@ private:
 
     std::optional<uint32_t> stride = invariantStep(box.strides[axis]);
     need(stride.has_value(), reason::VaryingStride);
-    // PyTorch may give an axis of one element a stride of zero, and descriptors pass that on.
-    expectWithin(*stride, box.isPromisedAligned ? 0 : 1, INT64_MAX / box.bytes);
+    // An expanded input has a stride of zero. PyTorch may also give one to an axis of one element,
+    // and descriptors pass that on.
+    expectWithin(*stride, box.isPromisedAligned || isa<ReadOp>(access) ? 0 : 1,
+                 INT64_MAX / box.bytes);
     plan.recipe.byteStrides.push_back(
         guards.combine(Multiply, *stride, guards.constant(box.bytes)));
   }
@@ -269,6 +271,7 @@ private:
   Box box;
   const FactAnalysis &facts;
   GuardBuilder &guards;
+  bool allowsWindows;
   TensorMapPlan plan;
   /// The tile's axes that have a window.
   llvm::SmallDenseSet<unsigned> windows;
@@ -282,15 +285,14 @@ private:
 
 TensorMapPlan planTensorMap(Operation *access, GuardBuilder &guards, bool allowsWindows) {
   FactAnalysis facts(access->getParentOfType<func::FuncOp>());
-  MapPlanner planner(access, facts, guards);
+  MapPlanner planner(access, facts, guards, allowsWindows);
   const Reason *refusal = planner.tryPlanning();
-  if (!refusal && !allowsWindows && planner.hasWindow())
-    refusal = &reason::VaryingExtent;
   return refusal ? TensorMapPlan{.refusal = refusal} : planner.commit();
 }
 
-const Reason *whyNoTensorMap(Operation *access, const FactAnalysis &facts, GuardBuilder &guards) {
-  return MapPlanner(access, facts, guards).tryPlanning();
+const Reason *whyNoTensorMap(Operation *access, const FactAnalysis &facts, GuardBuilder &guards,
+                             bool allowsWindows) {
+  return MapPlanner(access, facts, guards, allowsWindows).tryPlanning();
 }
 
 } // namespace despina::tile

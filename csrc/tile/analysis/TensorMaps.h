@@ -40,6 +40,6 @@ TensorMapPlan planTensorMap(mlir::Operation *access, GuardBuilder &guards, bool 
 
 /// The refusal that `planTensorMap` would give. It builds and assumes nothing.
 const Reason *whyNoTensorMap(mlir::Operation *access, const FactAnalysis &facts,
-                             GuardBuilder &guards);
+                             GuardBuilder &guards, bool allowsWindows);
 
 } // namespace despina::tile

@@ -67,6 +67,10 @@ private:
 
   Value inBounds(unsigned axis, Value offset, Value extent) {
     Value index = positions(axis), zero = integerConstant(builder, 0, 64);
+    // An extent near either end of its type would overflow with the offset.
+    if (!constantInteger(extent) && !extent.getDefiningOp<arith::ExtSIOp>())
+      extent = arith::MinSIOp::create(builder, arith::MaxSIOp::create(builder, extent, zero),
+                                      integerConstant(builder, int64_t{1} << 62, 64));
     auto compare = [&](arith::CmpIPredicate predicate, Value limit) -> Value {
       Value position = arith::SubIOp::create(builder, limit, offset);
       position = arith::MaxSIOp::create(builder, position, zero);

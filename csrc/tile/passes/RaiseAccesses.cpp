@@ -205,7 +205,7 @@ static void replaceWithBox(StoreOp store, Operation *) { store.erase(); }
 
 /// Replaces `access` with the box that `build` makes just before it, if TMA can do that box.
 /// Returns why not, or null on success.
-static const Reason *raise(auto access, FactAnalysis &facts, GuardBuilder &guards,
+static const Reason *raise(auto access, FactAnalysis &facts, GuardBuilder &guards, bool isWindow,
                            function_ref<Operation *(Conditions &)> build) {
   Operation *previous = access->getPrevNode();
   auto firstNewOp = [&] {
@@ -217,7 +217,7 @@ static const Reason *raise(auto access, FactAnalysis &facts, GuardBuilder &guard
     Operation *box = build(conditions);
     for (Operation *op = firstNewOp(); op != access; op = op->getNextNode())
       facts.include(op);
-    whyNot = whyNoTensorMap(box, facts, guards);
+    whyNot = whyNoTensorMap(box, facts, guards, isWindow);
     if (!whyNot) {
       for (uint32_t condition : conditions)
         guards.assumeNonNegative(condition);
@@ -234,7 +234,7 @@ static const Reason *raise(auto access, FactAnalysis &facts, GuardBuilder &guard
 
 static const Reason *raiseInArray(auto access, Value tile, FactAnalysis &facts,
                                   GuardBuilder &guards) {
-  return raise(access, facts, guards, [&](Conditions &conditions) {
+  return raise(access, facts, guards, /*isWindow=*/false, [&](Conditions &conditions) {
     return Raiser(access, tile, guards, conditions)
         .raise(access.getPointers(), access.getMask(), isa<StoreOp>(*access));
   });
@@ -250,10 +250,10 @@ static const Reason *raiseLoad(LoadOp load, bool allowsWindows, FactAnalysis &fa
                            &reason::VaryingExtent, &reason::NegativeStart},
                           whyNot))
     return whyNot;
-  const Reason *whyNoWindow = raise(load, facts, guards, [&](Conditions &conditions) {
-    return raiseAsWindow(load, facts, guards, conditions);
-  });
-  // The first attempt's remedies make a load an array's again, whatever stopped the second.
+  const Reason *whyNoWindow =
+      raise(load, facts, guards, /*isWindow=*/true,
+            [&](Conditions &conditions) { return raiseAsWindow(load, facts, guards, conditions); });
+  // The remedy for a negative start works, whatever else keeps the load from a window.
   return whyNoWindow && whyNot == &reason::NegativeStart ? whyNot : whyNoWindow;
 }
 

@@ -1,5 +1,6 @@
 #include "tile/passes/Windows.h"
 
+#include "support/LargeTensors.h"
 #include "tile/analysis/Declined.h"
 #include "tile/analysis/Effects.h"
 #include "tile/analysis/FactAnalysis.h"
@@ -13,14 +14,13 @@ using namespace mlir;
 namespace despina::tile {
 namespace {
 
-/// In elements, from a tile's first to its last. See the margin in `Specializer.cpp`.
-constexpr int64_t WidestWindow = int64_t{1} << 27;
-
+/// A tensor's size is judged in its own elements, so they must be no longer than the load's.
 bool addressesSmallTensors(LoadOp load) {
   auto kernel = load->getParentOfType<func::FuncOp>();
   const Targets targets = targetsOf(load.getPointers());
-  return !targets.unknown && llvm::none_of(targets.parameters, [&](unsigned parameter) {
-    return kernel.getArgAttr(parameter, LargeAttr) != nullptr;
+  return !targets.unknown && llvm::all_of(targets.parameters, [&](unsigned parameter) {
+    return !kernel.getArgAttr(parameter, LargeAttr) &&
+           pointeeBytes(kernel.getArgument(parameter)) <= pointeeBytes(load.getPointers());
   });
 }
 
@@ -44,14 +44,21 @@ public:
   }
 
 private:
+  AffineForms &formsOfAddress() try {
+    exact.wrapping(load.getPointers());
+    return exact;
+  } catch (const Declined &) {
+    return addressesSmallTensors(load) ? wrapped : exact;
+  }
+
   SmallVector<Value> findStrides() {
-    AffineForms &forms = addressesSmallTensors(load) ? wrapped : exact;
+    AffineForms &forms = formsOfAddress();
     const AffineForm address = forms.wrapping(load.getPointers());
     need(address.clamps.empty(), reason::WrappedIndex);
     conditions.insert_range(address.conditions);
     auto isInvariant = [&](Polynomial::Variable name) { return forms.isLaunchInvariant(name); };
     SmallVector<Value> strides;
-    uint32_t room = guards.constant(WidestWindow);
+    uint32_t room = guards.constant(WidestWrappingTile);
     for (auto [axis, length] : llvm::enumerate(shape)) {
       const Polynomial stride = address.value.factorOf(AffineForms::index(axis));
       need(stride == stride.termsOf(isInvariant), reason::VaryingStride);

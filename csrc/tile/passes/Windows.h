@@ -6,9 +6,9 @@
 // The box starts at the tile's own first element, whose address and bounds the kernel computes with
 // the program's own arithmetic. So no guard has to bound a loaded value.
 //
-// The other elements' addresses are known only modulo 2^32, since offsets may wrap. That is enough.
+// The other elements' addresses may be known only modulo 2^32, since offsets wrap. That is enough.
 // Each bound leaves a prefix of its axis, so the first element is read whenever any is, and two
-// elements of a tensor that is not large are never 2^32 - 2^27 apart.
+// elements of a tensor that is not large are never nearly 2^32 apart: see LargeTensors.h.
 #pragma once
 
 #include "tile/analysis/AffineForms.h"

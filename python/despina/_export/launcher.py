@@ -111,6 +111,9 @@ def _preamble(plan: Plan, binaries: Sequence[Binary]) -> str:
 #include "{plan.name}.h"
 
 {includes}
+// Few kernels need every helper below, and clang warns even of an inline one.
+#pragma GCC diagnostic ignored "-Wunused-function"
+
 #define EXPORT_NAME "{plan.name}"
 #define TARGET_NAMES "{", ".join(plan.targets)}"
 

@@ -297,3 +297,44 @@ def test_warpgroups_take_turns_across_loops_and_programs(device, backend, causal
         assert used_tma(kernel)
         assert "take turns" in remarks(kernel)
         assert kernel.recipe["resident_programs"] > 0
+
+
+@despina.jit
+def multiply_and_clear(a, b, cleared, out, K):
+    i, acc = tl.arange(0, 128)[:, None], tl.zeros((128, 64), tl.float32)
+    j = tl.arange(0, 64)
+    for k in range(0, K, 64):
+        left = tl.load(a + i * K + k + j[None, :])
+        acc = tl.dot(left, tl.load(b + (k + j[:, None]) * 64 + j[None, :]), acc)
+    tl.store(cleared + i * K + K - 64 + j[None, :], 0.0)
+    tl.store(out + i * 64 + j[None, :], acc)
+
+
+@pytest.mark.backends("sim:sm_90", "sim:sm_100", "sim:sm_120", "cuda")
+@pytest.mark.parametrize("disabled", ["", "producer"])
+def test_a_kernel_may_overwrite_its_operand_after_the_loop(device, disabled, monkeypatch):
+    monkeypatch.setenv("DESPINA_DISABLE", disabled)
+    a, b = torch.randint(1, 3, (128, 256)).half(), torch.randint(1, 3, (256, 64)).half()
+    left, out = a.to(device, copy=True), torch.zeros(128, 64, device=device)
+    kernel = multiply_and_clear[(1,)](left, b.to(device), left, out, 256)
+    assert torch.equal(out.cpu(), a.float() @ b.float()) and not left[:, 192:].any()
+    assert kernel.general_launches == 0 and "cp.async.bulk.tensor" in kernel.asm["ptx"]
+
+
+@despina.jit
+def keep_and_clear(a, b, cleared, out, steps):
+    i, acc = tl.arange(0, 128)[:, None], tl.zeros((128, 64), tl.float32)
+    j = tl.arange(0, 64)
+    left = tl.load(a + i * 64 + j[None, :])
+    tl.store(cleared + i * 64 + j[None, :], 0.0)
+    for step in range(steps):
+        acc = tl.dot(left, tl.load(b + (step * 64 + j[:, None]) * 64 + j[None, :]), acc)
+    tl.store(out + i * 64 + j[None, :], acc)
+
+
+@pytest.mark.backends("sim:sm_90", "sim:sm_100", "sim:sm_120", "cuda")
+def test_a_kernel_may_overwrite_an_operand_that_it_keeps(device):
+    a, b = torch.randint(1, 3, (128, 64)).half(), torch.randint(1, 3, (3, 64, 64)).half()
+    left, out = a.to(device, copy=True), torch.zeros(128, 64, device=device)
+    keep_and_clear[(1,)](left, b.to(device), left, out, 3)
+    assert torch.equal(out.cpu(), a.float() @ b.float().sum(0)) and not left.any()

@@ -107,9 +107,9 @@ def test_random_batches(device, seed, monkeypatch):
 
 
 @pytest.mark.backends("sim:sm_90", "cuda")
-@pytest.mark.parametrize("form", ["counted down", "descriptor"])
-def test_a_tile_with_padding(device, form):
-    run(device, form, (5, 47, 48, 49, 100), block=48)
+@pytest.mark.parametrize(("form", "windows"), [("counted down", 2), ("descriptor", 0)])
+def test_a_tile_with_padding(device, form, windows):
+    assert run(device, form, (5, 47, 48, 49, 100), block=48) == windows
 
 
 @pytest.mark.parametrize("form", ["masked", "descriptor"])
@@ -161,3 +161,40 @@ def test_blocks_at_loaded_rows_before_and_after_the_base(device, disabled, monke
     picked = torch.cat([torch.arange(64) + row + 100 for row in (3, -100, 136, -1, 5)])
     assert torch.equal(out.cpu(), a[picked].float().T @ b[picked].float())
     assert remarks(kernel).count("consumer-tma" if disabled else "tma") == 2
+
+
+@despina.jit
+def project(x, weights, length, out, pitch, steps):
+    i = tl.arange(0, 64)
+    rows, acc = i[:, None] < tl.load(length), tl.zeros((64, 64), tl.float32)
+    for step in range(steps):
+        left = tl.load(x + i[:, None].to(tl.int64) * pitch + step * 64 + i[None, :], rows)
+        acc = tl.dot(left, tl.load(weights + (step * 64 + i[:, None]) * 64 + i[None, :]), acc)
+    tl.store(out + i[:, None] * 128 + i[None, :], acc, rows)
+
+
+@pytest.mark.parametrize("kind", ["in place", "expanded", "far apart"])
+def test_unusual_tensors_keep_the_usual_variant(device, kind):
+    x, weights = torch.randint(-2, 3, (40, 128)).half(), torch.randint(-2, 3, (128, 64)).half()
+    count, pitch = {"in place": (40, 128), "expanded": (40, 0), "far apart": (1, 2**22)}[kind]
+    expected = x.as_strided((count, 128), (pitch, 1)).float() @ weights.float()
+    x = x.to(device, copy=True)
+    out = x if kind == "in place" else torch.zeros_like(x)
+    length = torch.tensor([count], dtype=torch.int32, device=device)
+    kernel = project[(1,)](x, weights.to(device), length, out, pitch, 2)
+    assert torch.equal(out[:count, :64].cpu().float(), expected)
+    assert "window" in remarks(kernel)
+
+
+@despina.jit
+def copy_block(x, extent, out, offset):
+    block = tl.make_block_ptr(x, (tl.load(extent),), (1,), (offset,), (64,), (0,))
+    tl.store(out + tl.arange(0, 64), tl.load(block, boundary_check=(0,), padding_option="zero"))
+
+
+@pytest.mark.backends("reference", "native", "sim:sm_90", "cuda")
+@pytest.mark.parametrize(("extent", "offset", "inside"), [(-(2**63), 8, 0), (2**63 - 1, -8, 56)])
+def test_an_extent_at_either_end_of_its_type(device, extent, offset, inside):
+    x, out = torch.ones(128, device=device), torch.zeros(64, device=device)
+    copy_block[(1,)](x, torch.tensor([extent], device=device), out, offset)
+    assert out.sum().item() == inside

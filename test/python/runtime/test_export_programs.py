@@ -28,6 +28,11 @@ def exported(tmp_path_factory, device):
     return despina.export(matmul, folder, variants, grid=tiles, target=targets)
 
 
+def test_clang_has_no_warning_either(exported, monkeypatch):
+    monkeypatch.setenv("CC", "clang-22")
+    cc("-fsyntax-only", "-Wno-unused-command-line-argument", *exported.sources)
+
+
 def test_c_program(exported, device, tmp_path):
     program = tmp_path / "multiply"
     cc("-O1", f"-I{exported.folder}", EXPORTS / "multiply.c", *exported.sources, "-o", program)

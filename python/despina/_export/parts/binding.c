@@ -1,8 +1,5 @@
 // Binding: turns a call's arguments into a variant's parameters and grid.
 
-// No kernel needs all of these functions.
-#pragma GCC diagnostic ignored "-Wunused-function"
-
 typedef struct {
   int device;
   void *stream;
@@ -58,6 +55,8 @@ static inline void pass_tensor(call *self, despina_tensor tensor, uint64_t large
       storage.begin = begin < storage.begin ? begin : storage.begin;
       storage.end = end > storage.end ? end : storage.end;
       self->is_unsized |= address - begin >= large_bytes || end - address >= large_bytes;
+      // Offsets that wrap within a tile could span a whole that is nearly twice as long.
+      self->is_unsized |= (end - begin) / 31 >= large_bytes / 16;
       is_borrowed |= self->wholes[index].dtype == DESPINA_NONE;
     }
   }
