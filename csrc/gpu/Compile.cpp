@@ -41,8 +41,8 @@ constexpr Names PlanLoops{
 // To the explicit level: layouts, buffers, warp roles and every wait.
 constexpr Names Lower{"expand-channels", "lower-dots", "keep-accumulators", "assign-layouts"};
 constexpr Names Schedule{
-    "prefetch-loads", "prefetch-rows", "issue-loads-early", "prefetch-late-loads", "sink-to-uses",
-    "pin-loads", "hoist-products", "skip-zero-steps", "insert-fences", "schedule-waits", "split-off-issuer",
+    "prefetch-loads", "prefetch-rows", "issue-loads-early", "sink-to-uses", "pin-loads",
+    "hoist-products", "skip-zero-steps", "insert-fences", "schedule-waits", "split-off-issuer",
     "await-products"};
 constexpr Names Allocate{
     "choose-shuffles", "trim-stages", "stage-writes", "allocate-tensor-memory", "allocate-shared"};

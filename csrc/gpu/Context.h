@@ -42,7 +42,6 @@ inline constexpr std::string_view ZeroSteps = "zero-steps";
 inline constexpr std::string_view MaskedEdges = "masked-edges";
 inline constexpr std::string_view Windows = "windows";
 inline constexpr std::string_view Pressure = "pressure";
-inline constexpr std::string_view LateLoads = "late-loads";
 inline constexpr std::string_view LateCopies = "late-copies";
 inline constexpr std::string_view PartialVectors = "partial-vectors";
 inline constexpr std::string_view Scout = "scout-exits";
@@ -116,8 +115,7 @@ inline constexpr std::array All{Wgmma,
                                 ZeroSteps,
                                 MaskedEdges,
                                 Windows,
-                                Pressure,
-                                LateLoads};
+                                Pressure};
 } // namespace fastpath
 
 struct Context {

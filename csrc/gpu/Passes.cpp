@@ -91,7 +91,6 @@ static constexpr NamedPass Table[] = {
     {"assign-layouts", assignLayouts},
     {"prefetch-loads", prefetchLoads},
     {"prefetch-rows", prefetchRows},
-    {"prefetch-late-loads", prefetchLateLoads},
     {"issue-loads-early", issueLoadsEarly},
     {"sink-to-uses", sinkToUses},
     {"skip-zero-steps", skipZeroSteps},

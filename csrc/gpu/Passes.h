@@ -39,7 +39,6 @@ Pass keepAccumulators;
 Pass assignLayouts;
 Pass prefetchLoads;
 Pass prefetchRows;
-Pass prefetchLateLoads;
 Pass issueLoadsEarly;
 Pass sinkToUses;
 Pass skipZeroSteps;

@@ -24,7 +24,8 @@ Value stateOf(scf::ForOp loop) {
   auto isHeavy = [&](Operation *op) {
     const bool isLargeAccess =
         isTileAccess(op) && elementsOf(op->getOperand(0)) * LeastVectorsInState > elementsOf(state);
-    return WalkResult(failure(isLargeAccess || isGpuDot(op) || isa<SharedLoadOp>(op)));
+    return WalkResult(
+        failure(isLargeAccess || isGpuDot(op) || isa<SharedLoadOp, tile::GatherOp>(op)));
   };
   return loop.walk(isHeavy).wasInterrupted() ? Value() : state;
 }

@@ -12,7 +12,8 @@
 
 namespace despina::gpu {
 
-/// The matrix that `loop` carries, if it accesses only far smaller tiles and has no dot; or null.
+/// The matrix that `loop` carries; or null if the loop has something that should decide the layout
+/// itself: an access to a tile of nearly that size, a dot or a gather.
 mlir::Value stateOf(mlir::scf::ForOp loop);
 
 } // namespace despina::gpu
