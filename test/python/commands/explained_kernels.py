@@ -17,6 +17,14 @@ def product(a, b, out, k, stride, M: tl.constexpr, N: tl.constexpr, K: tl.conste
 
 
 @despina.jit
+def many_products(a, b, out, n):
+    tile = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    for step in range(n):
+        at = step * 4096 + tile
+        tl.store(out + at, tl.dot(tl.load(a + at), tl.load(b + at)))
+
+
+@despina.jit
 def row_sum(x):
     return tl.sum(x, axis=0)
 

@@ -14,6 +14,7 @@ from explained_kernels import (
     compiled_accesses,
     compiled_hostile,
     compiled_product,
+    many_products,
     ragged_product,
     sampler,
 )
@@ -45,7 +46,12 @@ def test_a_product_on_hopper_shows_tma_wgmma_and_the_warps_roles():
     assert "4 compute, and 4 form the producer" in text
     registers = re.search(r"Used (\d+) registers", compiled.assembler_log)[1]
     assert f"Registers {registers} " in flat(text) and "Spills none" in flat(text)
-    assert "`out` does not overlap `a` or `b`" in flat(text)
+    assert "overlap" not in text
+
+
+def test_loads_that_overtake_stores_show_their_guard():
+    compiled = compile_for("sm_90", many_products, "*fp16 *fp16 *fp32 i32")
+    assert "`out` does not overlap `a` or `b`" in flat(compiled.explain())
 
 
 def test_another_chip_needs_no_card():

@@ -205,9 +205,10 @@ def test_a_grid_is_computed_as_python_computes_it(card, tmp_path):
 
 def test_what_no_variant_fits_is_refused_with_the_reason(card, tmp_path):
     options = {"grid": tiles, "target": "sm_90", "general": False}
-    variant = MATMUL | {"when": "M < 9000"}
+    variant = MATMUL | {"when": "M < 9000", "bias": "*fp32:16"}
     exported = Launcher(despina.export(matmul, tmp_path, variant, **options), card)
-    good = dict(zip(matmul.arg_names, [A, B, None, C, 256, 256, 64, 64, 0], strict=False))
+    bias = torch.empty(256)
+    good = dict(zip(matmul.arg_names, [A, B, bias, C, 256, 256, 64, 64, 0], strict=False))
     unbounded = Tensor(B.data_ptr() - 4096, 0, exported.convert(C).dtype)
     for change, reason in [
         ({"a": A.view(torch.float16)}, "'a' must be a tensor of bfloat16"),
@@ -218,15 +219,14 @@ def test_what_no_variant_fits_is_refused_with_the_reason(card, tmp_path):
         ({"M": 9000}, "its condition must hold: M < 9000"),
         ({"M": -500}, "the grid must be from"),
         ({"pitch": -64}, "a launch guard fails"),
-        ({"c": MEMORY[0]}, "'a' and 'c' may overlap"),
+        ({"bias": C}, "'bias' and 'c' may overlap"),
         ({"c": unbounded}, "it needs the bytes of each tensor"),
     ]:
-        values = [value for name, value in (good | change).items() if name != "bias"]
         with pytest.raises(Refused, match=f"(?s)no exported variant of 'matmul' fits.*{reason}"):
-            exported(*values)
+            exported(*(good | change).values())
     with pytest.raises(Refused, match="no code for this device: it was exported for sm_90"):
-        exported(A, B, C, 256, 256, 64, 64, 0, device=CPU)
-    exported(A, B, C, 0, 256, 64, 64, 0)
+        exported(*good.values(), device=CPU)
+    exported(*(good | {"M": 0}).values())
     assert not card.launches
 
 
